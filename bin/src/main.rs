@@ -1,0 +1,3 @@
+//! The `gpuderby` program.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! Compute on AMD GPUs with no user-space driver.

@@ -1,0 +1,1 @@
+//! A strict simulated amdgpu render node.

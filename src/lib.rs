@@ -1,0 +1,1 @@
+//! Runs one compute kernel through every way of reaching a GPU on Linux.
