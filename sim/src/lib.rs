@@ -1,1 +1,4 @@
 //! A strict simulated amdgpu render node.
+
+pub mod isa;
+pub mod shader;
