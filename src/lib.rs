@@ -1,1 +1,4 @@
 //! Runs one compute kernel through every way of reaching a GPU on Linux.
+
+#[doc(hidden)]
+pub mod kernel;

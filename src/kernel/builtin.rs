@@ -1,0 +1,181 @@
+//! The kernels that ship with the library, and the configurations of them that are prebuilt.
+
+use std::fmt;
+
+use super::{Constants, Kernel, KernelError};
+
+/// How a matrix product is divided among work-groups and invocations.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Tiling {
+    /// Invocations of a work-group, down the rows and across the columns.
+    pub threads: [u32; 2],
+    /// The rows and columns that one invocation sums in registers. Multiples of four.
+    pub registers: [u32; 2],
+    /// Terms of the sum that go through shared memory at a time, or 0 to use none.
+    pub stage_depth: u32,
+}
+
+impl Tiling {
+    /// 128x128: the most reuse, for products with enough tiles to fill a GPU.
+    pub const LARGE: Self = Self {
+        threads: [16, 16],
+        registers: [8, 8],
+        stage_depth: 8,
+    };
+    /// 64x128: for few rows, such as a layer of 64 filters.
+    pub const WIDE: Self = Self {
+        threads: [8, 16],
+        registers: [8, 8],
+        stage_depth: 8,
+    };
+    /// 64x64: spreads a small product over more compute units.
+    pub const SMALL: Self = Self {
+        threads: [16, 16],
+        registers: [4, 4],
+        stage_depth: 16,
+    };
+    /// For software drivers, whose shared memory is no faster than any other.
+    pub const UNSTAGED: Self = Self {
+        threads: [4, 8],
+        registers: [16, 8],
+        stage_depth: 0,
+    };
+
+    /// The rows and columns that one work-group computes.
+    pub fn tile(self) -> [u32; 2] {
+        [
+            self.threads[0] * self.registers[0],
+            self.threads[1] * self.registers[1],
+        ]
+    }
+
+    fn constants(self) -> Constants {
+        Constants::from([
+            (0, self.threads[1]),
+            (1, self.threads[0]),
+            (2, self.registers[0] / 4),
+            (3, self.registers[1] / 4),
+            (4, self.stage_depth),
+        ])
+    }
+}
+
+impl fmt::Display for Tiling {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ([rows, columns], [own_rows, own_columns]) = (self.tile(), self.registers);
+        write!(f, "t{rows}x{columns}-r{own_rows}x{own_columns}")?;
+        if self.stage_depth != 0 {
+            write!(f, "-s{}", self.stage_depth)?;
+        }
+        Ok(())
+    }
+}
+
+/// A built-in shader in one configuration.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Builtin {
+    /// `shaders/gemm.comp`.
+    Gemm(Tiling),
+    /// `shaders/conv2d.comp`.
+    Conv2d(Tiling),
+    /// `shaders/axpy.comp`.
+    Axpy {
+        /// Invocations of a work-group.
+        threads: u32,
+    },
+}
+
+/// What `scripts/build-shaders` compiles ahead of time: all that an operation picks on an AMD GPU.
+pub const PREBUILT: &[Builtin] = &[
+    Builtin::Gemm(Tiling::LARGE),
+    Builtin::Gemm(Tiling::WIDE),
+    Builtin::Gemm(Tiling::SMALL),
+    Builtin::Conv2d(Tiling::LARGE),
+    Builtin::Conv2d(Tiling::WIDE),
+    Builtin::Conv2d(Tiling::SMALL),
+    Builtin::AXPY,
+];
+
+impl Builtin {
+    /// `axpy` with a work-group size that suits every vendor.
+    pub const AXPY: Self = Self::Axpy { threads: 256 };
+
+    /// The shader's name, and its GLSL.
+    pub fn source(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Gemm(_) => ("gemm", include_str!("../../shaders/gemm.comp")),
+            Self::Conv2d(_) => ("conv2d", include_str!("../../shaders/conv2d.comp")),
+            Self::Axpy { .. } => ("axpy", include_str!("../../shaders/axpy.comp")),
+        }
+    }
+
+    /// The specialization constants of this configuration.
+    pub fn constants(self) -> Constants {
+        match self {
+            Self::Gemm(tiling) | Self::Conv2d(tiling) => tiling.constants(),
+            Self::Axpy { threads } => Constants::from([(0, threads)]),
+        }
+    }
+
+    /// The configuration's name, as results show it.
+    pub fn variant(self) -> String {
+        match self {
+            Self::Gemm(tiling) | Self::Conv2d(tiling) => tiling.to_string(),
+            Self::Axpy { threads } => format!("g{threads}"),
+        }
+    }
+
+    /// Compiles the shader.
+    pub fn kernel(self) -> Result<Kernel, KernelError> {
+        let (name, source) = self.source();
+        let kernel = Kernel::from_glsl(name, source, self.constants())?;
+        Ok(Kernel {
+            builtin: Some(self),
+            ..kernel
+        })
+    }
+}
+
+/// The shader and its variant, usable as a file name.
+impl fmt::Display for Builtin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}-{}", self.source().0, self.variant())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::kernel::opengl;
+
+    fn assert_valid(spirv: &[u32], environment: &str) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, bytemuck::cast_slice(spirv)).unwrap();
+        let verdict = Command::new("spirv-val")
+            .args(["--target-env", environment])
+            .arg(file.path())
+            .output()
+            .expect("spirv-val, from spirv-tools");
+        assert!(
+            verdict.status.success(),
+            "{}",
+            String::from_utf8_lossy(&verdict.stderr)
+        );
+    }
+
+    #[test]
+    fn every_built_in_kernel_is_valid_spirv_for_vulkan_and_for_opengl() {
+        let unstaged = [
+            Builtin::Gemm(Tiling::UNSTAGED),
+            Builtin::Conv2d(Tiling::UNSTAGED),
+        ];
+        for builtin in PREBUILT.iter().chain(&unstaged) {
+            let kernel = builtin.kernel().unwrap();
+            assert_valid(kernel.spirv(), "vulkan1.1");
+            assert_valid(&opengl::to_spirv(&kernel).unwrap(), "opengl4.5");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Kernels: GLSL in, SPIR-V as the one form, and its translations for each path.
+
+pub mod builtin;
+pub mod glsl;
+pub mod opengl;
+mod reflect;
+
+use std::collections::BTreeMap;
+
+pub use reflect::{Binding, Interface};
+
+/// Values of specialization constants, by id.
+pub type Constants = BTreeMap<u32, u32>;
+
+/// Why a kernel could not be built or translated.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum KernelError {
+    /// The GLSL does not compile.
+    #[error("{name}: {log}")]
+    Compile {
+        /// The source's name.
+        name: String,
+        /// The compiler's complaints.
+        log: String,
+    },
+    /// SPIRV-Cross refused the module.
+    #[error("cannot read the SPIR-V: {0}")]
+    Spirv(#[from] spirv_cross2::SpirvCrossError),
+    /// The module is valid, but uses something that no path provides.
+    #[error("the kernel uses {0}, which is not supported")]
+    Unsupported(String),
+}
+
+/// A compute shader with its specialization constants fixed.
+#[derive(Debug)]
+pub struct Kernel {
+    spirv: Vec<u32>,
+    constants: Constants,
+    interface: Interface,
+    builtin: Option<builtin::Builtin>,
+}
+
+impl Kernel {
+    /// Compiles Vulkan-flavoured GLSL.
+    pub fn from_glsl(name: &str, source: &str, constants: Constants) -> Result<Self, KernelError> {
+        Self::from_spirv(glsl::compile(name, source)?, constants)
+    }
+
+    /// Takes a SPIR-V module with one compute entry point, `main`.
+    pub fn from_spirv(spirv: Vec<u32>, constants: Constants) -> Result<Self, KernelError> {
+        let interface = reflect::interface(&spirv, &constants)?;
+        Ok(Self {
+            spirv,
+            constants,
+            interface,
+            builtin: None,
+        })
+    }
+
+    /// The module, with its constants still at their defaults.
+    pub fn spirv(&self) -> &[u32] {
+        &self.spirv
+    }
+
+    /// The constants that every path must apply.
+    pub fn constants(&self) -> &Constants {
+        &self.constants
+    }
+
+    /// What a launch has to provide.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
+    }
+
+    /// Which built-in kernel this is, if it is one.
+    pub fn builtin(&self) -> Option<builtin::Builtin> {
+        self.builtin
+    }
+}

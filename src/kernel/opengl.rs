@@ -1,0 +1,43 @@
+//! SPIR-V as OpenGL takes it: GLSL 4.50 from SPIRV-Cross, and that compiled to OpenGL's SPIR-V.
+
+use spirv_cross2::compile::CompilableTarget;
+use spirv_cross2::compile::glsl::GlslVersion;
+use spirv_cross2::spirv::Decoration;
+use spirv_cross2::targets::Glsl;
+
+use super::{Interface, Kernel, KernelError, glsl, reflect};
+
+/// The uniform-buffer binding that stands in for push constants, which OpenGL lacks.
+pub fn push_constant_binding(interface: &Interface) -> u32 {
+    let taken = |number| {
+        interface
+            .bindings
+            .iter()
+            .any(|b| b.uniform && b.number == number)
+    };
+    (0..u32::MAX)
+        .find(|&number| !taken(number))
+        .unwrap_or_default()
+}
+
+/// The kernel as GLSL 4.50, with its specialization constants applied.
+pub fn to_glsl(kernel: &Kernel) -> Result<String, KernelError> {
+    let mut compiler = reflect::specialize::<Glsl>(kernel.spirv(), kernel.constants())?;
+    let binding = push_constant_binding(kernel.interface());
+    for block in compiler
+        .shader_resources()?
+        .all_resources()?
+        .push_constant_buffers
+    {
+        compiler.set_decoration(block.id, Decoration::Binding, Some(binding))?;
+    }
+    let mut options = Glsl::options();
+    options.version = GlslVersion::Glsl450;
+    options.emit_push_constant_as_uniform_buffer = true;
+    Ok(compiler.compile(&options)?.to_string())
+}
+
+/// The kernel as SPIR-V for `GL_ARB_gl_spirv`, which refuses Vulkan's dialect.
+pub fn to_spirv(kernel: &Kernel) -> Result<Vec<u32>, KernelError> {
+    glsl::compile_for_opengl("the translation for OpenGL", &to_glsl(kernel)?)
+}
