@@ -1,0 +1,85 @@
+//! The memory for a batch's kernel arguments. Blocks never move, since packets hold their addresses.
+
+use crate::allocation::{Allocation, Placement, Usage};
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::sys::Mapping;
+
+/// The first chunk holds the largest block. Later ones double, so even a huge batch has few.
+const FIRST_CHUNK_BYTES: u64 = 64 << 10;
+const MAX_DOUBLINGS: usize = 8;
+
+#[derive(Debug, Default)]
+pub(super) struct Arena {
+    chunks: Vec<Allocation>,
+    next: Place,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Place {
+    chunk: usize,
+    pub offset: usize,
+}
+
+impl Arena {
+    #[inline]
+    pub fn reserve(&mut self, gpu: &Gpu, size: usize, alignment: usize) -> Result<Place> {
+        let mut place = Place {
+            offset: self.next.offset.next_multiple_of(alignment),
+            ..self.next
+        };
+        if self
+            .chunks
+            .get(place.chunk)
+            .is_some_and(|chunk| (place.offset + size) as u64 > chunk.size())
+        {
+            place = Place {
+                chunk: place.chunk + 1,
+                offset: 0,
+            };
+        }
+        if place.chunk == self.chunks.len() {
+            self.grow(gpu)?;
+        }
+        self.next = Place {
+            offset: place.offset + size,
+            ..place
+        };
+        Ok(place)
+    }
+
+    #[cold]
+    fn grow(&mut self, gpu: &Gpu) -> Result<()> {
+        // Every wave starts by loading its arguments, which is quicker from video memory than over
+        // PCIe. A small BAR is too scarce to spend on that.
+        let in_vram = gpu.info.vram_is_visible() && !gpu.info.is_apu;
+        let placement = if in_vram {
+            Placement::VisibleVram
+        } else {
+            Placement::Host
+        };
+        let size = FIRST_CHUNK_BYTES << self.chunks.len().min(MAX_DOUBLINGS);
+        self.chunks
+            .push(gpu.allocate(size, placement, Usage::Constants)?);
+        Ok(())
+    }
+
+    pub fn address(&self, place: Place) -> u64 {
+        self.chunks[place.chunk].address() + place.offset as u64
+    }
+
+    /// The chunk that holds `place`.
+    #[inline]
+    pub fn mapping(&mut self, place: Place) -> &mut Mapping {
+        self.chunks[place.chunk].cpu_mut()
+    }
+
+    pub fn memory(&self) -> impl Iterator<Item = &Allocation> {
+        self.chunks.iter()
+    }
+
+    /// Forgets the blocks and keeps the memory.
+    pub fn clear(&mut self) {
+        self.next = Place::default();
+    }
+}

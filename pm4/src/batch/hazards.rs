@@ -1,0 +1,80 @@
+//! Finds where barriers are needed, and keeps a batch's memory alive.
+//!
+//! The dispatches between two barriers form a phase and may overlap. A buffer that a phase writes is
+//! touched by only one of its dispatches.
+
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use crate::allocation::Allocation;
+use crate::sys::Handle;
+
+/// What a dispatch does to a buffer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Access {
+    /// It only reads.
+    Read,
+    /// It writes, and may also read.
+    Write,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Hazards {
+    uses: FxHashMap<Handle, Use>,
+    phase: u32,
+}
+
+/// The last phases in which some memory was touched, and written.
+#[derive(Debug)]
+struct Use {
+    memory: Arc<Allocation>,
+    touched: u32,
+    written: Option<u32>,
+}
+
+impl Hazards {
+    /// Adds one dispatch, and returns whether a barrier must come before it.
+    #[inline]
+    pub fn add<'a>(
+        &mut self,
+        accesses: impl Iterator<Item = (&'a Arc<Allocation>, Access)> + Clone,
+    ) -> bool {
+        let conflict = accesses.clone().any(|(memory, access)| {
+            self.uses
+                .get(&memory.handle())
+                .is_some_and(|earlier| match access {
+                    Access::Read => earlier.written == Some(self.phase),
+                    Access::Write => earlier.touched == self.phase,
+                })
+        });
+        self.phase += u32::from(conflict);
+        for (memory, access) in accesses {
+            let entry = self.uses.entry(memory.handle());
+            let entry = entry.or_insert_with(|| Use {
+                memory: Arc::clone(memory),
+                touched: 0,
+                written: None,
+            });
+            entry.touched = self.phase;
+            if access == Access::Write {
+                entry.written = Some(self.phase);
+            }
+        }
+        conflict
+    }
+
+    pub fn memory(&self) -> impl Iterator<Item = &Allocation> {
+        self.uses.values().map(|entry| &*entry.memory)
+    }
+
+    pub fn barriers(&self) -> usize {
+        self.phase as usize
+    }
+
+    pub fn clear(&mut self) {
+        self.uses.clear();
+        self.phase = 0;
+    }
+}

@@ -1,0 +1,290 @@
+//! Dispatches that are recorded once and submitted any number of times.
+
+mod arena;
+mod dispatch;
+mod hazards;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use dispatch::Dispatch;
+pub use hazards::Access;
+
+use self::arena::{Arena, Place};
+use self::hazards::Hazards;
+use crate::allocation::{Allocation, Placement, Usage};
+use crate::commands::CommandBuffer;
+use crate::error::{Error, Result};
+use crate::gpu::Gpu;
+use crate::pm4::{Barrier, ComputeState, Stream};
+use crate::sys::MAX_INDIRECT_BUFFERS;
+
+/// How a [`Batch`] is recorded.
+#[derive(Debug, Clone, Copy, Default)]
+#[must_use]
+pub struct BatchOptions {
+    barrier: Barrier,
+    timestamps: bool,
+}
+
+impl BatchOptions {
+    /// What stands between dependent dispatches. By default, the light barrier.
+    pub fn barrier(self, barrier: Barrier) -> Self {
+        Self { barrier, ..self }
+    }
+
+    /// Whether to read the GPU's clock before and after, for [`Batch::gpu_time`]. By default, no.
+    pub fn timestamps(self, timestamps: bool) -> Self {
+        Self { timestamps, ..self }
+    }
+}
+
+/// A dispatch's place in its batch, counted from 0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct DispatchId(usize);
+
+/// A reusable list of dispatches, with barriers wherever their buffers call for one.
+///
+/// Changing a batch waits until it is no longer in flight; submitting it again does not. Once it has
+/// grown to its size, clearing, recording, submitting and waiting allocate nothing.
+///
+/// The kernel's watchdog may allow a submission only 2 s, so split long work into several.
+#[derive(Debug)]
+pub struct Batch {
+    gpu: Arc<Gpu>,
+    options: BatchOptions,
+    barrier: Stream,
+    stream: Stream,
+    state: ComputeState,
+    hazards: Hazards,
+    arena: Arena,
+    /// The place and length of each dispatch's explicit arguments.
+    arguments: Vec<(Place, usize)>,
+    commands: CommandBuffer,
+    /// The clock at the start and at the end.
+    clocks: Option<Allocation>,
+    /// The stream's length before it was closed, if `commands` holds it as it is.
+    uploaded: Option<usize>,
+    last_job: u64,
+}
+
+impl Batch {
+    pub(crate) fn new(gpu: Arc<Gpu>, options: BatchOptions) -> Self {
+        let mut barrier = Stream::default();
+        gpu.target.barrier(&mut barrier, options.barrier);
+        Self {
+            gpu,
+            options,
+            barrier,
+            stream: Stream::default(),
+            state: ComputeState::default(),
+            hazards: Hazards::default(),
+            arena: Arena::default(),
+            arguments: Vec::new(),
+            commands: CommandBuffer::default(),
+            clocks: None,
+            uploaded: None,
+            last_job: 0,
+        }
+    }
+
+    /// Appends a dispatch. After an error the batch is as it was.
+    pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<DispatchId> {
+        let kernel = dispatch.kernel;
+        let code = (
+            &kernel.code,
+            if kernel.has_variables {
+                Access::Write
+            } else {
+                Access::Read
+            },
+        );
+        let accesses = dispatch
+            .buffers
+            .iter()
+            .map(|(buffer, access)| (&buffer.allocation, *access))
+            .chain([code]);
+        dispatch.validate()?;
+        if !accesses
+            .clone()
+            .all(|(memory, _)| memory.belongs_to(&self.gpu.connection))
+        {
+            return Err(Error::InvalidArgument(
+                "a kernel or a buffer belongs to another device".into(),
+            ));
+        }
+
+        self.wait()?;
+        self.open()?;
+        let (size, alignment) = dispatch.block_layout();
+        let place = self.arena.reserve(&self.gpu, size, alignment)?;
+        if !self.stream.make_room(MAX_INDIRECT_BUFFERS) {
+            return Err(Error::InvalidArgument(format!(
+                "the batch is full at {} dispatches",
+                self.len()
+            )));
+        }
+
+        let address = self.arena.address(place);
+        let user_data = dispatch.write_block(self.arena.mapping(place), place.offset, address);
+        if self.hazards.add(accesses) {
+            self.stream.append(&self.barrier);
+        }
+        self.state.dispatch(
+            &mut self.stream,
+            &self.gpu.target,
+            &dispatch.pipeline(),
+            &user_data,
+            dispatch.groups,
+        );
+        self.arguments
+            .push((place, kernel.info().argument_bytes as usize));
+        Ok(DispatchId(self.len() - 1))
+    }
+
+    /// Overwrites part of a recorded dispatch's arguments, starting `offset` bytes into them.
+    ///
+    /// The dispatch keeps its declared buffers, so a new pointer must lie within one of them.
+    pub fn set_arguments(&mut self, id: DispatchId, offset: usize, bytes: &[u8]) -> Result<()> {
+        let Some(&(place, length)) = self.arguments.get(id.0) else {
+            return Err(Error::InvalidArgument(format!(
+                "the batch has no dispatch {}",
+                id.0
+            )));
+        };
+        if offset
+            .checked_add(bytes.len())
+            .is_none_or(|end| end > length)
+        {
+            return Err(Error::InvalidArgument(format!(
+                "{} bytes at offset {offset} do not fit {length} bytes of arguments",
+                bytes.len()
+            )));
+        }
+        self.wait()?;
+        self.arena
+            .mapping(place)
+            .write(place.offset + offset, bytes);
+        Ok(())
+    }
+
+    /// Forgets the dispatches, lets go of their buffers, and keeps its own memory for the next ones.
+    pub fn clear(&mut self) {
+        self.stream.clear();
+        self.state = ComputeState::default();
+        self.hazards.clear();
+        self.arena.clear();
+        self.arguments.clear();
+        self.uploaded = None;
+    }
+
+    /// Hands the batch to the GPU with one ioctl, to run after all earlier work.
+    pub fn submit(&mut self) -> Result<()> {
+        if self.uploaded.is_none() {
+            self.upload()?;
+        }
+        let used = self
+            .hazards
+            .memory()
+            .chain(self.arena.memory())
+            .chain(&self.clocks);
+        self.last_job = self.commands.submit(&self.gpu, used)?;
+        Ok(())
+    }
+
+    /// Waits, up to the device's timeout, until the last submission has ended.
+    ///
+    /// Success does not mean that it ended well: [`Buffer::read`](crate::Buffer::read) and
+    /// [`Device::check`](crate::Device::check) find that out.
+    #[inline]
+    pub fn wait(&self) -> Result<()> {
+        self.gpu.queue().wait(self.last_job)
+    }
+
+    /// Like [`Self::wait`], with a timeout of its own.
+    pub fn wait_for(&self, timeout: Duration) -> Result<()> {
+        self.gpu.queue().wait_for(self.last_job, timeout)
+    }
+
+    /// How long the last submission took on the GPU's clock, once it has ended well.
+    ///
+    /// `None` if there was none, if timestamps were not asked for, or if the clock gave no reading.
+    pub fn gpu_time(&self) -> Result<Option<Duration>> {
+        let Some(clocks) = &self.clocks else {
+            return Ok(None);
+        };
+        self.gpu.queue().check(self.last_job)?;
+        let mut readings = [0_u64; 2];
+        clocks.cpu().read(0, bytemuck::bytes_of_mut(&mut readings));
+        let [start, end] = readings;
+        Ok(end
+            .checked_sub(start)
+            .filter(|_| start != 0)
+            .and_then(|ticks| self.gpu.info.duration_of(ticks)))
+    }
+
+    /// The number of dispatches.
+    pub fn len(&self) -> usize {
+        self.arguments.len()
+    }
+
+    /// Whether there are no dispatches.
+    pub fn is_empty(&self) -> bool {
+        self.arguments.is_empty()
+    }
+
+    /// The number of barriers between them.
+    pub fn barriers(&self) -> usize {
+        self.hazards.barriers()
+    }
+
+    /// The dwords of PM4 recorded so far, without the packets that close a submission.
+    pub fn dwords(&self) -> usize {
+        self.uploaded.unwrap_or(self.stream.words().len())
+    }
+
+    /// Makes the stream ready for another dispatch.
+    #[inline]
+    fn open(&mut self) -> Result<()> {
+        if let Some(length) = self.uploaded.take() {
+            self.stream.truncate(length);
+        }
+        if self.stream.words().is_empty() {
+            self.begin()?;
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self) -> Result<()> {
+        if self.options.timestamps && self.clocks.is_none() {
+            self.clocks = Some(self.gpu.allocate(
+                size_of::<[u64; 2]>() as u64,
+                Placement::Host,
+                Usage::Data,
+            )?);
+        }
+        self.stream.append(&self.gpu.preamble);
+        if let Some(clocks) = &self.clocks {
+            self.stream.copy_clock(clocks.address());
+        }
+        Ok(())
+    }
+
+    /// Closes the stream and copies it to the GPU. The kernel's fence waits for the shaders and
+    /// writes L2 back, so no flush is needed here.
+    fn upload(&mut self) -> Result<()> {
+        self.open()?;
+        let length = self.stream.words().len();
+        if let Some(clocks) = &self.clocks {
+            self.gpu
+                .target
+                .timestamp_at_end(&mut self.stream, clocks.address() + size_of::<u64>() as u64);
+        }
+        self.stream.pad();
+        self.commands
+            .upload(&self.gpu, &self.stream)
+            .inspect_err(|_| self.stream.truncate(length))?;
+        self.uploaded = Some(length);
+        Ok(())
+    }
+}

@@ -1,0 +1,112 @@
+//! Memory that kernels read and write.
+
+use std::sync::{Arc, Mutex};
+
+use crate::allocation::{Allocation, Placement, Usage};
+use crate::error::{Error, Result};
+use crate::gpu::Gpu;
+use crate::queue::lock;
+use crate::transfer::Transfers;
+
+/// Where a buffer lives.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Memory {
+    /// Video memory, the fastest for kernels. When it is full, the kernel uses system memory instead.
+    Device,
+    /// Cached system memory, the fastest for the CPU.
+    Host,
+}
+
+/// Bytes at a fixed GPU address, followed by a gap of unmapped addresses.
+///
+/// It may be dropped at any time: batches that use it keep it alive.
+#[derive(Debug)]
+pub struct Buffer {
+    pub(crate) allocation: Arc<Allocation>,
+    size: u64,
+    gpu: Arc<Gpu>,
+    transfers: Arc<Mutex<Transfers>>,
+}
+
+impl Buffer {
+    pub(crate) fn new(
+        gpu: &Arc<Gpu>,
+        transfers: &Arc<Mutex<Transfers>>,
+        size: u64,
+        memory: Memory,
+    ) -> Result<Self> {
+        let placement = match memory {
+            Memory::Host => Placement::Host,
+            Memory::Device if gpu.info.vram_is_visible() => Placement::VisibleVram,
+            Memory::Device => Placement::Vram,
+        };
+        // An empty buffer still has an address of its own.
+        let allocation = Arc::new(gpu.allocate(size.max(1), placement, Usage::Data)?);
+        Ok(Self {
+            allocation,
+            size,
+            gpu: Arc::clone(gpu),
+            transfers: Arc::clone(transfers),
+        })
+    }
+
+    /// The pointer that a kernel is given. It is aligned to a page.
+    pub fn address(&self) -> u64 {
+        self.allocation.address()
+    }
+
+    /// Its size in bytes, as asked for.
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Stores `bytes` at `offset`, after all submitted work that uses the buffer.
+    pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.check_range(offset, bytes.len())?;
+        if self.allocation.placement() == Placement::Vram {
+            return lock(&self.transfers).upload(&self.gpu, &self.allocation, offset, bytes);
+        }
+        let _no_new_work = self.gpu.queue().turn();
+        self.gpu.queue().wait(self.allocation.last_job())?;
+        self.allocation.cpu().write(offset as usize, bytes);
+        Ok(())
+    }
+
+    /// Fills `bytes` from `offset`, after all submitted work that uses the buffer.
+    ///
+    /// Fails with [`Error::DeviceLost`] if that work, or any before it, failed or faulted.
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.check_range(offset, bytes.len())?;
+        if self.allocation.placement() != Placement::Host {
+            return lock(&self.transfers).download(&self.gpu, &self.allocation, offset, bytes);
+        }
+        let _no_new_work = self.gpu.queue().turn();
+        self.gpu.queue().check(self.allocation.last_job())?;
+        self.allocation.cpu().read(offset as usize, bytes);
+        Ok(())
+    }
+
+    /// Has the command processor store `value` at `offset`, a multiple of 4. It runs no shader, so
+    /// it shows whether packets are being executed at all.
+    pub fn write_by_packet(&self, offset: u64, value: u32) -> Result<()> {
+        self.check_range(offset, size_of::<u32>())?;
+        if !offset.is_multiple_of(4) {
+            return Err(Error::InvalidArgument(format!(
+                "a packet cannot write at offset {offset}, which is not a multiple of 4"
+            )));
+        }
+        let job = lock(&self.transfers).write_word(&self.gpu, &self.allocation, offset, value)?;
+        self.gpu.queue().wait(job)
+    }
+
+    fn check_range(&self, offset: u64, length: usize) -> Result<()> {
+        match offset.checked_add(length as u64) {
+            Some(end) if end <= self.size => Ok(()),
+            _ => Err(Error::InvalidArgument(format!(
+                "{length} bytes at offset {offset} do not fit a buffer of {}",
+                self.size
+            ))),
+        }
+    }
+}

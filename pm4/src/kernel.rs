@@ -1,0 +1,93 @@
+//! A kernel in GPU memory.
+
+use std::sync::Arc;
+
+use crate::allocation::{Allocation, Placement, Usage};
+use crate::chip::{Chip, Generation};
+use crate::code_object::{CodeObject, KernelInfo};
+use crate::error::{Error, Result};
+use crate::gpu::Gpu;
+
+/// Mapped bytes after the code. Instruction prefetch faults like any other fetch, and on GFX12 a
+/// descriptor can ask for 255 lines of 128 bytes.
+const PREFETCH_BYTES: usize = 32 << 10;
+
+/// A kernel that is ready to be dispatched. Clones share its code, and batches keep that alive.
+#[derive(Debug, Clone)]
+pub struct Kernel {
+    info: Arc<KernelInfo>,
+    pub(crate) code: Arc<Allocation>,
+    /// Whether its dispatches can affect each other through global variables.
+    pub(crate) has_variables: bool,
+}
+
+impl Kernel {
+    /// The most shared memory that one work-group can have, static and dynamic together.
+    pub const MAX_LDS_BYTES: u32 = 64 << 10;
+
+    pub(crate) fn load(gpu: &Gpu, object: &CodeObject, name: &str) -> Result<Self> {
+        let info = object.kernel(name)?;
+        check_support(gpu.info.chip, object, info)?;
+
+        let image = &object.image;
+        let size = (image.bytes.len() + PREFETCH_BYTES) as u64;
+        let mut code = gpu.allocate(
+            size,
+            Placement::VisibleVram,
+            Usage::Code {
+                writable: image.has_variables,
+            },
+        )?;
+        let base = code.address();
+        let memory = code.cpu_mut();
+        memory.write(0, &image.bytes);
+        for &(place, target) in &image.pointers {
+            memory.write(place, &base.wrapping_add(target).to_le_bytes());
+        }
+        Ok(Self {
+            info: Arc::new(info.clone()),
+            code: Arc::new(code),
+            has_variables: image.has_variables,
+        })
+    }
+
+    /// What it takes and needs.
+    pub fn info(&self) -> &KernelInfo {
+        &self.info
+    }
+}
+
+fn check_support(chip: Chip, object: &CodeObject, info: &KernelInfo) -> Result<()> {
+    let refuse = |reason: String| {
+        Err(Error::UnsupportedKernel(format!(
+            "kernel {:?} {reason}",
+            info.name
+        )))
+    };
+    if !chip.runs(object.machine) {
+        let built = object
+            .target()
+            .map_or_else(|| format!("target {:#04x}", object.machine), str::to_owned);
+        let generic = chip.generation().generic_target();
+        return refuse(format!(
+            "was compiled for {built}, but this GPU runs {chip} or {generic}"
+        ));
+    }
+    if !info.unsupported.is_empty() {
+        return refuse(format!(
+            "needs what the direct runtime does not provide: {}",
+            info.unsupported.join(", ")
+        ));
+    }
+    if info.wave_size == 32 && chip.generation() == Generation::Gfx9 {
+        return refuse(format!("uses waves of 32, which {chip} lacks"));
+    }
+    if info.static_lds_bytes > Kernel::MAX_LDS_BYTES {
+        return refuse(format!(
+            "needs {} bytes of shared memory; the limit is {}",
+            info.static_lds_bytes,
+            Kernel::MAX_LDS_BYTES
+        ));
+    }
+    Ok(())
+}

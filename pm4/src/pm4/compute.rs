@@ -1,0 +1,178 @@
+//! Dispatches, with only the registers that differ from the dispatch before.
+
+use super::packets::{self, header};
+use super::registers::{self as reg, Register};
+use super::stream::Stream;
+use super::target::Target;
+
+/// The unit of `LDS_SIZE`, also on the chips that allocate in larger steps.
+const LDS_GRANULE: u32 = 512;
+/// Four SIMDs of ten waves.
+const GFX9_WAVES_PER_UNIT: u32 = 40;
+
+/// A kernel with the shape of its work-groups: all but the arguments and the grid.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Pipeline {
+    pub entry: u64,
+    /// `COMPUTE_PGM_RSRC1` to 3, as the kernel descriptor has them.
+    pub resources: [u32; 3],
+    pub lds_bytes: u32,
+    pub workgroup_size: [u32; 3],
+    pub wave32: bool,
+}
+
+/// The values that a wave finds in its first scalar registers.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct UserData {
+    values: [u32; Self::CAPACITY],
+    length: usize,
+}
+
+impl UserData {
+    pub const CAPACITY: usize = 16;
+
+    #[inline]
+    pub fn push<const N: usize>(&mut self, values: [u32; N]) {
+        self.values[self.length..][..N].copy_from_slice(&values);
+        self.length += N;
+    }
+
+    #[inline]
+    pub fn push_address(&mut self, address: u64) {
+        self.push(super::stream::halves(address));
+    }
+
+    pub fn as_slice(&self) -> &[u32] {
+        &self.values[..self.length]
+    }
+}
+
+/// The register values of a [`Pipeline`], in runs of neighbours.
+#[derive(Debug, Clone, Copy)]
+struct PipelineRegisters {
+    threads: [u32; 3],
+    program: [u32; 2],
+    resources: [u32; 2],
+    limits: [u32; 1],
+    resources3: [u32; 1],
+}
+
+impl PipelineRegisters {
+    fn new(target: &Target, pipeline: &Pipeline) -> Self {
+        assert!(pipeline.entry.is_multiple_of(256) && pipeline.entry < 1 << 48);
+        let [rsrc1, rsrc2, rsrc3] = pipeline.resources;
+        // The descriptor leaves this field 0, for the firmware of an AQL queue to fill.
+        let lds = reg::LDS_SIZE.encode(pipeline.lds_bytes.div_ceil(LDS_GRANULE));
+        let waves = pipeline
+            .workgroup_size
+            .iter()
+            .product::<u32>()
+            .div_ceil(if pipeline.wave32 { 32 } else { 64 });
+        let wave_limit = if target.quirks.needs_wave_limit {
+            (target.compute_units_per_array * GFX9_WAVES_PER_UNIT).min(reg::WAVES_PER_SH.max())
+        } else {
+            0
+        };
+        Self {
+            threads: pipeline.workgroup_size,
+            program: [(pipeline.entry >> 8) as u32, (pipeline.entry >> 40) as u32],
+            resources: [
+                rsrc1 | reg::PRIV.when(target.quirks.waves_need_privilege),
+                rsrc2 & !reg::LDS_SIZE.mask() | lds,
+            ],
+            limits: [reg::WAVES_PER_SH.encode(wave_limit)
+                | reg::SIMD_DEST_CNTL.when(waves.is_multiple_of(4))],
+            resources3: [rsrc3],
+        }
+    }
+
+    fn runs(&self) -> [(&'static Register, &[u32]); 5] {
+        [
+            (&reg::COMPUTE_NUM_THREAD_X, &self.threads),
+            (&reg::COMPUTE_PGM_LO, &self.program),
+            (&reg::COMPUTE_PGM_RSRC1, &self.resources),
+            (&reg::COMPUTE_RESOURCE_LIMITS, &self.limits),
+            (&reg::COMPUTE_PGM_RSRC3, &self.resources3),
+        ]
+    }
+}
+
+/// What a stream has left in the registers so far.
+#[derive(Debug, Default)]
+pub(crate) struct ComputeState {
+    pipeline: Option<(Pipeline, PipelineRegisters)>,
+    user_data: UserData,
+}
+
+impl ComputeState {
+    #[inline]
+    pub fn dispatch(
+        &mut self,
+        stream: &mut Stream,
+        target: &Target,
+        pipeline: &Pipeline,
+        user_data: &UserData,
+        [x, y, z]: [u32; 3],
+    ) {
+        if self
+            .pipeline
+            .as_ref()
+            .is_none_or(|(bound, _)| bound != pipeline)
+        {
+            self.bind(stream, target, pipeline);
+        }
+        set_changed(
+            stream,
+            &reg::COMPUTE_USER_DATA_0,
+            self.user_data.as_slice(),
+            user_data.as_slice(),
+        );
+        self.user_data = *user_data;
+
+        // The wave size is in no register but this.
+        let initiator = reg::COMPUTE_SHADER_EN.mask()
+            | reg::FORCE_START_AT_000.mask()
+            | reg::ORDER_MODE.mask()
+            | reg::CS_W32_EN.when(pipeline.wave32);
+        stream.packet_with_flags(
+            packets::DISPATCH_DIRECT,
+            header::SHADER_TYPE.mask(),
+            &[x, y, z, initiator],
+        );
+    }
+
+    fn bind(&mut self, stream: &mut Stream, target: &Target, pipeline: &Pipeline) {
+        let registers = PipelineRegisters::new(target, pipeline);
+        let before = self
+            .pipeline
+            .as_ref()
+            .map(|(_, registers)| registers.runs());
+        for (index, (first, values)) in registers.runs().into_iter().enumerate() {
+            if first.span.contains(target.generation) {
+                set_changed(
+                    stream,
+                    first,
+                    before.map_or(&[], |runs| runs[index].1),
+                    values,
+                );
+            }
+        }
+        self.pipeline = Some((*pipeline, registers));
+    }
+}
+
+/// Writes the shortest run of registers that turns `old`, which may be shorter, into `new`.
+#[inline]
+fn set_changed(stream: &mut Stream, first: &Register, old: &[u32], new: &[u32]) {
+    let mut changed = (0..new.len()).filter(|&index| old.get(index) != Some(&new[index]));
+    if let Some(start) = changed.next() {
+        let end = changed.next_back().unwrap_or(start);
+        stream.set(
+            &Register {
+                address: first.address + 4 * start as u32,
+                ..*first
+            },
+            &new[start..=end],
+        );
+    }
+}

@@ -1,0 +1,69 @@
+//! PM4, the language of the command processor. Pure: nothing here touches a device.
+
+mod compute;
+mod describe;
+mod field;
+mod listing;
+mod packets;
+pub(crate) mod registers;
+mod stream;
+mod target;
+
+use std::fmt;
+
+pub(crate) use compute::{ComputeState, Pipeline, UserData};
+pub use listing::decode;
+pub(crate) use listing::list_submission;
+pub(crate) use stream::Stream;
+pub(crate) use target::Target;
+
+use crate::sys::uapi;
+
+/// Which of the GPU's front ends runs the work.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Ring {
+    /// A compute queue, as Vulkan's compute family uses.
+    #[default]
+    Compute,
+    /// The graphics queue, which OpenGL and the desktop use.
+    Gfx,
+}
+
+impl Ring {
+    pub(crate) fn ip_type(self) -> u32 {
+        match self {
+            Self::Compute => uapi::HW_IP_COMPUTE,
+            Self::Gfx => uapi::HW_IP_GFX,
+        }
+    }
+}
+
+impl fmt::Display for Ring {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Compute => "compute",
+            Self::Gfx => "gfx",
+        })
+    }
+}
+
+/// What stands between two dispatches when the second depends on the first.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Barrier {
+    /// Waits, then invalidates the caches above L2, which all compute units share.
+    #[default]
+    Light,
+    /// Also writes back and invalidates L2, as RADV does. For a GPU on which the light one proves too weak.
+    Full,
+}
+
+impl fmt::Display for Barrier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Light => "light",
+            Self::Full => "full",
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! Compares every struct, constant and ioctl number with the system's `amdgpu_drm.h`, by having the C
+//! compiler assert them.
+
+use std::fmt::Write;
+use std::process::Command;
+
+use super::uapi::*;
+
+pub(super) struct Layout {
+    pub c_name: &'static str,
+    pub size: usize,
+    /// Name, offset and size.
+    pub fields: &'static [(&'static str, usize, usize)],
+}
+
+/// Compiles assertions that each C expression has the value beside it, and returns the complaints.
+fn complaints(claims: &[(String, u64)], for_new_headers: &[(String, u64)]) -> String {
+    let mut source = String::from("#include <stddef.h>\n#include <libdrm/amdgpu_drm.h>\n");
+    let assert = |source: &mut String, claims: &[(String, u64)]| {
+        for (expression, value) in claims {
+            writeln!(
+                source,
+                "_Static_assert(({expression}) == {value}ull, \"{expression}\");"
+            )
+            .unwrap();
+        }
+    };
+    assert(&mut source, claims);
+    // Debian 12's header has neither the fault query nor the chip's version.
+    source.push_str("#ifdef AMDGPU_INFO_GPUVM_FAULT\n");
+    assert(&mut source, for_new_headers);
+    source.push_str("#endif\n");
+
+    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    std::fs::write(&file, source).unwrap();
+    let output = Command::new("cc")
+        .arg("-fsyntax-only")
+        .arg(file.path())
+        .output()
+        .expect("a C compiler");
+    if output.status.success() {
+        String::new()
+    } else {
+        String::from_utf8_lossy(&output.stderr).into_owned()
+    }
+}
+
+fn claims_of(layout: &Layout) -> Vec<(String, u64)> {
+    let c_type = format!("struct {}", layout.c_name);
+    let mut claims = Vec::new();
+    if layout.c_name != "drm_amdgpu_info_device" {
+        claims.push((format!("sizeof({c_type})"), layout.size as u64));
+    }
+    // Unused fields change their names between releases; their neighbours pin them.
+    for &(field, offset, size) in layout
+        .fields
+        .iter()
+        .filter(|(field, ..)| !field.starts_with('_'))
+    {
+        claims.push((format!("offsetof({c_type}, {field})"), offset as u64));
+        claims.push((format!("sizeof((({c_type} *)0)->{field})"), size as u64));
+    }
+    claims
+}
+
+#[test]
+fn structs_have_the_headers_layout() {
+    let is_new =
+        |claim: &str| claim.contains("gpuvm_fault") || claim.contains("ip_discovery_version");
+    let (new, old): (Vec<_>, Vec<_>) = LAYOUTS
+        .iter()
+        .flat_map(claims_of)
+        .partition(|(claim, _)| is_new(claim));
+    assert_eq!(complaints(&old, &new), "");
+}
+
+#[test]
+fn ioctl_numbers_and_constants_are_the_headers() {
+    fn code<R: Request>(name: &str) -> (String, u64) {
+        (
+            format!("DRM_IOCTL_AMDGPU_{name}"),
+            u64::from(R::CODE as u32),
+        )
+    }
+    fn flags<F: bitflags::Flags<Bits: Into<u64>>>(
+        prefix: &str,
+    ) -> impl Iterator<Item = (String, u64)> {
+        F::FLAGS.iter().map(move |flag| {
+            (
+                format!("AMDGPU_{prefix}_{}", flag.name()),
+                flag.value().bits().into(),
+            )
+        })
+    }
+    macro_rules! constants {
+        ($($name:ident),*) => { [$((format!("AMDGPU_{}", stringify!($name)), u64::from($name))),*] };
+    }
+
+    let mut claims = vec![
+        code::<GemCreate>("GEM_CREATE"),
+        code::<GemMmap>("GEM_MMAP"),
+        code::<GemVa>("GEM_VA"),
+        code::<Ctx>("CTX"),
+        code::<Cs>("CS"),
+        code::<WaitCs>("WAIT_CS"),
+        code::<Info>("INFO"),
+        ("offsetof(union drm_amdgpu_ctx_out, alloc.ctx_id)".into(), 0),
+        ("offsetof(union drm_amdgpu_ctx_out, state.flags)".into(), 0),
+        (
+            "offsetof(struct drm_amdgpu_info, query_hw_ip.type)".into(),
+            16,
+        ),
+        (
+            "offsetof(struct drm_amdgpu_info, query_fw.fw_type)".into(),
+            16,
+        ),
+    ];
+    claims.extend(flags::<Domain>("GEM_DOMAIN"));
+    claims.extend(flags::<CreateFlags>("GEM_CREATE"));
+    claims.extend(flags::<PageFlags>("VM"));
+    claims.extend(flags::<ContextState>("CTX_QUERY2_FLAGS"));
+    claims.extend(constants![
+        CTX_OP_ALLOC_CTX,
+        CTX_OP_FREE_CTX,
+        CTX_OP_QUERY_STATE2,
+        VA_OP_MAP,
+        VA_OP_UNMAP
+    ]);
+    claims.extend(constants![
+        CHUNK_ID_IB,
+        CHUNK_ID_FENCE,
+        HW_IP_GFX,
+        HW_IP_COMPUTE,
+        IDS_FLAGS_FUSION
+    ]);
+    claims.extend(constants![
+        INFO_HW_IP_INFO,
+        INFO_FW_VERSION,
+        INFO_FW_GFX_ME,
+        INFO_DEV_INFO,
+        INFO_MEMORY
+    ]);
+    assert_eq!(complaints(&claims, &constants![INFO_GPUVM_FAULT]), "");
+}
+
+#[test]
+fn the_compiler_objects_to_a_wrong_offset() {
+    let wrong = (
+        "offsetof(struct drm_amdgpu_cs_chunk_ib, va_start)".to_owned(),
+        4,
+    );
+    assert!(complaints(&[wrong], &[]).contains("va_start"));
+}

@@ -1,0 +1,132 @@
+//! Small jobs that the command processor does alone: above all, copies to and from video memory
+//! through a staging buffer.
+
+use crate::allocation::{Allocation, Placement, Usage};
+use crate::commands::CommandBuffer;
+use crate::error::Result;
+use crate::gpu::Gpu;
+use crate::pm4::Stream;
+
+/// The most that one job copies: a few milliseconds even over one PCIe lane, far from the watchdog.
+const MAX_PIECE: usize = 8 << 20;
+
+#[derive(Debug, Default)]
+pub(crate) struct Transfers {
+    errand: Errand,
+    staging: Option<Allocation>,
+}
+
+/// Memory for a stream that is recorded, submitted once and forgotten.
+#[derive(Debug, Default)]
+struct Errand {
+    stream: Stream,
+    commands: CommandBuffer,
+}
+
+impl Errand {
+    fn run(
+        &mut self,
+        gpu: &Gpu,
+        used: &[&Allocation],
+        record: impl FnOnce(&mut Stream),
+    ) -> Result<u64> {
+        self.stream.clear();
+        record(&mut self.stream);
+        self.stream.pad();
+        self.commands.upload(gpu, &self.stream)?;
+        self.commands.submit(gpu, used.iter().copied())
+    }
+
+    fn copy(
+        &mut self,
+        gpu: &Gpu,
+        from: (&Allocation, u64),
+        to: (&Allocation, u64),
+        bytes: usize,
+    ) -> Result<u64> {
+        self.run(gpu, &[from.0, to.0], |stream| {
+            gpu.target.begin(stream);
+            gpu.target.copy(
+                stream,
+                from.0.address() + from.1,
+                to.0.address() + to.1,
+                bytes,
+            );
+        })
+    }
+}
+
+impl Transfers {
+    /// Returns once the bytes are in place, so that the copy is never charged to the next job's time.
+    pub fn upload(
+        &mut self,
+        gpu: &Gpu,
+        target: &Allocation,
+        offset: u64,
+        bytes: &[u8],
+    ) -> Result<()> {
+        let staging = idle_staging(&mut self.staging, gpu, bytes.len())?;
+        for (piece, offset) in bytes.chunks(MAX_PIECE).zip((offset..).step_by(MAX_PIECE)) {
+            staging.cpu_mut().write(0, piece);
+            let job = self
+                .errand
+                .copy(gpu, (staging, 0), (target, offset), piece.len())?;
+            gpu.queue().wait(job)?;
+        }
+        Ok(())
+    }
+
+    pub fn download(
+        &mut self,
+        gpu: &Gpu,
+        source: &Allocation,
+        offset: u64,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        let staging = idle_staging(&mut self.staging, gpu, bytes.len())?;
+        for (piece, offset) in bytes
+            .chunks_mut(MAX_PIECE)
+            .zip((offset..).step_by(MAX_PIECE))
+        {
+            let job = self
+                .errand
+                .copy(gpu, (source, offset), (staging, 0), piece.len())?;
+            gpu.queue().check(job)?;
+            staging.cpu_mut().read(0, piece);
+        }
+        Ok(())
+    }
+
+    /// Submits a job of one NOP.
+    pub fn nop(&mut self, gpu: &Gpu) -> Result<u64> {
+        self.errand.run(gpu, &[], Stream::nop)
+    }
+
+    pub fn write_word(
+        &mut self,
+        gpu: &Gpu,
+        target: &Allocation,
+        offset: u64,
+        value: u32,
+    ) -> Result<u64> {
+        self.errand.run(gpu, &[target], |stream| {
+            gpu.target.begin(stream);
+            stream.write_data(target.address() + offset, value);
+        })
+    }
+}
+
+/// A staging buffer that the GPU is not using, big enough for one piece of a copy of `length` bytes.
+fn idle_staging<'a>(
+    slot: &'a mut Option<Allocation>,
+    gpu: &Gpu,
+    length: usize,
+) -> Result<&'a mut Allocation> {
+    let size = length.min(MAX_PIECE).next_power_of_two() as u64;
+    let staging = match slot.take_if(|staging| staging.size() >= size) {
+        Some(staging) => slot.insert(staging),
+        None => slot.insert(gpu.allocate(size, Placement::Host, Usage::Data)?),
+    };
+    gpu.queue().wait(staging.last_job())?;
+    Ok(staging)
+}
