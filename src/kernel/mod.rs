@@ -1,8 +1,10 @@
 //! Kernels: GLSL in, SPIR-V as the one form, and its translations for each path.
 
+pub mod amdgpu;
 pub mod builtin;
 pub mod glsl;
 pub mod opengl;
+pub mod prebuilt;
 mod reflect;
 
 use std::collections::BTreeMap;

@@ -1,0 +1,52 @@
+//! From SPIR-V to a code object for an AMD GPU.
+//!
+//! [`lower`] translates a compute shader to LLVM IR that suits every target, [`compile`] has clang
+//! make a code object of it, and [`pack_arguments`] lays out what the kernel expects at launch.
+
+mod arguments;
+mod clang;
+mod error;
+mod llvm;
+mod spirv;
+mod translate;
+
+use std::collections::BTreeMap;
+
+pub use arguments::{BufferArgument, BufferTooLarge, pack_arguments};
+pub use clang::{ClangError, TARGETS, compile, fingerprint};
+pub use error::{LowerError, SourceLine};
+
+/// The name of the one kernel in a lowered module.
+pub const ENTRY: &str = "kernel_main";
+
+/// What is fixed when a shader is lowered.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    /// The bits of specialization constants, by id. The others keep the shader's defaults.
+    pub constants: BTreeMap<u32, u32>,
+    /// Whether a load out of range gives zero, and a store out of range is dropped. On by default.
+    pub bounds_checks: bool,
+    /// Whether two bindings may share memory that the shader writes. Off by default, which lets
+    /// LLVM reorder and widen accesses.
+    pub aliased_bindings: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            constants: BTreeMap::new(),
+            bounds_checks: true,
+            aliased_bindings: false,
+        }
+    }
+}
+
+/// Translates a Vulkan compute shader to textual LLVM IR with one kernel, named [`ENTRY`].
+///
+/// # Errors
+///
+/// If the shader uses a feature that is not translated, or is not well-formed SPIR-V.
+pub fn lower(spirv: &[u32], options: &Options) -> Result<String, LowerError> {
+    translate::translate(&spirv::Module::parse(spirv)?, options)
+}

@@ -1,0 +1,315 @@
+//! Calls, blocks, branches and phis.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use rspirv::spirv::{LoopControl, Op};
+
+use super::declarations::literal;
+use super::llvm::{Label, Scalar, Slot, Unroll};
+use super::{
+    Block, Function, Id, Instruction, Result, Translator, malformed, refuse, require, unsupported,
+};
+
+/// Bounds the recursion of inlining.
+const MAX_CALL_DEPTH: usize = 48;
+
+/// One inlined call.
+struct Frame<'t> {
+    function: &'t Function<'t>,
+    labels: HashMap<Id, Label>,
+    /// A phi is a variable that each incoming edge sets.
+    phis: HashMap<Id, Vec<Slot>>,
+    loops: Vec<Loop>,
+    /// The innermost of `loops` around each block that has been branched to.
+    enclosing: HashMap<Id, Option<usize>>,
+    result: Vec<Slot>,
+    after: Label,
+}
+
+#[derive(Clone, Copy)]
+struct Loop {
+    header: Id,
+    merge: Id,
+    unroll: Option<Unroll>,
+    outer: Option<usize>,
+    earlier_subgroup_operations: usize,
+}
+
+/// The block being translated.
+#[derive(Clone, Copy)]
+struct Position {
+    block: Id,
+    innermost_loop: Option<usize>,
+}
+
+impl<'t> Translator<'t> {
+    /// Inlines a call, and gives its result.
+    pub(super) fn call(&mut self, callee: Id, arguments: &[Id]) -> Result<Vec<Scalar>> {
+        let function = self
+            .module
+            .functions
+            .get(&callee)
+            .ok_or_else(|| malformed(format!("%{callee} is not a function")))?;
+        require(!self.callers.contains(&callee), "a function calls itself")?;
+        require(
+            arguments.len() == function.parameters.len(),
+            "a call has the wrong number of arguments",
+        )?;
+        if self.callers.len() == MAX_CALL_DEPTH {
+            return Err(unsupported(format!(
+                "calls nested more than {MAX_CALL_DEPTH} deep"
+            )));
+        }
+        for (&parameter, &argument) in function.parameters.iter().zip(arguments) {
+            self.definitions
+                .insert(parameter, self.definition(argument)?.clone());
+        }
+        let order = self.reverse_postorder(function)?;
+        let mut frame = Frame {
+            function,
+            labels: order
+                .iter()
+                .map(|&block| (block, self.ir.label()))
+                .collect(),
+            phis: HashMap::new(),
+            loops: Vec::new(),
+            enclosing: HashMap::new(),
+            result: self.slots(function.return_type)?,
+            after: self.ir.label(),
+        };
+        self.ir.jump(frame.labels[&function.entry]);
+        self.callers.push(callee);
+        for block in order {
+            self.block(&mut frame, block)?;
+        }
+        self.callers.pop();
+        self.ir.begin(frame.after);
+        Ok(frame.result.iter().map(|&slot| self.ir.get(slot)).collect())
+    }
+
+    /// The reachable blocks, each after those that dominate it.
+    fn reverse_postorder(&self, function: &Function<'_>) -> Result<Vec<Id>> {
+        let (mut order, mut seen) = (Vec::new(), HashSet::from([function.entry]));
+        let mut path = vec![(
+            function.entry,
+            self.successors(function.block(function.entry)?)?,
+        )];
+        while let Some((block, unvisited)) = path.last_mut() {
+            match unvisited.pop() {
+                Some(next) if seen.insert(next) => {
+                    path.push((next, self.successors(function.block(next)?)?))
+                }
+                Some(_) => {}
+                None => {
+                    order.push(*block);
+                    path.pop();
+                }
+            }
+        }
+        order.reverse();
+        Ok(order)
+    }
+
+    fn successors(&self, block: &Block<'_>) -> Result<Vec<Id>> {
+        let end = &block.terminator;
+        Ok(match end.op {
+            Op::Branch => vec![end.word(0)?],
+            Op::BranchConditional => vec![end.word(1)?, end.word(2)?],
+            Op::Switch => [end.word(1)?]
+                .into_iter()
+                .chain(self.cases(end)?.into_iter().map(|(_, target)| target))
+                .collect(),
+            _ => Vec::new(),
+        })
+    }
+
+    fn cases(&self, switch: &Instruction<'_>) -> Result<Vec<(Scalar, Id)>> {
+        let selector = self
+            .module
+            .result_types
+            .get(&switch.word(0)?)
+            .copied()
+            .unwrap_or(0);
+        let ty = self.ty(selector)?.component()?;
+        let words = ty.width().div_ceil(32) as usize;
+        let (mut cases, mut seen) = (Vec::new(), HashSet::new());
+        for case in switch.rest(2).chunks(words + 1) {
+            let value = literal(ty, &case[..case.len() - 1])?;
+            require(
+                seen.insert(value.bits()),
+                "a switch has the same case twice",
+            )?;
+            cases.push((value, case[words]));
+        }
+        Ok(cases)
+    }
+
+    fn block(&mut self, frame: &mut Frame<'t>, label: Id) -> Result<()> {
+        let block = frame.function.block(label)?;
+        let mut at = Position {
+            block: label,
+            innermost_loop: frame.enclosing.get(&label).copied().flatten(),
+        };
+        if let Some(merge) = block.body.last().filter(|last| last.op == Op::LoopMerge) {
+            let control = LoopControl::from_bits_truncate(merge.word(2)?);
+            let hints = [
+                (LoopControl::UNROLL, Unroll::Fully),
+                (LoopControl::DONT_UNROLL, Unroll::Never),
+            ];
+            frame.loops.push(Loop {
+                header: label,
+                merge: merge.word(0)?,
+                unroll: hints
+                    .into_iter()
+                    .find_map(|(flag, hint)| control.contains(flag).then_some(hint)),
+                outer: at.innermost_loop,
+                earlier_subgroup_operations: self.subgroup_operations,
+            });
+            at.innermost_loop = Some(frame.loops.len() - 1);
+        }
+        self.ir.begin(frame.labels[&label]);
+        for instruction in &block.body {
+            self.step(instruction, |this| match instruction.op {
+                Op::LoopMerge | Op::SelectionMerge => Ok(()),
+                Op::Phi => {
+                    let slots = frame
+                        .phis
+                        .get(&instruction.result)
+                        .ok_or_else(|| malformed("a phi has no incoming edge"))?;
+                    this.define(
+                        instruction,
+                        slots.iter().map(|&slot| this.ir.get(slot)).collect(),
+                    )
+                }
+                _ => this.execute(instruction),
+            })?;
+        }
+        self.step(&block.terminator, |this| {
+            this.terminate(frame, at, &block.terminator)
+        })
+    }
+
+    fn terminate(&self, frame: &mut Frame<'t>, at: Position, end: &Instruction<'_>) -> Result<()> {
+        let ir = self.ir;
+        // Each edge of a fork has a block of its own, in which to set the phis of its target.
+        let mut edges = Vec::new();
+        let mut edge_to = |target| {
+            let edge = ir.label();
+            edges.push((edge, target));
+            edge
+        };
+        match end.op {
+            Op::Branch => self.follow_edge(frame, at, end.word(0)?)?,
+            Op::BranchConditional => ir.branch(
+                self.scalar(end.word(0)?)?,
+                edge_to(end.word(1)?),
+                edge_to(end.word(2)?),
+            ),
+            Op::Switch => {
+                let cases: Vec<_> = self
+                    .cases(end)?
+                    .into_iter()
+                    .map(|(value, target)| (value, edge_to(target)))
+                    .collect();
+                let selector = self.scalar(end.word(0)?)?;
+                ir.expect(cases.iter().all(|(value, _)| value.ty == selector.ty));
+                ir.switch(selector, edge_to(end.word(1)?), &cases);
+            }
+            Op::Return | Op::ReturnValue => {
+                self.fill(
+                    &frame.result,
+                    if end.op == Op::Return {
+                        &[]
+                    } else {
+                        self.operand(end, 0)?
+                    },
+                )?;
+                self.leave_loop(frame, at, frame.after);
+            }
+            // LLVM's `unreachable` would let a faulty shader run off into other code.
+            Op::Unreachable => ir.end_invocation(),
+            op => return Err(refuse(op)),
+        }
+        for (edge, target) in edges {
+            ir.begin(edge);
+            self.follow_edge(frame, at, target)?;
+        }
+        Ok(())
+    }
+
+    fn follow_edge(&self, frame: &mut Frame<'t>, from: Position, target: Id) -> Result<()> {
+        for phi in frame
+            .function
+            .block(target)?
+            .body
+            .iter()
+            .take_while(|instruction| instruction.op == Op::Phi)
+        {
+            let incoming = phi
+                .operands
+                .chunks_exact(2)
+                .find(|pair| pair[1] == from.block);
+            let value = self.value(
+                incoming.ok_or_else(|| malformed("a phi has no value for one of its edges"))?[0],
+            )?;
+            let slots = match frame.phis.entry(phi.result) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.slots(phi.result_type)?),
+            };
+            self.fill(slots, &value.scalars)?;
+        }
+        let label = frame.labels[&target];
+        let mut enclosing = from.innermost_loop;
+        match from.innermost_loop.map(|index| frame.loops[index]) {
+            Some(Loop {
+                header,
+                unroll: Some(hint),
+                ..
+            }) if header == target => self.ir.repeat(label, hint),
+            Some(Loop { merge, outer, .. }) if merge == target => {
+                enclosing = outer;
+                self.leave_loop(frame, from, label);
+            }
+            _ => self.ir.jump(label),
+        }
+        frame.enclosing.entry(target).or_insert(enclosing);
+        Ok(())
+    }
+
+    /// Jumps to `target`, which is outside any loop that `from` is in.
+    ///
+    /// To LLVM, code that ends in `break` is not part of the loop, and runs once for the lanes of all
+    /// iterations together. A subgroup operation there would see the wrong lanes, so such code is
+    /// kept in the loop by a back edge that is never taken.
+    fn leave_loop(&self, frame: &Frame<'t>, from: Position, target: Label) {
+        match from.innermost_loop.map(|index| frame.loops[index]) {
+            Some(left) if left.earlier_subgroup_operations < self.subgroup_operations => {
+                self.ir
+                    .branch(self.ir.opaque_true(), target, frame.labels[&left.header]);
+            }
+            _ => self.ir.jump(target),
+        }
+    }
+
+    fn slots(&self, ty: Id) -> Result<Vec<Slot>> {
+        Ok(self
+            .ty(ty)?
+            .scalars()?
+            .into_iter()
+            .map(|ty| self.ir.slot(ty))
+            .collect())
+    }
+
+    fn fill(&self, slots: &[Slot], scalars: &[Scalar]) -> Result<()> {
+        require(
+            slots.len() == scalars.len(),
+            "a phi or a return has a value of the wrong type",
+        )?;
+        slots
+            .iter()
+            .zip(scalars)
+            .for_each(|(&slot, &scalar)| self.ir.set(slot, scalar));
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! The kernel's parameters, in the order that `pack_arguments` writes them, and what it does to them.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::rc::Rc;
+
+use rspirv::spirv::{Decoration, Op, StorageClass};
+
+use super::llvm::{AddressSpace, Builder, Scalar, Signature, Ty};
+use super::{Id, Module, Options, Result, malformed};
+
+/// One binding. Several variables may view it.
+#[derive(Debug)]
+pub struct Buffer {
+    pub address: Scalar,
+    /// In bytes, as 64 bits.
+    pub length: Scalar,
+    pub is_read: Cell<bool>,
+    pub is_written: Cell<bool>,
+}
+
+pub struct Interface {
+    /// By set and binding.
+    buffers: BTreeMap<(u32, u32), Rc<Buffer>>,
+    pub group_counts: [Scalar; 3],
+    pub push_constants: Scalar,
+    pub push_constant_bytes: u64,
+    pub shared_bytes: u64,
+    /// Whether the kernel has a barrier, an atomic operation or a coherent access, by which one
+    /// invocation may see what another wrote.
+    pub communicates: Cell<bool>,
+}
+
+impl Interface {
+    pub fn new(module: &Module<'_>, ir: &Builder) -> Result<Self> {
+        let mut buffers = BTreeMap::new();
+        for variable in module
+            .globals
+            .iter()
+            .filter(|global| global.op == Op::Variable)
+        {
+            if let Some(StorageClass::StorageBuffer | StorageClass::Uniform) =
+                StorageClass::from_u32(variable.word(0)?)
+            {
+                buffers
+                    .entry(binding(module, variable.result)?)
+                    .or_insert_with(|| {
+                        Rc::new(Buffer {
+                            address: ir.register(Ty::Pointer(AddressSpace::Global)),
+                            length: ir.register(Ty::I64),
+                            is_read: Cell::new(false),
+                            is_written: Cell::new(false),
+                        })
+                    });
+            }
+        }
+        Ok(Self {
+            buffers,
+            group_counts: [Ty::I32; 3].map(|ty| ir.register(ty)),
+            push_constants: ir.register(Ty::Pointer(AddressSpace::Constant)),
+            push_constant_bytes: 0,
+            shared_bytes: 0,
+            communicates: Cell::new(false),
+        })
+    }
+
+    pub fn buffer(&self, module: &Module<'_>, variable: Id) -> Result<Rc<Buffer>> {
+        let buffer = self.buffers.get(&binding(module, variable)?);
+        buffer
+            .cloned()
+            .ok_or_else(|| malformed("a buffer is declared inside a function"))
+    }
+
+    pub fn signature(&self, group_size: [u32; 3], options: &Options) -> Signature {
+        let mut parameters = Vec::new();
+        for buffer in self.buffers.values() {
+            // `noalias` also promises that no other invocation changes what this one reads.
+            let attributes = match buffer.is_written.get() {
+                _ if options.aliased_bindings => "",
+                false => "noalias readonly ",
+                true if self.communicates.get() => "",
+                true => "noalias ",
+            };
+            parameters.push(format!(
+                "{} {attributes}{}",
+                buffer.address.ty,
+                buffer.address.name()
+            ));
+            parameters.push(buffer.length.to_string());
+        }
+        parameters.extend(self.group_counts.iter().map(Scalar::to_string));
+        parameters.push("i32 %padding".to_owned());
+        if self.push_constant_bytes > 0 {
+            let (block, bytes) = (
+                self.push_constants,
+                self.push_constant_bytes.next_multiple_of(4),
+            );
+            parameters.push(format!(
+                "{} byref([{bytes} x i8]) align 16 {}",
+                block.ty,
+                block.name()
+            ));
+        }
+        // Shaders often count on `barrier()` to order buffers too, though it promises only shared
+        // memory. So it is narrowed only when nothing written to a buffer can be read back.
+        let reads_back = self
+            .buffers
+            .values()
+            .any(|buffer| buffer.is_read.get() && buffer.is_written.get());
+        Signature {
+            parameters,
+            group_size,
+            narrow_fences: !reads_back && !options.aliased_bindings,
+        }
+    }
+}
+
+fn binding(module: &Module<'_>, variable: Id) -> Result<(u32, u32)> {
+    let binding = module
+        .decoration(variable, Decoration::Binding)
+        .ok_or_else(|| malformed("a buffer has no binding"))?;
+    Ok((
+        module
+            .decoration(variable, Decoration::DescriptorSet)
+            .unwrap_or(0),
+        binding,
+    ))
+}

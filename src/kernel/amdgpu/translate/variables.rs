@@ -1,0 +1,217 @@
+//! Gives each variable its place, and the built-in ones their values.
+
+use std::rc::Rc;
+
+use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
+
+use super::llvm::{IntOp, Scalar, Ty};
+use super::memory::{Pointer, Storage};
+use super::subgroup::Subgroup;
+use super::types::{Kind, Layout, Type};
+use super::{Definition, Instruction, Result, Translator, malformed, unsupported};
+
+/// The hardware's limit for a work-group.
+const MAX_SHARED_BYTES: u64 = 64 << 10;
+
+/// Under the hardware's limit on the scratch memory of a lane, on every generation.
+const MAX_PRIVATE_BYTES: u64 = 64 << 10;
+
+/// No Vulkan driver offers more.
+const MAX_PUSH_CONSTANT_BYTES: u64 = 4 << 10;
+
+impl Translator<'_> {
+    pub(super) fn declare_variable(&mut self, variable: &Instruction<'_>) -> Result<()> {
+        let Kind::Pointer(ty) = &self.ty(variable.result_type)?.kind else {
+            return Err(malformed("a variable's type is not a pointer"));
+        };
+        let ty = Rc::clone(ty);
+        let class = variable.enumerant(0, StorageClass::from_u32)?;
+        let initializer = variable.operands.get(1);
+        let mut pointer = match class {
+            StorageClass::Function | StorageClass::Private
+                if let Some(table) = self.table(variable, &ty)? =>
+            {
+                table
+            }
+            StorageClass::Function | StorageClass::Private | StorageClass::Input => {
+                self.private_variable(ty)?
+            }
+            _ if initializer.is_some() => {
+                return Err(unsupported(format!("initializers of {class:?} variables")));
+            }
+            StorageClass::Workgroup => self.shared_variable(ty)?,
+            StorageClass::PushConstant => self.push_constant_block(ty)?,
+            StorageClass::StorageBuffer | StorageClass::Uniform => {
+                if !matches!(ty.kind, Kind::Struct { .. }) {
+                    return Err(unsupported("arrays of buffers"));
+                }
+                let buffer = self.interface.buffer(self.module, variable.result)?;
+                Pointer::new(
+                    buffer.address,
+                    Storage::Buffer(buffer),
+                    Layout::explicit(ty),
+                )
+            }
+            _ => return Err(unsupported(format!("the storage class {class:?}"))),
+        };
+        let decoration = |decoration| self.module.decoration(variable.result, decoration);
+        pointer.coherent = decoration(Decoration::Coherent)
+            .or(decoration(Decoration::Volatile))
+            .is_some();
+        if let Some(&initializer) = initializer {
+            self.store(&pointer, &self.value(initializer)?.scalars)?;
+        }
+        self.definitions
+            .insert(variable.result, Definition::Pointer(pointer));
+        Ok(())
+    }
+
+    /// Places an array in the code object, if the variable only ever holds one constant.
+    fn table(&mut self, variable: &Instruction<'_>, ty: &Rc<Type>) -> Result<Option<Pointer>> {
+        // A global variable may be declared before the constant that is stored in it.
+        let contents = self
+            .tables
+            .get(&variable.result)
+            .and_then(|&constant| self.value(constant).ok());
+        let (Kind::Array { .. }, Some(contents)) = (&ty.kind, contents) else {
+            return Ok(None);
+        };
+        let layout = Layout::natural(Rc::clone(ty));
+        let places = layout.scalars()?;
+        let mut bytes = vec![0; ty.size as usize];
+        for ((offset, ty), scalar) in places.into_iter().zip(contents.scalars.iter()) {
+            let Some(bits) = scalar.bits() else {
+                return Ok(None);
+            };
+            let size = ty.size() as usize;
+            bytes[offset as usize..][..size].copy_from_slice(&bits.to_le_bytes()[..size]);
+        }
+        self.work += bytes.len();
+        Ok(Some(Pointer::new(
+            self.ir.table(&bytes),
+            Storage::Table,
+            layout,
+        )))
+    }
+
+    /// Starts as zeros: to LLVM, a branch on what was never written is undefined behaviour.
+    fn private_variable(&self, ty: Rc<Type>) -> Result<Pointer> {
+        if ty.size > MAX_PRIVATE_BYTES {
+            return Err(unsupported(format!(
+                "local variables of more than {MAX_PRIVATE_BYTES} bytes"
+            )));
+        }
+        // LLVM keeps an array with dynamic indices in registers only if it has the type of its accesses.
+        let element = ty.component().map_or(Ty::I32, Ty::stored);
+        let address = self
+            .ir
+            .private_array(element, ty.size.div_ceil(element.size()));
+        Ok(Pointer::new(address, Storage::Private, Layout::natural(ty)))
+    }
+
+    fn shared_variable(&mut self, ty: Rc<Type>) -> Result<Pointer> {
+        if let Kind::Struct { is_block: true, .. } = ty.kind {
+            return Err(unsupported("shared memory blocks, which alias each other"));
+        }
+        self.interface.shared_bytes += ty.size;
+        if self.interface.shared_bytes > MAX_SHARED_BYTES {
+            return Err(unsupported(format!(
+                "more than {MAX_SHARED_BYTES} bytes of shared memory"
+            )));
+        }
+        Ok(Pointer::new(
+            self.ir.shared_bytes(ty.size),
+            Storage::Shared,
+            Layout::natural(ty),
+        ))
+    }
+
+    fn push_constant_block(&mut self, ty: Rc<Type>) -> Result<Pointer> {
+        let layout = Layout::explicit(ty);
+        let size = layout
+            .scalars()?
+            .iter()
+            .map(|(offset, ty)| offset + ty.size())
+            .max()
+            .unwrap_or(0);
+        if size > MAX_PUSH_CONSTANT_BYTES {
+            return Err(unsupported(format!(
+                "more than {MAX_PUSH_CONSTANT_BYTES} bytes of push constants"
+            )));
+        }
+        self.interface.push_constant_bytes = self.interface.push_constant_bytes.max(size);
+        Ok(Pointer::new(
+            self.interface.push_constants,
+            Storage::PushConstants,
+            layout,
+        ))
+    }
+
+    pub(super) fn define_built_ins(&mut self, group_size: [u32; 3]) -> Result<()> {
+        let is_input = |global: &&Instruction<'_>| {
+            global.op == Op::Variable
+                && global.operands.first() == Some(&(StorageClass::Input as u32))
+        };
+        for variable in self.module.globals.iter().filter(is_input) {
+            let built_in = self
+                .module
+                .decoration(variable.result, Decoration::BuiltIn)
+                .and_then(BuiltIn::from_u32);
+            self.step(variable, |this| {
+                match built_in.and_then(|built_in| this.built_in(built_in, group_size)) {
+                    Some(scalars) => return this.store(&this.pointer(variable.result)?, &scalars),
+                    None => {
+                        let feature = built_in
+                            .map_or("inputs that are not built in".to_owned(), |name| {
+                                format!("the built-in {name:?}")
+                            });
+                        this.definitions
+                            .insert(variable.result, Definition::Refused(unsupported(feature)));
+                    }
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
+    }
+
+    fn built_in(&self, built_in: BuiltIn, group_size: [u32; 3]) -> Option<Vec<Scalar>> {
+        let (ir, subgroup) = (self.ir, Subgroup(self.ir));
+        let size = group_size.map(Scalar::u32);
+        let ids = |of| {
+            ["x", "y", "z"].map(|axis| ir.call(Ty::I32, &format!("amdgcn.{of}.id.{axis}"), &[]))
+        };
+        let local_index = || {
+            let [x, y, z] = ids("workitem");
+            ir.add(x, ir.mul(size[0], ir.add(y, ir.mul(size[1], z))))
+        };
+        let mask = |lanes| subgroup.mask_to_vector(ir.and(lanes, subgroup.all_lanes()));
+        Some(match built_in {
+            BuiltIn::WorkgroupSize => size.into(),
+            BuiltIn::NumWorkgroups => self.interface.group_counts.into(),
+            BuiltIn::WorkgroupId => ids("workgroup").into(),
+            BuiltIn::LocalInvocationId => ids("workitem").into(),
+            BuiltIn::LocalInvocationIndex => vec![local_index()],
+            BuiltIn::GlobalInvocationId => {
+                let (group, local) = (ids("workgroup"), ids("workitem"));
+                (0..3)
+                    .map(|axis| ir.add(ir.mul(group[axis], size[axis]), local[axis]))
+                    .collect()
+            }
+            BuiltIn::SubgroupSize => vec![subgroup.size()],
+            BuiltIn::SubgroupLocalInvocationId => vec![subgroup.lane()],
+            // The hardware fills waves in the order of the local index.
+            BuiltIn::SubgroupId => vec![ir.int(IntOp::UDiv, local_index(), subgroup.size())],
+            BuiltIn::NumSubgroups => {
+                let last = Scalar::u32(group_size.iter().product::<u32>() - 1);
+                vec![ir.add(ir.int(IntOp::UDiv, last, subgroup.size()), Scalar::u32(1))]
+            }
+            BuiltIn::SubgroupEqMask => mask(ir.xor(subgroup.lanes_below(), subgroup.lanes_up_to())),
+            BuiltIn::SubgroupLtMask => mask(subgroup.lanes_below()),
+            BuiltIn::SubgroupLeMask => mask(subgroup.lanes_up_to()),
+            BuiltIn::SubgroupGtMask => mask(ir.not(subgroup.lanes_up_to())),
+            BuiltIn::SubgroupGeMask => mask(ir.not(subgroup.lanes_below())),
+            _ => return None,
+        })
+    }
+}
