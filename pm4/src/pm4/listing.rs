@@ -193,3 +193,90 @@ impl Reader {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LISTING: &str = "\
+# CS (gfx1100)
+# IB chunk ip=1 va=0x1000 dwords=9
+c0017600 00000213 0001008a  ; SET_SH_REG
+    ; COMPUTE_PGM_RSRC2 = 0x1008a USER_SGPR=5 TGID_X_EN LDS_SIZE=2
+c0031502 00000004 00000001 00000001 00108001  ; DISPATCH_DIRECT
+    ; groups 4 x 1 x 1
+    ; COMPUTE_DISPATCH_INITIATOR = 0x108001 COMPUTE_SHADER_EN CS_W32_EN other=0x100000
+ffff1000  ; NOP
+";
+
+    #[test]
+    fn a_listing_decodes_to_itself() {
+        assert_eq!(decode(LISTING.as_bytes(), None).unwrap(), LISTING);
+    }
+
+    #[test]
+    fn raw_dwords_are_named_for_the_chip_given() {
+        let bytes: Vec<u8> = [0xC001_7600_u32, 0x22B, 1]
+            .into_iter()
+            .flat_map(u32::to_le_bytes)
+            .collect();
+        assert!(
+            decode(&bytes, Chip::named("gfx1100"))
+                .unwrap()
+                .contains("COMPUTE_STATIC_THREAD_MGMT_SE4 = 0x1")
+        );
+        assert!(
+            decode(&bytes, Chip::named("gfx1030"))
+                .unwrap()
+                .contains("register 0xb8ac = 0x1")
+        );
+    }
+
+    #[test]
+    fn damage_is_refused_with_its_place() {
+        for (input, reason) in [
+            (&b""[..], "no packets"),
+            (b"c0004600 00000407", "does not name a known chip"),
+            (b"# (gfx900)\nhello", "line 2: \"hello\" is not eight"),
+            (
+                b"# (gfx900)\nc0004600 000004",
+                "line 2: \"000004\" is not eight",
+            ),
+            (
+                b"# (gfx900)\nffff1000\n00000407",
+                "line 3: 00000407 is not the header",
+            ),
+            (
+                b"# (gfx900)\nc0031502 00000001",
+                "line 2: a packet of 5 dwords is cut off after 2",
+            ),
+            (
+                b"# (gfx900)\nc0001500 00000001",
+                "DISPATCH_DIRECT cannot have a body of 1",
+            ),
+            (
+                b"# (gfx900) dwords=8\nffff1000",
+                "line 1: 8 dwords are announced, but 1 follow",
+            ),
+            (b"\0\x10\xff", "not whole dwords"),
+        ] {
+            let message = decode(input, None).unwrap_err().to_string();
+            assert!(message.contains(reason), "{message}");
+        }
+    }
+
+    #[test]
+    fn any_packet_is_either_described_or_refused() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut described = 0;
+        for (opcode, length) in
+            (0..256).flat_map(|opcode| (0..9).map(move |length| (opcode, length)))
+        {
+            let mut words = vec![crate::pm4::stream::header_of(opcode, length)];
+            words.resize_with(1 + length, || random.u32(..));
+            described +=
+                usize::from(list_packets(&mut String::new(), &words, Generation::Gfx11).is_ok());
+        }
+        assert!((1..256 * 9).contains(&described));
+    }
+}

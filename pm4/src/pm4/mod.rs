@@ -9,6 +9,11 @@ pub(crate) mod registers;
 mod stream;
 mod target;
 
+#[cfg(test)]
+mod reference_tests;
+#[cfg(test)]
+mod word_tests;
+
 use std::fmt;
 
 pub(crate) use compute::{ComputeState, Pipeline, UserData};
