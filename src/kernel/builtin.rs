@@ -84,6 +84,13 @@ pub enum Builtin {
         /// Invocations of a work-group.
         threads: u32,
     },
+    /// `shaders/doctor.comp`.
+    Doctor {
+        /// Invocations of a work-group.
+        threads: u32,
+        /// Whether they exchange their values through shared memory.
+        shared: bool,
+    },
 }
 
 /// What `scripts/build-shaders` compiles ahead of time: all that an operation picks on an AMD GPU.
@@ -95,11 +102,23 @@ pub const PREBUILT: &[Builtin] = &[
     Builtin::Conv2d(Tiling::WIDE),
     Builtin::Conv2d(Tiling::SMALL),
     Builtin::AXPY,
+    Builtin::ONE_WAVE,
+    Builtin::EXCHANGE,
 ];
 
 impl Builtin {
     /// `axpy` with a work-group size that suits every vendor.
     pub const AXPY: Self = Self::Axpy { threads: 256 };
+    /// The least that `doctor` can launch: a work-group of one wave, on any chip.
+    pub const ONE_WAVE: Self = Self::Doctor {
+        threads: 32,
+        shared: false,
+    };
+    /// `doctor`'s test of shared memory and of the barrier between waves.
+    pub const EXCHANGE: Self = Self::Doctor {
+        threads: 256,
+        shared: true,
+    };
 
     /// The shader's name, and its GLSL.
     pub fn source(self) -> (&'static str, &'static str) {
@@ -107,6 +126,7 @@ impl Builtin {
             Self::Gemm(_) => ("gemm", include_str!("../../shaders/gemm.comp")),
             Self::Conv2d(_) => ("conv2d", include_str!("../../shaders/conv2d.comp")),
             Self::Axpy { .. } => ("axpy", include_str!("../../shaders/axpy.comp")),
+            Self::Doctor { .. } => ("doctor", include_str!("../../shaders/doctor.comp")),
         }
     }
 
@@ -115,6 +135,7 @@ impl Builtin {
         match self {
             Self::Gemm(tiling) | Self::Conv2d(tiling) => tiling.constants(),
             Self::Axpy { threads } => Constants::from([(0, threads)]),
+            Self::Doctor { threads, shared } => Constants::from([(0, threads), (1, shared.into())]),
         }
     }
 
@@ -122,7 +143,15 @@ impl Builtin {
     pub fn variant(self) -> String {
         match self {
             Self::Gemm(tiling) | Self::Conv2d(tiling) => tiling.to_string(),
-            Self::Axpy { threads } => format!("g{threads}"),
+            Self::Axpy { threads }
+            | Self::Doctor {
+                threads,
+                shared: false,
+            } => format!("g{threads}"),
+            Self::Doctor {
+                threads,
+                shared: true,
+            } => format!("g{threads}-shared"),
         }
     }
 
