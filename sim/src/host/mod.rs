@@ -1,0 +1,111 @@
+//! The simulated host: which GPUs it has, and how libc's calls reach them.
+
+mod files;
+#[allow(unsafe_code)]
+mod hooks;
+#[allow(unsafe_code)]
+mod sys;
+mod tree;
+
+use std::os::fd::RawFd;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use crate::kernel::File;
+use crate::spec::{self, Gpu, SpecError};
+use crate::violation::report;
+use files::Files;
+use tree::Tree;
+
+static HOST: OnceLock<Host> = OnceLock::new();
+
+struct Host {
+    spec: String,
+    gpus: Vec<Gpu>,
+    /// Built when first looked at; `None` if that failed.
+    tree: OnceLock<Option<Tree>>,
+    files: Files,
+}
+
+/// A device node: GPU `gpu`'s render node, or its primary one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Node {
+    gpu: usize,
+    render: bool,
+}
+
+impl Node {
+    const MAJOR: u32 = 226;
+
+    fn minor(self) -> u32 {
+        self.gpu as u32 + if self.render { 128 } else { 0 }
+    }
+
+    fn name(self) -> String {
+        let kind = if self.render { "renderD" } else { "card" };
+        format!("{kind}{}", self.minor())
+    }
+}
+
+/// What tells one file from all others: its device and inode numbers.
+type Identity = (u64, u64);
+
+impl Host {
+    fn new(spec: &str, gpus: Vec<Gpu>) -> Self {
+        Self { spec: spec.into(), gpus, tree: OnceLock::new(), files: Files::default() }
+    }
+
+    /// The active host, if there is one.
+    fn active() -> Option<&'static Self> {
+        static FROM_ENVIRONMENT: LazyLock<Option<(String, Result<Vec<Gpu>, SpecError>)>> = LazyLock::new(|| {
+            let spec = std::env::var_os("GPUDERBY_SIM").filter(|spec| !spec.is_empty())?;
+            let spec = spec.to_string_lossy().into_owned();
+            let gpus = spec::parse(&spec).inspect_err(|error| report(format_args!("GPUDERBY_SIM: {error}")));
+            Some((spec, gpus))
+        });
+        HOST.get().or_else(|| {
+            let (spec, gpus) = FROM_ENVIRONMENT.as_ref()?;
+            // A mistyped description still hides the real GPUs: the work was not meant for them.
+            Some(HOST.get_or_init(|| Self::new(spec, gpus.clone().unwrap_or_default())))
+        })
+    }
+
+    fn tree(&self) -> Option<&Tree> {
+        let build = || {
+            Tree::build(&self.gpus)
+                .inspect(|_| sys::at_exit(remove_tree))
+                .inspect_err(|error| report(format_args!("cannot build the simulated /sys: {error}")))
+                .ok()
+        };
+        self.tree.get_or_init(build).as_ref()
+    }
+
+    /// The node that the file `identity` stands for, be it an entry of `/dev/dri` or an open file.
+    fn node(&self, identity: Identity) -> Option<Node> {
+        let tree = self.tree.get()?.as_ref()?;
+        tree.node(identity).or_else(|| self.files.node(identity))
+    }
+}
+
+extern "C" fn remove_tree() {
+    if let Some(tree) = HOST.get().and_then(|host| host.tree.get()?.as_ref()) {
+        tree.remove();
+    }
+}
+
+/// Makes this process see the host that `spec` describes, such as `gfx1100+gfx1036,display`, in place
+/// of its real GPUs. Call it before anything looks for a GPU. Child processes are not affected.
+///
+/// Asking again for the same host changes nothing, so each test of a binary may call it.
+///
+/// # Errors
+/// If `spec` is not understood, or another host is already active.
+pub fn activate(spec: &str) -> Result<(), SpecError> {
+    let gpus = spec::parse(spec)?;
+    let host = HOST.get_or_init(|| Host::new(spec, gpus.clone()));
+    if host.gpus == gpus { Ok(()) } else { Err(SpecError::AlreadyActive(host.spec.clone())) }
+}
+
+/// The open simulated file behind `fd`.
+pub(crate) fn file(fd: RawFd) -> Option<Arc<File>> {
+    HOST.get()?.files.get(fd)
+}

@@ -1,0 +1,130 @@
+//! Contexts, and waiting for their jobs (`amdgpu_ctx.c`).
+
+use std::sync::Arc;
+
+use libc::{EACCES, EBUSY, EINVAL};
+
+use super::queue::JobNumber;
+use super::{Argument, Errno, File, Guard, State, ensure, uapi};
+use crate::cp::Ring;
+
+/// The jobs that one entity may have outstanding, `amdgpu_sched_jobs`.
+const JOBS: u64 = 32;
+/// One entity for the graphics ring, and one for each compute ring.
+const ENTITIES: usize = 5;
+
+pub(super) struct Context {
+    /// Unlike its handle, never reused within a file.
+    pub id: u32,
+    pub guilty: bool,
+    /// The file's counts when the context was made.
+    resets: u32,
+    pub vram_losses: u32,
+    pub entities: [Entity; ENTITIES],
+}
+
+/// A context's jobs on one ring.
+#[derive(Default)]
+pub(super) struct Entity {
+    /// The sequence number of the latest job.
+    latest: u64,
+    /// The latest jobs, by sequence number modulo their count.
+    jobs: [JobNumber; JOBS as usize],
+    /// The error of the first job that failed. It stays.
+    pub error: Option<Errno>,
+}
+
+/// Which entity of a context.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct EntityIndex {
+    pub ring: Ring,
+    pub index: usize,
+}
+
+impl EntityIndex {
+    pub fn new(ip_type: u32, instance: u32, number: u32) -> Result<Self, Errno> {
+        let ring = Ring::from_ip_type(ip_type).ok_or(EINVAL)?;
+        ensure(instance == 0 && number < ring.count(), EINVAL)?;
+        Ok(Self { ring, index: usize::from(ring == Ring::Compute) + number as usize })
+    }
+}
+
+impl Entity {
+    /// The job that must finish before there is room for another.
+    pub fn oldest(&self) -> JobNumber {
+        self.jobs[((self.latest + 1) % JOBS) as usize]
+    }
+
+    /// Adds a job, and returns its sequence number.
+    pub fn push(&mut self, job: JobNumber) -> u64 {
+        self.latest += 1;
+        self.jobs[(self.latest % JOBS) as usize] = job;
+        self.latest
+    }
+
+    /// The job with this sequence number, or 0 if it is too old to be unfinished.
+    pub fn job(&self, sequence: u64) -> Result<JobNumber, Errno> {
+        let sequence = if sequence == u64::MAX { self.latest } else { sequence };
+        let age = self.latest.checked_sub(sequence).ok_or(EINVAL)?;
+        Ok(if age < JOBS { self.jobs[(sequence % JOBS) as usize] } else { 0 })
+    }
+}
+
+impl State {
+    /// An entity none of whose jobs has failed, as `amdgpu_ctx_get_entity` gives it.
+    pub(super) fn entity(&self, context: u32, entity: EntityIndex) -> Result<&Entity, Errno> {
+        let entity = &self.contexts.get(context).ok_or(EINVAL)?.entities[entity.index];
+        entity.error.map_or(Ok(entity), Err)
+    }
+}
+
+pub(super) fn control(file: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+    const ALLOCATE: u32 = 1;
+    const FREE: u32 = 2;
+    const QUERY_STATE2: u32 = 4;
+    const GET_STABLE_PSTATE: u32 = 5;
+    const SET_STABLE_PSTATE: u32 = 6;
+    const PEAK_PSTATE: u32 = 4;
+    let request: uapi::Ctx = argument.get()?;
+    ensure(request.flags == 0 || request.op == SET_STABLE_PSTATE, EINVAL)?;
+    if request.op == ALLOCATE {
+        // The client counts as having neither CAP_SYS_NICE nor a DRM master.
+        ensure(!matches!(request.priority, 512 | 1023), EACCES)?;
+        state.contexts_made += 1;
+        let State { contexts_made: id, resets, vram_losses, .. } = *state;
+        let context = Context { id, guilty: false, resets, vram_losses, entities: Default::default() };
+        return argument.set(state.contexts.insert(context));
+    }
+
+    let context = state.contexts.get(request.ctx_id).ok_or(EINVAL)?;
+    let has_pstates = file.gpu.drm_minor >= 45;
+    match request.op {
+        FREE => {
+            state.contexts.remove(request.ctx_id);
+            state.stable_clocks.take_if(|(owner, _)| *owner == request.ctx_id);
+            Ok(())
+        }
+        QUERY_STATE2 => {
+            let reset = u64::from(context.resets != state.resets);
+            let vram_lost = u64::from(context.vram_losses != state.vram_losses);
+            argument.set([reset | vram_lost << 1 | u64::from(context.guilty) << 2, 0])
+        }
+        GET_STABLE_PSTATE if has_pstates => argument.set(state.stable_clocks.map_or(0, |(_, level)| level)),
+        SET_STABLE_PSTATE if has_pstates && request.flags <= PEAK_PSTATE => {
+            ensure(state.stable_clocks.is_none_or(|(owner, _)| owner == request.ctx_id), EBUSY)?;
+            state.stable_clocks = (request.flags != 0).then_some((request.ctx_id, request.flags));
+            Ok(())
+        }
+        _ => Err(EINVAL),
+    }
+}
+
+/// The deadline is absolute, and its expiry is success with status 1.
+pub(super) fn wait(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+    let request: uapi::WaitCs = argument.get()?;
+    let entity = EntityIndex::new(request.ip_type, request.ip_instance, request.ring)?;
+    let job = state.entity(request.ctx_id, entity)?.job(request.handle)?;
+    let (state, done) = file.wait_until(state, request.timeout, |state| state.queue.has_completed(job));
+    state.entity(request.ctx_id, entity)?;
+    argument.set([u64::from(!done), 0, 0, 0])
+}

@@ -1,0 +1,200 @@
+//! The ioctls of amdgpu, with the checks and error codes of Linux 6.12.
+//!
+//! Everything belongs to one open file: unlike on a real GPU, one client's reset or memory use does not
+//! reach another.
+
+mod context;
+mod gem;
+mod info;
+mod queue;
+mod submit;
+mod syncobj;
+mod table;
+mod uapi;
+#[allow(unsafe_code)]
+mod user;
+
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::fault::Faults;
+use crate::memory::{AddressSpace, Buffer, Store};
+use crate::spec::Gpu;
+use crate::{Counters, DispatchState, Fault, Violation};
+use context::Context;
+use queue::Queue;
+use syncobj::Syncobj;
+use table::Table;
+pub(crate) use user::Argument;
+
+/// A positive error number.
+type Errno = i32;
+type Guard<'a> = MutexGuard<'a, State>;
+type Handler = fn(&Arc<File>, Guard<'_>, &Argument) -> Result<(), Errno>;
+
+/// Each ioctl's number, name and handler.
+const IOCTLS: &[(u8, &str, Handler)] = &[
+    (0x44, "CS", submit::submit),
+    (0x49, "WAIT_CS", context::wait),
+    (0x00, "VERSION", info::version),
+    (0x05, "GET_CLIENT", info::client),
+    (0x09, "GEM_CLOSE", gem::close),
+    (0x0c, "GET_CAP", info::capability),
+    (0x40, "GEM_CREATE", gem::create),
+    (0x41, "GEM_MMAP", gem::mmap_offset),
+    (0x42, "CTX", context::control),
+    (0x43, "BO_LIST", submit::buffer_list),
+    (0x45, "INFO", info::query),
+    (0x47, "GEM_WAIT_IDLE", gem::wait_idle),
+    (0x48, "GEM_VA", gem::map),
+    (0x51, "GEM_USERPTR", gem::from_user_pages),
+    (0xbf, "SYNCOBJ_CREATE", syncobj::create),
+    (0xc0, "SYNCOBJ_DESTROY", syncobj::destroy),
+    (0xc3, "SYNCOBJ_WAIT", syncobj::wait),
+    (0xc4, "SYNCOBJ_RESET", syncobj::reset),
+    (0xc5, "SYNCOBJ_SIGNAL", syncobj::signal),
+    (0xca, "SYNCOBJ_TIMELINE_WAIT", syncobj::timeline_wait),
+    (0xcb, "SYNCOBJ_QUERY", syncobj::query),
+    (0xcc, "SYNCOBJ_TRANSFER", syncobj::transfer),
+    (0xcd, "SYNCOBJ_TIMELINE_SIGNAL", syncobj::timeline_signal),
+];
+
+/// One open file of a node.
+pub(crate) struct File {
+    pub gpu: Gpu,
+    pub store: Store,
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+pub(crate) struct State {
+    pub faults: Faults,
+    pub queue: Queue,
+    pub violations: Vec<Violation>,
+    pub last_dispatch: Option<DispatchState>,
+    /// The counters of executed work; the rest are filled in on request.
+    executed: Counters,
+    calls: [u64; IOCTLS.len()],
+    buffers: Table<Arc<Buffer>>,
+    buffer_lists: Table<Vec<Arc<Buffer>>>,
+    buffers_made: u64,
+    /// The bytes in use in each `Heap`.
+    heap_usage: [u64; 3],
+    space: AddressSpace,
+    contexts: Table<Context>,
+    contexts_made: u32,
+    syncobjs: Table<Syncobj>,
+    /// The context that has fixed the clocks, and the level that it chose.
+    stable_clocks: Option<(u32, u32)>,
+    resets: u32,
+    vram_losses: u32,
+    page_fault: Option<u64>,
+    /// Threads blocked on `File::changed`. Waking none would still cost a system call.
+    sleepers: usize,
+}
+
+fn ensure(condition: bool, errno: Errno) -> Result<(), Errno> {
+    if condition { Ok(()) } else { Err(errno) }
+}
+
+impl File {
+    pub fn new(gpu: Gpu, store: Store) -> Self {
+        let state = State {
+            faults: gpu.faults.clone(),
+            queue: Queue::new(&gpu),
+            violations: Vec::new(),
+            last_dispatch: None,
+            executed: Counters::default(),
+            calls: [0; IOCTLS.len()],
+            buffers: Table::default(),
+            buffer_lists: Table::default(),
+            buffers_made: 0,
+            heap_usage: [0; 3],
+            space: AddressSpace::default(),
+            contexts: Table::default(),
+            contexts_made: 0,
+            syncobjs: Table::default(),
+            stable_clocks: None,
+            resets: 0,
+            vram_losses: 0,
+            page_fault: None,
+            sleepers: 0,
+        };
+        Self { gpu, store, state: Mutex::new(state), changed: Condvar::new() }
+    }
+
+    pub fn ioctl(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {
+        let index = IOCTLS.iter().position(|&(number, ..)| number == argument.number()).ok_or(libc::EINVAL)?;
+        let mut state = self.lock();
+        state.calls[index] += 1;
+        ensure(!state.strikes(Fault::Interrupted), libc::EINTR)?;
+        let (.., handler) = IOCTLS[index];
+        handler(self, state, argument)
+    }
+
+    /// Abandons queued jobs, once the client has closed the file.
+    pub fn release(&self) {
+        self.update(|state| state.queue.closed = true);
+    }
+
+    pub fn lock(&self) -> Guard<'_> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Changes the state, and lets blocked threads look at it again.
+    pub fn update(&self, change: impl FnOnce(&mut State)) {
+        let mut state = self.lock();
+        change(&mut state);
+        self.wake(&state);
+    }
+
+    fn wake(&self, state: &State) {
+        if state.sleepers > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    /// Blocks until the state may have changed, for at most `limit`.
+    fn sleep<'a>(&self, mut state: Guard<'a>, limit: Duration) -> Guard<'a> {
+        state.sleepers += 1;
+        (state, _) = self.changed.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner);
+        state.sleepers -= 1;
+        state
+    }
+
+    /// Blocks until `done` or until `deadline`, an absolute time, and says whether `done`. Queued jobs
+    /// start at once for a client that blocks, but not for one that polls.
+    fn wait_until<'a>(&self, mut state: Guard<'a>, deadline: u64, done: impl Fn(&State) -> bool) -> (Guard<'a>, bool) {
+        while !done(&state) {
+            let Some(left @ 1..) = deadline.checked_sub(user::monotonic_now()) else {
+                return (state, false);
+            };
+            if state.queue.hurry() {
+                self.wake(&state);
+            }
+            state = self.sleep(state, Duration::from_nanos(left));
+        }
+        (state, true)
+    }
+}
+
+impl State {
+    /// Whether `fault` was injected and happens now.
+    fn strikes(&mut self, fault: Fault) -> bool {
+        self.faults.take(self.queue.submitted, |injected| injected == fault).is_some()
+    }
+
+    pub fn counters(&self) -> Counters {
+        let calls = IOCTLS.iter().zip(self.calls).map(|(&(_, name, _), calls)| (name, calls));
+        Counters {
+            ioctls: calls.filter(|&(_, calls)| calls > 0).collect(),
+            submissions: self.queue.submitted,
+            jobs_in_flight: self.queue.submitted - self.queue.completed,
+            buffers: self.buffers.values().count(),
+            mappings: self.space.len(),
+            contexts: self.contexts.values().count(),
+            syncobjs: self.syncobjs.values().count(),
+            ..self.executed
+        }
+    }
+}

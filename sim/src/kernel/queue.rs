@@ -1,0 +1,197 @@
+//! The scheduler, and recovery from failed jobs (`amdgpu_job.c`).
+//!
+//! A thread runs a file's jobs one by one, in the order of submission. It starts each late, so a
+//! client that does not wait sees no result, but by itself, so one that spins on a fence gets on.
+
+use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use libc::{ECANCELED, ENODATA, ENOMEM, ETIME};
+
+use super::context::Context;
+use super::submit::Request;
+use super::{Errno, File, Guard, State};
+use crate::cp::{Job, Outcome, Processor};
+use crate::memory::{Buffer, Heap};
+use crate::spec::Gpu;
+use crate::violation::report;
+use crate::{Fault, Violation};
+
+/// How long an injected hang lasts: the graphics ring's timeout in Linux 6.12.
+const HANG: Duration = Duration::from_secs(10);
+
+/// A job's place among all of its file, from 1. Jobs complete in this order.
+pub(super) type JobNumber = u64;
+
+pub(crate) struct Queue {
+    pub latency: Duration,
+    pub watchdog: u64,
+    pub end_hang: bool,
+    pub(super) closed: bool,
+    pub(super) submitted: JobNumber,
+    pub(super) completed: JobNumber,
+    pub(super) spare_request: Request,
+    /// The latest job that a client has blocked on.
+    awaited: JobNumber,
+    jobs: VecDeque<Queued>,
+    has_worker: bool,
+}
+
+pub(super) struct Queued {
+    pub job: Job,
+    /// The handle of the job's context.
+    pub context: u32,
+    pub sequence: u64,
+    /// The buffer and offset of the user fence.
+    pub fence: Option<(Arc<Buffer>, u64)>,
+    pub fault: Option<Fault>,
+    pub since: Instant,
+}
+
+impl Queue {
+    pub(super) fn new(gpu: &Gpu) -> Self {
+        Self {
+            latency: gpu.latency,
+            watchdog: gpu.watchdog,
+            end_hang: false,
+            closed: false,
+            submitted: 0,
+            completed: 0,
+            spare_request: Request::default(),
+            awaited: 0,
+            jobs: VecDeque::new(),
+            has_worker: false,
+        }
+    }
+
+    pub(super) fn has_completed(&self, job: JobNumber) -> bool {
+        job <= self.completed
+    }
+
+    pub(super) fn push(&mut self, job: Queued) {
+        self.jobs.push_back(job);
+    }
+
+    /// Lets every queued job start now, and says whether that is news.
+    pub(super) fn hurry(&mut self) -> bool {
+        std::mem::replace(&mut self.awaited, self.submitted) != self.submitted
+    }
+}
+
+pub(super) fn start_worker(file: &Arc<File>, queue: &mut Queue) -> Result<(), Errno> {
+    if !queue.has_worker {
+        let file = Arc::clone(file);
+        std::thread::Builder::new().name("gpuderby-sim".into()).spawn(move || work(&file)).or(Err(ENOMEM))?;
+        queue.has_worker = true;
+    }
+    Ok(())
+}
+
+fn work(file: &File) {
+    let mut processor = Processor::new(&file.gpu);
+    let mut state = file.lock();
+    while !state.queue.closed {
+        let queue = &mut state.queue;
+        let delay = queue.jobs.front().map_or(Duration::MAX, |next| {
+            if next.job.number <= queue.awaited { Duration::ZERO } else { queue.latency.saturating_sub(next.since.elapsed()) }
+        });
+        state = match queue.jobs.pop_front_if(|_| delay.is_zero()) {
+            Some(queued) => run(file, state, &mut processor, &queued),
+            None => file.sleep(state, delay),
+        };
+    }
+    state.queue.jobs.clear();
+}
+
+fn run<'a>(file: &'a File, mut state: Guard<'a>, processor: &mut Processor<'_>, queued: &Queued) -> Guard<'a> {
+    let vram_losses = state.vram_losses;
+    let is_lost = |context: &mut Context| {
+        let failed = context.entities[queued.job.entity as usize].error.is_some();
+        failed || context.guilty || context.vram_losses != vram_losses
+    };
+    let error = match queued.fault {
+        _ if state.context_of(queued).is_some_and(is_lost) => Some(ECANCELED),
+        Some(Fault::PageFault) => {
+            state.page_fault = Some(Fault::PAGE_FAULT_ADDRESS);
+            None
+        }
+        Some(Fault::Killed) => Some(ENODATA),
+        Some(Fault::Hang) => {
+            let start = Instant::now();
+            while !std::mem::take(&mut state.queue.end_hang) && !state.queue.closed && start.elapsed() < HANG {
+                state = file.sleep(state, HANG.saturating_sub(start.elapsed()));
+            }
+            Some(state.reset_for(queued))
+        }
+        Some(fault @ (Fault::Reset | Fault::VramLost)) => {
+            state.resets += 1;
+            if fault == Fault::VramLost {
+                state.lose_vram();
+            }
+            Some(ECANCELED)
+        }
+        _ if file.gpu.null => None,
+        _ => {
+            drop(state);
+            let outcome = execute(processor, &queued.job);
+            state = file.lock();
+            state.record(outcome).then(|| state.reset_for(queued))
+        }
+    };
+
+    if let (None | Some(ENODATA), Some((buffer, offset))) = (error, &queued.fence) {
+        buffer.bytes.publish(*offset, queued.sequence);
+    }
+    if let (Some(error), Some(context)) = (error, state.context_of(queued)) {
+        context.entities[queued.job.entity as usize].error.get_or_insert(error);
+    }
+    state.queue.completed = queued.job.number;
+    file.wake(&state);
+    state
+}
+
+/// Runs a job. A bug in the simulator fails the job, instead of leaving its client to wait for ever.
+fn execute(processor: &mut Processor<'_>, job: &Job) -> Outcome {
+    catch_unwind(AssertUnwindSafe(|| processor.run(job))).unwrap_or_else(|_| Outcome {
+        violation: Some(Violation::new("simulator-bug", "the simulator panicked during this job".into())),
+        ..Outcome::default()
+    })
+}
+
+impl State {
+    /// The job's context, unless the client has freed it.
+    fn context_of(&mut self, queued: &Queued) -> Option<&mut Context> {
+        self.contexts.get_mut(queued.context).filter(|context| context.id == queued.job.context)
+    }
+
+    /// Resets the GPU to end a job, and returns that job's error.
+    fn reset_for(&mut self, queued: &Queued) -> Errno {
+        self.resets += 1;
+        if let Some(context) = self.context_of(queued) {
+            context.guilty = true;
+        }
+        ETIME
+    }
+
+    fn lose_vram(&mut self) {
+        self.vram_losses += 1;
+        self.buffers.values().filter(|buffer| buffer.heap != Heap::Gtt).for_each(|buffer| buffer.bytes.scramble());
+    }
+
+    /// Keeps what a job did, and says whether it broke a rule.
+    fn record(&mut self, outcome: Outcome) -> bool {
+        self.executed.dispatches += outcome.dispatches;
+        self.executed.longest_job = self.executed.longest_job.max(outcome.shader.wave_instructions);
+        crate::cp::accumulate(&mut self.executed.shader, outcome.shader);
+        self.last_dispatch = outcome.last_dispatch.or(self.last_dispatch.take());
+        let Some(violation) = outcome.violation else {
+            return false;
+        };
+        report(&violation);
+        self.page_fault = violation.page_fault.or(self.page_fault);
+        self.violations.push(violation);
+        true
+    }
+}

@@ -1,0 +1,52 @@
+//! A buffer object.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::Backing;
+use super::line::History;
+
+/// Where a buffer lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Heap {
+    /// VRAM inside the BAR.
+    VisibleVram,
+    /// VRAM that need not be.
+    Vram,
+    /// System memory.
+    Gtt,
+}
+
+pub(crate) struct Buffer {
+    /// Unlike a handle, never reused within a file.
+    pub id: u64,
+    pub bytes: Backing,
+    /// The size that the client asked for, before it was rounded to pages.
+    pub requested: u64,
+    pub heap: Heap,
+    /// `AMDGPU_GEM_DOMAIN_*`, as requested.
+    pub domains: u64,
+    /// `AMDGPU_GEM_CREATE_*`.
+    pub flags: u64,
+    /// The number of the latest job that listed the buffer.
+    pub last_job: AtomicU64,
+    history: Mutex<History>,
+}
+
+impl Buffer {
+    /// `AMDGPU_GEM_CREATE_VM_ALWAYS_VALID`.
+    const ALWAYS_VALID: u64 = 1 << 6;
+
+    pub fn new(id: u64, bytes: Backing, requested: u64, heap: Heap, domains: u64, flags: u64) -> Self {
+        Self { id, bytes, requested, heap, domains, flags, last_job: AtomicU64::new(0), history: Mutex::default() }
+    }
+
+    /// Whether the buffer is resident without being listed in a submission.
+    pub fn always_valid(&self) -> bool {
+        self.flags & Self::ALWAYS_VALID != 0
+    }
+
+    pub(super) fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,392 @@
+//! Memory as one dispatch or packet sees it, with every check on the way.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::line::{History, LINE, Line, difference};
+use super::order::{Caches, Coherence, Engine, Finished, Lane, Work};
+use super::{ADDRESS_MASK, AddressSpace, Buffer, Mapping, PageFlags};
+use crate::isa::Generation;
+use crate::shader::{Access, Memory, MemoryFault, Port, Span};
+
+/// One line of kernel arguments as it was at submission.
+pub(crate) struct Snapshot {
+    address: u64,
+    bytes: [u8; LINE as usize],
+}
+
+impl Snapshot {
+    /// The mapped lines among the `len` bytes at `address`.
+    pub fn take(space: &AddressSpace, address: u64, len: u64) -> impl Iterator<Item = Self> {
+        let lines = (address / LINE * LINE..address + len).step_by(LINE as usize);
+        lines.map_while(|address| Some(Self { address, bytes: space.peek_value(address)? }))
+    }
+}
+
+/// What one job may reach.
+pub(crate) struct JobMemory {
+    pub generation: Generation,
+    /// The address space at submission.
+    pub space: AddressSpace,
+    /// The ids of the buffers in the submission's list, sorted.
+    pub listed: Vec<u64>,
+    /// Whether the job may go on using what the client has unmapped since.
+    pub outlives_mappings: bool,
+    /// Lines of arguments, and the bytes of each that the CPU changed after submission.
+    pub rewritten: Vec<(u64, u64)>,
+}
+
+impl JobMemory {
+    /// Finds out which bytes of `snapshots` have changed, other than by the GPU.
+    pub fn note_rewrites(&mut self, snapshots: &[Snapshot]) {
+        let rewritten = snapshots.iter().filter_map(|&Snapshot { address, ref bytes }| {
+            let now = self.space.peek_value(address).filter(|now| now != bytes)?;
+            let mapping = self.space.find(address)?;
+            let seen = mapping.buffer.history().line(mapping.offset_of(address)).seen;
+            Some((address, difference(&now, bytes) & difference(&now, &seen)))
+        });
+        self.rewritten = rewritten.collect();
+    }
+
+    /// The mapping of `address`, if the job may use it in the way that `need` names.
+    pub fn translate(&self, address: u64, need: PageFlags) -> Result<&Mapping, MemoryFault> {
+        let fault = |rule, problem: &str| {
+            Err(MemoryFault { rule, address, detail: format!("{} {address:#x}, {problem}", verb(need)) })
+        };
+        let Some(mapping) = self.space.find(address) else {
+            return fault("unmapped-address", "which is not mapped");
+        };
+        if !mapping.flags.contains(need) {
+            return fault("page-permission", "which its mapping does not allow");
+        }
+        if !mapping.buffer.always_valid() && self.listed.binary_search(&mapping.buffer.id).is_err() {
+            return fault("not-resident", "whose buffer is neither always valid nor in the submission's list");
+        }
+        if mapping.removed.load(Ordering::Relaxed) && !self.outlives_mappings {
+            return fault("freed-in-flight", "which was unmapped before the job's fence signalled");
+        }
+        Ok(mapping)
+    }
+
+    /// Checks that all `len` bytes at `address` translate, without touching them.
+    pub fn probe(&self, address: u64, len: u64, need: PageFlags) -> Result<(), MemoryFault> {
+        let mut next = address & ADDRESS_MASK;
+        let end = next + len;
+        while next < end {
+            next = self.translate(next, need)?.range.end;
+        }
+        Ok(())
+    }
+}
+
+fn verb(need: PageFlags) -> &'static str {
+    match need {
+        PageFlags::WRITEABLE => "write to",
+        PageFlags::EXECUTABLE => "fetch from",
+        _ => "read of",
+    }
+}
+
+/// How a packet reaches memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Route {
+    ThroughL2,
+    PastL2,
+}
+
+/// A mapping that has passed translation for one kind of access.
+struct Window {
+    start: u64,
+    end: u64,
+    /// The end of the bytes that the client asked for.
+    requested_end: u64,
+    /// Added to an address, wrapping, it gives the offset in the buffer.
+    to_offset: u64,
+    need: PageFlags,
+    uncached: bool,
+    /// The index in [`View::buffers`].
+    buffer: usize,
+}
+
+/// How one access is checked.
+#[derive(Clone, Copy)]
+struct Path {
+    need: PageFlags,
+    caches: Caches,
+    /// Whether it must stay within the requested size. Scalar loads and fetches come in wide pieces.
+    exact: bool,
+}
+
+pub(crate) struct View<'a> {
+    job: &'a JobMemory,
+    caches: &'a Coherence,
+    finished: &'a Finished,
+    work: Work,
+    /// Whether the work is over when its packet is, so that nothing can race with it later.
+    immediate: bool,
+    windows: Vec<Window>,
+    /// The histories of the buffers in use, on loan until the view is dropped.
+    buffers: Vec<(Arc<Buffer>, History)>,
+    /// The end of the highest instruction fetched.
+    pub code_end: u64,
+}
+
+impl<'a> View<'a> {
+    /// Begins new work on `lane`, or with `None` work that the command processor does itself.
+    pub fn begin(job: &'a JobMemory, caches: &'a mut Coherence, finished: &'a Finished, lane: Option<Lane>) -> Self {
+        let work = Work { serial: caches.next_serial(), lane: lane.unwrap_or_default(), writes_to_l2: false };
+        let immediate = lane.is_none();
+        Self { job, caches, finished, work, immediate, windows: Vec::new(), buffers: Vec::new(), code_end: 0 }
+    }
+
+    pub fn read(&mut self, route: Route, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {
+        let path = Path { need: PageFlags::READABLE, caches: route.caches(), exact: false };
+        self.load_span(path, address & ADDRESS_MASK, data)
+    }
+
+    pub fn write(&mut self, route: Route, address: u64, data: &[u8]) -> Result<(), MemoryFault> {
+        let path = Path { need: PageFlags::WRITEABLE, caches: route.caches(), exact: true };
+        self.store_span(path, address & ADDRESS_MASK, data)
+    }
+
+    #[inline]
+    fn load_span(&mut self, path: Path, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {
+        let immediate = self.immediate;
+        self.each_line(path, address, data.len(), |piece| {
+            let Piece { line, bytes, caches, .. } = piece;
+            let foreign = bytes & !line.written;
+            if foreign & (line.earlier_writes.bytes | line.any_stale) != 0 {
+                check_read(line, foreign, caches, piece.address)?;
+            }
+            line.held |= caches - Caches::MEMORY;
+            if !immediate {
+                line.read |= bytes;
+            }
+            piece.buffer.bytes.read(piece.offset, &mut data[piece.part]);
+            Ok(())
+        })
+    }
+
+    #[inline]
+    fn store_span(&mut self, path: Path, address: u64, data: &[u8]) -> Result<(), MemoryFault> {
+        let immediate = self.immediate;
+        self.each_line(path, address, data.len(), |piece| {
+            let Piece { line, bytes, caches, .. } = piece;
+            if bytes & (line.earlier_writes.bytes | line.earlier_reads.bytes) != 0 {
+                return Err(write_race(line, bytes, piece.address));
+            }
+            if caches.contains(Caches::L2) {
+                line.work.writes_to_l2 = true;
+                line.stale[Caches::L2.bits().ilog2() as usize] &= !bytes;
+                line.held |= Caches::L2;
+            } else {
+                line.outdate(line.held & Caches::L2, bytes);
+            }
+            if immediate {
+                line.outdate(line.held & Caches::ABOVE_L2, bytes);
+            } else {
+                line.written |= bytes;
+            }
+            let data = &data[piece.part];
+            line.seen[(piece.offset % LINE) as usize..][..data.len()].copy_from_slice(data);
+            piece.buffer.bytes.write(piece.offset, data);
+            Ok(())
+        })
+    }
+
+    /// Translates `len` bytes at `address`, and hands them to `visit` line by line.
+    #[inline]
+    fn each_line(
+        &mut self,
+        path: Path,
+        start: u64,
+        len: usize,
+        mut visit: impl FnMut(Piece<'_>) -> Result<(), MemoryFault>,
+    ) -> Result<(), MemoryFault> {
+        let (mut address, end) = (start, start + len as u64);
+        while address < end {
+            let found = |window: &Window| (window.start..window.end).contains(&address) && window.need == path.need;
+            let index = match self.windows.iter().position(found) {
+                Some(index) => index,
+                None => self.open_window(address, path.need)?,
+            };
+            let window = &self.windows[index];
+            let stop = end.min(window.end);
+            let (buffer, history) = &mut self.buffers[window.buffer];
+            if path.exact && stop > window.requested_end {
+                return Err(past_the_end(path.need, address.max(window.requested_end), buffer));
+            }
+            let caches = if window.uncached { path.caches - Caches::L2 } else { path.caches };
+            while address < stop {
+                let offset = address.wrapping_add(window.to_offset);
+                let (first, count) = (offset % LINE, (LINE - offset % LINE).min(stop - address));
+                let line = history.line(offset);
+                if line.work.serial != self.work.serial {
+                    line.settle(self.work, self.finished, self.caches, &buffer.bytes, offset - first);
+                }
+                let done = (address - start) as usize;
+                let bytes = u64::MAX >> (LINE - count) << first;
+                visit(Piece { line, bytes, caches, buffer, address, offset, part: done..done + count as usize })?;
+                address += count;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn open_window(&mut self, address: u64, need: PageFlags) -> Result<usize, MemoryFault> {
+        let mapping = self.job.translate(address, need)?;
+        let uncached = mapping.flags.uncached();
+        let by_shader = !self.immediate && self.work.lane.engine == Engine::Shaders;
+        if uncached && by_shader && need == PageFlags::WRITEABLE && self.job.generation >= Generation::Gfx12 {
+            let detail = format!("write to {address:#x}, which is mapped uncached; GFX12 can reorder such accesses");
+            return Err(MemoryFault { rule: "uncached-shader-data", address, detail });
+        }
+        let known = self.buffers.iter().position(|(buffer, _)| buffer.id == mapping.buffer.id);
+        let buffer = known.unwrap_or_else(|| {
+            self.buffers.push((Arc::clone(&mapping.buffer), std::mem::take(&mut mapping.buffer.history())));
+            self.buffers.len() - 1
+        });
+        let std::ops::Range { start, end } = mapping.range;
+        let requested_end = start + mapping.buffer.requested.saturating_sub(mapping.offset);
+        let to_offset = mapping.offset.wrapping_sub(start);
+        self.windows.push(Window { start, end, requested_end, to_offset, need, uncached, buffer });
+        Ok(self.windows.len() - 1)
+    }
+
+    fn shader_path(&self, access: Access, need: PageFlags) -> Path {
+        let (first, need) = match access.port {
+            Port::Instruction => (Caches::INSTRUCTION, PageFlags::EXECUTABLE),
+            Port::Scalar => (Caches::SCALAR, need),
+            Port::Vector => (Caches::VECTOR, need),
+        };
+        let mut caches = Caches::L2;
+        if !access.bypasses_caches {
+            caches |= first;
+            caches.set(Caches::GL1, (Generation::Gfx10_1..Generation::Gfx12).contains(&self.job.generation));
+        }
+        Path { need, caches, exact: access.port == Port::Vector }
+    }
+
+    #[cold]
+    fn check_not_rewritten(&self, span: Span) -> Result<(), MemoryFault> {
+        let rewritten = |address: &u64| {
+            let hit = |&(line, bytes): &(u64, u64)| line == address / LINE * LINE && bytes >> (address % LINE) & 1 != 0;
+            self.job.rewritten.iter().any(hit)
+        };
+        (span.address..span.address + span.len as u64).find(rewritten).map_or(Ok(()), |address| {
+            let detail = format!("read of {address:#x}, which the CPU changed after submitting this job");
+            Err(MemoryFault { rule: "rewritten-in-flight", address, detail })
+        })
+    }
+}
+
+impl Route {
+    fn caches(self) -> Caches {
+        match self {
+            Self::ThroughL2 => Caches::L2,
+            Self::PastL2 => Caches::MEMORY,
+        }
+    }
+}
+
+impl Memory for View<'_> {
+    fn load(&mut self, access: Access, spans: &[Span], mut data: &mut [u8]) -> Result<(), MemoryFault> {
+        let path = self.shader_path(access, PageFlags::READABLE);
+        for &span in spans {
+            match access.port {
+                Port::Instruction => self.code_end = self.code_end.max(span.address + span.len as u64),
+                Port::Scalar if !self.job.rewritten.is_empty() => self.check_not_rewritten(span)?,
+                Port::Scalar | Port::Vector => {}
+            }
+            let (part, rest) = data.split_at_mut(span.len);
+            self.load_span(path, span.address, part)?;
+            data = rest;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, access: Access, spans: &[Span], mut data: &[u8]) -> Result<(), MemoryFault> {
+        let path = self.shader_path(access, PageFlags::WRITEABLE);
+        for span in spans {
+            let (part, rest) = data.split_at(span.len);
+            self.store_span(path, span.address, part)?;
+            data = rest;
+        }
+        Ok(())
+    }
+}
+
+impl Drop for View<'_> {
+    fn drop(&mut self) {
+        for (buffer, history) in self.buffers.drain(..) {
+            *buffer.history() = history;
+        }
+    }
+}
+
+/// The part of an access that falls in one line.
+struct Piece<'a> {
+    line: &'a mut Line,
+    /// The bytes of the line that are touched.
+    bytes: u64,
+    caches: Caches,
+    buffer: &'a Buffer,
+    address: u64,
+    offset: u64,
+    /// Where those bytes lie in the access's data.
+    part: std::ops::Range<usize>,
+}
+
+/// The address of the first of `bytes` in the line of `address`.
+fn first_of(bytes: u64, address: u64) -> u64 {
+    address / LINE * LINE + u64::from(bytes.trailing_zeros())
+}
+
+fn noun(work: Work) -> &'static str {
+    match work.lane.engine {
+        Engine::Shaders => "dispatch",
+        Engine::Dma => "DMA",
+    }
+}
+
+#[cold]
+fn check_read(line: &Line, bytes: u64, caches: Caches, address: u64) -> Result<(), MemoryFault> {
+    const REMEDIES: [&str; Caches::COUNT] = [
+        "the instruction cache was last invalidated",
+        "the scalar cache was last invalidated",
+        "the vector cache was last invalidated",
+        "GL1 was last invalidated",
+        "L2 was last invalidated",
+        "L2 was last written back, by a packet that bypasses L2",
+    ];
+    if bytes & line.earlier_writes.bytes != 0 {
+        let address = first_of(bytes & line.earlier_writes.bytes, address);
+        let writer = noun(line.earlier_writes.work);
+        let detail = format!("read of {address:#x}, which an earlier {writer} writes and nothing has waited for");
+        return Err(MemoryFault { rule: "unfinished-write", address, detail });
+    }
+    caches.indices().find(|&index| line.stale[index] & bytes != 0).map_or(Ok(()), |index| {
+        let address = first_of(line.stale[index] & bytes, address);
+        let detail = format!("read of {address:#x}, which has changed since {}", REMEDIES[index]);
+        Err(MemoryFault { rule: "stale-cache", address, detail })
+    })
+}
+
+#[cold]
+fn write_race(line: &Line, bytes: u64, address: u64) -> MemoryFault {
+    let (rule, earlier, action) = if bytes & line.earlier_writes.bytes != 0 {
+        ("unfinished-write", line.earlier_writes, "writes")
+    } else {
+        ("unfinished-read", line.earlier_reads, "reads")
+    };
+    let (address, work) = (first_of(bytes & earlier.bytes, address), noun(earlier.work));
+    let detail = format!("write to {address:#x}, which an earlier {work} {action} and nothing has waited for");
+    MemoryFault { rule, address, detail }
+}
+
+#[cold]
+fn past_the_end(need: PageFlags, address: u64, buffer: &Buffer) -> MemoryFault {
+    let detail = format!("{} {address:#x}, past the end of a buffer of {} bytes", verb(need), buffer.requested);
+    MemoryFault { rule: "out-of-bounds", address, detail }
+}

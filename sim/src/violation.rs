@@ -1,0 +1,64 @@
+//! A broken rule.
+
+use crate::shader::{self, MemoryFault, ShaderError};
+
+/// Something that would hang, fault or race on a GPU.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{rule}: {detail}")]
+#[non_exhaustive]
+pub struct Violation {
+    /// The name of the rule, such as `unwritten-register`.
+    pub rule: &'static str,
+    /// What happened, and at which packet or instruction.
+    pub detail: String,
+    /// The address that a GPU would report as a page fault, if it would report one.
+    pub page_fault: Option<u64>,
+}
+
+/// The rules whose breach a GPU's page tables would notice too.
+const PAGE_FAULTS: [&str; 3] = ["unmapped-address", "page-permission", "not-resident"];
+
+impl Violation {
+    pub(crate) fn new(rule: &'static str, detail: String) -> Self {
+        Self { rule, detail, page_fault: None }
+    }
+
+    /// Adds the packet at which the rule was broken.
+    pub(crate) fn at(mut self, packet: &str, address: u64) -> Self {
+        self.detail = format!("{} [{packet} at {address:#x}]", self.detail);
+        self
+    }
+}
+
+impl From<MemoryFault> for Violation {
+    fn from(MemoryFault { rule, address, detail }: MemoryFault) -> Self {
+        Self { rule, detail, page_fault: PAGE_FAULTS.contains(&rule).then_some(address) }
+    }
+}
+
+impl From<ShaderError> for Violation {
+    fn from(error: ShaderError) -> Self {
+        let detail = format!("{} ({} at {:#x})", error.violation, error.mnemonic, error.address);
+        match error.violation {
+            shader::Violation::Memory(fault) => Self { detail, ..fault.into() },
+            other => Self::new(other.rule(), detail),
+        }
+    }
+}
+
+/// Returns the named violation from the enclosing function unless `$condition` holds.
+macro_rules! require {
+    ($condition:expr, $rule:literal, $($detail:tt)+) => {
+        if !$condition {
+            return Err($crate::Violation::new($rule, format!($($detail)+)));
+        }
+    };
+}
+pub(crate) use require;
+
+/// Prints one line on standard error, in one write so that the lines of threads do not mix.
+pub(crate) fn report(message: impl std::fmt::Display) {
+    use std::io::Write;
+    // With no standard error there is nobody left to tell.
+    let _ = std::io::stderr().write_all(format!("gpuderby-sim: {message}\n").as_bytes());
+}
