@@ -50,7 +50,10 @@ impl Fault {
 
     /// Whether the fault befalls a job rather than an ioctl.
     pub(crate) fn befalls_job(self) -> bool {
-        matches!(self, Self::PageFault | Self::Hang | Self::Killed | Self::Reset | Self::VramLost)
+        matches!(
+            self,
+            Self::PageFault | Self::Hang | Self::Killed | Self::Reset | Self::VramLost
+        )
     }
 }
 

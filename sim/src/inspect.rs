@@ -96,6 +96,9 @@ impl Inspector {
 
 impl std::fmt::Debug for Inspector {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Inspector").field(&self.chip()).finish()
+        formatter
+            .debug_tuple("Inspector")
+            .field(&self.chip())
+            .finish()
     }
 }

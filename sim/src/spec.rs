@@ -7,7 +7,7 @@ use crate::fault::{Fault, Faults};
 
 /// The render nodes that one host can have.
 const MAX_GPUS: usize = 64;
-const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, wave-save, \
+const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, wave-save, full-barriers, \
                        user-queues-only, watchdog=N, latency-ms=N and fault=KIND[@N]";
 
 /// Why a host cannot be simulated.
@@ -59,6 +59,8 @@ pub(crate) struct Gpu {
     pub denied: bool,
     /// The kernel saves and restores waves to preempt them.
     pub wave_save: bool,
+    /// `ACQUIRE_MEM` refreshes the caches above L2 only when it invalidates L2 too.
+    pub full_barriers: bool,
     /// The kernel has no rings of its own, and refuses CS.
     pub user_queues_only: bool,
     pub drm_minor: u32,
@@ -70,7 +72,10 @@ pub(crate) struct Gpu {
 }
 
 pub(crate) fn parse(spec: &str) -> Result<Vec<Gpu>, SpecError> {
-    let gpus = spec.split('+').map(parse_gpu).collect::<Result<Vec<_>, _>>()?;
+    let gpus = spec
+        .split('+')
+        .map(parse_gpu)
+        .collect::<Result<Vec<_>, _>>()?;
     if gpus.len() > MAX_GPUS {
         return Err(SpecError::TooManyGpus);
     }
@@ -90,6 +95,7 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
         display: false,
         denied: false,
         wave_save: false,
+        full_barriers: false,
         user_queues_only: false,
         // Linux 6.12.
         drm_minor: 61,
@@ -106,16 +112,21 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
 impl Gpu {
     fn apply(&mut self, option: &str) -> Result<(), SpecError> {
         let shown = || option.escape_debug().to_string();
-        let needs = |expected: &str| SpecError::BadValue { option: shown(), expected: expected.into() };
+        let needs = |expected: &str| SpecError::BadValue {
+            option: shown(),
+            expected: expected.into(),
+        };
         let not_a_number = |_| needs("a whole number");
         match option.split_once('=') {
             None if option == "null" => self.null = true,
             None if option == "display" => self.display = true,
             None if option == "denied" => self.denied = true,
             None if option == "wave-save" => self.wave_save = true,
+            None if option == "full-barriers" => self.full_barriers = true,
             None if option == "user-queues-only" => self.user_queues_only = true,
             Some(("gc", value)) => {
-                self.chip.gc_version = version(value).ok_or_else(|| needs("a version such as 12.5.0"))?;
+                self.chip.gc_version =
+                    version(value).ok_or_else(|| needs("a version such as 12.5.0"))?;
             }
             Some(("drm", value)) => match version(value) {
                 Some([3, minor]) => self.drm_minor = minor.into(),
@@ -129,7 +140,9 @@ impl Gpu {
             Some(("fault", value)) => {
                 let (fault, after) = fault(value).ok_or_else(|| {
                     let names = Fault::NAMES.map(|(name, _)| name).join(", ");
-                    needs(&format!("one of {names}, and may end in @N to strike submission N"))
+                    needs(&format!(
+                        "one of {names}, and may end in @N to strike submission N"
+                    ))
                 })?;
                 self.faults.add(fault, after);
             }
@@ -159,7 +172,10 @@ mod tests {
     fn options_belong_to_the_gpu_before_them_in_any_letter_case() {
         let gpus = parse("GFX1100+gfx1036,Display,gc=12.5.0").unwrap();
         assert_eq!((gpus[0].chip.name, gpus[0].display), ("gfx1100", false));
-        assert_eq!((gpus[1].chip.gc_version, gpus[1].display), ([12, 5, 0], true));
+        assert_eq!(
+            (gpus[1].chip.gc_version, gpus[1].display),
+            ([12, 5, 0], true)
+        );
     }
 
     #[test]
@@ -170,9 +186,24 @@ mod tests {
 
     #[test]
     fn every_bad_description_gets_one_line() {
-        let options = ["", "nul", "null=1", "gc=1.2", "gc=1.2.300", "drm=4.0", "watchdog=-1", "fault=x", "fault=hang@0", "a\nb"];
+        let options = [
+            "",
+            "nul",
+            "null=1",
+            "gc=1.2",
+            "gc=1.2.300",
+            "drm=4.0",
+            "watchdog=-1",
+            "fault=x",
+            "fault=hang@0",
+            "a\nb",
+        ];
         let specs = options.map(|option| format!("gfx900,{option}"));
-        for spec in specs.iter().map(String::as_str).chain(["", "+", "gfx900+", "a\nb"]) {
+        for spec in specs
+            .iter()
+            .map(String::as_str)
+            .chain(["", "+", "gfx900+", "a\nb"])
+        {
             let message = check_spec(spec).expect_err(spec).to_string();
             assert_eq!(message.lines().count(), 1, "{message}");
         }

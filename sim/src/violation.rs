@@ -20,7 +20,11 @@ const PAGE_FAULTS: [&str; 3] = ["unmapped-address", "page-permission", "not-resi
 
 impl Violation {
     pub(crate) fn new(rule: &'static str, detail: String) -> Self {
-        Self { rule, detail, page_fault: None }
+        Self {
+            rule,
+            detail,
+            page_fault: None,
+        }
     }
 
     /// Adds the packet at which the rule was broken.
@@ -31,16 +35,32 @@ impl Violation {
 }
 
 impl From<MemoryFault> for Violation {
-    fn from(MemoryFault { rule, address, detail }: MemoryFault) -> Self {
-        Self { rule, detail, page_fault: PAGE_FAULTS.contains(&rule).then_some(address) }
+    fn from(
+        MemoryFault {
+            rule,
+            address,
+            detail,
+        }: MemoryFault,
+    ) -> Self {
+        Self {
+            rule,
+            detail,
+            page_fault: PAGE_FAULTS.contains(&rule).then_some(address),
+        }
     }
 }
 
 impl From<ShaderError> for Violation {
     fn from(error: ShaderError) -> Self {
-        let detail = format!("{} ({} at {:#x})", error.violation, error.mnemonic, error.address);
+        let detail = format!(
+            "{} ({} at {:#x})",
+            error.violation, error.mnemonic, error.address
+        );
         match error.violation {
-            shader::Violation::Memory(fault) => Self { detail, ..fault.into() },
+            shader::Violation::Memory(fault) => Self {
+                detail,
+                ..fault.into()
+            },
             other => Self::new(other.rule(), detail),
         }
     }

@@ -73,7 +73,10 @@ impl Descriptor {
         const SGPRS: [usize; 4] = [4, 2, 2, 2];
         let enabled = |bit: &usize| self.properties >> bit & 1 != 0;
         let first: usize = (0..property).filter(enabled).map(|bit| SGPRS[bit]).sum();
-        enabled(&property).then_some(address(&[dispatch.user_data[first]?, dispatch.user_data[first + 1]?]))
+        enabled(&property).then_some(address(&[
+            dispatch.user_data[first]?,
+            dispatch.user_data[first + 1]?,
+        ]))
     }
 }
 
@@ -113,66 +116,158 @@ struct Kernel {
 pub(super) struct Kernels(HashMap<u64, Option<Kernel>>);
 
 impl Kernels {
-    pub fn check(&mut self, chip: &Chip, space: &AddressSpace, dispatch: &Dispatch) -> Result<(), Violation> {
-        let kernel = self.0.entry(dispatch.program).or_insert_with(|| Kernel::find(space, dispatch.program));
-        kernel.as_ref().map_or(Ok(()), |kernel| kernel.check(chip, space, dispatch))
+    pub fn check(
+        &mut self,
+        chip: &Chip,
+        space: &AddressSpace,
+        dispatch: &Dispatch,
+    ) -> Result<(), Violation> {
+        let kernel = self
+            .0
+            .entry(dispatch.program)
+            .or_insert_with(|| Kernel::find(space, dispatch.program));
+        kernel
+            .as_ref()
+            .map_or(Ok(()), |kernel| kernel.check(chip, space, dispatch))
     }
 }
 
 impl Kernel {
     fn find(space: &AddressSpace, entry: u64) -> Option<Self> {
-        let lowest = space.find(entry)?.range.start.max(entry.saturating_sub(REACH));
-        let base = (lowest..=entry).rev().step_by(256).find(|&base| space.peek_value(base) == Some(IDENTITY))?;
+        let lowest = space
+            .find(entry)?
+            .range
+            .start
+            .max(entry.saturating_sub(REACH));
+        let base = (lowest..=entry)
+            .rev()
+            .step_by(256)
+            .find(|&base| space.peek_value(base) == Some(IDENTITY))?;
         let table = base.checked_add(space.peek_value(base + 0x20)?)?;
         let count: u16 = space.peek_value(base + 0x38)?;
-        let segment = |index| space.peek_value(table.wrapping_add(u64::from(index) * size_of::<Segment>() as u64));
+        let segment = |index| {
+            space.peek_value(table.wrapping_add(u64::from(index) * size_of::<Segment>() as u64))
+        };
         let segments: Vec<Segment> = (0..count).map(segment).collect::<Option<_>>()?;
-        let loaded = || segments.iter().filter(|segment| segment.kind == Segment::LOAD);
+        let loaded = || {
+            segments
+                .iter()
+                .filter(|segment| segment.kind == Segment::LOAD)
+        };
         // Past the object's end lies somebody else's code.
         loaded().find(|segment| entry < segment.range(base).end)?;
 
-        let data = loaded().filter(|segment| segment.flags & Segment::EXECUTABLE == 0).map(|segment| segment.range(base));
-        let descriptor = data.flat_map(|range| (range.start / 64 * 64..range.end).step_by(64)).find_map(|address| {
-            let descriptor: Descriptor = space.peek_value(address)?;
-            (address.wrapping_add_signed(descriptor.entry_offset) == entry && address != entry).then_some(descriptor)
-        });
-        let note = segments.iter().find(|segment| segment.kind == Segment::NOTE);
-        let arguments = note.zip(descriptor).and_then(|(note, descriptor)| arguments(space, note.range(base), &descriptor));
-        Some(Self { target: space.peek_value(base + 0x30)?, descriptor, arguments: arguments.unwrap_or_default() })
+        let data = loaded()
+            .filter(|segment| segment.flags & Segment::EXECUTABLE == 0)
+            .map(|segment| segment.range(base));
+        let descriptor = data
+            .flat_map(|range| (range.start / 64 * 64..range.end).step_by(64))
+            .find_map(|address| {
+                let descriptor: Descriptor = space.peek_value(address)?;
+                (address.wrapping_add_signed(descriptor.entry_offset) == entry && address != entry)
+                    .then_some(descriptor)
+            });
+        let note = segments
+            .iter()
+            .find(|segment| segment.kind == Segment::NOTE);
+        let arguments = note
+            .zip(descriptor)
+            .and_then(|(note, descriptor)| arguments(space, note.range(base), &descriptor));
+        Some(Self {
+            target: space.peek_value(base + 0x30)?,
+            descriptor,
+            arguments: arguments.unwrap_or_default(),
+        })
     }
 
-    fn check(&self, chip: &Chip, space: &AddressSpace, dispatch: &Dispatch) -> Result<(), Violation> {
-        require!(chip.elf_targets.contains(&self.target), "wrong-target", "the code object is for target {:#x}, which {} cannot run", self.target, chip.name);
+    fn check(
+        &self,
+        chip: &Chip,
+        space: &AddressSpace,
+        dispatch: &Dispatch,
+    ) -> Result<(), Violation> {
+        require!(
+            chip.elf_targets.contains(&self.target),
+            "wrong-target",
+            "the code object is for target {:#x}, which {} cannot run",
+            self.target,
+            chip.name
+        );
         let Some(descriptor) = &self.descriptor else {
-            return Err(Violation::new("entry-point", format!("no kernel of the code object starts at {:#x}", dispatch.program)));
+            return Err(Violation::new(
+                "entry-point",
+                format!(
+                    "no kernel of the code object starts at {:#x}",
+                    dispatch.program
+                ),
+            ));
         };
-        let compiled = if descriptor.properties & Descriptor::WAVE32 == 0 { WaveSize::Wave64 } else { WaveSize::Wave32 };
-        require!(compiled == dispatch.wave_size, "wave-size", "the kernel was compiled for {} lanes, but the initiator launches {}", compiled.lanes(), dispatch.wave_size.lanes());
+        let compiled = if descriptor.properties & Descriptor::WAVE32 == 0 {
+            WaveSize::Wave64
+        } else {
+            WaveSize::Wave32
+        };
+        require!(
+            compiled == dispatch.wave_size,
+            "wave-size",
+            "the kernel was compiled for {} lanes, but the initiator launches {}",
+            compiled.lanes(),
+            dispatch.wave_size.lanes()
+        );
         let [compiled, given] = [descriptor.rsrc2, dispatch.rsrc2].map(|rsrc2| bits(rsrc2, 1, 5));
-        require!(compiled == given, "user-sgpr-count", "the kernel was compiled for {compiled} user SGPRs, but COMPUTE_PGM_RSRC2 gives {given}");
+        require!(
+            compiled == given,
+            "user-sgpr-count",
+            "the kernel was compiled for {compiled} user SGPRs, but COMPUTE_PGM_RSRC2 gives {given}"
+        );
         let (needed, given) = (descriptor.lds_bytes, 512 * bits(dispatch.rsrc2, 15, 9));
-        require!(needed <= given, "lds-size", "the kernel needs {needed} bytes of LDS, but LDS_SIZE in COMPUTE_PGM_RSRC2 gives {given}");
+        require!(
+            needed <= given,
+            "lds-size",
+            "the kernel needs {needed} bytes of LDS, but LDS_SIZE in COMPUTE_PGM_RSRC2 gives {given}"
+        );
 
         let size = dispatch.num_thread.map(|threads| threads as u16);
         if let Some(packet) = descriptor.pointer(Descriptor::DISPATCH_POINTER, dispatch) {
             let given = space.peek_value::<[u16; 3]>(packet.wrapping_add(4));
-            require!(given == Some(size), "hidden-argument", "the dispatch packet at {packet:#x} does not hold the work-group size {size:?}");
+            require!(
+                given == Some(size),
+                "hidden-argument",
+                "the dispatch packet at {packet:#x} does not hold the work-group size {size:?}"
+            );
         }
-        let Some(kernargs) = descriptor.pointer(Descriptor::KERNARG_POINTER, dispatch) else { return Ok(()) };
+        let Some(kernargs) = descriptor.pointer(Descriptor::KERNARG_POINTER, dispatch) else {
+            return Ok(());
+        };
         for Argument { offset, kind } in &self.arguments {
             let at = kernargs.wrapping_add((*offset).into());
-            let axis = |prefix| ["x", "y", "z"].iter().position(|axis| kind.strip_prefix(prefix) == Some(axis));
-            let (given, expected) = match (axis("hidden_group_size_"), axis("hidden_block_count_")) {
-                (Some(axis), _) => (space.peek_value::<u16>(at).map(u32::from), size[axis].into()),
+            let axis = |prefix| {
+                ["x", "y", "z"]
+                    .iter()
+                    .position(|axis| kind.strip_prefix(prefix) == Some(axis))
+            };
+            let (given, expected) = match (axis("hidden_group_size_"), axis("hidden_block_count_"))
+            {
+                (Some(axis), _) => (
+                    space.peek_value::<u16>(at).map(u32::from),
+                    size[axis].into(),
+                ),
                 // A launch that is split, or ends in a partial group, need not count its own groups.
                 (_, Some(axis)) if !dispatch.partial_groups => {
                     let groups = dispatch.groups[axis];
-                    (space.peek_value::<u32>(at).map(|count| count.min(groups)), groups)
+                    (
+                        space.peek_value::<u32>(at).map(|count| count.min(groups)),
+                        groups,
+                    )
                 }
                 _ => continue,
             };
             if let Some(given) = given {
-                require!(given == expected, "hidden-argument", "{kind} is {given}, but the dispatch has {expected}");
+                require!(
+                    given == expected,
+                    "hidden-argument",
+                    "{kind} is {given}, but the dispatch has {expected}"
+                );
             }
         }
         Ok(())
@@ -180,14 +275,23 @@ impl Kernel {
 }
 
 /// The kernel's arguments, if the note has hidden ones and the size of the block tells which kernel it is.
-fn arguments(space: &AddressSpace, note: Range<u64>, descriptor: &Descriptor) -> Option<Vec<Argument>> {
+fn arguments(
+    space: &AddressSpace,
+    note: Range<u64>,
+    descriptor: &Descriptor,
+) -> Option<Vec<Argument>> {
     /// Three lengths and the name `AMDGPU`.
     const NOTE_HEADER: usize = 20;
     let mut bytes = vec![0; (note.end - note.start) as usize];
     space.peek(note.start, &mut bytes)?;
     bytes.windows(7).find(|window| window == b"hidden_")?;
     let metadata: Metadata = rmp_serde::from_slice(bytes.get(NOTE_HEADER..)?).ok()?;
-    let mut alike = metadata.kernels.into_iter().filter(|kernel| kernel.kernarg_bytes == descriptor.kernarg_bytes);
+    let mut alike = metadata
+        .kernels
+        .into_iter()
+        .filter(|kernel| kernel.kernarg_bytes == descriptor.kernarg_bytes);
     let first = alike.next()?;
-    alike.all(|other| other.arguments == first.arguments).then_some(first.arguments)
+    alike
+        .all(|other| other.arguments == first.arguments)
+        .then_some(first.arguments)
 }

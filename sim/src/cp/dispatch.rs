@@ -43,7 +43,11 @@ impl DispatchState {
 
 impl Run<'_> {
     pub(super) fn set_base(&mut self, body: &[u32]) -> Result<(), Violation> {
-        require!(body[0] == 1, "not-simulated", "only the base of indirect dispatches is simulated");
+        require!(
+            body[0] == 1,
+            "not-simulated",
+            "only the base of indirect dispatches is simulated"
+        );
         self.registers.indirect_base = Some(address(&body[1..]));
         Ok(())
     }
@@ -52,15 +56,29 @@ impl Run<'_> {
         let source = match (self.job.ring, self.registers.indirect_base) {
             (Ring::Compute, _) => address(body),
             (Ring::Graphics, Some(base)) => base.wrapping_add(body[0].into()),
-            (Ring::Graphics, None) => return Err(Violation::new("unwritten-register", "no SET_BASE came first".into())),
+            (Ring::Graphics, None) => {
+                return Err(Violation::new(
+                    "unwritten-register",
+                    "no SET_BASE came first".into(),
+                ));
+            }
         };
         let (mut groups, route) = ([0; 3], self.packet_route());
-        self.view().read(route, aligned(source, 4)?, bytemuck::cast_slice_mut(&mut groups))?;
+        self.view().read(
+            route,
+            aligned(source, 4)?,
+            bytemuck::cast_slice_mut(&mut groups),
+        )?;
         self.dispatch(groups, body[body.len() - 1])
     }
 
     pub(super) fn dispatch(&mut self, groups: [u32; 3], initiator: u32) -> Result<(), Violation> {
-        let state = DispatchState { ring: self.job.ring.name(), groups, initiator, registers: self.registers.clone() };
+        let state = DispatchState {
+            ring: self.job.ring.name(),
+            groups,
+            initiator,
+            registers: self.registers.clone(),
+        };
         trace::dispatch(&state);
         self.outcome.last_dispatch = Some(state);
 
@@ -68,11 +86,15 @@ impl Run<'_> {
         self.check_queue_state()?;
         let dispatch = self.launch(groups, initiator)?;
         self.check_scratch(&dispatch)?;
-        self.kernels.check(&self.gpu.chip, &self.memory.space, &dispatch)?;
+        self.kernels
+            .check(&self.gpu.chip, &self.memory.space, &dispatch)?;
 
         let lane = self.lane(Engine::Shaders);
         let mut view = View::begin(&self.memory, self.caches, &self.finished, Some(lane));
-        let budget = self.job.budget.saturating_sub(self.outcome.shader.wave_instructions);
+        let budget = self
+            .job
+            .budget
+            .saturating_sub(self.outcome.shader.wave_instructions);
         let counters = shader::run(&dispatch, &mut view, budget)?;
         let code_end = view.code_end;
         drop(view);
@@ -84,29 +106,60 @@ impl Run<'_> {
     }
 
     fn check_initiator(&self, initiator: u32) -> Result<(), Violation> {
-        require!(initiator & SHADER_ENABLE != 0, "dispatch-initiator", "COMPUTE_SHADER_EN is clear, so no wave would start");
-        let mut known = SHADER_ENABLE | PARTIAL_GROUPS | FORCE_START_AT_ZERO | THREAD_DIMENSIONS | ORDER_MODE;
+        require!(
+            initiator & SHADER_ENABLE != 0,
+            "dispatch-initiator",
+            "COMPUTE_SHADER_EN is clear, so no wave would start"
+        );
+        let mut known =
+            SHADER_ENABLE | PARTIAL_GROUPS | FORCE_START_AT_ZERO | THREAD_DIMENSIONS | ORDER_MODE;
         if self.generation() >= Generation::Gfx10_1 {
             known |= TUNNEL | WAVE32;
         }
         if self.generation() >= Generation::Gfx11 {
             known |= NO_PREEMPTION;
         }
-        require!(initiator & WAVE32 & !known == 0, "wave-size", "CS_W32_EN is set, but GFX9 has only 64-lane waves");
-        require!(initiator & !known == 0, "dispatch-initiator", "bits {:#x} are reserved or not simulated", initiator & !known);
+        require!(
+            initiator & WAVE32 & !known == 0,
+            "wave-size",
+            "CS_W32_EN is set, but GFX9 has only 64-lane waves"
+        );
+        require!(
+            initiator & !known == 0,
+            "dispatch-initiator",
+            "bits {:#x} are reserved or not simulated",
+            initiator & !known
+        );
         Ok(())
     }
 
     /// Checks the registers that say where waves may run, which Mesa sets once a submission.
     fn check_queue_state(&self) -> Result<(), Violation> {
-        let others = [reg::RESOURCE_LIMITS, reg::DISPATCH_INTERLEAVE, reg::DISPATCH_TUNNEL];
+        let others = [
+            reg::RESOURCE_LIMITS,
+            reg::DISPATCH_INTERLEAVE,
+            reg::DISPATCH_TUNNEL,
+        ];
         for offset in others.into_iter().chain(reg::USER_ACCUM) {
             self.registers.needed(offset)?;
         }
         // A board's harvested engines need not be the last, and Mesa numbers the active ones from 0.
-        let active = self.gpu.chip.engines.iter().filter(|arrays| arrays.iter().any(|&units| units != 0));
-        for (engine, offset) in reg::ENGINE_MASKS.into_iter().take(active.count()).enumerate() {
-            require!(self.registers.needed(offset)? != 0, "engine-masked-off", "the compute-unit mask of shader engine {engine} is 0");
+        let active = self
+            .gpu
+            .chip
+            .engines
+            .iter()
+            .filter(|arrays| arrays.iter().any(|&units| units != 0));
+        for (engine, offset) in reg::ENGINE_MASKS
+            .into_iter()
+            .take(active.count())
+            .enumerate()
+        {
+            require!(
+                self.registers.needed(offset)? != 0,
+                "engine-masked-off",
+                "the compute-unit mask of shader engine {engine} is 0"
+            );
         }
         Ok(())
     }
@@ -114,9 +167,18 @@ impl Run<'_> {
     fn launch(&self, mut groups: [u32; 3], initiator: u32) -> Result<Dispatch, Violation> {
         const PRIV: u32 = 1 << 20;
         let registers = &self.registers;
-        let three = |first| Ok::<_, Violation>([registers.needed(first)?, registers.needed(first + 1)?, registers.needed(first + 2)?]);
+        let three = |first| {
+            Ok::<_, Violation>([
+                registers.needed(first)?,
+                registers.needed(first + 1)?,
+                registers.needed(first + 2)?,
+            ])
+        };
         let shifted = |low: u32, high: u32| address(&[low, high]) << 8;
-        let program = shifted(registers.needed(reg::PGM_LO)?, registers.needed(reg::PGM_HI)?);
+        let program = shifted(
+            registers.needed(reg::PGM_LO)?,
+            registers.needed(reg::PGM_HI)?,
+        );
         let mut num_thread = three(reg::NUM_THREAD_X)?;
         if initiator & THREAD_DIMENSIONS != 0 {
             for (count, size) in groups.iter_mut().zip(&mut num_thread) {
@@ -131,19 +193,31 @@ impl Run<'_> {
             "wave-save-hang",
             "GFX11.0 can hang when it saves a wave whose PGM_RSRC1 has PRIV clear"
         );
-        let scratch_base = registers.get(reg::SCRATCH_BASE_LO).zip(registers.get(reg::SCRATCH_BASE_HI));
+        let scratch_base = registers
+            .get(reg::SCRATCH_BASE_LO)
+            .zip(registers.get(reg::SCRATCH_BASE_HI));
         Ok(Dispatch {
             generation: self.generation(),
             program,
             rsrc1,
             rsrc2: registers.needed(reg::PGM_RSRC2)?,
             rsrc3: registers.needed(reg::PGM_RSRC3)?,
-            user_data: std::array::from_fn(|index| registers.get(reg::USER_DATA.start + index as u32)),
+            user_data: std::array::from_fn(|index| {
+                registers.get(reg::USER_DATA.start + index as u32)
+            }),
             num_thread,
-            start: if initiator & FORCE_START_AT_ZERO == 0 { three(reg::START_X)? } else { [0; 3] },
+            start: if initiator & FORCE_START_AT_ZERO == 0 {
+                three(reg::START_X)?
+            } else {
+                [0; 3]
+            },
             groups,
             partial_groups: initiator & (PARTIAL_GROUPS | THREAD_DIMENSIONS) != 0,
-            wave_size: if initiator & WAVE32 == 0 { WaveSize::Wave64 } else { WaveSize::Wave32 },
+            wave_size: if initiator & WAVE32 == 0 {
+                WaveSize::Wave64
+            } else {
+                WaveSize::Wave32
+            },
             tmpring_size: registers.get(reg::TMPRING_SIZE),
             scratch_base: scratch_base.map(|(low, high)| shifted(low, high)),
         })
@@ -157,29 +231,59 @@ impl Run<'_> {
         }
         let ring = self.registers.needed(reg::TMPRING_SIZE)?;
         let (waves, units) = (u64::from(bits(ring, 0, 12)), u64::from(ring >> 12));
-        require!(waves * units != 0, "scratch-ring", "the shader uses scratch, but COMPUTE_TMPRING_SIZE gives it none");
+        require!(
+            waves * units != 0,
+            "scratch-ring",
+            "the shader uses scratch, but COMPUTE_TMPRING_SIZE gives it none"
+        );
         if self.generation() >= Generation::Gfx11 {
-            let base = address(&[self.registers.needed(reg::SCRATCH_BASE_LO)?, self.registers.needed(reg::SCRATCH_BASE_HI)?]) << 8;
+            let base = address(&[
+                self.registers.needed(reg::SCRATCH_BASE_LO)?,
+                self.registers.needed(reg::SCRATCH_BASE_HI)?,
+            ]) << 8;
             let len = waves * units * 256 * self.gpu.chip.engines.len() as u64;
-            self.memory.probe(base, len, PageFlags::WRITEABLE).map_err(|fault| {
-                Violation::new("scratch-ring", format!("COMPUTE_TMPRING_SIZE describes {len} bytes at {base:#x}: {}", fault.detail))
-            })?;
+            self.memory
+                .probe(base, len, PageFlags::WRITEABLE)
+                .map_err(|fault| {
+                    Violation::new(
+                        "scratch-ring",
+                        format!(
+                            "COMPUTE_TMPRING_SIZE describes {len} bytes at {base:#x}: {}",
+                            fault.detail
+                        ),
+                    )
+                })?;
         }
         Ok(())
     }
 
     /// Instruction prefetch faults like any fetch (Mesa, `ac_align_shader_binary_for_prefetch`).
     fn check_prefetch(&self, dispatch: &Dispatch, code_end: u64) -> Result<(), Violation> {
-        let ahead = if self.generation() >= Generation::Gfx10_1 { 3 * 64 } else { 0 };
+        let ahead = if self.generation() >= Generation::Gfx10_1 {
+            3 * 64
+        } else {
+            0
+        };
         let requested = match self.generation() {
             Generation::Gfx11 | Generation::Gfx11_5 => bits(dispatch.rsrc3, 4, 6),
             Generation::Gfx12 => bits(dispatch.rsrc3, 4, 8),
             _ => 0,
         };
-        let len = (code_end + ahead).saturating_sub(dispatch.program).max(128 * u64::from(requested));
-        self.memory.probe(dispatch.program, len, PageFlags::EXECUTABLE).map_err(|fault| {
-            let detail = format!("the code ends at {code_end:#x}, and prefetch goes on to a {}", fault.detail);
-            Violation { rule: "instruction-prefetch", detail, page_fault: Some(fault.address) }
-        })
+        let len = (code_end + ahead)
+            .saturating_sub(dispatch.program)
+            .max(128 * u64::from(requested));
+        self.memory
+            .probe(dispatch.program, len, PageFlags::EXECUTABLE)
+            .map_err(|fault| {
+                let detail = format!(
+                    "the code ends at {code_end:#x}, and prefetch goes on to a {}",
+                    fault.detail
+                );
+                Violation {
+                    rule: "instruction-prefetch",
+                    detail,
+                    page_fault: Some(fault.address),
+                }
+            })
     }
 }

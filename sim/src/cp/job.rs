@@ -17,7 +17,9 @@ pub(crate) enum Ring {
 impl Ring {
     /// The ring for an `AMDGPU_HW_IP_*`. The DMA and video engines are not simulated.
     pub fn from_ip_type(ip_type: u32) -> Option<Self> {
-        [Self::Graphics, Self::Compute].get(ip_type as usize).copied()
+        [Self::Graphics, Self::Compute]
+            .get(ip_type as usize)
+            .copied()
     }
 
     /// How many of them a context has.
@@ -70,18 +72,30 @@ impl Commands {
         let copy = |&ib: &Ib| {
             let mut words = vec![0; ib.dwords as usize];
             let copied = space.peek(ib.address, bytemuck::cast_slice_mut(&mut words));
-            SubmittedIb { ib, words: copied.map(|()| words) }
+            SubmittedIb {
+                ib,
+                words: copied.map(|()| words),
+            }
         };
         let ibs: Vec<_> = ibs.iter().map(copy).collect();
-        let mut pointers: Vec<_> = ibs.iter().flat_map(|ib| &ib.words).flat_map(|words| user_pointers(words)).collect();
+        let mut pointers: Vec<_> = ibs
+            .iter()
+            .flat_map(|ib| &ib.words)
+            .flat_map(|words| user_pointers(words))
+            .collect();
         pointers.sort_unstable();
         pointers.dedup();
-        let arguments = pointers.into_iter().flat_map(|pointer| Snapshot::take(space, pointer, ARGUMENT_BYTES)).collect();
+        let arguments = pointers
+            .into_iter()
+            .flat_map(|pointer| Snapshot::take(space, pointer, ARGUMENT_BYTES))
+            .collect();
         Self { ibs, arguments }
     }
 
     fn first_has(&self, flag: u32) -> bool {
-        self.ibs.first().is_some_and(|first| first.ib.flags & flag != 0)
+        self.ibs
+            .first()
+            .is_some_and(|first| first.ib.flags & flag != 0)
     }
 
     /// `AMDGPU_IB_FLAG_EMIT_MEM_SYNC`.
@@ -91,18 +105,24 @@ impl Commands {
 
     /// `AMDGPU_IB_FLAG_TC_WB_NOT_INVALIDATE`.
     pub(super) fn keeps_caches(&self) -> bool {
-        self.ibs.last().is_some_and(|last| last.ib.flags & 1 << 3 != 0)
+        self.ibs
+            .last()
+            .is_some_and(|last| last.ib.flags & 1 << 3 != 0)
     }
 }
 
 /// Each aligned pair of user SGPRs that `words` sets at once, read as an address.
 fn user_pointers(mut words: &[u32]) -> impl Iterator<Item = u64> {
     let packets = std::iter::from_fn(move || packet::split(&mut words));
-    packets.filter(|&(header, _)| packet::opcode(header) == SET_SH_REG).flat_map(|(_, body)| {
-        let (&first, values) = body.split_first().unwrap_or((&0, &[]));
-        let pairs = (first & 0xffff..).zip(values.windows(2));
-        pairs.filter(|(offset, _)| USER_DATA.contains(offset) && offset.is_multiple_of(2)).map(|(_, pair)| packet::address(pair) & ADDRESS_MASK)
-    })
+    packets
+        .filter(|&(header, _)| packet::opcode(header) == SET_SH_REG)
+        .flat_map(|(_, body)| {
+            let (&first, values) = body.split_first().unwrap_or((&0, &[]));
+            let pairs = (first & 0xffff..).zip(values.windows(2));
+            pairs
+                .filter(|(offset, _)| USER_DATA.contains(offset) && offset.is_multiple_of(2))
+                .map(|(_, pair)| packet::address(pair) & ADDRESS_MASK)
+        })
 }
 
 pub(crate) struct Job {

@@ -15,7 +15,9 @@ use std::time::Instant;
 
 use crate::chip::Chip;
 use crate::isa::Generation;
-use crate::memory::{ADDRESS_MASK, Caches, Coherence, Engine, Finished, JobMemory, Lane, PageFlags, View};
+use crate::memory::{
+    ADDRESS_MASK, Caches, Coherence, Engine, Finished, JobMemory, Lane, PageFlags, View,
+};
 use crate::spec::Gpu;
 use crate::violation::require;
 use crate::{Violation, shader};
@@ -32,7 +34,8 @@ pub(crate) fn clock(chip: &Chip) -> u64 {
     /// As after a day's uptime, so that the high half is in use.
     const NANOSECONDS_AT_START: u128 = 86_400_000_000_000;
     static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    ((NANOSECONDS_AT_START + START.elapsed().as_nanos()) * u128::from(chip.counter_khz) / 1_000_000) as u64
+    ((NANOSECONDS_AT_START + START.elapsed().as_nanos()) * u128::from(chip.counter_khz) / 1_000_000)
+        as u64
 }
 
 pub(crate) fn accumulate(total: &mut shader::Counters, more: shader::Counters) {
@@ -77,7 +80,12 @@ pub(crate) struct Processor<'a> {
 
 impl<'a> Processor<'a> {
     pub fn new(gpu: &'a Gpu) -> Self {
-        Self { gpu, caches: Coherence::default(), ended: VecDeque::new(), settled: Finished::default() }
+        Self {
+            gpu,
+            caches: Coherence::default(),
+            ended: VecDeque::new(),
+            settled: Finished::default(),
+        }
     }
 
     pub fn run(&mut self, job: &Job) -> Outcome {
@@ -94,33 +102,73 @@ impl<'a> Processor<'a> {
             previous: None,
             outcome: Outcome::default(),
         };
-        run.outcome.violation = run.all().err().map(|violation| run.hazards.explain(violation));
+        run.outcome.violation = run
+            .all()
+            .err()
+            .map(|violation| run.hazards.explain(violation));
 
         // The kernel's fence waits for the shaders and writes L2 back (`gfx_v*_ring_emit_fence`).
         let at_last_packet = run.finished.clone();
         run.wait_for(Engine::Shaders);
         run.wait_for(Engine::Dma);
-        let invalidates = self.gpu.chip.generation == Generation::Gfx9 && !job.commands.keeps_caches();
-        run.flush(if invalidates { Caches::MEMORY | Caches::L2 | Caches::VECTOR } else { Caches::MEMORY });
-        let Run { finished: at_fence, outcome, .. } = run;
-        let Job { number, ring, context, .. } = *job;
+        let invalidates =
+            self.gpu.chip.generation == Generation::Gfx9 && !job.commands.keeps_caches();
+        run.flush(if invalidates {
+            Caches::MEMORY | Caches::L2 | Caches::VECTOR
+        } else {
+            Caches::MEMORY
+        });
+        let Run {
+            finished: at_fence,
+            outcome,
+            ..
+        } = run;
+        let Job {
+            number,
+            ring,
+            context,
+            ..
+        } = *job;
         let serial = self.caches.serial();
-        self.ended.push_back(Ended { number, ring, context, queue: job.queue(), serial, at_last_packet, at_fence });
+        self.ended.push_back(Ended {
+            number,
+            ring,
+            context,
+            queue: job.queue(),
+            serial,
+            at_last_packet,
+            at_fence,
+        });
         outcome
     }
 
     /// The work that is certain to be over when `job` starts. Jobs of one context overlap unless told
     /// otherwise (`amdgpu_ib_schedule`).
     fn finished_before(&mut self, job: &Job) -> Finished {
-        while let Some(ended) = self.ended.pop_front_if(|ended| ended.number <= job.completed_before) {
+        while let Some(ended) = self
+            .ended
+            .pop_front_if(|ended| ended.number <= job.completed_before)
+        {
             self.settled.add_all(ended.serial);
         }
         let mut finished = self.settled.clone();
-        for ended in self.ended.iter().filter(|ended| job.waits_for.contains(&ended.number)) {
+        for ended in self
+            .ended
+            .iter()
+            .filter(|ended| job.waits_for.contains(&ended.number))
+        {
             finished.merge(&ended.at_fence);
         }
-        if let Some(previous) = self.ended.iter().rfind(|ended| (ended.ring, ended.queue) == (job.ring, job.queue())) {
-            finished.merge(if previous.context == job.context { &previous.at_last_packet } else { &previous.at_fence });
+        if let Some(previous) = self
+            .ended
+            .iter()
+            .rfind(|ended| (ended.ring, ended.queue) == (job.ring, job.queue()))
+        {
+            finished.merge(if previous.context == job.context {
+                &previous.at_last_packet
+            } else {
+                &previous.at_fence
+            });
         }
         finished
     }
@@ -149,7 +197,10 @@ impl Run<'_> {
     }
 
     fn lane(&self, engine: Engine) -> Lane {
-        Lane { queue: self.job.queue(), engine }
+        Lane {
+            queue: self.job.queue(),
+            engine,
+        }
     }
 
     fn wait_for(&mut self, engine: Engine) {
@@ -182,7 +233,10 @@ impl Run<'_> {
             }
             let words = self.fetch(submitted.ib)?;
             require!(
-                submitted.words.as_ref().is_none_or(|submitted| *submitted == words),
+                submitted
+                    .words
+                    .as_ref()
+                    .is_none_or(|submitted| *submitted == words),
                 "rewritten-in-flight",
                 "the command buffer at {:#x} changed after it was submitted",
                 submitted.ib.address
@@ -193,7 +247,9 @@ impl Run<'_> {
     }
 
     fn fetch(&self, ib: Ib) -> Result<Vec<u32>, Violation> {
-        let Ib { address, dwords, .. } = ib;
+        let Ib {
+            address, dwords, ..
+        } = ib;
         require!(
             address.is_multiple_of(32) && dwords.is_multiple_of(8) && dwords > 0,
             "ib-alignment",
@@ -204,8 +260,10 @@ impl Run<'_> {
         let mut rest: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
         while !rest.is_empty() {
             let mapping = self.memory.translate(next, PageFlags::EXECUTABLE);
-            let mapping = mapping.map_err(|fault| Violation::from(fault).at("command buffer", address))?;
-            let (part, later) = rest.split_at_mut(rest.len().min((mapping.range.end - next) as usize));
+            let mapping =
+                mapping.map_err(|fault| Violation::from(fault).at("command buffer", address))?;
+            let (part, later) =
+                rest.split_at_mut(rest.len().min((mapping.range.end - next) as usize));
             mapping.buffer.bytes.read(mapping.offset_of(next), part);
             (next, rest) = (mapping.range.end, later);
         }
@@ -213,18 +271,31 @@ impl Run<'_> {
     }
 
     /// Runs the command buffer `words` from `address`, and those chained to it.
-    fn chain(&mut self, mut address: u64, mut words: Vec<u32>, called: bool) -> Result<(), Violation> {
+    fn chain(
+        &mut self,
+        mut address: u64,
+        mut words: Vec<u32>,
+        called: bool,
+    ) -> Result<(), Violation> {
         for _ in 0..MAX_CHAINED {
             let Some(next) = self.packets(address, &words, called)? else {
                 return Ok(());
             };
             (address, words) = (next.address, self.fetch(next)?);
         }
-        Err(Violation::new("endless-chain", format!("the chain of command buffers through {address:#x} does not end")))
+        Err(Violation::new(
+            "endless-chain",
+            format!("the chain of command buffers through {address:#x} does not end"),
+        ))
     }
 
     /// Runs one command buffer, and returns the one that it chains to.
-    fn packets(&mut self, start: u64, words: &[u32], called: bool) -> Result<Option<Ib>, Violation> {
+    fn packets(
+        &mut self,
+        start: u64,
+        words: &[u32],
+        called: bool,
+    ) -> Result<Option<Ib>, Violation> {
         let mut rest = words;
         while !rest.is_empty() {
             let address = start.wrapping_add(4 * (words.len() - rest.len()) as u64);
@@ -232,7 +303,10 @@ impl Run<'_> {
             let at = |violation: Violation| violation.at(packet.name, address);
             if packet.opcode != Opcode::IndirectBuffer {
                 self.execute(&packet).map_err(at)?;
-            } else if let Some(next) = self.indirect_buffer(packet.body, rest.is_empty(), called).map_err(at)? {
+            } else if let Some(next) = self
+                .indirect_buffer(packet.body, rest.is_empty(), called)
+                .map_err(at)?
+            {
                 return Ok(Some(next));
             }
             // The end of a chained buffer is padded, which does not part two packets.
@@ -243,17 +317,42 @@ impl Run<'_> {
         Ok(None)
     }
 
-    fn indirect_buffer(&mut self, body: &[u32], is_last: bool, called: bool) -> Result<Option<Ib>, Violation> {
+    fn indirect_buffer(
+        &mut self,
+        body: &[u32],
+        is_last: bool,
+        called: bool,
+    ) -> Result<Option<Ib>, Violation> {
         const CHAIN: u32 = 1 << 20;
         const VALID: u32 = 1 << 23;
-        let ib = Ib { address: packet::address(&body[0..]), dwords: body[2] & 0xf_ffff, flags: 0 };
-        require!(self.job.ring == Ring::Graphics || body[2] & VALID != 0, "packet-field", "VALID is clear");
+        let ib = Ib {
+            address: packet::address(&body[0..]),
+            dwords: body[2] & 0xf_ffff,
+            flags: 0,
+        };
+        require!(
+            self.job.ring == Ring::Graphics || body[2] & VALID != 0,
+            "packet-field",
+            "VALID is clear"
+        );
         if body[2] & CHAIN != 0 {
-            require!(is_last, "packet-field", "a chaining packet must end its command buffer");
+            require!(
+                is_last,
+                "packet-field",
+                "a chaining packet must end its command buffer"
+            );
             return Ok(Some(ib));
         }
-        require!(self.job.ring == Ring::Graphics, "graphics-packet", "only the graphics ring can call a command buffer and return");
-        require!(!called, "packet-field", "a called command buffer cannot call another");
+        require!(
+            self.job.ring == Ring::Graphics,
+            "graphics-packet",
+            "only the graphics ring can call a command buffer and return"
+        );
+        require!(
+            !called,
+            "packet-field",
+            "a called command buffer cannot call another"
+        );
         self.chain(ib.address, self.fetch(ib)?, true).map(|()| None)
     }
 

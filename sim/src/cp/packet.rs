@@ -47,12 +47,22 @@ struct Kind {
 }
 
 const fn kind(number: u8, name: &'static str, opcode: Opcode, body: RangeInclusive<usize>) -> Kind {
-    Kind { number, name, opcode, body, since: Gfx9, graphics_only: false }
+    Kind {
+        number,
+        name,
+        opcode,
+        body,
+        since: Gfx9,
+        graphics_only: false,
+    }
 }
 
 impl Kind {
     const fn graphics(self) -> Self {
-        Self { graphics_only: true, ..self }
+        Self {
+            graphics_only: true,
+            ..self
+        }
     }
 
     const fn since(self, since: Generation) -> Self {
@@ -129,46 +139,99 @@ pub(super) fn split<'a>(words: &mut &'a [u32]) -> Option<(u32, &'a [u32])> {
 
 impl<'a> Packet<'a> {
     /// Takes the packet at `address` off the front of `words`, which is not empty.
-    pub fn parse(words: &mut &'a [u32], generation: Generation, ring: Ring, address: u64) -> Result<Self, Violation> {
+    pub fn parse(
+        words: &mut &'a [u32],
+        generation: Generation,
+        ring: Ring,
+        address: u64,
+    ) -> Result<Self, Violation> {
         let header = words[0];
         let kind = Kind::of(header, generation, ring)
             .map_err(|violation| violation.at(&format!("header {header:#010x}"), address))?;
-        let body = kind.body(words, ring).map_err(|violation| violation.at(kind.name, address))?;
-        Ok(Self { opcode: kind.opcode, name: kind.name, body })
+        let body = kind
+            .body(words, ring)
+            .map_err(|violation| violation.at(kind.name, address))?;
+        Ok(Self {
+            opcode: kind.opcode,
+            name: kind.name,
+            body,
+        })
     }
 }
 
 impl Kind {
     fn of(header: u32, generation: Generation, ring: Ring) -> Result<&'static Self, Violation> {
-        require!(header >> 30 == 3, "packet-header", "the packet type is {}, not 3", header >> 30);
+        require!(
+            header >> 30 == 3,
+            "packet-header",
+            "the packet type is {}, not 3",
+            header >> 30
+        );
         let number = opcode(header);
-        let mut known = KINDS.iter().filter(|kind| kind.number == number && kind.since <= generation);
-        let on_ring = known.clone().find(|kind| !kind.graphics_only || ring == Ring::Graphics);
+        let mut known = KINDS
+            .iter()
+            .filter(|kind| kind.number == number && kind.since <= generation);
+        let on_ring = known
+            .clone()
+            .find(|kind| !kind.graphics_only || ring == Ring::Graphics);
         on_ring.ok_or_else(|| match known.next() {
-            Some(kind) => Violation::new("graphics-packet", format!("a compute ring does not know {}", kind.name)),
-            None => Violation::new("unknown-packet", format!("opcode {number:#04x}, in bits 15:8, is not known on {generation:?}")),
+            Some(kind) => Violation::new(
+                "graphics-packet",
+                format!("a compute ring does not know {}", kind.name),
+            ),
+            None => Violation::new(
+                "unknown-packet",
+                format!("opcode {number:#04x}, in bits 15:8, is not known on {generation:?}"),
+            ),
         })
     }
 
     fn body<'a>(&self, words: &mut &'a [u32], ring: Ring) -> Result<&'a [u32], Violation> {
         let (header, left) = (words[0], words.len() - 1);
-        let allowed = if self.name.contains("PAIRS") { RESET_FILTER_CAM } else { 0 };
-        require!(header & 0xfc & !allowed == 0, "packet-header", "bits 7:2 of {header:#010x} are reserved");
+        let allowed = if self.name.contains("PAIRS") {
+            RESET_FILTER_CAM
+        } else {
+            0
+        };
+        require!(
+            header & 0xfc & !allowed == 0,
+            "packet-header",
+            "bits 7:2 of {header:#010x} are reserved"
+        );
         let is_compute = header & SHADER_TYPE_COMPUTE != 0;
         match self.opcode {
             Opcode::ReleaseMem | Opcode::WaitRegMem => {
-                require!(!is_compute, "shader-type-bit", "bit 1 of the header must be clear on this packet");
+                require!(
+                    !is_compute,
+                    "shader-type-bit",
+                    "bit 1 of the header must be clear on this packet"
+                );
             }
             Opcode::DispatchDirect | Opcode::DispatchIndirect if ring == Ring::Graphics => {
-                require!(is_compute, "shader-type-bit", "bit 1 of the header must be set on the graphics ring");
+                require!(
+                    is_compute,
+                    "shader-type-bit",
+                    "bit 1 of the header must be set on the graphics ring"
+                );
             }
             _ => {}
         }
         let (len, least) = (body_len(header), *self.body.start());
-        let or_more = if *self.body.end() > least { " or more" } else { "" };
-        require!(self.body.contains(&len), "packet-length", "the body has {len} dwords, and needs {least}{or_more}");
+        let or_more = if *self.body.end() > least {
+            " or more"
+        } else {
+            ""
+        };
+        require!(
+            self.body.contains(&len),
+            "packet-length",
+            "the body has {len} dwords, and needs {least}{or_more}"
+        );
         split(words).map(|(_, body)| body).ok_or_else(|| {
-            Violation::new("truncated-packet", format!("the body has {len} dwords, but the command buffer ends after {left}"))
+            Violation::new(
+                "truncated-packet",
+                format!("the body has {len} dwords, but the command buffer ends after {left}"),
+            )
         })
     }
 }
@@ -185,17 +248,30 @@ mod tests {
         let mut parsed = 0;
         for file in std::fs::read_dir(std::path::Path::new(&data).join("captures")).unwrap() {
             let text = std::fs::read_to_string(file.unwrap().path()).unwrap();
-            let chip = crate::chip::CHIPS.iter().find(|chip| text.contains(&format!("({})", chip.name))).unwrap();
+            let chip = crate::chip::CHIPS
+                .iter()
+                .find(|chip| text.contains(&format!("({})", chip.name)))
+                .unwrap();
             let mut ring = Ring::Graphics;
             for line in text.lines() {
                 if let Some(rest) = line.strip_prefix("# IB chunk ip=") {
                     ring = Ring::from_ip_type(rest[..1].parse().unwrap()).unwrap();
                 }
-                let Some((words, comment)) = line.split_once("  ; ").filter(|_| !line.starts_with('#')) else { continue };
-                let words: Vec<_> = words.split(' ').map(|word| u32::from_str_radix(word, 16).unwrap()).collect();
+                let Some((words, comment)) =
+                    line.split_once("  ; ").filter(|_| !line.starts_with('#'))
+                else {
+                    continue;
+                };
+                let words: Vec<_> = words
+                    .split(' ')
+                    .map(|word| u32::from_str_radix(word, 16).unwrap())
+                    .collect();
                 let mut rest = &words[..];
                 let packet = Packet::parse(&mut rest, chip.generation, ring, 0).expect(line);
-                assert_eq!((Some(packet.name), rest.len()), (comment.split([' ', '(']).next(), 0));
+                assert_eq!(
+                    (Some(packet.name), rest.len()),
+                    (comment.split([' ', '(']).next(), 0)
+                );
                 parsed += 1;
             }
         }

@@ -24,7 +24,9 @@ pub(super) const DISPATCH_INTERLEAVE: u32 = 0x22f;
 pub(super) const USER_DATA: Range<u32> = 0x240..0x250;
 pub(super) const DISPATCH_TUNNEL: u32 = 0x27d;
 /// The compute-unit mask of each shader engine.
-pub(super) const ENGINE_MASKS: [u32; 9] = [0x216, 0x217, 0x219, 0x21a, 0x22b, 0x22c, 0x22d, 0x22e, 0x223];
+pub(super) const ENGINE_MASKS: [u32; 9] = [
+    0x216, 0x217, 0x219, 0x21a, 0x22b, 0x22c, 0x22d, 0x22e, 0x223,
+];
 
 /// The SH registers below these belong to the graphics stages.
 const COMPUTE: Range<u32> = 0x200..0x280;
@@ -93,8 +95,13 @@ const DEFINITIONS: &[Definition] = &[
 
 /// The name and the valid bits of the register at `offset`.
 fn lookup(generation: Generation, offset: u32) -> Option<(&'static str, u32)> {
-    let (_, name, history) = DEFINITIONS[DEFINITIONS.binary_search_by_key(&offset, |entry| entry.0).ok()?];
-    history.iter().rfind(|(since, _)| *since <= generation).map(|&(_, valid)| (name, valid))
+    let (_, name, history) = DEFINITIONS[DEFINITIONS
+        .binary_search_by_key(&offset, |entry| entry.0)
+        .ok()?];
+    history
+        .iter()
+        .rfind(|(since, _)| *since <= generation)
+        .map(|&(_, valid)| (name, valid))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -107,7 +114,11 @@ pub(super) struct Registers {
 
 impl Registers {
     pub fn new(generation: Generation) -> Self {
-        Self { generation, values: [None; _], indirect_base: None }
+        Self {
+            generation,
+            values: [None; _],
+            indirect_base: None,
+        }
     }
 
     pub fn get(&self, offset: u32) -> Option<u32> {
@@ -118,7 +129,9 @@ impl Registers {
     pub fn needed(&self, offset: u32) -> Result<u32, Violation> {
         match (self.get(offset), lookup(self.generation, offset)) {
             (None, Some((name, _))) => {
-                let detail = format!("{name} was not set in this submission, and holds another program's value");
+                let detail = format!(
+                    "{name} was not set in this submission, and holds another program's value"
+                );
                 Err(Violation::new("unwritten-register", detail))
             }
             (value, _) => Ok(value.unwrap_or(0)),
@@ -127,20 +140,31 @@ impl Registers {
 
     /// The registers that have been set.
     pub fn named(&self) -> BTreeMap<&'static str, u32> {
-        DEFINITIONS.iter().filter_map(|&(offset, name, _)| Some((name, self.get(offset)?))).collect()
+        DEFINITIONS
+            .iter()
+            .filter_map(|&(offset, name, _)| Some((name, self.get(offset)?)))
+            .collect()
     }
 
     /// `SET_SH_REG`: an offset, and values for consecutive registers.
     pub fn set_run(&mut self, ring: Ring, body: &[u32]) -> Result<(), Violation> {
         // Bits 31:28 hold the index of `SET_SH_REG_INDEX`.
-        (body[0] & 0x0fff_ffff..).zip(&body[1..]).try_for_each(|(offset, &value)| self.set(ring, offset, value))
+        (body[0] & 0x0fff_ffff..)
+            .zip(&body[1..])
+            .try_for_each(|(offset, &value)| self.set(ring, offset, value))
     }
 
     /// `SET_SH_REG_PAIRS`: offsets and values in turn.
     pub fn set_pairs(&mut self, ring: Ring, body: &[u32]) -> Result<(), Violation> {
         let (pairs, rest) = body.as_chunks();
-        require!(rest.is_empty(), "packet-length", "the last register has no value");
-        pairs.iter().try_for_each(|&[offset, value]| self.set(ring, offset, value))
+        require!(
+            rest.is_empty(),
+            "packet-length",
+            "the last register has no value"
+        );
+        pairs
+            .iter()
+            .try_for_each(|&[offset, value]| self.set(ring, offset, value))
     }
 
     fn set(&mut self, ring: Ring, offset: u32, value: u32) -> Result<(), Violation> {
@@ -148,10 +172,18 @@ impl Registers {
             return Ok(());
         }
         let Some((name, valid)) = lookup(self.generation, offset) else {
-            let detail = format!("SH offset {offset:#x} is no compute register that may be set on {:?}", self.generation);
+            let detail = format!(
+                "SH offset {offset:#x} is no compute register that may be set on {:?}",
+                self.generation
+            );
             return Err(Violation::new("unknown-register", detail));
         };
-        require!(value & !valid == 0, "reserved-bits", "{name} has no bits {:#x}", value & !valid);
+        require!(
+            value & !valid == 0,
+            "reserved-bits",
+            "{name} has no bits {:#x}",
+            value & !valid
+        );
         self.values[(offset - COMPUTE.start) as usize] = Some(value);
         Ok(())
     }
@@ -167,7 +199,12 @@ impl Registers {
                 TA_CS_BC_BASE_ADDR | TA_CS_BC_BASE_ADDR_HI => true,
                 _ => ring == Ring::Graphics && offset < 0x4000,
             };
-            require!(known, "unknown-register", "UCONFIG offset {offset:#x} may not be set on this ring of {:?}", self.generation);
+            require!(
+                known,
+                "unknown-register",
+                "UCONFIG offset {offset:#x} may not be set on this ring of {:?}",
+                self.generation
+            );
         }
         Ok(())
     }
@@ -183,16 +220,28 @@ mod tests {
     fn mesa_registers(file: &std::path::Path) -> BTreeMap<String, (u64, u32)> {
         let data: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
         let register = |mapping: &Value| {
-            let fields = mapping["type_ref"].as_str().map(|name| data["register_types"][name]["fields"].as_array().unwrap());
+            let fields = mapping["type_ref"]
+                .as_str()
+                .map(|name| data["register_types"][name]["fields"].as_array().unwrap());
             let mask = |field: &Value| {
                 let [low, high] = [0, 1].map(|end| field["bits"][end].as_u64().unwrap());
                 ((2 << high) - (1_u64 << low)) as u32
             };
-            let valid = fields.map_or(!0, |fields| fields.iter().map(mask).fold(0, |all, mask| all | mask));
-            let name = mapping["name"].as_str().unwrap().replace("DESTINATION_EN", "STATIC_THREAD_MGMT");
+            let valid = fields.map_or(!0, |fields| {
+                fields.iter().map(mask).fold(0, |all, mask| all | mask)
+            });
+            let name = mapping["name"]
+                .as_str()
+                .unwrap()
+                .replace("DESTINATION_EN", "STATIC_THREAD_MGMT");
             (name, (mapping["map"]["at"].as_u64().unwrap(), valid))
         };
-        data["register_mappings"].as_array().unwrap().iter().map(register).collect()
+        data["register_mappings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(register)
+            .collect()
     }
 
     #[test]
@@ -200,12 +249,26 @@ mod tests {
         let Some(data) = std::env::var_os("GPUDERBY_REFERENCE_DATA") else {
             return println!("skipped: GPUDERBY_REFERENCE_DATA is not set");
         };
-        let files = [("gfx9", Gfx9), ("gfx10", Gfx10_1), ("gfx103", Generation::Gfx10_3), ("gfx11", Gfx11), ("gfx115", Generation::Gfx11_5), ("gfx12", Gfx12)];
+        let files = [
+            ("gfx9", Gfx9),
+            ("gfx10", Gfx10_1),
+            ("gfx103", Generation::Gfx10_3),
+            ("gfx11", Gfx11),
+            ("gfx115", Generation::Gfx11_5),
+            ("gfx12", Gfx12),
+        ];
         for (file, generation) in files {
-            let mesa = mesa_registers(&std::path::Path::new(&data).join(format!("registers/{file}.json")));
+            let mesa =
+                mesa_registers(&std::path::Path::new(&data).join(format!("registers/{file}.json")));
             for &(offset, name, _) in DEFINITIONS {
-                let theirs = mesa.get(name).filter(|(address, _)| *address == 0xb000 + 4 * u64::from(offset));
-                assert_eq!(lookup(generation, offset), theirs.map(|&(_, valid)| (name, valid)), "{name} in {file}");
+                let theirs = mesa
+                    .get(name)
+                    .filter(|(address, _)| *address == 0xb000 + 4 * u64::from(offset));
+                assert_eq!(
+                    lookup(generation, offset),
+                    theirs.map(|&(_, valid)| (name, valid)),
+                    "{name} in {file}"
+                );
             }
         }
     }

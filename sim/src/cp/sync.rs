@@ -51,33 +51,72 @@ const L2_AND_MEMORY: Caches = Caches::L2.union(Caches::MEMORY);
 const COHER_CNTL: CacheBits = CacheBits {
     name: "CP_COHER_CNTL",
     valid: 0x7ec4_8038,
-    flushes: &[(18, Caches::MEMORY), (22, Caches::VECTOR), (23, L2_AND_MEMORY), (27, Caches::SCALAR), (29, Caches::INSTRUCTION)],
+    flushes: &[
+        (18, Caches::MEMORY),
+        (22, Caches::VECTOR),
+        (23, L2_AND_MEMORY),
+        (27, Caches::SCALAR),
+        (29, Caches::INSTRUCTION),
+    ],
 };
 const GCR_CNTL: CacheBits = CacheBits {
     name: "GCR_CNTL",
     valid: 0x7_ffff,
-    flushes: &[(0, Caches::INSTRUCTION), (7, Caches::SCALAR), (8, Caches::VECTOR), (9, Caches::GL1), (14, Caches::L2), (15, Caches::MEMORY)],
+    flushes: &[
+        (0, Caches::INSTRUCTION),
+        (7, Caches::SCALAR),
+        (8, Caches::VECTOR),
+        (9, Caches::GL1),
+        (14, Caches::L2),
+        (15, Caches::MEMORY),
+    ],
 };
 const RELEASE_GFX9: CacheBits = CacheBits {
     name: "the event dword",
     valid: 0x062b_bf3f,
-    flushes: &[(15, Caches::MEMORY), (16, Caches::VECTOR), (17, L2_AND_MEMORY.union(Caches::VECTOR))],
+    flushes: &[
+        (15, Caches::MEMORY),
+        (16, Caches::VECTOR),
+        (17, L2_AND_MEMORY.union(Caches::VECTOR)),
+    ],
 };
 const RELEASE_GFX10: CacheBits = CacheBits {
     name: "the event dword",
     valid: 0x06ff_ff3f,
-    flushes: &[(14, Caches::VECTOR), (15, Caches::GL1), (20, Caches::L2), (21, Caches::MEMORY)],
+    flushes: &[
+        (14, Caches::VECTOR),
+        (15, Caches::GL1),
+        (20, Caches::L2),
+        (21, Caches::MEMORY),
+    ],
 };
 const RELEASE_GFX11: CacheBits = CacheBits {
     name: "the event dword",
     valid: 0xf7ff_ffbf,
-    flushes: &[(14, Caches::VECTOR), (15, Caches::GL1), (20, Caches::L2), (21, Caches::MEMORY), (30, Caches::SCALAR)],
+    flushes: &[
+        (14, Caches::VECTOR),
+        (15, Caches::GL1),
+        (20, Caches::L2),
+        (21, Caches::MEMORY),
+        (30, Caches::SCALAR),
+    ],
 };
 
 impl CacheBits {
     fn decode(&self, word: u32) -> Result<Caches, Violation> {
-        require!(word & !self.valid == 0, "reserved-bits", "{} has no bits {:#x} on this generation", self.name, word & !self.valid);
-        Ok(self.flushes.iter().filter(|(bit, _)| word >> bit & 1 != 0).map(|&(_, caches)| caches).collect())
+        require!(
+            word & !self.valid == 0,
+            "reserved-bits",
+            "{} has no bits {:#x} on this generation",
+            self.name,
+            word & !self.valid
+        );
+        Ok(self
+            .flushes
+            .iter()
+            .filter(|(bit, _)| word >> bit & 1 != 0)
+            .map(|&(_, caches)| caches)
+            .collect())
     }
 }
 
@@ -125,19 +164,29 @@ impl Hazards {
 
     pub fn at_end(&self) -> Result<(), Violation> {
         if let Some(address) = self.early_flag {
-            let detail = format!("the job ends with a WRITE_DATA to {address:#x}, which lands before its dispatch has finished");
+            let detail = format!(
+                "the job ends with a WRITE_DATA to {address:#x}, which lands before its dispatch has finished"
+            );
             return Err(Violation::new("early-done-flag", detail));
         }
         // The kernel's fence does not wait for it (Mesa, `si_flush_gfx_cs`).
         self.dma_running.map_or(Ok(()), |address| {
-            Err(Violation::new("unfinished-dma", format!("the job ends with no CP_SYNC after the DMA_DATA to {address:#x}")))
+            Err(Violation::new(
+                "unfinished-dma",
+                format!("the job ends with no CP_SYNC after the DMA_DATA to {address:#x}"),
+            ))
         })
     }
 
     /// Blames a race on the firmware, if a wait that should have prevented it did not.
     pub fn explain(&self, violation: Violation) -> Violation {
-        if self.partial_flush_ignored && matches!(violation.rule, "unfinished-write" | "unfinished-read") {
-            let detail = format!("CS_PARTIAL_FLUSH can return early on this firmware: {}", violation.detail);
+        if self.partial_flush_ignored
+            && matches!(violation.rule, "unfinished-write" | "unfinished-read")
+        {
+            let detail = format!(
+                "CS_PARTIAL_FLUSH can return early on this firmware: {}",
+                violation.detail
+            );
             return Violation::new("early-partial-flush", detail);
         }
         violation
@@ -147,22 +196,37 @@ impl Hazards {
 impl Run<'_> {
     pub(super) fn event_write(&mut self, body: &[u32]) -> Result<(), Violation> {
         let (event, index, ring) = (bits(body[0], 0, 6), bits(body[0], 8, 4), self.job.ring);
-        let known = EVENTS.iter().find(|known| (known.0, known.1) == (event, index) && (known.3 || ring == Ring::Graphics));
+        let known = EVENTS.iter().find(|known| {
+            (known.0, known.1) == (event, index) && (known.3 || ring == Ring::Graphics)
+        });
         let Some(&(.., is_long, _)) = known else {
             return Err(unknown_event(event, index, ring));
         };
-        require!(body[0] & !0xf3f == 0, "reserved-bits", "the event dword has no bits {:#x}", body[0] & !0xf3f);
+        require!(
+            body[0] & !0xf3f == 0,
+            "reserved-bits",
+            "the event dword has no bits {:#x}",
+            body[0] & !0xf3f
+        );
         let len = if is_long { 3 } else { 1 };
-        require!(body.len() == len, "packet-length", "the body has {} dwords, and this event needs {len}", body.len());
+        require!(
+            body.len() == len,
+            "packet-length",
+            "the body has {} dwords, and this event needs {len}",
+            body.len()
+        );
         match event {
-            CS_PARTIAL_FLUSH if ring == Ring::Compute && self.gpu.chip.partial_flush_returns_early() => {
+            CS_PARTIAL_FLUSH
+                if ring == Ring::Compute && self.gpu.chip.partial_flush_returns_early() =>
+            {
                 self.hazards.partial_flush_ignored = true;
             }
             CS_PARTIAL_FLUSH => self.wait_for(Engine::Shaders),
             // Each render backend writes a pair of counters.
             ZPASS_DONE => {
                 let len = 16 * u64::from(self.gpu.chip.render_backends) - 8;
-                self.memory.probe(address(&body[1..]), len, PageFlags::WRITEABLE)?;
+                self.memory
+                    .probe(address(&body[1..]), len, PageFlags::WRITEABLE)?;
             }
             _ => {}
         }
@@ -174,9 +238,17 @@ impl Run<'_> {
         const ENGINE_ME: u32 = 1 << 31;
         const PWS_ENABLE: u32 = 1 << 31;
         let is_graphics = self.job.ring == Ring::Graphics;
-        let first = if is_graphics { body[0] & !ENGINE_ME } else { body[0] };
+        let first = if is_graphics {
+            body[0] & !ENGINE_ME
+        } else {
+            body[0]
+        };
         let most_size_high = if is_graphics { 0x1ff_ffff } else { 0xff_ffff };
-        require!(body[2] <= most_size_high, "reserved-bits", "the size's high dword is above {most_size_high:#x}");
+        require!(
+            body[2] <= most_size_high,
+            "reserved-bits",
+            "the size's high dword is above {most_size_high:#x}"
+        );
         require!(
             body[1] == u32::MAX && body[2] >= 0xff && address(&body[3..]) == 0,
             "not-simulated",
@@ -185,22 +257,42 @@ impl Run<'_> {
         let caches = if self.generation() == Generation::Gfx9 {
             COHER_CNTL.decode(first)?
         } else if body[5] & PWS_ENABLE != 0 {
-            require!(is_graphics && self.generation() >= Generation::Gfx11, "graphics-packet", "pixel wait sync needs the graphics ring of GFX11 or later");
+            require!(
+                is_graphics && self.generation() >= Generation::Gfx11,
+                "graphics-packet",
+                "pixel wait sync needs the graphics ring of GFX11 or later"
+            );
             let release = self.hazards.counted_release.clone();
-            self.complete(&release.ok_or_else(|| Violation::new("endless-wait", "no release has enabled pixel wait sync".into()))?);
+            self.complete(&release.ok_or_else(|| {
+                Violation::new(
+                    "endless-wait",
+                    "no release has enabled pixel wait sync".into(),
+                )
+            })?);
             GCR_CNTL.decode(body[6])?
         } else {
-            require!(first == 0, "reserved-bits", "from GFX10 on the cache bits are in GCR_CNTL, but the first dword is {first:#x}");
+            require!(
+                first == 0,
+                "reserved-bits",
+                "from GFX10 on the cache bits are in GCR_CNTL, but the first dword is {first:#x}"
+            );
             GCR_CNTL.decode(body[6])?
         };
-        self.flush(caches);
+        let too_light = self.gpu.full_barriers && !caches.contains(Caches::L2);
+        self.flush(if too_light {
+            caches - Caches::ABOVE_L2
+        } else {
+            caches
+        });
         Ok(())
     }
 
     pub(super) fn release_mem(&mut self, body: &[u32]) -> Result<(), Violation> {
         const PWS_ENABLE: u32 = 1 << 31;
         let (event, index, ring) = (bits(body[0], 0, 6), bits(body[0], 8, 4), self.job.ring);
-        if !RELEASE_EVENTS.iter().any(|known| (known.0, known.1) == (event, index) && (known.2 || ring == Ring::Graphics)) {
+        if !RELEASE_EVENTS.iter().any(|known| {
+            (known.0, known.1) == (event, index) && (known.2 || ring == Ring::Graphics)
+        }) {
             return Err(unknown_event(event, index, ring));
         }
         let layout = match self.generation() {
@@ -211,42 +303,90 @@ impl Run<'_> {
         let caches = layout.decode(body[0])?;
         if self.generation() == Generation::Gfx9 && ring == Ring::Graphics {
             require!(
-                self.previous.is_some_and(|(opcode, first)| opcode == Opcode::EventWrite && bits(first, 0, 6) == ZPASS_DONE),
+                self.previous
+                    .is_some_and(|(opcode, first)| opcode == Opcode::EventWrite
+                        && bits(first, 0, 6) == ZPASS_DONE),
                 "zpass-before-release",
                 "GFX9's graphics ring can hang unless a ZPASS_DONE event comes just before"
             );
         }
         let mut finished = self.finished.clone();
         finished.add(self.lane(Engine::Shaders), self.caches.serial());
-        let release = Release { finished, caches, dispatches: self.outcome.dispatches, overwritten: self.memory.space.peek_value(address(&body[2..])).unwrap_or_default() };
+        let release = Release {
+            finished,
+            caches,
+            dispatches: self.outcome.dispatches,
+            overwritten: self
+                .memory
+                .space
+                .peek_value(address(&body[2..]))
+                .unwrap_or_default(),
+        };
         if body[0] & PWS_ENABLE != 0 {
-            require!(ring == Ring::Graphics, "graphics-packet", "pixel wait sync needs the graphics ring");
+            require!(
+                ring == Ring::Graphics,
+                "graphics-packet",
+                "pixel wait sync needs the graphics ring"
+            );
             self.hazards.counted_release = Some(release.clone());
         }
 
-        require!(body[1] & !0xe703_0000 == 0, "reserved-bits", "the select dword has no bits {:#x}", body[1] & !0xe703_0000);
-        require!(bits(body[1], 16, 2) <= 1, "not-simulated", "the destination is not memory");
+        require!(
+            body[1] & !0xe703_0000 == 0,
+            "reserved-bits",
+            "the select dword has no bits {:#x}",
+            body[1] & !0xe703_0000
+        );
+        require!(
+            bits(body[1], 16, 2) <= 1,
+            "not-simulated",
+            "the destination is not memory"
+        );
         let (value, len) = match bits(body[1], 29, 3) {
             0 => return Ok(()),
             1 => (body[4].into(), 4),
             2 => (address(&body[4..]), 8),
             3 => (clock(&self.gpu.chip), 8),
-            other => return Err(Violation::new("not-simulated", format!("data selection {other}"))),
+            other => {
+                return Err(Violation::new(
+                    "not-simulated",
+                    format!("data selection {other}"),
+                ));
+            }
         };
         let target = aligned(address(&body[2..]), len)?;
         let route = self.packet_route();
-        View::begin(&self.memory, self.caches, &release.finished, None).write(route, target, &value.to_le_bytes()[..len])?;
+        View::begin(&self.memory, self.caches, &release.finished, None).write(
+            route,
+            target,
+            &value.to_le_bytes()[..len],
+        )?;
         self.hazards.releases.insert(target, release);
         Ok(())
     }
 
     pub(super) fn wait_reg_mem(&mut self, body: &[u32]) -> Result<(), Violation> {
         const ENGINE_PFP: u32 = 1 << 8;
-        require!(bits(body[0], 4, 4) == 1, "not-simulated", "only a wait on memory is simulated");
-        require!(body[0] & ENGINE_PFP == 0 || self.job.ring == Ring::Graphics, "graphics-packet", "a compute ring has no prefetch parser");
+        require!(
+            bits(body[0], 4, 4) == 1,
+            "not-simulated",
+            "only a wait on memory is simulated"
+        );
+        require!(
+            body[0] & ENGINE_PFP == 0 || self.job.ring == Ring::Graphics,
+            "graphics-packet",
+            "a compute ring has no prefetch parser"
+        );
         let target = aligned(address(&body[1..]), 4)?;
         self.memory.probe(target, 4, PageFlags::READABLE)?;
-        let (value, reference) = (self.memory.space.peek_value::<u32>(target).unwrap_or_default() & body[4], body[3]);
+        let (value, reference) = (
+            self.memory
+                .space
+                .peek_value::<u32>(target)
+                .unwrap_or_default()
+                & body[4],
+            body[3],
+        );
         let function = bits(body[0], 0, 3);
         require!(function < 7, "packet-field", "there is no comparison 7");
         let passes = |value: u32| match function {
@@ -258,7 +398,11 @@ impl Run<'_> {
             5 => value >= reference,
             _ => value > reference,
         };
-        require!(passes(value), "endless-wait", "{target:#x} holds {value:#x}, which no earlier packet brings to match {reference:#x}");
+        require!(
+            passes(value),
+            "endless-wait",
+            "{target:#x} holds {value:#x}, which no earlier packet brings to match {reference:#x}"
+        );
 
         // A wait that the old value satisfies too may pass before the release has happened.
         let awaited = |release: &Release| !passes(release.overwritten & body[4]);
@@ -279,10 +423,20 @@ impl Run<'_> {
 
 /// `address` cut to 48 bits, if it is a multiple of `len`.
 pub(super) fn aligned(address: u64, len: usize) -> Result<u64, Violation> {
-    require!(address.is_multiple_of(len as u64), "misaligned-address", "{address:#x} is not a multiple of {len}");
+    require!(
+        address.is_multiple_of(len as u64),
+        "misaligned-address",
+        "{address:#x} is not a multiple of {len}"
+    );
     Ok(address & ADDRESS_MASK)
 }
 
 fn unknown_event(event: u32, index: u32, ring: Ring) -> Violation {
-    Violation::new("unknown-event", format!("event {event:#x} with index {index} is not known on the {} ring", ring.name()))
+    Violation::new(
+        "unknown-event",
+        format!(
+            "event {event:#x} with index {index} is not known on the {} ring",
+            ring.name()
+        ),
+    )
 }

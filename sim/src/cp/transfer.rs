@@ -17,7 +17,11 @@ const MEMORY: [u32; 3] = [1, 2, 5];
 impl Run<'_> {
     /// On GFX12 the command processor bypasses L2 (Mesa, `cp_sdma_ge_use_system_memory_scope`).
     pub(super) fn packet_route(&self) -> Route {
-        if self.generation() >= Generation::Gfx12 { Route::PastL2 } else { Route::ThroughL2 }
+        if self.generation() >= Generation::Gfx12 {
+            Route::PastL2
+        } else {
+            Route::ThroughL2
+        }
     }
 
     pub(super) fn write_data(&mut self, body: &[u32]) -> Result<(), Violation> {
@@ -27,8 +31,13 @@ impl Run<'_> {
             "not-simulated",
             "only writes to consecutive memory are simulated"
         );
-        let (target, data, route) = (aligned(address(&body[1..]), 4)?, &body[3..], self.packet_route());
-        self.view().write(route, target, bytemuck::cast_slice(data))?;
+        let (target, data, route) = (
+            aligned(address(&body[1..]), 4)?,
+            &body[3..],
+            self.packet_route(),
+        );
+        self.view()
+            .write(route, target, bytemuck::cast_slice(data))?;
         if data.len() <= 2 {
             self.hazards.wrote_flag(target);
         }
@@ -42,13 +51,26 @@ impl Run<'_> {
         let source = address(&body[1..]);
         let mut value = [0; 8];
         match bits(body[0], 0, 4) {
-            1 | 2 => self.view().read(route, aligned(source, len)?, &mut value[..len])?,
+            1 | 2 => self
+                .view()
+                .read(route, aligned(source, len)?, &mut value[..len])?,
             IMMEDIATE => value = source.to_le_bytes(),
             CLOCK => value = clock(&self.gpu.chip).to_le_bytes(),
-            other => return Err(Violation::new("not-simulated", format!("source selection {other}"))),
+            other => {
+                return Err(Violation::new(
+                    "not-simulated",
+                    format!("source selection {other}"),
+                ));
+            }
         }
-        require!(MEMORY.contains(&bits(body[0], 8, 4)), "not-simulated", "the destination is not memory");
-        Ok(self.view().write(route, aligned(address(&body[3..]), len)?, &value[..len])?)
+        require!(
+            MEMORY.contains(&bits(body[0], 8, 4)),
+            "not-simulated",
+            "the destination is not memory"
+        );
+        Ok(self
+            .view()
+            .write(route, aligned(address(&body[3..]), len)?, &value[..len])?)
     }
 
     pub(super) fn dma_data(&mut self, body: &[u32]) -> Result<(), Violation> {
@@ -59,7 +81,11 @@ impl Run<'_> {
             "dma-size",
             "{len} bytes is more than the {MAX_DMA_GFX11} that one DMA moves from GFX11 on"
         );
-        require!(bits(body[5], 26, 4) == 0, "not-simulated", "only DMA between consecutive memory is simulated");
+        require!(
+            bits(body[5], 26, 4) == 0,
+            "not-simulated",
+            "only DMA between consecutive memory is simulated"
+        );
         // Mesa waits for the engine with a DMA of no bytes at address 0.
         if len > 0 {
             self.dma(body, len as usize)?;
@@ -75,11 +101,21 @@ impl Run<'_> {
         const NO_ADDRESS: u32 = 2;
         let (from, to) = (bits(body[0], 29, 2), bits(body[0], 20, 2));
         let (source, target) = (address(&body[1..]), address(&body[3..]));
-        require!(from != 1 && to != 1, "not-simulated", "GDS is not simulated");
+        require!(
+            from != 1 && to != 1,
+            "not-simulated",
+            "GDS is not simulated"
+        );
         if to == NO_ADDRESS {
             return Ok(self.memory.probe(source, len as u64, PageFlags::READABLE)?);
         }
-        let [from_route, to_route] = [from, to].map(|selection| if selection == 0 { Route::PastL2 } else { self.packet_route() });
+        let [from_route, to_route] = [from, to].map(|selection| {
+            if selection == 0 {
+                Route::PastL2
+            } else {
+                self.packet_route()
+            }
+        });
 
         // The engine keeps its own transfers in order.
         let (lane, mut finished) = (self.lane(Engine::Dma), self.finished.clone());
@@ -88,7 +124,11 @@ impl Run<'_> {
         let mut data = vec![0; len];
         if from == NO_ADDRESS {
             aligned(target, 4)?;
-            require!(len.is_multiple_of(4), "packet-field", "a fill of {len} bytes is not whole dwords");
+            require!(
+                len.is_multiple_of(4),
+                "packet-field",
+                "a fill of {len} bytes is not whole dwords"
+            );
             data.as_chunks_mut().0.fill(body[1].to_le_bytes());
         } else {
             view.read(from_route, source, &mut data)?;

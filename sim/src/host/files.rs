@@ -38,7 +38,10 @@ struct Open {
 impl Default for Files {
     fn default() -> Self {
         Self {
-            table: RwLock::new(Table { open: Vec::new(), by_descriptor: vec![None; REMEMBERED] }),
+            table: RwLock::new(Table {
+                open: Vec::new(),
+                by_descriptor: vec![None; REMEMBERED],
+            }),
             remembered: [const { AtomicBool::new(false) }; REMEMBERED],
         }
     }
@@ -56,7 +59,11 @@ impl Files {
         client.lock_shared()?;
         let identity = sys::identity(client.as_raw_fd())?;
         let file = Arc::new(File::new(gpu.clone(), store));
-        self.write().open.push(Open { identity, node, file: Arc::clone(&file) });
+        self.write().open.push(Open {
+            identity,
+            node,
+            file: Arc::clone(&file),
+        });
         self.remember(client.as_raw_fd(), file);
         Ok(client.into())
     }
@@ -88,12 +95,20 @@ impl Files {
     /// Releases each file that the client can no longer reach.
     pub fn release_closed(&self) {
         // Releasing closes descriptors, and so must happen outside the lock.
-        let closed: Vec<Open> = self.write().open.extract_if(.., |open| open.file.store.file().try_lock().is_ok()).collect();
+        let closed: Vec<Open> = self
+            .write()
+            .open
+            .extract_if(.., |open| open.file.store.file().try_lock().is_ok())
+            .collect();
         closed.iter().for_each(|open| open.file.release());
     }
 
     fn find<T>(&self, identity: Identity, part: impl Fn(&Open) -> T) -> Option<T> {
-        self.read().open.iter().find(|open| open.identity == identity).map(part)
+        self.read()
+            .open
+            .iter()
+            .find(|open| open.identity == identity)
+            .map(part)
     }
 
     fn remember(&self, fd: RawFd, file: Arc<File>) {

@@ -42,7 +42,10 @@ fn next_definition(cache: &AtomicPtr<c_void>, name: &str) -> *mut c_void {
     if address.is_null() {
         // SAFETY: `name` is NUL-terminated.
         address = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) };
-        assert!(!address.is_null(), "gpuderby-sim needs a dynamically linked glibc 2.33 or later");
+        assert!(
+            !address.is_null(),
+            "gpuderby-sim needs a dynamically linked glibc 2.33 or later"
+        );
         cache.store(address, Ordering::Relaxed);
     }
     address
@@ -59,8 +62,12 @@ fn fail(errno: c_int) -> c_int {
 /// `path` is null or a C string that lives for `'a`.
 unsafe fn simulated<'a>(path: *const c_char) -> Option<(&'static Host, &'a [u8])> {
     // SAFETY: by the caller's promise.
-    let path = (!path.is_null()).then(|| unsafe { CStr::from_ptr(path) })?.to_bytes();
-    tree::covers(path).then(Host::active)?.map(|host| (host, path))
+    let path = (!path.is_null())
+        .then(|| unsafe { CStr::from_ptr(path) })?
+        .to_bytes();
+    tree::covers(path)
+        .then(Host::active)?
+        .map(|host| (host, path))
 }
 
 /// Calls `call` with `path`, or with its stand-in in the simulated tree.
@@ -73,7 +80,9 @@ unsafe fn redirect<T>(path: *const c_char, call: impl FnOnce(*const c_char) -> T
         return call(path);
     };
     // Without a tree the path becomes empty, which names no file.
-    let inside = host.tree().and_then(|tree| CString::new([tree.root(), bytes].concat()).ok());
+    let inside = host
+        .tree()
+        .and_then(|tree| CString::new([tree.root(), bytes].concat()).ok());
     call(inside.unwrap_or_default().as_ptr())
 }
 
@@ -86,13 +95,20 @@ unsafe fn named_node(path: *const c_char) -> Option<(&'static Host, Node)> {
     let (host, path) = unsafe { simulated(path) }?;
     let name = path.strip_prefix(b"/dev/dri/")?;
     host.tree()?;
-    let mut nodes = (0..host.gpus.len()).flat_map(|gpu| [true, false].map(|render| Node { gpu, render }));
-    nodes.find(|node| node.name().as_bytes() == name).map(|node| (host, node))
+    let mut nodes =
+        (0..host.gpus.len()).flat_map(|gpu| [true, false].map(|render| Node { gpu, render }));
+    nodes
+        .find(|node| node.name().as_bytes() == name)
+        .map(|node| (host, node))
 }
 
 /// # Safety
 /// `path` is null or a C string.
-unsafe fn open_path(path: *const c_char, flags: c_int, next: impl FnOnce(*const c_char) -> c_int) -> c_int {
+unsafe fn open_path(
+    path: *const c_char,
+    flags: c_int,
+    next: impl FnOnce(*const c_char) -> c_int,
+) -> c_int {
     // SAFETY: by the caller's promise.
     match unsafe { named_node(path) } {
         Some((host, node)) => match host.files.open(node, &host.gpus[node.gpu], flags) {
@@ -106,10 +122,16 @@ unsafe fn open_path(path: *const c_char, flags: c_int, next: impl FnOnce(*const 
 
 /// # Safety
 /// `path` is null or a C string.
-unsafe fn access_path(path: *const c_char, mode: c_int, next: impl FnOnce(*const c_char) -> c_int) -> c_int {
+unsafe fn access_path(
+    path: *const c_char,
+    mode: c_int,
+    next: impl FnOnce(*const c_char) -> c_int,
+) -> c_int {
     // SAFETY: by the caller's promise.
     match unsafe { named_node(path) } {
-        Some((host, node)) if host.gpus[node.gpu].denied && mode != libc::F_OK => fail(libc::EACCES),
+        Some((host, node)) if host.gpus[node.gpu].denied && mode != libc::F_OK => {
+            fail(libc::EACCES)
+        }
         // SAFETY: as above.
         _ => unsafe { redirect(path, next) },
     }
@@ -160,7 +182,8 @@ unsafe fn strip_root(path: *mut c_char) -> *mut c_char {
     let tree = HOST.get().and_then(|host| host.tree.get()?.as_ref());
     if let Some(tree) = tree.filter(|_| !path.is_null()) {
         // SAFETY: by the caller's promise, the string and its NUL are ours to rewrite.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(path.cast::<u8>(), libc::strlen(path) + 1) };
+        let bytes =
+            unsafe { std::slice::from_raw_parts_mut(path.cast::<u8>(), libc::strlen(path) + 1) };
         if bytes.strip_prefix(tree.root()).is_some_and(tree::covers) {
             bytes.copy_within(tree.root().len().., 0);
         }

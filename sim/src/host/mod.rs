@@ -51,29 +51,40 @@ type Identity = (u64, u64);
 
 impl Host {
     fn new(spec: &str, gpus: Vec<Gpu>) -> Self {
-        Self { spec: spec.into(), gpus, tree: OnceLock::new(), files: Files::default() }
+        Self {
+            spec: spec.into(),
+            gpus,
+            tree: OnceLock::new(),
+            files: Files::default(),
+        }
     }
 
     /// The active host, if there is one.
     fn active() -> Option<&'static Self> {
-        static FROM_ENVIRONMENT: LazyLock<Option<(String, Result<Vec<Gpu>, SpecError>)>> = LazyLock::new(|| {
-            let spec = std::env::var_os("GPUDERBY_SIM").filter(|spec| !spec.is_empty())?;
-            let spec = spec.to_string_lossy().into_owned();
-            let gpus = spec::parse(&spec).inspect_err(|error| report(format_args!("GPUDERBY_SIM: {error}")));
-            Some((spec, gpus))
+        static SPEC: LazyLock<String> = LazyLock::new(|| {
+            std::env::var_os("GPUDERBY_SIM")
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into()
         });
-        HOST.get().or_else(|| {
-            let (spec, gpus) = FROM_ENVIRONMENT.as_ref()?;
+        if SPEC.is_empty() {
+            return HOST.get();
+        }
+        Some(HOST.get_or_init(|| {
+            let gpus = spec::parse(&SPEC)
+                .inspect_err(|error| report(format_args!("GPUDERBY_SIM: {error}")));
             // A mistyped description still hides the real GPUs: the work was not meant for them.
-            Some(HOST.get_or_init(|| Self::new(spec, gpus.clone().unwrap_or_default())))
-        })
+            Self::new(&SPEC, gpus.unwrap_or_default())
+        }))
     }
 
     fn tree(&self) -> Option<&Tree> {
         let build = || {
             Tree::build(&self.gpus)
                 .inspect(|_| sys::at_exit(remove_tree))
-                .inspect_err(|error| report(format_args!("cannot build the simulated /sys: {error}")))
+                .inspect_err(|error| {
+                    report(format_args!("cannot build the simulated /sys: {error}"))
+                })
                 .ok()
         };
         self.tree.get_or_init(build).as_ref()
@@ -102,7 +113,11 @@ extern "C" fn remove_tree() {
 pub fn activate(spec: &str) -> Result<(), SpecError> {
     let gpus = spec::parse(spec)?;
     let host = HOST.get_or_init(|| Host::new(spec, gpus.clone()));
-    if host.gpus == gpus { Ok(()) } else { Err(SpecError::AlreadyActive(host.spec.clone())) }
+    if host.gpus == gpus {
+        Ok(())
+    } else {
+        Err(SpecError::AlreadyActive(host.spec.clone()))
+    }
 }
 
 /// The open simulated file behind `fd`.

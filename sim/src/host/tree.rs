@@ -25,8 +25,12 @@ pub(super) struct Tree {
 
 /// Whether `path` lies in the simulated part of the file system.
 pub(super) fn covers(path: &[u8]) -> bool {
-    let inside = |folder: &&str| matches!(path.strip_prefix(folder.as_bytes()), Some([] | [b'/', ..]));
-    FOLDERS.iter().any(inside) || PREFIXES.iter().any(|prefix| path.starts_with(prefix.as_bytes()))
+    let inside =
+        |folder: &&str| matches!(path.strip_prefix(folder.as_bytes()), Some([] | [b'/', ..]));
+    FOLDERS.iter().any(inside)
+        || PREFIXES
+            .iter()
+            .any(|prefix| path.starts_with(prefix.as_bytes()))
 }
 
 impl Tree {
@@ -34,11 +38,24 @@ impl Tree {
         let parent = std::env::temp_dir().canonicalize()?;
         remove_orphans(&parent);
         let owner = std::process::id();
-        let unique = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().subsec_nanos();
+        let unique = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .subsec_nanos();
         let root = parent.join(format!("{FOLDER_PREFIX}{owner}-{unique:x}"));
         fs::DirBuilder::new().mode(0o700).create(&root)?;
-        let mut tree = Self { root, owner, nodes: Vec::new() };
-        for folder in ["dev/dri", "sys/class/drm", "sys/dev/char", "sys/bus/pci/devices", "sys/bus/pci/drivers/amdgpu"] {
+        let mut tree = Self {
+            root,
+            owner,
+            nodes: Vec::new(),
+        };
+        for folder in [
+            "dev/dri",
+            "sys/class/drm",
+            "sys/dev/char",
+            "sys/bus/pci/devices",
+            "sys/bus/pci/drivers/amdgpu",
+        ] {
             fs::create_dir_all(tree.root.join(folder))?;
         }
         for (index, gpu) in gpus.iter().enumerate() {
@@ -52,7 +69,10 @@ impl Tree {
     }
 
     pub fn node(&self, identity: Identity) -> Option<Node> {
-        self.nodes.iter().find(|(known, _)| *known == identity).map(|&(_, node)| node)
+        self.nodes
+            .iter()
+            .find(|(known, _)| *known == identity)
+            .map(|&(_, node)| node)
     }
 
     /// Removes the folder, unless this is a forked child of the process that still uses it.
@@ -73,31 +93,48 @@ impl Tree {
             "DRIVER=amdgpu\nPCI_CLASS=30000\nPCI_ID=1002:{:04X}\nPCI_SUBSYS_ID=1002:0000\nPCI_SLOT_NAME={slot}",
             chip.device_id
         );
-        write_all(&folder, &[
-            ("uevent", &uevent),
-            ("vendor", "0x1002"),
-            ("device", &format!("{:#06x}", chip.device_id)),
-            ("revision", &format!("{:#04x}", chip.pci_revision)),
-            ("subsystem_vendor", "0x1002"),
-            ("subsystem_device", "0x0000"),
-            ("class", "0x030000"),
-            ("power_dpm_force_performance_level", "auto"),
-        ])?;
+        write_all(
+            &folder,
+            &[
+                ("uevent", &uevent),
+                ("vendor", "0x1002"),
+                ("device", &format!("{:#06x}", chip.device_id)),
+                ("revision", &format!("{:#04x}", chip.pci_revision)),
+                ("subsystem_vendor", "0x1002"),
+                ("subsystem_device", "0x0000"),
+                ("class", "0x030000"),
+                ("power_dpm_force_performance_level", "auto"),
+            ],
+        )?;
         symlink("../../../bus/pci", folder.join("subsystem"))?;
         symlink("../../../bus/pci/drivers/amdgpu", folder.join("driver"))?;
-        symlink(format!("../../../{device}"), sys.join("bus/pci/devices").join(&slot))?;
+        symlink(
+            format!("../../../{device}"),
+            sys.join("bus/pci/devices").join(&slot),
+        )?;
 
         for render in [false, true] {
             let node = Node { gpu: index, render };
             let (name, major, minor) = (node.name(), Node::MAJOR, node.minor());
             let entry = format!("{device}/drm/{name}");
-            write_all(&sys.join(&entry), &[
-                ("dev", &format!("{major}:{minor}")),
-                ("uevent", &format!("MAJOR={major}\nMINOR={minor}\nDEVNAME=dri/{name}\nDEVTYPE=drm_minor")),
-            ])?;
+            write_all(
+                &sys.join(&entry),
+                &[
+                    ("dev", &format!("{major}:{minor}")),
+                    (
+                        "uevent",
+                        &format!(
+                            "MAJOR={major}\nMINOR={minor}\nDEVNAME=dri/{name}\nDEVTYPE=drm_minor"
+                        ),
+                    ),
+                ],
+            )?;
             symlink(format!("../../../{slot}"), sys.join(&entry).join("device"))?;
             symlink(format!("../../{entry}"), sys.join("class/drm").join(&name))?;
-            symlink(format!("../../{entry}"), sys.join(format!("dev/char/{major}:{minor}")))?;
+            symlink(
+                format!("../../{entry}"),
+                sys.join(format!("dev/char/{major}:{minor}")),
+            )?;
 
             let placeholder = fs::File::create(self.root.join("dev/dri").join(&name))?;
             placeholder.set_permissions(fs::Permissions::from_mode(0o660))?;
@@ -107,15 +144,27 @@ impl Tree {
 
         let name = format!("card{index}-DP-1");
         let connector = format!("{device}/drm/card{index}/{name}");
-        let (status, enabled) = if gpu.display { ("connected", "enabled") } else { ("disconnected", "disabled") };
-        write_all(&sys.join(&connector), &[("status", status), ("enabled", enabled)])?;
-        symlink(format!("../../{connector}"), sys.join("class/drm").join(name))
+        let (status, enabled) = if gpu.display {
+            ("connected", "enabled")
+        } else {
+            ("disconnected", "disabled")
+        };
+        write_all(
+            &sys.join(&connector),
+            &[("status", status), ("enabled", enabled)],
+        )?;
+        symlink(
+            format!("../../{connector}"),
+            sys.join("class/drm").join(name),
+        )
     }
 }
 
 fn write_all(folder: &Path, files: &[(&str, &str)]) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    files.iter().try_for_each(|(name, text)| fs::write(folder.join(name), format!("{text}\n")))
+    files
+        .iter()
+        .try_for_each(|(name, text)| fs::write(folder.join(name), format!("{text}\n")))
 }
 
 /// Removes the folders of processes that were killed before they could.

@@ -45,7 +45,10 @@ impl EntityIndex {
     pub fn new(ip_type: u32, instance: u32, number: u32) -> Result<Self, Errno> {
         let ring = Ring::from_ip_type(ip_type).ok_or(EINVAL)?;
         ensure(instance == 0 && number < ring.count(), EINVAL)?;
-        Ok(Self { ring, index: usize::from(ring == Ring::Compute) + number as usize })
+        Ok(Self {
+            ring,
+            index: usize::from(ring == Ring::Compute) + number as usize,
+        })
     }
 }
 
@@ -64,9 +67,17 @@ impl Entity {
 
     /// The job with this sequence number, or 0 if it is too old to be unfinished.
     pub fn job(&self, sequence: u64) -> Result<JobNumber, Errno> {
-        let sequence = if sequence == u64::MAX { self.latest } else { sequence };
+        let sequence = if sequence == u64::MAX {
+            self.latest
+        } else {
+            sequence
+        };
         let age = self.latest.checked_sub(sequence).ok_or(EINVAL)?;
-        Ok(if age < JOBS { self.jobs[(sequence % JOBS) as usize] } else { 0 })
+        Ok(if age < JOBS {
+            self.jobs[(sequence % JOBS) as usize]
+        } else {
+            0
+        })
     }
 }
 
@@ -78,7 +89,11 @@ impl State {
     }
 }
 
-pub(super) fn control(file: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn control(
+    file: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     const ALLOCATE: u32 = 1;
     const FREE: u32 = 2;
     const QUERY_STATE2: u32 = 4;
@@ -86,13 +101,27 @@ pub(super) fn control(file: &Arc<File>, mut state: Guard<'_>, argument: &Argumen
     const SET_STABLE_PSTATE: u32 = 6;
     const PEAK_PSTATE: u32 = 4;
     let request: uapi::Ctx = argument.get()?;
-    ensure(request.flags == 0 || request.op == SET_STABLE_PSTATE, EINVAL)?;
+    ensure(
+        request.flags == 0 || request.op == SET_STABLE_PSTATE,
+        EINVAL,
+    )?;
     if request.op == ALLOCATE {
         // The client counts as having neither CAP_SYS_NICE nor a DRM master.
         ensure(!matches!(request.priority, 512 | 1023), EACCES)?;
         state.contexts_made += 1;
-        let State { contexts_made: id, resets, vram_losses, .. } = *state;
-        let context = Context { id, guilty: false, resets, vram_losses, entities: Default::default() };
+        let State {
+            contexts_made: id,
+            resets,
+            vram_losses,
+            ..
+        } = *state;
+        let context = Context {
+            id,
+            guilty: false,
+            resets,
+            vram_losses,
+            entities: Default::default(),
+        };
         return argument.set(state.contexts.insert(context));
     }
 
@@ -101,7 +130,9 @@ pub(super) fn control(file: &Arc<File>, mut state: Guard<'_>, argument: &Argumen
     match request.op {
         FREE => {
             state.contexts.remove(request.ctx_id);
-            state.stable_clocks.take_if(|(owner, _)| *owner == request.ctx_id);
+            state
+                .stable_clocks
+                .take_if(|(owner, _)| *owner == request.ctx_id);
             Ok(())
         }
         QUERY_STATE2 => {
@@ -109,9 +140,16 @@ pub(super) fn control(file: &Arc<File>, mut state: Guard<'_>, argument: &Argumen
             let vram_lost = u64::from(context.vram_losses != state.vram_losses);
             argument.set([reset | vram_lost << 1 | u64::from(context.guilty) << 2, 0])
         }
-        GET_STABLE_PSTATE if has_pstates => argument.set(state.stable_clocks.map_or(0, |(_, level)| level)),
+        GET_STABLE_PSTATE if has_pstates => {
+            argument.set(state.stable_clocks.map_or(0, |(_, level)| level))
+        }
         SET_STABLE_PSTATE if has_pstates && request.flags <= PEAK_PSTATE => {
-            ensure(state.stable_clocks.is_none_or(|(owner, _)| owner == request.ctx_id), EBUSY)?;
+            ensure(
+                state
+                    .stable_clocks
+                    .is_none_or(|(owner, _)| owner == request.ctx_id),
+                EBUSY,
+            )?;
             state.stable_clocks = (request.flags != 0).then_some((request.ctx_id, request.flags));
             Ok(())
         }
@@ -124,7 +162,9 @@ pub(super) fn wait(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> R
     let request: uapi::WaitCs = argument.get()?;
     let entity = EntityIndex::new(request.ip_type, request.ip_instance, request.ring)?;
     let job = state.entity(request.ctx_id, entity)?.job(request.handle)?;
-    let (state, done) = file.wait_until(state, request.timeout, |state| state.queue.has_completed(job));
+    let (state, done) = file.wait_until(state, request.timeout, |state| {
+        state.queue.has_completed(job)
+    });
     state.entity(request.ctx_id, entity)?;
     argument.set([u64::from(!done), 0, 0, 0])
 }

@@ -30,7 +30,11 @@ const CREATE_FLAGS: u64 = 0b1111 | 1 << 6 | 1 << 7 | 1 << 12 | 1 << 16;
 
 impl State {
     pub(super) fn used(&self, heap: Heap) -> u64 {
-        let visible = if heap == Heap::Vram { self.heap_usage[Heap::VisibleVram as usize] } else { 0 };
+        let visible = if heap == Heap::Vram {
+            self.heap_usage[Heap::VisibleVram as usize]
+        } else {
+            0
+        };
         self.heap_usage[heap as usize] + visible
     }
 
@@ -44,7 +48,11 @@ impl State {
         if request.domains & DOMAIN_VRAM != 0 && fits(Heap::Vram, chip.vram_bytes) {
             let wants_bar = request.domain_flags & CPU_ACCESS_REQUIRED != 0;
             let visible = wants_bar && fits(Heap::VisibleVram, chip.visible_vram_bytes);
-            return Some(if visible { Heap::VisibleVram } else { Heap::Vram });
+            return Some(if visible {
+                Heap::VisibleVram
+            } else {
+                Heap::Vram
+            });
         }
         fits(Heap::Gtt, chip.gtt_bytes).then_some(Heap::Gtt)
     }
@@ -52,17 +60,34 @@ impl State {
     fn add_buffer(&mut self, bytes: Backing, heap: Heap, request: &uapi::GemCreate) -> u32 {
         self.buffers_made += 1;
         self.heap_usage[heap as usize] += bytes.len();
-        let buffer = Buffer::new(self.buffers_made, bytes, request.bo_size, heap, request.domains, request.domain_flags);
+        let buffer = Buffer::new(
+            self.buffers_made,
+            bytes,
+            request.bo_size,
+            heap,
+            request.domains,
+            request.domain_flags,
+        );
         self.buffers.insert(Arc::new(buffer))
     }
 }
 
-pub(super) fn create(file: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn create(
+    file: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     let request: uapi::GemCreate = argument.get()?;
-    ensure(request.domain_flags & !CREATE_FLAGS == 0 && request.domains & !DOMAINS == 0, EINVAL)?;
+    ensure(
+        request.domain_flags & !CREATE_FLAGS == 0 && request.domains & !DOMAINS == 0,
+        EINVAL,
+    )?;
     ensure(request.bo_size != 0, EINVAL)?;
     ensure(!state.strikes(Fault::AllocationFails), ENOMEM)?;
-    let len = request.bo_size.checked_next_multiple_of(PAGE).ok_or(ENOMEM)?;
+    let len = request
+        .bo_size
+        .checked_next_multiple_of(PAGE)
+        .ok_or(ENOMEM)?;
     let heap = state.place(&file.gpu.chip, &request, len).ok_or(ENOMEM)?;
     let bytes = file.store.allocate(len).map_err(|_| ENOMEM)?;
     if heap != Heap::Gtt && file.gpu.drm_minor < 59 && request.domain_flags & VRAM_CLEARED == 0 {
@@ -71,15 +96,31 @@ pub(super) fn create(file: &Arc<File>, mut state: Guard<'_>, argument: &Argument
     argument.set([state.add_buffer(bytes, heap, &request).into(), 0, 0, 0_u64])
 }
 
-pub(super) fn from_user_pages(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn from_user_pages(
+    _: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     const READ_ONLY: u32 = 1 << 0;
     const REGISTER: u32 = 1 << 3;
     let request: uapi::GemUserptr = argument.get()?;
-    ensure((request.addr | request.size).is_multiple_of(PAGE) && request.size != 0 && request.flags < 1 << 4, EINVAL)?;
+    ensure(
+        (request.addr | request.size).is_multiple_of(PAGE)
+            && request.size != 0
+            && request.flags < 1 << 4,
+        EINVAL,
+    )?;
     ensure(request.flags & (READ_ONLY | REGISTER) != 0, EACCES)?;
     let bytes = argument.pages(request.addr, request.size)?;
-    let as_created = uapi::GemCreate { bo_size: request.size, domains: DOMAIN_GTT, ..Default::default() };
-    argument.set(uapi::GemUserptr { handle: state.add_buffer(bytes, Heap::Gtt, &as_created), ..request })
+    let as_created = uapi::GemCreate {
+        bo_size: request.size,
+        domains: DOMAIN_GTT,
+        ..Default::default()
+    };
+    argument.set(uapi::GemUserptr {
+        handle: state.add_buffer(bytes, Heap::Gtt, &as_created),
+        ..request
+    })
 }
 
 pub(super) fn close(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
@@ -89,18 +130,32 @@ pub(super) fn close(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) ->
     Ok(())
 }
 
-pub(super) fn mmap_offset(_: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn mmap_offset(
+    _: &Arc<File>,
+    state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     let buffer = state.buffer(argument.get()?)?;
     ensure(buffer.flags & NO_CPU_ACCESS == 0, EPERM)?;
     argument.set(buffer.bytes.mmap_offset().ok_or(EPERM)?)
 }
 
-pub(super) fn wait_idle(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn wait_idle(
+    file: &Arc<File>,
+    state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     let request: uapi::GemWaitIdle = argument.get()?;
     let buffer = state.buffer(request.handle)?;
     // An always-valid buffer shares the fences of the whole address space.
-    let job = if buffer.always_valid() { state.queue.submitted } else { buffer.last_job.load(Ordering::Relaxed) };
-    let (_state, idle) = file.wait_until(state, request.timeout, |state| state.queue.has_completed(job));
+    let job = if buffer.always_valid() {
+        state.queue.submitted
+    } else {
+        buffer.last_job.load(Ordering::Relaxed)
+    };
+    let (_state, idle) = file.wait_until(state, request.timeout, |state| {
+        state.queue.has_completed(job)
+    });
     argument.set([u64::from(!idle), 0])
 }
 
@@ -110,14 +165,19 @@ pub(super) fn map(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> R
     const CLEAR: u32 = 3;
     const REPLACE: u32 = 4;
     let request: uapi::GemVa = argument.get()?;
-    ensure(request.va_address >= LOWEST_ADDRESS && !HOLE.contains(&request.va_address), EINVAL)?;
+    ensure(
+        request.va_address >= LOWEST_ADDRESS && !HOLE.contains(&request.va_address),
+        EINVAL,
+    )?;
     let start = request.va_address & ADDRESS_MASK;
     let range = start..start.saturating_add(request.map_size);
     ensure(range.end <= ADDRESS_MASK + 1 - TOP_RESERVED, EINVAL)?;
     let flags = PageFlags::from_bits(request.flags).ok_or(EINVAL)?;
     ensure((MAP..=REPLACE).contains(&request.operation), EINVAL)?;
-    let whole_pages = (start | request.map_size | request.offset_in_bo).is_multiple_of(PAGE) && !range.is_empty();
-    if request.operation == CLEAR {
+    let whole_pages =
+        (start | request.map_size | request.offset_in_bo).is_multiple_of(PAGE) && !range.is_empty();
+    // The holes of a sparse resource are simulated as unmapped, so touching one is a fault.
+    if request.operation == CLEAR || flags.contains(PageFlags::PRT) {
         ensure(whole_pages, EINVAL)?;
         state.space.clear(range);
         return Ok(());
@@ -125,18 +185,37 @@ pub(super) fn map(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> R
 
     let buffer = Arc::clone(state.buffer(request.handle)?);
     if request.operation == UNMAP {
-        let named = |mapping: &&Mapping| mapping.range.start == start && mapping.buffer.id == buffer.id;
-        let range = state.space.find(start).filter(named).ok_or(ENOENT)?.range.clone();
+        let named =
+            |mapping: &&Mapping| mapping.range.start == start && mapping.buffer.id == buffer.id;
+        let range = state
+            .space
+            .find(start)
+            .filter(named)
+            .ok_or(ENOENT)?
+            .range
+            .clone();
         state.space.clear(range);
         return Ok(());
     }
 
     let offset = request.offset_in_bo;
-    ensure(whole_pages && offset.saturating_add(request.map_size) <= buffer.bytes.len(), EINVAL)?;
+    ensure(
+        whole_pages && offset.saturating_add(request.map_size) <= buffer.bytes.len(),
+        EINVAL,
+    )?;
     if request.operation == REPLACE {
         state.space.clear(range.clone());
     }
-    ensure(state.space.overlapping(range.clone()).next().is_none(), EINVAL)?;
-    state.space.insert(Mapping { range, buffer, offset, flags, removed: Arc::default() });
+    ensure(
+        state.space.overlapping(range.clone()).next().is_none(),
+        EINVAL,
+    )?;
+    state.space.insert(Mapping {
+        range,
+        buffer,
+        offset,
+        flags,
+        removed: Arc::default(),
+    });
     Ok(())
 }

@@ -15,7 +15,11 @@ use crate::spec::Gpu;
 
 pub(super) fn version(file: &Arc<File>, _: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
     let mut version: uapi::Version = argument.get()?;
-    (version.version_major, version.version_minor, version.version_patchlevel) = (3, file.gpu.drm_minor as i32, 0);
+    (
+        version.version_major,
+        version.version_minor,
+        version.version_patchlevel,
+    ) = (3, file.gpu.drm_minor as i32, 0);
     let description = format!("AMD GPU (gpuderby-sim {})", env!("CARGO_PKG_VERSION"));
     for (text, address, len) in [
         ("amdgpu", version.name, &mut version.name_len),
@@ -112,11 +116,18 @@ pub(super) fn query(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> 
         GPUVM_FAULT if gpu.drm_minor >= 55 => {
             // `GCVM_L2_PROTECTION_FAULT_STATUS` with permission faults set, from the graphics hub.
             const STATUS: u64 = 0x30;
-            bytes(state.page_fault.map_or([0, 0], |address| [address / PAGE * PAGE, STATUS]))
+            bytes(
+                state
+                    .page_fault
+                    .map_or([0, 0], |address| [address / PAGE * PAGE, STATUS]),
+            )
         }
         _ => return Err(EINVAL),
     };
-    argument.write_bytes(info.return_pointer, &answer[..answer.len().min(info.return_size as usize)])
+    argument.write_bytes(
+        info.return_pointer,
+        &answer[..answer.len().min(info.return_size as usize)],
+    )
 }
 
 fn bytes(value: impl Pod) -> Vec<u8> {
@@ -133,22 +144,33 @@ fn hardware_ip(gpu: &Gpu, ip_type: u32) -> uapi::HwIp {
         hw_ip_version_major: major.into(),
         ib_start_alignment: 32,
         ib_size_alignment: 32,
-        available_rings: if gpu.user_queues_only { 0 } else { (1 << ring.count()) - 1 },
-        ip_discovery_version: if gpu.drm_minor >= 48 { u32::from_be_bytes([0, major, minor, revision]) } else { 0 },
+        available_rings: if gpu.user_queues_only {
+            0
+        } else {
+            (1 << ring.count()) - 1
+        },
+        ip_discovery_version: if gpu.drm_minor >= 48 {
+            u32::from_be_bytes([0, major, minor, revision])
+        } else {
+            0
+        },
         ..Default::default()
     }
 }
 
 /// VRAM, its visible part, and GTT.
 fn heaps(chip: &Chip, state: &State) -> [uapi::HeapInfo; 3] {
-    [(Heap::Vram, chip.vram_bytes), (Heap::VisibleVram, chip.visible_vram_bytes), (Heap::Gtt, chip.gtt_bytes)].map(
-        |(heap, size)| uapi::HeapInfo {
-            total_heap_size: size,
-            usable_heap_size: size,
-            heap_usage: state.used(heap),
-            max_allocation: size / 4 * 3,
-        },
-    )
+    [
+        (Heap::Vram, chip.vram_bytes),
+        (Heap::VisibleVram, chip.visible_vram_bytes),
+        (Heap::Gtt, chip.gtt_bytes),
+    ]
+    .map(|(heap, size)| uapi::HeapInfo {
+        total_heap_size: size,
+        usable_heap_size: size,
+        heap_usage: state.used(heap),
+        max_allocation: size / 4 * 3,
+    })
 }
 
 fn device(chip: &Chip) -> uapi::Device {
@@ -183,14 +205,22 @@ fn device(chip: &Chip) -> uapi::Device {
         vram_type: chip.vram_type,
         vram_bit_width: chip.vram_bits,
         gc_double_offchip_lds_buf: before_gfx11.into(),
-        wave_front_size: if chip.generation == Generation::Gfx9 { 64 } else { 32 },
+        wave_front_size: if chip.generation == Generation::Gfx9 {
+            64
+        } else {
+            32
+        },
         num_shader_visible_vgprs: chip.vgprs,
         num_cu_per_sh: chip.units_per_array,
         num_tcc_blocks: chip.l2_blocks,
         gs_vgt_table_depth: 32,
         gs_prim_buffer_depth: 1792,
         max_gs_waves_per_vgt: 32,
-        cu_ao_bitmap: if before_gfx11 { cu_bitmap } else { Default::default() },
+        cu_ao_bitmap: if before_gfx11 {
+            cu_bitmap
+        } else {
+            Default::default()
+        },
         high_va_offset: HOLE.end,
         high_va_max: TOP_RESERVED.wrapping_neg(),
         ..Default::default()
@@ -198,7 +228,10 @@ fn device(chip: &Chip) -> uapi::Device {
 }
 
 fn device_caches(chip: &Chip) -> uapi::DeviceCaches {
-    let unreported = uapi::DeviceCaches { mall_size: chip.mall_bytes, ..Default::default() };
+    let unreported = uapi::DeviceCaches {
+        mall_size: chip.mall_bytes,
+        ..Default::default()
+    };
     if chip.generation < Generation::Gfx11 {
         return unreported;
     }

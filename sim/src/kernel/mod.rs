@@ -120,11 +120,19 @@ impl File {
             page_fault: None,
             sleepers: 0,
         };
-        Self { gpu, store, state: Mutex::new(state), changed: Condvar::new() }
+        Self {
+            gpu,
+            store,
+            state: Mutex::new(state),
+            changed: Condvar::new(),
+        }
     }
 
     pub fn ioctl(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {
-        let index = IOCTLS.iter().position(|&(number, ..)| number == argument.number()).ok_or(libc::EINVAL)?;
+        let index = IOCTLS
+            .iter()
+            .position(|&(number, ..)| number == argument.number())
+            .ok_or(libc::EINVAL)?;
         let mut state = self.lock();
         state.calls[index] += 1;
         ensure(!state.strikes(Fault::Interrupted), libc::EINTR)?;
@@ -157,14 +165,22 @@ impl File {
     /// Blocks until the state may have changed, for at most `limit`.
     fn sleep<'a>(&self, mut state: Guard<'a>, limit: Duration) -> Guard<'a> {
         state.sleepers += 1;
-        (state, _) = self.changed.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner);
+        (state, _) = self
+            .changed
+            .wait_timeout(state, limit)
+            .unwrap_or_else(PoisonError::into_inner);
         state.sleepers -= 1;
         state
     }
 
     /// Blocks until `done` or until `deadline`, an absolute time, and says whether `done`. Queued jobs
     /// start at once for a client that blocks, but not for one that polls.
-    fn wait_until<'a>(&self, mut state: Guard<'a>, deadline: u64, done: impl Fn(&State) -> bool) -> (Guard<'a>, bool) {
+    fn wait_until<'a>(
+        &self,
+        mut state: Guard<'a>,
+        deadline: u64,
+        done: impl Fn(&State) -> bool,
+    ) -> (Guard<'a>, bool) {
         while !done(&state) {
             let Some(left @ 1..) = deadline.checked_sub(user::monotonic_now()) else {
                 return (state, false);
@@ -181,11 +197,16 @@ impl File {
 impl State {
     /// Whether `fault` was injected and happens now.
     fn strikes(&mut self, fault: Fault) -> bool {
-        self.faults.take(self.queue.submitted, |injected| injected == fault).is_some()
+        self.faults
+            .take(self.queue.submitted, |injected| injected == fault)
+            .is_some()
     }
 
     pub fn counters(&self) -> Counters {
-        let calls = IOCTLS.iter().zip(self.calls).map(|(&(_, name, _), calls)| (name, calls));
+        let calls = IOCTLS
+            .iter()
+            .zip(self.calls)
+            .map(|(&(_, name, _), calls)| (name, calls));
         Counters {
             ioctls: calls.filter(|&(_, calls)| calls > 0).collect(),
             submissions: self.queue.submitted,

@@ -83,7 +83,10 @@ impl Queue {
 pub(super) fn start_worker(file: &Arc<File>, queue: &mut Queue) -> Result<(), Errno> {
     if !queue.has_worker {
         let file = Arc::clone(file);
-        std::thread::Builder::new().name("gpuderby-sim".into()).spawn(move || work(&file)).or(Err(ENOMEM))?;
+        std::thread::Builder::new()
+            .name("gpuderby-sim".into())
+            .spawn(move || work(&file))
+            .or(Err(ENOMEM))?;
         queue.has_worker = true;
     }
     Ok(())
@@ -95,7 +98,11 @@ fn work(file: &File) {
     while !state.queue.closed {
         let queue = &mut state.queue;
         let delay = queue.jobs.front().map_or(Duration::MAX, |next| {
-            if next.job.number <= queue.awaited { Duration::ZERO } else { queue.latency.saturating_sub(next.since.elapsed()) }
+            if next.job.number <= queue.awaited {
+                Duration::ZERO
+            } else {
+                queue.latency.saturating_sub(next.since.elapsed())
+            }
         });
         state = match queue.jobs.pop_front_if(|_| delay.is_zero()) {
             Some(queued) => run(file, state, &mut processor, &queued),
@@ -105,7 +112,12 @@ fn work(file: &File) {
     state.queue.jobs.clear();
 }
 
-fn run<'a>(file: &'a File, mut state: Guard<'a>, processor: &mut Processor<'_>, queued: &Queued) -> Guard<'a> {
+fn run<'a>(
+    file: &'a File,
+    mut state: Guard<'a>,
+    processor: &mut Processor<'_>,
+    queued: &Queued,
+) -> Guard<'a> {
     let vram_losses = state.vram_losses;
     let is_lost = |context: &mut Context| {
         let failed = context.entities[queued.job.entity as usize].error.is_some();
@@ -120,7 +132,10 @@ fn run<'a>(file: &'a File, mut state: Guard<'a>, processor: &mut Processor<'_>, 
         Some(Fault::Killed) => Some(ENODATA),
         Some(Fault::Hang) => {
             let start = Instant::now();
-            while !std::mem::take(&mut state.queue.end_hang) && !state.queue.closed && start.elapsed() < HANG {
+            while !std::mem::take(&mut state.queue.end_hang)
+                && !state.queue.closed
+                && start.elapsed() < HANG
+            {
                 state = file.sleep(state, HANG.saturating_sub(start.elapsed()));
             }
             Some(state.reset_for(queued))
@@ -145,7 +160,9 @@ fn run<'a>(file: &'a File, mut state: Guard<'a>, processor: &mut Processor<'_>, 
         buffer.bytes.publish(*offset, queued.sequence);
     }
     if let (Some(error), Some(context)) = (error, state.context_of(queued)) {
-        context.entities[queued.job.entity as usize].error.get_or_insert(error);
+        context.entities[queued.job.entity as usize]
+            .error
+            .get_or_insert(error);
     }
     state.queue.completed = queued.job.number;
     file.wake(&state);
@@ -155,7 +172,10 @@ fn run<'a>(file: &'a File, mut state: Guard<'a>, processor: &mut Processor<'_>, 
 /// Runs a job. A bug in the simulator fails the job, instead of leaving its client to wait for ever.
 fn execute(processor: &mut Processor<'_>, job: &Job) -> Outcome {
     catch_unwind(AssertUnwindSafe(|| processor.run(job))).unwrap_or_else(|_| Outcome {
-        violation: Some(Violation::new("simulator-bug", "the simulator panicked during this job".into())),
+        violation: Some(Violation::new(
+            "simulator-bug",
+            "the simulator panicked during this job".into(),
+        )),
         ..Outcome::default()
     })
 }
@@ -163,7 +183,9 @@ fn execute(processor: &mut Processor<'_>, job: &Job) -> Outcome {
 impl State {
     /// The job's context, unless the client has freed it.
     fn context_of(&mut self, queued: &Queued) -> Option<&mut Context> {
-        self.contexts.get_mut(queued.context).filter(|context| context.id == queued.job.context)
+        self.contexts
+            .get_mut(queued.context)
+            .filter(|context| context.id == queued.job.context)
     }
 
     /// Resets the GPU to end a job, and returns that job's error.
@@ -177,13 +199,19 @@ impl State {
 
     fn lose_vram(&mut self) {
         self.vram_losses += 1;
-        self.buffers.values().filter(|buffer| buffer.heap != Heap::Gtt).for_each(|buffer| buffer.bytes.scramble());
+        self.buffers
+            .values()
+            .filter(|buffer| buffer.heap != Heap::Gtt)
+            .for_each(|buffer| buffer.bytes.scramble());
     }
 
     /// Keeps what a job did, and says whether it broke a rule.
     fn record(&mut self, outcome: Outcome) -> bool {
         self.executed.dispatches += outcome.dispatches;
-        self.executed.longest_job = self.executed.longest_job.max(outcome.shader.wave_instructions);
+        self.executed.longest_job = self
+            .executed
+            .longest_job
+            .max(outcome.shader.wave_instructions);
         crate::cp::accumulate(&mut self.executed.shader, outcome.shader);
         self.last_dispatch = outcome.last_dispatch.or(self.last_dispatch.take());
         let Some(violation) = outcome.violation else {

@@ -44,8 +44,12 @@ pub(super) struct Request {
 }
 
 /// The elements of a chunk that is an array.
-fn elements<T: Pod>(argument: &Argument, chunk: uapi::Chunk) -> impl Iterator<Item = Result<T, Errno>> {
-    (0..chunk.length_dw / (size_of::<T>() as u32 / 4)).map(move |index| argument.read(chunk.chunk_data, index))
+fn elements<T: Pod>(
+    argument: &Argument,
+    chunk: uapi::Chunk,
+) -> impl Iterator<Item = Result<T, Errno>> {
+    (0..chunk.length_dw / (size_of::<T>() as u32 / 4))
+        .map(move |index| argument.read(chunk.chunk_data, index))
 }
 
 /// The contents of a chunk that is one struct.
@@ -53,15 +57,27 @@ fn single<T: Pod>(argument: &Argument, chunk: uapi::Chunk) -> Result<T, Errno> {
     elements(argument, chunk).next().ok_or(EINVAL)?
 }
 
-fn listed<'a>(state: &'a State, argument: &Argument, list: uapi::BoList) -> impl Iterator<Item = Result<&'a Arc<Buffer>, Errno>> {
+fn listed<'a>(
+    state: &'a State,
+    argument: &Argument,
+    list: uapi::BoList,
+) -> impl Iterator<Item = Result<&'a Arc<Buffer>, Errno>> {
     (0..u64::from(list.bo_number)).map(move |index| {
-        let entry = list.bo_info_ptr.wrapping_add(index * u64::from(list.bo_info_size));
+        let entry = list
+            .bo_info_ptr
+            .wrapping_add(index * u64::from(list.bo_info_size));
         state.buffer(argument.read_prefix(entry, list.bo_info_size as usize)?)
     })
 }
 
 impl Request {
-    fn parse(&mut self, file: &File, state: &State, argument: &Argument, cs: uapi::Cs) -> Result<(), Errno> {
+    fn parse(
+        &mut self,
+        file: &File,
+        state: &State,
+        argument: &Argument,
+        cs: uapi::Cs,
+    ) -> Result<(), Errno> {
         self.ibs.clear();
         self.waits_for.clear();
         self.signals.clear();
@@ -80,33 +96,61 @@ impl Request {
     }
 
     fn list(&mut self, state: &State, buffer: &Buffer) {
-        buffer.last_job.store(state.queue.submitted + 1, Ordering::Relaxed);
+        buffer
+            .last_job
+            .store(state.queue.submitted + 1, Ordering::Relaxed);
         self.listed.push(buffer.id);
     }
 
-    fn add_chunk(&mut self, drm_minor: u32, state: &State, argument: &Argument, chunk: uapi::Chunk) -> Result<(), Errno> {
+    fn add_chunk(
+        &mut self,
+        drm_minor: u32,
+        state: &State,
+        argument: &Argument,
+        chunk: uapi::Chunk,
+    ) -> Result<(), Errno> {
         match chunk.chunk_id {
             IB => {
                 let ib: uapi::ChunkIb = single(argument, chunk)?;
                 let entity = EntityIndex::new(ib.ip_type, ib.ip_instance, ib.ring)?;
                 // Submitting to a gang of rings at once is not simulated.
                 ensure(*self.entity.get_or_insert(entity) == entity, EINVAL)?;
-                ensure(ib.ib_bytes / 4 <= MAX_IB_DWORDS && self.ibs.len() < entity.ring.max_ibs() as usize, EINVAL)?;
-                self.ibs.push(Ib { address: ib.va_start, dwords: ib.ib_bytes / 4, flags: ib.flags });
+                ensure(
+                    ib.ib_bytes / 4 <= MAX_IB_DWORDS
+                        && self.ibs.len() < entity.ring.max_ibs() as usize,
+                    EINVAL,
+                )?;
+                self.ibs.push(Ib {
+                    address: ib.va_start,
+                    dwords: ib.ib_bytes / 4,
+                    flags: ib.flags,
+                });
             }
             FENCE => {
                 let fence: uapi::ChunkFence = single(argument, chunk)?;
                 let buffer = state.buffer(fence.handle).or(Err(EINVAL))?;
                 let is_gtt_page = buffer.bytes.len() == PAGE && buffer.domains == DOMAIN_GTT;
                 ensure(is_gtt_page && buffer.bytes.mmap_offset().is_some(), EINVAL)?;
-                ensure(u64::from(fence.offset) <= PAGE - 8 && self.fence.replace(fence).is_none(), EINVAL)?;
+                ensure(
+                    u64::from(fence.offset) <= PAGE - 8 && self.fence.replace(fence).is_none(),
+                    EINVAL,
+                )?;
             }
             DEPENDENCIES | SCHEDULED_DEPENDENCIES => {
                 for dependency in elements::<uapi::ChunkDependency>(argument, chunk) {
-                    let uapi::ChunkDependency { ip_type, ip_instance, ring, ctx_id, handle } = dependency?;
-                    let job = state.entity(ctx_id, EntityIndex::new(ip_type, ip_instance, ring)?)?.job(handle)?;
+                    let uapi::ChunkDependency {
+                        ip_type,
+                        ip_instance,
+                        ring,
+                        ctx_id,
+                        handle,
+                    } = dependency?;
+                    let job = state
+                        .entity(ctx_id, EntityIndex::new(ip_type, ip_instance, ring)?)?
+                        .job(handle)?;
                     // Jobs start in order anyway, which is all that the scheduled kind asks.
-                    self.waits_for.extend((chunk.chunk_id == DEPENDENCIES).then_some(job));
+                    self.waits_for
+                        .extend((chunk.chunk_id == DEPENDENCIES).then_some(job));
                 }
             }
             BO_HANDLES if drm_minor >= 27 => {
@@ -129,28 +173,47 @@ impl Request {
         Ok(())
     }
 
-    fn add_points(&mut self, state: &State, signals: bool, points: impl Iterator<Item = Result<(u32, u64), Errno>>) -> Result<(), Errno> {
-        ensure(!(signals && std::mem::replace(&mut self.has_signal_chunk, true)), EINVAL)?;
+    fn add_points(
+        &mut self,
+        state: &State,
+        signals: bool,
+        points: impl Iterator<Item = Result<(u32, u64), Errno>>,
+    ) -> Result<(), Errno> {
+        ensure(
+            !(signals && std::mem::replace(&mut self.has_signal_chunk, true)),
+            EINVAL,
+        )?;
         for entry in points {
             let (handle, point) = entry?;
             if signals {
                 state.syncobj(handle).or(Err(EINVAL))?;
                 self.signals.push((handle, point));
             } else {
-                self.waits_for.push(state.syncobj(handle)?.job(point).ok_or(EINVAL)?);
+                self.waits_for
+                    .push(state.syncobj(handle)?.job(point).ok_or(EINVAL)?);
             }
         }
         Ok(())
     }
 }
 
-pub(super) fn submit(file: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn submit(
+    file: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     let cs: uapi::Cs = argument.get()?;
-    ensure(cs.num_chunks > 0 && cs.flags == 0 && !file.gpu.user_queues_only, EINVAL)?;
+    ensure(
+        cs.num_chunks > 0 && cs.flags == 0 && !file.gpu.user_queues_only,
+        EINVAL,
+    )?;
     let mut request = std::mem::take(&mut state.queue.spare_request);
     let entity = loop {
         let context = state.contexts.get(cs.ctx_id).ok_or(EINVAL)?;
-        ensure(!context.guilty && context.vram_losses == state.vram_losses, ECANCELED)?;
+        ensure(
+            !context.guilty && context.vram_losses == state.vram_losses,
+            ECANCELED,
+        )?;
         request.parse(file, &state, argument, cs)?;
         let entity = request.entity.ok_or(EINVAL)?;
         let oldest = state.entity(cs.ctx_id, entity)?.oldest();
@@ -169,9 +232,16 @@ pub(super) fn submit(file: &Arc<File>, mut state: Guard<'_>, argument: &Argument
 }
 
 /// Makes a job of a valid request, and returns its sequence number.
-fn accept(file: &Arc<File>, state: &mut State, handle: u32, entity: EntityIndex, request: &Request) -> Result<u64, Errno> {
+fn accept(
+    file: &Arc<File>,
+    state: &mut State,
+    handle: u32,
+    entity: EntityIndex,
+    request: &Request,
+) -> Result<u64, Errno> {
     let fault = state.faults.take(state.queue.submitted, Fault::befalls_job);
-    let at_once = file.gpu.null && fault.is_none() && state.queue.completed == state.queue.submitted;
+    let at_once =
+        file.gpu.null && fault.is_none() && state.queue.completed == state.queue.submitted;
     if !at_once {
         queue::start_worker(file, &mut state.queue)?;
     }
@@ -182,7 +252,9 @@ fn accept(file: &Arc<File>, state: &mut State, handle: u32, entity: EntityIndex,
     for &(handle, point) in &request.signals {
         state.attach(handle, point, number)?;
     }
-    let fence = request.fence.and_then(|fence| Some((state.buffers.get(fence.handle)?, u64::from(fence.offset))));
+    let fence = request
+        .fence
+        .and_then(|fence| Some((state.buffers.get(fence.handle)?, u64::from(fence.offset))));
 
     if at_once {
         if let Some((buffer, offset)) = fence {
@@ -199,21 +271,39 @@ fn accept(file: &Arc<File>, state: &mut State, handle: u32, entity: EntityIndex,
         completed_before: state.queue.completed,
         waits_for: request.waits_for.clone(),
         budget: state.queue.watchdog,
-        listed: request.listed.iter().copied().chain(fence.map(|(buffer, _)| buffer.id)).collect(),
+        listed: request
+            .listed
+            .iter()
+            .copied()
+            .chain(fence.map(|(buffer, _)| buffer.id))
+            .collect(),
         commands: crate::cp::Commands::capture(&request.ibs, &state.space),
         space: state.space.clone(),
     };
     let fence = fence.map(|(buffer, offset)| (Arc::clone(buffer), offset));
-    state.queue.push(Queued { job, context: handle, sequence, fence, fault, since: std::time::Instant::now() });
+    state.queue.push(Queued {
+        job,
+        context: handle,
+        sequence,
+        fence,
+        fault,
+        since: std::time::Instant::now(),
+    });
     Ok(sequence)
 }
 
-pub(super) fn buffer_list(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn buffer_list(
+    _: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     const CREATE: u32 = 0;
     const DESTROY: u32 = 1;
     const UPDATE: u32 = 2;
     let request: uapi::BoList = argument.get()?;
-    let buffers = listed(&state, argument, request).map(|buffer| buffer.cloned()).collect::<Result<_, _>>()?;
+    let buffers = listed(&state, argument, request)
+        .map(|buffer| buffer.cloned())
+        .collect::<Result<_, _>>()?;
     let mut handle = request.list_handle;
     match request.operation {
         CREATE => handle = state.buffer_lists.insert(buffers),

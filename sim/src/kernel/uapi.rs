@@ -120,7 +120,18 @@ structs! {
 /// The end of `struct drm_amdgpu_info_device`, which follows [`Device`] since DRM 3.50.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
-pub(super) struct DeviceCaches {pub min_engine_clock: u64,pub min_memory_clock: u64,pub tcp_cache_size: u32,pub num_sqc_per_wgp: u32,pub sqc_data_cache_size: u32,pub sqc_inst_cache_size: u32,pub gl1c_cache_size: u32,pub gl2c_cache_size: u32,pub mall_size: u64,pub _rest: [u32; 6],}
+pub(super) struct DeviceCaches {
+    pub min_engine_clock: u64,
+    pub min_memory_clock: u64,
+    pub tcp_cache_size: u32,
+    pub num_sqc_per_wgp: u32,
+    pub sqc_data_cache_size: u32,
+    pub sqc_inst_cache_size: u32,
+    pub gl1c_cache_size: u32,
+    pub gl2c_cache_size: u32,
+    pub mall_size: u64,
+    pub _rest: [u32; 6],
+}
 
 const _: () = assert!(size_of::<Device>() + size_of::<DeviceCaches>() == 440);
 
@@ -138,15 +149,35 @@ mod tests {
         for (name, field, offset, size) in FIELDS.iter().filter(|field| !field.1.starts_with('_')) {
             let place = format!("offsetof(struct {name}, {field}) == {offset}");
             let width = format!("sizeof(((struct {name} *)0)->{field}) == {size}");
-            writeln!(source, "_Static_assert({place} && {width}, \"{name}.{field}\");").unwrap();
+            writeln!(
+                source,
+                "_Static_assert({place} && {width}, \"{name}.{field}\");"
+            )
+            .unwrap();
         }
         for (number, name, _) in IOCTLS {
-            let driver = if (0x40..0xa0).contains(number) { "AMDGPU_" } else { "" };
-            writeln!(source, "_Static_assert(_IOC_NR(DRM_IOCTL_{driver}{name}) == {number}, \"{name}\");").unwrap();
+            let driver = if (0x40..0xa0).contains(number) {
+                "AMDGPU_"
+            } else {
+                ""
+            };
+            writeln!(
+                source,
+                "_Static_assert(_IOC_NR(DRM_IOCTL_{driver}{name}) == {number}, \"{name}\");"
+            )
+            .unwrap();
         }
         let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
         std::fs::write(&file, source).unwrap();
-        let output = Command::new("cc").arg("-fsyntax-only").arg(file.path()).output().expect("a C compiler");
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        let output = Command::new("cc")
+            .arg("-fsyntax-only")
+            .arg(file.path())
+            .output()
+            .expect("a C compiler");
+        assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
     }
 }

@@ -23,7 +23,10 @@ impl Argument {
     /// `pointer`, and each pointer that the kernel would find through it, is null or valid for what the
     /// kernel would do with it.
     pub unsafe fn new(request: u32, pointer: *mut c_void) -> Self {
-        Self { request, address: pointer.expose_provenance() as u64 }
+        Self {
+            request,
+            address: pointer.expose_provenance() as u64,
+        }
     }
 
     pub fn number(&self) -> u8 {
@@ -32,7 +35,11 @@ impl Argument {
 
     /// The size of the client's struct if it travels in `direction`, and 0 if not.
     fn size(&self, direction: u32) -> usize {
-        if self.request & direction == 0 { 0 } else { (self.request >> 16 & 0x3fff) as usize }
+        if self.request & direction == 0 {
+            0
+        } else {
+            (self.request >> 16 & 0x3fff) as usize
+        }
     }
 
     /// The argument, cut or extended with zeros to the kernel's size, as `drm_ioctl` does.
@@ -43,13 +50,19 @@ impl Argument {
     /// Overwrites the start of the argument.
     pub fn set<T: Pod>(&self, value: T) -> Result<(), Errno> {
         let bytes = bytemuck::bytes_of(&value);
-        self.write_bytes(self.address, &bytes[..bytes.len().min(self.size(Self::READS))])
+        self.write_bytes(
+            self.address,
+            &bytes[..bytes.len().min(self.size(Self::READS))],
+        )
     }
 
     /// Element `index` of the array at `address`.
     pub fn read<T: Pod>(&self, address: u64, index: u32) -> Result<T, Errno> {
         checked(address)?;
-        self.read_prefix(address.wrapping_add(u64::from(index) * size_of::<T>() as u64), size_of::<T>())
+        self.read_prefix(
+            address.wrapping_add(u64::from(index) * size_of::<T>() as u64),
+            size_of::<T>(),
+        )
     }
 
     /// A value of which the client supplies only the first `len` bytes.
@@ -79,12 +92,19 @@ impl Argument {
 }
 
 fn checked(address: u64) -> Result<*mut u8, Errno> {
-    if address < PAGE { Err(libc::EFAULT) } else { Ok(std::ptr::with_exposed_provenance_mut(address as usize)) }
+    if address < PAGE {
+        Err(libc::EFAULT)
+    } else {
+        Ok(std::ptr::with_exposed_provenance_mut(address as usize))
+    }
 }
 
 /// `CLOCK_MONOTONIC` in nanoseconds, on which the deadlines of waits are given.
 pub(crate) fn monotonic_now() -> u64 {
-    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut now = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the call writes one `timespec` through a pointer to one.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut now) };
     now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64

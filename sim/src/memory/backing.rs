@@ -29,7 +29,10 @@ impl Store {
         // SAFETY: the descriptor is new, and nothing else owns it.
         let file = unsafe { File::from_raw_fd(fd) };
         file.set_len(Self::SIZE)?;
-        Ok(Self { file: Arc::new(file), next_offset: AtomicU64::new(Self::FIRST_OFFSET) })
+        Ok(Self {
+            file: Arc::new(file),
+            next_offset: AtomicU64::new(Self::FIRST_OFFSET),
+        })
     }
 
     pub fn file(&self) -> &File {
@@ -39,14 +42,30 @@ impl Store {
     /// `len` bytes of zeros, a whole number of pages.
     pub fn allocate(&self, len: u64) -> io::Result<Backing> {
         let offset = self.next_offset.fetch_add(len + PAGE, Ordering::Relaxed);
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_SHARED | libc::MAP_NORESERVE);
+        let (protection, flags) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_SHARED | libc::MAP_NORESERVE,
+        );
         let fd = self.file.as_raw_fd();
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
-        let start = unsafe { libc::mmap(std::ptr::null_mut(), len as usize, protection, flags, fd, offset as i64) };
+        let start = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                len as usize,
+                protection,
+                flags,
+                fd,
+                offset as i64,
+            )
+        };
         if start == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
-        Ok(Backing { start: start.cast(), len: len as usize, home: Some((Arc::clone(&self.file), offset)) })
+        Ok(Backing {
+            start: start.cast(),
+            len: len as usize,
+            home: Some((Arc::clone(&self.file), offset)),
+        })
     }
 }
 
@@ -71,7 +90,11 @@ impl Backing {
     /// # Safety
     /// They stay mapped for as long as the result is used.
     pub unsafe fn borrowed(start: *mut u8, len: usize) -> Self {
-        Self { start, len, home: None }
+        Self {
+            start,
+            len,
+            home: None,
+        }
     }
 
     pub fn len(&self) -> u64 {
@@ -85,20 +108,29 @@ impl Backing {
 
     #[inline]
     fn pointer(&self, offset: u64, len: usize) -> *mut u8 {
-        assert!(len <= self.len && offset <= (self.len - len) as u64, "access outside a buffer");
+        assert!(
+            len <= self.len && offset <= (self.len - len) as u64,
+            "access outside a buffer"
+        );
         self.start.wrapping_add(offset as usize)
     }
 
     #[inline]
     pub fn read(&self, offset: u64, data: &mut [u8]) {
         // SAFETY: `pointer` checked the range, which is mapped by the invariant and is not `data`.
-        unsafe { self.pointer(offset, data.len()).copy_to_nonoverlapping(data.as_mut_ptr(), data.len()) };
+        unsafe {
+            self.pointer(offset, data.len())
+                .copy_to_nonoverlapping(data.as_mut_ptr(), data.len())
+        };
     }
 
     #[inline]
     pub fn write(&self, offset: u64, data: &[u8]) {
         // SAFETY: as in `read`.
-        unsafe { self.pointer(offset, data.len()).copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+        unsafe {
+            self.pointer(offset, data.len())
+                .copy_from_nonoverlapping(data.as_ptr(), data.len())
+        };
     }
 
     /// Writes a fence, so that a client that sees `value` also sees all earlier writes.

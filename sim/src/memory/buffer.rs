@@ -37,8 +37,24 @@ impl Buffer {
     /// `AMDGPU_GEM_CREATE_VM_ALWAYS_VALID`.
     const ALWAYS_VALID: u64 = 1 << 6;
 
-    pub fn new(id: u64, bytes: Backing, requested: u64, heap: Heap, domains: u64, flags: u64) -> Self {
-        Self { id, bytes, requested, heap, domains, flags, last_job: AtomicU64::new(0), history: Mutex::default() }
+    pub fn new(
+        id: u64,
+        bytes: Backing,
+        requested: u64,
+        heap: Heap,
+        domains: u64,
+        flags: u64,
+    ) -> Self {
+        Self {
+            id,
+            bytes,
+            requested,
+            heap,
+            domains,
+            flags,
+            last_job: AtomicU64::new(0),
+            history: Mutex::default(),
+        }
     }
 
     /// Whether the buffer is resident without being listed in a submission.

@@ -53,13 +53,22 @@ impl Default for Line {
 /// The mask of the bytes at which two lines differ.
 pub(super) fn difference(left: &[u8; LINE as usize], right: &[u8; LINE as usize]) -> u64 {
     let pairs = left.iter().zip(right).enumerate();
-    pairs.fold(0, |mask, (index, (left, right))| mask | u64::from(left != right) << index)
+    pairs.fold(0, |mask, (index, (left, right))| {
+        mask | u64::from(left != right) << index
+    })
 }
 
 impl Line {
     /// Brings the line, which starts at `offset` of `bytes`, up to the start of `work`.
     #[cold]
-    pub fn settle(&mut self, work: Work, finished: &Finished, caches: &Coherence, bytes: &Backing, offset: u64) {
+    pub fn settle(
+        &mut self,
+        work: Work,
+        finished: &Finished,
+        caches: &Coherence,
+        bytes: &Backing,
+        offset: u64,
+    ) {
         for (index, flush) in caches.flushes.iter().enumerate() {
             if flush.after >= self.work.serial {
                 self.stale[index] = 0;
@@ -75,21 +84,42 @@ impl Line {
             self.seen = now;
         }
 
-        let (written, read) = (std::mem::take(&mut self.written), std::mem::take(&mut self.read));
+        let (written, read) = (
+            std::mem::take(&mut self.written),
+            std::mem::take(&mut self.read),
+        );
         let mut writes = Unfinished::default();
-        for write in [self.earlier_writes, Unfinished { bytes: written, work: self.work }] {
+        for write in [
+            self.earlier_writes,
+            Unfinished {
+                bytes: written,
+                work: self.work,
+            },
+        ] {
             if write.bytes == 0 {
             } else if finished.covers(write.work) {
                 self.retire(write, caches);
             } else {
-                writes = Unfinished { bytes: writes.bytes | write.bytes, ..write };
+                writes = Unfinished {
+                    bytes: writes.bytes | write.bytes,
+                    ..write
+                };
             }
         }
         self.earlier_writes = writes;
-        self.earlier_reads = [self.earlier_reads, Unfinished { bytes: read, work: self.work }]
-            .into_iter()
-            .filter(|read| read.bytes != 0 && !finished.covers(read.work))
-            .fold(Unfinished::default(), |all, read| Unfinished { bytes: all.bytes | read.bytes, ..read });
+        self.earlier_reads = [
+            self.earlier_reads,
+            Unfinished {
+                bytes: read,
+                work: self.work,
+            },
+        ]
+        .into_iter()
+        .filter(|read| read.bytes != 0 && !finished.covers(read.work))
+        .fold(Unfinished::default(), |all, read| Unfinished {
+            bytes: all.bytes | read.bytes,
+            ..read
+        });
         self.work = work;
     }
 
@@ -98,7 +128,10 @@ impl Line {
     fn retire(&mut self, write: Unfinished, caches: &Coherence) {
         let mut behind = Caches::ABOVE_L2;
         behind.set(Caches::MEMORY, write.work.writes_to_l2);
-        for index in behind.indices().filter(|&index| !caches.flushes[index].of.covers(write.work)) {
+        for index in behind
+            .indices()
+            .filter(|&index| !caches.flushes[index].of.covers(write.work))
+        {
             self.outdate(Caches::from_bits_retain(1 << index), write.bytes);
         }
     }

@@ -81,7 +81,10 @@ bitflags::bitflags! {
 impl Caches {
     pub(super) const COUNT: usize = 6;
     /// The caches between the shader cores and L2.
-    pub const ABOVE_L2: Self = Self::INSTRUCTION.union(Self::SCALAR).union(Self::VECTOR).union(Self::GL1);
+    pub const ABOVE_L2: Self = Self::INSTRUCTION
+        .union(Self::SCALAR)
+        .union(Self::VECTOR)
+        .union(Self::GL1);
 
     /// The bit number of each member.
     #[inline]

@@ -18,7 +18,8 @@ bitflags::bitflags! {
         const READABLE = 1 << 1;
         const WRITEABLE = 1 << 2;
         const EXECUTABLE = 1 << 3;
-        const MEMORY_TYPE = 0xf << 5;
+        const PRT = 1 << 4;
+const MEMORY_TYPE = 0xf << 5;
         const NOALLOC = 1 << 9;
     }
 }
@@ -75,19 +76,30 @@ impl AddressSpace {
         let hit: Vec<Mapping> = self.overlapping(range.clone()).cloned().collect();
         for mapping in hit {
             Arc::make_mut(&mut self.0).remove(&mapping.range.start);
-            let rests = [mapping.range.start..range.start, range.end..mapping.range.end];
+            let rests = [
+                mapping.range.start..range.start,
+                range.end..mapping.range.end,
+            ];
             if rests.iter().all(Range::is_empty) {
                 mapping.removed.store(true, Ordering::Relaxed);
             }
             for rest in rests.into_iter().filter(|rest| !rest.is_empty()) {
                 let offset = mapping.offset_of(rest.start);
-                self.insert(Mapping { range: rest, offset, removed: Arc::default(), ..mapping.clone() });
+                self.insert(Mapping {
+                    range: rest,
+                    offset,
+                    removed: Arc::default(),
+                    ..mapping.clone()
+                });
             }
         }
     }
 
     pub fn unmap_buffer(&mut self, buffer: &Buffer) {
-        let own = self.0.values().filter(|mapping| mapping.buffer.id == buffer.id);
+        let own = self
+            .0
+            .values()
+            .filter(|mapping| mapping.buffer.id == buffer.id);
         for range in own.map(|mapping| mapping.range.clone()).collect::<Vec<_>>() {
             self.clear(range);
         }
@@ -96,7 +108,9 @@ impl AddressSpace {
     /// Copies bytes out of one mapping with no check and no trace, as a debugger would.
     pub fn peek(&self, address: u64, data: &mut [u8]) -> Option<()> {
         let address = address & ADDRESS_MASK;
-        let mapping = self.find(address).filter(|mapping| data.len() as u64 <= mapping.range.end - address)?;
+        let mapping = self
+            .find(address)
+            .filter(|mapping| data.len() as u64 <= mapping.range.end - address)?;
         mapping.buffer.bytes.read(mapping.offset_of(address), data);
         Some(())
     }

@@ -19,7 +19,12 @@ impl Snapshot {
     /// The mapped lines among the `len` bytes at `address`.
     pub fn take(space: &AddressSpace, address: u64, len: u64) -> impl Iterator<Item = Self> {
         let lines = (address / LINE * LINE..address + len).step_by(LINE as usize);
-        lines.map_while(|address| Some(Self { address, bytes: space.peek_value(address)? }))
+        lines.map_while(|address| {
+            Some(Self {
+                address,
+                bytes: space.peek_value(address)?,
+            })
+        })
     }
 }
 
@@ -39,19 +44,29 @@ pub(crate) struct JobMemory {
 impl JobMemory {
     /// Finds out which bytes of `snapshots` have changed, other than by the GPU.
     pub fn note_rewrites(&mut self, snapshots: &[Snapshot]) {
-        let rewritten = snapshots.iter().filter_map(|&Snapshot { address, ref bytes }| {
-            let now = self.space.peek_value(address).filter(|now| now != bytes)?;
-            let mapping = self.space.find(address)?;
-            let seen = mapping.buffer.history().line(mapping.offset_of(address)).seen;
-            Some((address, difference(&now, bytes) & difference(&now, &seen)))
-        });
+        let rewritten = snapshots
+            .iter()
+            .filter_map(|&Snapshot { address, ref bytes }| {
+                let now = self.space.peek_value(address).filter(|now| now != bytes)?;
+                let mapping = self.space.find(address)?;
+                let seen = mapping
+                    .buffer
+                    .history()
+                    .line(mapping.offset_of(address))
+                    .seen;
+                Some((address, difference(&now, bytes) & difference(&now, &seen)))
+            });
         self.rewritten = rewritten.collect();
     }
 
     /// The mapping of `address`, if the job may use it in the way that `need` names.
     pub fn translate(&self, address: u64, need: PageFlags) -> Result<&Mapping, MemoryFault> {
         let fault = |rule, problem: &str| {
-            Err(MemoryFault { rule, address, detail: format!("{} {address:#x}, {problem}", verb(need)) })
+            Err(MemoryFault {
+                rule,
+                address,
+                detail: format!("{} {address:#x}, {problem}", verb(need)),
+            })
         };
         let Some(mapping) = self.space.find(address) else {
             return fault("unmapped-address", "which is not mapped");
@@ -59,11 +74,18 @@ impl JobMemory {
         if !mapping.flags.contains(need) {
             return fault("page-permission", "which its mapping does not allow");
         }
-        if !mapping.buffer.always_valid() && self.listed.binary_search(&mapping.buffer.id).is_err() {
-            return fault("not-resident", "whose buffer is neither always valid nor in the submission's list");
+        if !mapping.buffer.always_valid() && self.listed.binary_search(&mapping.buffer.id).is_err()
+        {
+            return fault(
+                "not-resident",
+                "whose buffer is neither always valid nor in the submission's list",
+            );
         }
         if mapping.removed.load(Ordering::Relaxed) && !self.outlives_mappings {
-            return fault("freed-in-flight", "which was unmapped before the job's fence signalled");
+            return fault(
+                "freed-in-flight",
+                "which was unmapped before the job's fence signalled",
+            );
         }
         Ok(mapping)
     }
@@ -133,19 +155,45 @@ pub(crate) struct View<'a> {
 
 impl<'a> View<'a> {
     /// Begins new work on `lane`, or with `None` work that the command processor does itself.
-    pub fn begin(job: &'a JobMemory, caches: &'a mut Coherence, finished: &'a Finished, lane: Option<Lane>) -> Self {
-        let work = Work { serial: caches.next_serial(), lane: lane.unwrap_or_default(), writes_to_l2: false };
+    pub fn begin(
+        job: &'a JobMemory,
+        caches: &'a mut Coherence,
+        finished: &'a Finished,
+        lane: Option<Lane>,
+    ) -> Self {
+        let work = Work {
+            serial: caches.next_serial(),
+            lane: lane.unwrap_or_default(),
+            writes_to_l2: false,
+        };
         let immediate = lane.is_none();
-        Self { job, caches, finished, work, immediate, windows: Vec::new(), buffers: Vec::new(), code_end: 0 }
+        Self {
+            job,
+            caches,
+            finished,
+            work,
+            immediate,
+            windows: Vec::new(),
+            buffers: Vec::new(),
+            code_end: 0,
+        }
     }
 
     pub fn read(&mut self, route: Route, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {
-        let path = Path { need: PageFlags::READABLE, caches: route.caches(), exact: false };
+        let path = Path {
+            need: PageFlags::READABLE,
+            caches: route.caches(),
+            exact: false,
+        };
         self.load_span(path, address & ADDRESS_MASK, data)
     }
 
     pub fn write(&mut self, route: Route, address: u64, data: &[u8]) -> Result<(), MemoryFault> {
-        let path = Path { need: PageFlags::WRITEABLE, caches: route.caches(), exact: true };
+        let path = Path {
+            need: PageFlags::WRITEABLE,
+            caches: route.caches(),
+            exact: true,
+        };
         self.store_span(path, address & ADDRESS_MASK, data)
     }
 
@@ -153,7 +201,12 @@ impl<'a> View<'a> {
     fn load_span(&mut self, path: Path, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {
         let immediate = self.immediate;
         self.each_line(path, address, data.len(), |piece| {
-            let Piece { line, bytes, caches, .. } = piece;
+            let Piece {
+                line,
+                bytes,
+                caches,
+                ..
+            } = piece;
             let foreign = bytes & !line.written;
             if foreign & (line.earlier_writes.bytes | line.any_stale) != 0 {
                 check_read(line, foreign, caches, piece.address)?;
@@ -171,7 +224,12 @@ impl<'a> View<'a> {
     fn store_span(&mut self, path: Path, address: u64, data: &[u8]) -> Result<(), MemoryFault> {
         let immediate = self.immediate;
         self.each_line(path, address, data.len(), |piece| {
-            let Piece { line, bytes, caches, .. } = piece;
+            let Piece {
+                line,
+                bytes,
+                caches,
+                ..
+            } = piece;
             if bytes & (line.earlier_writes.bytes | line.earlier_reads.bytes) != 0 {
                 return Err(write_race(line, bytes, piece.address));
             }
@@ -205,7 +263,9 @@ impl<'a> View<'a> {
     ) -> Result<(), MemoryFault> {
         let (mut address, end) = (start, start + len as u64);
         while address < end {
-            let found = |window: &Window| (window.start..window.end).contains(&address) && window.need == path.need;
+            let found = |window: &Window| {
+                (window.start..window.end).contains(&address) && window.need == path.need
+            };
             let index = match self.windows.iter().position(found) {
                 Some(index) => index,
                 None => self.open_window(address, path.need)?,
@@ -214,19 +274,41 @@ impl<'a> View<'a> {
             let stop = end.min(window.end);
             let (buffer, history) = &mut self.buffers[window.buffer];
             if path.exact && stop > window.requested_end {
-                return Err(past_the_end(path.need, address.max(window.requested_end), buffer));
+                return Err(past_the_end(
+                    path.need,
+                    address.max(window.requested_end),
+                    buffer,
+                ));
             }
-            let caches = if window.uncached { path.caches - Caches::L2 } else { path.caches };
+            let caches = if window.uncached {
+                path.caches - Caches::L2
+            } else {
+                path.caches
+            };
             while address < stop {
                 let offset = address.wrapping_add(window.to_offset);
                 let (first, count) = (offset % LINE, (LINE - offset % LINE).min(stop - address));
                 let line = history.line(offset);
                 if line.work.serial != self.work.serial {
-                    line.settle(self.work, self.finished, self.caches, &buffer.bytes, offset - first);
+                    line.settle(
+                        self.work,
+                        self.finished,
+                        self.caches,
+                        &buffer.bytes,
+                        offset - first,
+                    );
                 }
                 let done = (address - start) as usize;
                 let bytes = u64::MAX >> (LINE - count) << first;
-                visit(Piece { line, bytes, caches, buffer, address, offset, part: done..done + count as usize })?;
+                visit(Piece {
+                    line,
+                    bytes,
+                    caches,
+                    buffer,
+                    address,
+                    offset,
+                    part: done..done + count as usize,
+                })?;
                 address += count;
             }
         }
@@ -238,19 +320,43 @@ impl<'a> View<'a> {
         let mapping = self.job.translate(address, need)?;
         let uncached = mapping.flags.uncached();
         let by_shader = !self.immediate && self.work.lane.engine == Engine::Shaders;
-        if uncached && by_shader && need == PageFlags::WRITEABLE && self.job.generation >= Generation::Gfx12 {
-            let detail = format!("write to {address:#x}, which is mapped uncached; GFX12 can reorder such accesses");
-            return Err(MemoryFault { rule: "uncached-shader-data", address, detail });
+        if uncached
+            && by_shader
+            && need == PageFlags::WRITEABLE
+            && self.job.generation >= Generation::Gfx12
+        {
+            let detail = format!(
+                "write to {address:#x}, which is mapped uncached; GFX12 can reorder such accesses"
+            );
+            return Err(MemoryFault {
+                rule: "uncached-shader-data",
+                address,
+                detail,
+            });
         }
-        let known = self.buffers.iter().position(|(buffer, _)| buffer.id == mapping.buffer.id);
+        let known = self
+            .buffers
+            .iter()
+            .position(|(buffer, _)| buffer.id == mapping.buffer.id);
         let buffer = known.unwrap_or_else(|| {
-            self.buffers.push((Arc::clone(&mapping.buffer), std::mem::take(&mut mapping.buffer.history())));
+            self.buffers.push((
+                Arc::clone(&mapping.buffer),
+                std::mem::take(&mut mapping.buffer.history()),
+            ));
             self.buffers.len() - 1
         });
         let std::ops::Range { start, end } = mapping.range;
         let requested_end = start + mapping.buffer.requested.saturating_sub(mapping.offset);
         let to_offset = mapping.offset.wrapping_sub(start);
-        self.windows.push(Window { start, end, requested_end, to_offset, need, uncached, buffer });
+        self.windows.push(Window {
+            start,
+            end,
+            requested_end,
+            to_offset,
+            need,
+            uncached,
+            buffer,
+        });
         Ok(self.windows.len() - 1)
     }
 
@@ -263,21 +369,38 @@ impl<'a> View<'a> {
         let mut caches = Caches::L2;
         if !access.bypasses_caches {
             caches |= first;
-            caches.set(Caches::GL1, (Generation::Gfx10_1..Generation::Gfx12).contains(&self.job.generation));
+            caches.set(
+                Caches::GL1,
+                (Generation::Gfx10_1..Generation::Gfx12).contains(&self.job.generation),
+            );
         }
-        Path { need, caches, exact: access.port == Port::Vector }
+        Path {
+            need,
+            caches,
+            exact: access.port == Port::Vector,
+        }
     }
 
     #[cold]
     fn check_not_rewritten(&self, span: Span) -> Result<(), MemoryFault> {
         let rewritten = |address: &u64| {
-            let hit = |&(line, bytes): &(u64, u64)| line == address / LINE * LINE && bytes >> (address % LINE) & 1 != 0;
+            let hit = |&(line, bytes): &(u64, u64)| {
+                line == address / LINE * LINE && bytes >> (address % LINE) & 1 != 0
+            };
             self.job.rewritten.iter().any(hit)
         };
-        (span.address..span.address + span.len as u64).find(rewritten).map_or(Ok(()), |address| {
-            let detail = format!("read of {address:#x}, which the CPU changed after submitting this job");
-            Err(MemoryFault { rule: "rewritten-in-flight", address, detail })
-        })
+        (span.address..span.address + span.len as u64)
+            .find(rewritten)
+            .map_or(Ok(()), |address| {
+                let detail = format!(
+                    "read of {address:#x}, which the CPU changed after submitting this job"
+                );
+                Err(MemoryFault {
+                    rule: "rewritten-in-flight",
+                    address,
+                    detail,
+                })
+            })
     }
 }
 
@@ -291,11 +414,18 @@ impl Route {
 }
 
 impl Memory for View<'_> {
-    fn load(&mut self, access: Access, spans: &[Span], mut data: &mut [u8]) -> Result<(), MemoryFault> {
+    fn load(
+        &mut self,
+        access: Access,
+        spans: &[Span],
+        mut data: &mut [u8],
+    ) -> Result<(), MemoryFault> {
         let path = self.shader_path(access, PageFlags::READABLE);
         for &span in spans {
             match access.port {
-                Port::Instruction => self.code_end = self.code_end.max(span.address + span.len as u64),
+                Port::Instruction => {
+                    self.code_end = self.code_end.max(span.address + span.len as u64)
+                }
                 Port::Scalar if !self.job.rewritten.is_empty() => self.check_not_rewritten(span)?,
                 Port::Scalar | Port::Vector => {}
             }
@@ -306,7 +436,12 @@ impl Memory for View<'_> {
         Ok(())
     }
 
-    fn store(&mut self, access: Access, spans: &[Span], mut data: &[u8]) -> Result<(), MemoryFault> {
+    fn store(
+        &mut self,
+        access: Access,
+        spans: &[Span],
+        mut data: &[u8],
+    ) -> Result<(), MemoryFault> {
         let path = self.shader_path(access, PageFlags::WRITEABLE);
         for span in spans {
             let (part, rest) = data.split_at(span.len);
@@ -363,14 +498,30 @@ fn check_read(line: &Line, bytes: u64, caches: Caches, address: u64) -> Result<(
     if bytes & line.earlier_writes.bytes != 0 {
         let address = first_of(bytes & line.earlier_writes.bytes, address);
         let writer = noun(line.earlier_writes.work);
-        let detail = format!("read of {address:#x}, which an earlier {writer} writes and nothing has waited for");
-        return Err(MemoryFault { rule: "unfinished-write", address, detail });
+        let detail = format!(
+            "read of {address:#x}, which an earlier {writer} writes and nothing has waited for"
+        );
+        return Err(MemoryFault {
+            rule: "unfinished-write",
+            address,
+            detail,
+        });
     }
-    caches.indices().find(|&index| line.stale[index] & bytes != 0).map_or(Ok(()), |index| {
-        let address = first_of(line.stale[index] & bytes, address);
-        let detail = format!("read of {address:#x}, which has changed since {}", REMEDIES[index]);
-        Err(MemoryFault { rule: "stale-cache", address, detail })
-    })
+    caches
+        .indices()
+        .find(|&index| line.stale[index] & bytes != 0)
+        .map_or(Ok(()), |index| {
+            let address = first_of(line.stale[index] & bytes, address);
+            let detail = format!(
+                "read of {address:#x}, which has changed since {}",
+                REMEDIES[index]
+            );
+            Err(MemoryFault {
+                rule: "stale-cache",
+                address,
+                detail,
+            })
+        })
 }
 
 #[cold]
@@ -381,12 +532,26 @@ fn write_race(line: &Line, bytes: u64, address: u64) -> MemoryFault {
         ("unfinished-read", line.earlier_reads, "reads")
     };
     let (address, work) = (first_of(bytes & earlier.bytes, address), noun(earlier.work));
-    let detail = format!("write to {address:#x}, which an earlier {work} {action} and nothing has waited for");
-    MemoryFault { rule, address, detail }
+    let detail = format!(
+        "write to {address:#x}, which an earlier {work} {action} and nothing has waited for"
+    );
+    MemoryFault {
+        rule,
+        address,
+        detail,
+    }
 }
 
 #[cold]
 fn past_the_end(need: PageFlags, address: u64, buffer: &Buffer) -> MemoryFault {
-    let detail = format!("{} {address:#x}, past the end of a buffer of {} bytes", verb(need), buffer.requested);
-    MemoryFault { rule: "out-of-bounds", address, detail }
+    let detail = format!(
+        "{} {address:#x}, past the end of a buffer of {} bytes",
+        verb(need),
+        buffer.requested
+    );
+    MemoryFault {
+        rule: "out-of-bounds",
+        address,
+        detail,
+    }
 }
