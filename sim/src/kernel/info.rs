@@ -149,7 +149,7 @@ fn hardware_ip(gpu: &Gpu, ip_type: u32) -> uapi::HwIp {
         } else {
             (1 << ring.count()) - 1
         },
-        ip_discovery_version: if gpu.drm_minor >= 48 {
+        _ip_discovery_version: if gpu.drm_minor >= 48 {
             u32::from_be_bytes([0, major, minor, revision])
         } else {
             0

@@ -75,7 +75,7 @@ structs! {
     HwIp = "drm_amdgpu_info_hw_ip" {
         hw_ip_version_major: u32, hw_ip_version_minor: u32, capabilities_flags: u64,
         ib_start_alignment: u32, ib_size_alignment: u32, available_rings: u32,
-        ip_discovery_version: u32,
+        _ip_discovery_version: u32,
     }
     HeapInfo = "drm_amdgpu_heap_info" {
         total_heap_size: u64, usable_heap_size: u64, heap_usage: u64, max_allocation: u64,
