@@ -19,6 +19,16 @@ pub enum Generation {
 }
 
 impl Generation {
+    /// Every generation, oldest first.
+    pub const ALL: &[Self] = &[
+        Self::Gfx9,
+        Self::Gfx10_1,
+        Self::Gfx10_3,
+        Self::Gfx11,
+        Self::Gfx11_5,
+        Self::Gfx12,
+    ];
+
     /// LLVM's name for one processor of this generation.
     pub fn processor(self) -> &'static str {
         match self {

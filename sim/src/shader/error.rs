@@ -35,6 +35,14 @@ pub enum Violation {
 }
 
 impl Violation {
+    pub(super) fn at(self, mnemonic: &'static str, address: u64) -> ShaderError {
+        ShaderError {
+            violation: self,
+            mnemonic,
+            address,
+        }
+    }
+
     /// The name of the broken rule.
     pub fn rule(&self) -> &'static str {
         match self {
@@ -42,5 +50,60 @@ impl Violation {
             Self::Budget(_) => "instruction-budget",
             Self::Rule { rule, .. } => rule,
         }
+    }
+}
+
+/// A violation on its way to the instruction that it is blamed on. Boxed to keep results small.
+pub(super) type Result<T> = std::result::Result<T, Box<Violation>>;
+
+impl From<MemoryFault> for Box<Violation> {
+    fn from(fault: MemoryFault) -> Self {
+        Self::new(Violation::Memory(fault))
+    }
+}
+
+/// The rules that the cores themselves enforce.
+#[derive(Clone, Copy)]
+pub(super) enum Rule {
+    Barrier,
+    BufferDescriptor,
+    LaunchState,
+    LdsBounds,
+    LdsSize,
+    NotSimulated,
+    RegisterAllocation,
+    ScratchSetup,
+    Trap,
+    UndefinedValue,
+    UnknownInstruction,
+    WaveSize,
+}
+
+impl Rule {
+    #[cold]
+    pub(super) fn broken<T>(self, detail: impl Into<String>) -> Result<T> {
+        Err(self.violation(detail))
+    }
+
+    #[cold]
+    pub(super) fn violation(self, detail: impl Into<String>) -> Box<Violation> {
+        let rule = match self {
+            Self::Barrier => "barrier",
+            Self::BufferDescriptor => "buffer-descriptor",
+            Self::LaunchState => "launch-state",
+            Self::LdsBounds => "lds-bounds",
+            Self::LdsSize => "lds-size",
+            Self::NotSimulated => "not-simulated",
+            Self::RegisterAllocation => "register-allocation",
+            Self::ScratchSetup => "scratch-setup",
+            Self::Trap => "trap",
+            Self::UndefinedValue => "undefined-value",
+            Self::UnknownInstruction => "unknown-instruction",
+            Self::WaveSize => "wave-size",
+        };
+        Box::new(Violation::Rule {
+            rule,
+            detail: detail.into(),
+        })
     }
 }

@@ -29,6 +29,16 @@ pub struct Span {
     pub len: usize,
 }
 
+impl Span {
+    /// Drops the sign extension that drivers give to high addresses.
+    pub(super) fn new(address: u64, len: usize) -> Self {
+        Self {
+            address: address & ((1 << 48) - 1),
+            len,
+        }
+    }
+}
+
 /// An access that the memory system refuses.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct MemoryFault {

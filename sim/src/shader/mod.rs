@@ -1,13 +1,35 @@
 //! The shader cores: an interpreter of compute dispatches that is stricter than hardware.
+//!
+//! A dispatch's code is decoded and checked once. Work-groups then run one after another, and the
+//! waves of a group take turns. Every instruction completes at once, so a missing `s_waitcnt` and
+//! other pipeline hazards go unnoticed.
+//!
+//! Registers and LDS start undefined. Compilers copy and combine undefined values on purpose, so
+//! those are tracked instead of refused, until one decides an address, a branch, EXEC or a store.
 
+mod access;
+mod control;
 mod dispatch;
 mod error;
+mod interpreter;
+mod launch;
 mod memory;
+mod mode;
+mod program;
+mod scalar;
+#[allow(unsafe_code)]
+mod simd;
+mod vector;
+mod wave;
 
 pub use crate::isa::{Generation, WaveSize};
 pub use dispatch::Dispatch;
 pub use error::{ShaderError, Violation};
 pub use memory::{Access, Memory, MemoryFault, Port, Span};
+
+use interpreter::Interpreter;
+use launch::Launch;
+use program::Program;
 
 /// The work that a dispatch did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -33,13 +55,12 @@ pub fn run(
     memory: &mut dyn Memory,
     budget: u64,
 ) -> Result<Counters, ShaderError> {
-    let _ = (memory, budget);
-    Err(ShaderError {
-        violation: Violation::Rule {
-            rule: "unknown-instruction",
-            detail: "the cores know no instruction".into(),
-        },
-        mnemonic: "launch",
-        address: dispatch.program,
-    })
+    let launch = Launch::new(dispatch)?;
+    let program = Program::load(&launch, memory)?;
+    Interpreter::new(&launch, program, memory, budget).run()
+}
+
+/// The machine code of `dispatch`, from its entry to the last instruction that a branch can reach.
+pub fn code(dispatch: &Dispatch, memory: &mut dyn Memory) -> Result<Vec<u8>, ShaderError> {
+    Program::load(&Launch::new(dispatch)?, memory)?.bytes(dispatch.program, memory)
 }

@@ -1,0 +1,215 @@
+//! Loads, stores and atomics, on memory and on LDS.
+
+mod address;
+mod atomic;
+mod buffer;
+mod data;
+mod lds;
+
+pub(super) use lds::Lds;
+
+use super::error::Result;
+use super::launch::Launch;
+use super::simd::{ROW, lanes_of};
+use super::wave::{Value, Wave};
+use super::{Access, Memory, Port, Span};
+use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Space};
+use address::Plan;
+use buffer::Descriptor;
+
+/// The most that one lane of a vector instruction moves.
+const LANE_BYTES: usize = 16;
+
+/// The cores' side of the memory system.
+pub(super) struct MemoryUnit<'a> {
+    launch: &'a Launch<'a>,
+    system: &'a mut dyn Memory,
+    plan: Plan,
+    /// The bytes of one instruction, with room to copy a whole lane's worth at the end.
+    data: [u8; (2 * ROW + 1) * LANE_BYTES],
+    loaded: u64,
+    stored: u64,
+}
+
+impl<'a> MemoryUnit<'a> {
+    pub(super) fn new(launch: &'a Launch, system: &'a mut dyn Memory) -> Self {
+        Self {
+            launch,
+            system,
+            plan: Plan::default(),
+            data: [0; _],
+            loaded: 0,
+            stored: 0,
+        }
+    }
+
+    pub(super) fn system(&mut self) -> &mut dyn Memory {
+        self.system
+    }
+
+    /// The bytes loaded and stored so far.
+    pub(super) fn traffic(&self) -> (u64, u64) {
+        (self.loaded, self.stored)
+    }
+
+    pub(super) fn scalar_load(
+        &mut self,
+        size: u8,
+        operation: &Operation,
+        wave: &mut Wave,
+    ) -> Result<()> {
+        let at = &operation.addressing;
+        let offset = wave
+            .required(&at.scalar_offset, "the address")?
+            .wrapping_add_signed(at.offset.into());
+        // The hardware ignores the address bits below the element's size.
+        let alignment = !(u64::from(size.min(4)) - 1);
+        let (base, len) = match at.space {
+            Space::ScalarBuffer => {
+                let descriptor = Descriptor::read(&at.base, wave, self.launch.dispatch.generation)?;
+                (
+                    descriptor.base,
+                    descriptor.scalar_bytes_in_range(offset & alignment, size),
+                )
+            }
+            _ => (wave.required(&at.base, "the address")?, size.into()),
+        };
+        let mut data = [0; 64];
+        if len > 0 {
+            let access = Access {
+                port: Port::Scalar,
+                bypasses_caches: at.coherent,
+            };
+            self.system.load(
+                access,
+                &[Span::new(base.wrapping_add(offset) & alignment, len)],
+                &mut data[..len],
+            )?;
+            self.loaded += len as u64;
+        }
+        let Operand {
+            location: Location::Scalar(first),
+            dwords,
+            ty,
+            ..
+        } = operation.result
+        else {
+            return Ok(());
+        };
+        for (index, bytes) in (first..first + dwords).zip(data.as_chunks().0) {
+            let bits = data::extend(u32::from_le_bytes(*bytes), size, ty);
+            wave.set_scalar(&Operand::scalar(index, 1), Value::defined(bits.into()))?;
+        }
+        Ok(())
+    }
+
+    /// Runs a flat, global, scratch or buffer instruction.
+    pub(super) fn execute(
+        &mut self,
+        op: MemoryOp,
+        operation: &Operation,
+        wave: &mut Wave,
+    ) -> Result<()> {
+        if wave.active() == 0 {
+            return Ok(());
+        }
+        let access = Access {
+            port: Port::Vector,
+            bypasses_caches: operation.addressing.coherent,
+        };
+        match op {
+            MemoryOp::Load(size) => self.load(size, access, operation, wave),
+            MemoryOp::Store(size) => self.store(size, access, operation, wave),
+            MemoryOp::Atomic(op) => self.atomic(op, operation, wave),
+            MemoryOp::LoadPair { .. } | MemoryOp::StorePair { .. } => {
+                unreachable!("only LDS has pairs")
+            }
+        }
+    }
+
+    fn load(
+        &mut self,
+        size: u8,
+        access: Access,
+        operation: &Operation,
+        wave: &mut Wave,
+    ) -> Result<()> {
+        self.plan.make(size, operation, wave, self.launch)?;
+        if self.plan.bytes > 0 {
+            self.system
+                .load(access, &self.plan.spans, &mut self.data[..self.plan.bytes])?;
+            self.loaded += self.plan.bytes as u64;
+        }
+        for half in 0..wave.banks.len() {
+            let places = &self.plan.places[half];
+            for dword in 0..operation.result.dwords {
+                let mut row = [0; ROW];
+                for (bits, place) in row.iter_mut().zip(places) {
+                    if 4 * dword < place.len {
+                        *bits = data::read_dword(
+                            &self.data,
+                            usize::from(place.start) + 4 * usize::from(dword),
+                        );
+                    }
+                }
+                data::write_loaded(operation, size, dword, &mut row, !0, wave, half);
+            }
+        }
+        Ok(())
+    }
+
+    fn store(
+        &mut self,
+        size: u8,
+        access: Access,
+        operation: &Operation,
+        wave: &Wave,
+    ) -> Result<()> {
+        self.plan.make(size, operation, wave, self.launch)?;
+        let source = &operation.sources[1];
+        for half in 0..wave.banks.len() {
+            let (rows, known) = data::read_stored(source, wave, half);
+            // Scratch takes spilled registers, whose lanes need not all be defined.
+            if !self.plan.is_private && known.iter().any(|known| wave.exec(half) & !known != 0) {
+                return wave.undefined("the stored value");
+            }
+            // In lane order, so that the next lane overwrites what this one has too much.
+            for lane in lanes_of(wave.exec(half)) {
+                let start = usize::from(self.plan.places[half][lane].start);
+                let bytes = rows.each_ref().map(|row| row[lane].to_le_bytes());
+                self.data[start..][..LANE_BYTES].copy_from_slice(bytes.as_flattened());
+            }
+        }
+        if self.plan.bytes > 0 {
+            self.system
+                .store(access, &self.plan.spans, &self.data[..self.plan.bytes])?;
+            self.stored += self.plan.bytes as u64;
+        }
+        Ok(())
+    }
+
+    /// Lanes take their turns one by one, as several may name the same address.
+    fn atomic(&mut self, op: AtomicOp, operation: &Operation, wave: &mut Wave) -> Result<()> {
+        let access = Access {
+            port: Port::Vector,
+            bypasses_caches: true,
+        };
+        let size = 4 * operation.sources[1].dwords;
+        self.plan.make(size, operation, wave, self.launch)?;
+        let len = usize::from(size);
+        atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
+            let place = self.plan.places[half][lane];
+            if place.len < size {
+                return Ok(0);
+            }
+            let (spans, mut bytes) = ([Span::new(place.address, len)], [0; 8]);
+            self.system.load(access, &spans, &mut bytes[..len])?;
+            let old = u64::from_le_bytes(bytes);
+            self.system
+                .store(access, &spans, &change(old).to_le_bytes()[..len])?;
+            self.loaded += u64::from(size);
+            self.stored += u64::from(size);
+            Ok(old)
+        })
+    }
+}

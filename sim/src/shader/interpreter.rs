@@ -1,0 +1,170 @@
+//! Runs work-groups, and within each its waves in turn.
+
+use super::access::{Lds, MemoryUnit};
+use super::control::{self, Flow};
+use super::error::Result;
+use super::launch::Launch;
+use super::program::{Program, Step, Unit};
+use super::simd::accelerated;
+use super::vector::{self, VectorUnit};
+use super::wave::{Status, Wave};
+use super::{Counters, Memory, ShaderError, Violation, scalar};
+
+/// The instructions in a wave's turn, so that a wave which spins lets the others of its group run.
+const TURN: u64 = 1 << 16;
+
+pub(super) struct Interpreter<'a> {
+    program: Program,
+    units: Units<'a>,
+    budget: u64,
+}
+
+/// All that a step works with, but its wave.
+struct Units<'a> {
+    launch: &'a Launch<'a>,
+    vector: VectorUnit,
+    lds: Lds,
+    memory: MemoryUnit<'a>,
+    counters: Counters,
+}
+
+impl<'a> Interpreter<'a> {
+    pub(super) fn new(
+        launch: &'a Launch,
+        program: Program,
+        memory: &'a mut dyn Memory,
+        budget: u64,
+    ) -> Self {
+        let units = Units {
+            launch,
+            vector: VectorUnit::default(),
+            lds: Lds::new(launch.lds_bytes),
+            memory: MemoryUnit::new(launch, memory),
+            counters: Counters::default(),
+        };
+        Self {
+            program,
+            units,
+            budget,
+        }
+    }
+
+    pub(super) fn run(mut self) -> std::result::Result<Counters, ShaderError> {
+        let launch = self.units.launch;
+        let new_wave = |_| Wave::new(launch.dispatch.wave_size, launch.mode);
+        let mut pool: Vec<_> = (0..launch.most_waves()).map(new_wave).collect();
+        for group in launch.groups() {
+            let waves = &mut pool[..group.waves];
+            for (index, wave) in (0..).zip(&mut *waves) {
+                launch.start(wave, &group, index);
+            }
+            self.units.lds.reset();
+            self.units.counters.waves += waves.len() as u64;
+            self.run_group(waves)?;
+        }
+        let (bytes_loaded, bytes_stored) = self.units.memory.traffic();
+        Ok(Counters {
+            bytes_loaded,
+            bytes_stored,
+            ..self.units.counters
+        })
+    }
+
+    fn run_group(&mut self, waves: &mut [Wave]) -> std::result::Result<(), ShaderError> {
+        // A barrier opens when every wave that is still running has signalled it.
+        let opened = |waves: &[Wave]| {
+            waves
+                .iter()
+                .filter(|wave| wave.status != Status::Ended)
+                .map(|wave| wave.signalled)
+                .min()
+        };
+        while let Some(opened) = opened(waves) {
+            for wave in &mut *waves {
+                if wave.status == Status::AtBarrier && wave.awaited <= opened {
+                    wave.status = Status::Ready;
+                }
+                if wave.status == Status::Ready {
+                    self.take_turn(wave)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn take_turn(&mut self, wave: &mut Wave) -> std::result::Result<(), ShaderError> {
+        let (steps, units) = (&self.program.steps[..], &mut self.units);
+        let allowed = TURN.min(self.budget - units.counters.wave_instructions);
+        let outcome = match allowed {
+            0 => Err(Box::new(Violation::Budget(self.budget))),
+            _ => accelerated(
+                #[inline(always)]
+                || units.run(steps, wave, allowed),
+            ),
+        };
+        let step = &steps[wave.next];
+        let jump =
+            outcome.map_err(|violation| violation.at(step.instruction.mnemonic(), step.address))?;
+        if let Some(address) = jump {
+            wave.next = self
+                .program
+                .reach(address, units.launch, units.memory.system())?;
+        }
+        Ok(())
+    }
+}
+
+impl Units<'_> {
+    /// Runs at most `allowed` steps, and returns the address of the computed jump that stopped it, if
+    /// one did. After an error the wave stands at the step to blame.
+    #[inline(always)]
+    fn run(&mut self, steps: &[Step], wave: &mut Wave, allowed: u64) -> Result<Option<u64>> {
+        let (mut index, mut done) = (wave.next, 0);
+        let outcome = loop {
+            if done == allowed {
+                break Ok(None);
+            }
+            done += 1;
+            let step = &steps[index];
+            match self.execute(step, wave) {
+                Ok(Flow::Next) => index = step.next,
+                Ok(Flow::Branch) => index = step.target,
+                Ok(Flow::Pause) => {
+                    index = step.next;
+                    break Ok(None);
+                }
+                Ok(Flow::Jump(address)) => break Ok(Some(address)),
+                Err(violation) => break Err(violation),
+            }
+        };
+        wave.next = index;
+        self.counters.wave_instructions += done;
+        outcome
+    }
+
+    #[inline(always)]
+    fn execute(&mut self, step: &Step, wave: &mut Wave) -> Result<Flow> {
+        let operations = &step.instruction.operations[..];
+        match &step.unit {
+            Unit::Nothing => {}
+            Unit::MultiplyAdd(shortcut) if shortcut.run(wave, &mut self.counters) => {}
+            Unit::MultiplyAdd(_) | Unit::Vector => {
+                self.vector
+                    .execute(operations, wave, self.launch, &mut self.counters)?;
+            }
+            Unit::Uniform => self.vector.execute_uniform(&operations[0], wave)?,
+            Unit::Lane(op) => {
+                self.counters.vector_instructions += 1;
+                vector::cross_lanes(*op, &operations[0], wave, self.launch)?;
+            }
+            Unit::Scalar(op) => scalar::execute(*op, &operations[0], wave, self.launch)?,
+            Unit::Control(op) => {
+                return control::execute(*op, step, wave, self.launch.dispatch.generation);
+            }
+            Unit::Lds(op) => self.lds.execute(*op, &operations[0], wave)?,
+            Unit::ScalarLoad(size) => self.memory.scalar_load(*size, &operations[0], wave)?,
+            Unit::Memory(op) => self.memory.execute(*op, &operations[0], wave)?,
+        }
+        Ok(Flow::Next)
+    }
+}

@@ -1,0 +1,309 @@
+//! What a dispatch's registers mean, and the state in which its waves start.
+//!
+//! Fields are as in Mesa's `src/amd/registers`, and initial registers as in LLVM's `AMDGPUUsage`.
+
+use std::ops::Range;
+
+use super::error::{Result, Rule};
+use super::mode::FloatMode;
+use super::simd::{ROW, mask_of, row_of};
+use super::wave::Wave;
+use super::{Dispatch, ShaderError};
+use crate::isa::{Generation, Location, Operand, WaveSize, register};
+
+const MAX_GROUP_SIZE: u64 = 1024;
+const LDS_GRANULE: u32 = 512;
+pub(super) const MAX_LDS_BYTES: u32 = 64 << 10;
+
+fn field(register: u32, lowest: u32, width: u32) -> u32 {
+    register >> lowest & ((1 << width) - 1)
+}
+
+/// A dispatch whose registers have been checked.
+pub(super) struct Launch<'a> {
+    pub(super) dispatch: &'a Dispatch,
+    pub(super) mode: FloatMode,
+    pub(super) lds_bytes: u32,
+    /// Each wave's share of scratch memory, or 0 if scratch is off.
+    pub(super) scratch_bytes: u32,
+    vgprs: u32,
+    sgprs: u32,
+    user_sgprs: u8,
+    full_size: [u32; 3],
+}
+
+/// One work-group.
+pub(super) struct Group {
+    id: [u32; 3],
+    size: [u32; 3],
+    pub(super) waves: usize,
+}
+
+impl<'a> Launch<'a> {
+    pub(super) fn new(dispatch: &'a Dispatch) -> std::result::Result<Self, ShaderError> {
+        Self::check(dispatch).map_err(|violation| violation.at("launch", dispatch.program))
+    }
+
+    fn check(dispatch: &'a Dispatch) -> Result<Self> {
+        let &Dispatch {
+            generation,
+            rsrc1,
+            rsrc2,
+            wave_size,
+            ..
+        } = dispatch;
+        if generation == Generation::Gfx9 && wave_size == WaveSize::Wave32 {
+            return Rule::WaveSize.broken("GFX9 has no wave32");
+        }
+        if field(rsrc1, 26, 1) != 0 {
+            return Rule::NotSimulated.broken("RSRC1 sets FP16_OVFL");
+        }
+        if generation == Generation::Gfx12 && field(rsrc2, 6, 1) != 0 {
+            return Rule::NotSimulated.broken("RSRC2 sets DYNAMIC_VGPR");
+        }
+        let lds_size = field(rsrc2, 15, 9);
+        if lds_size * LDS_GRANULE > MAX_LDS_BYTES {
+            return Rule::LdsSize.broken(format!("LDS_SIZE is {lds_size}, but 128 is all of LDS"));
+        }
+        let user_sgprs = field(rsrc2, 1, 5) as u8;
+        if usize::from(user_sgprs) > dispatch.user_data.len() {
+            return Rule::LaunchState.broken(format!("USER_SGPR is {user_sgprs}, above 16"));
+        }
+        let size_bits = if generation == Generation::Gfx12 {
+            13
+        } else {
+            16
+        };
+        let full_size = dispatch
+            .num_thread
+            .map(|threads| field(threads, 0, size_bits));
+        if !(1..=MAX_GROUP_SIZE).contains(&full_size.map(u64::from).iter().product()) {
+            return Rule::LaunchState
+                .broken(format!("NUM_THREAD is {full_size:?}, not 1 to 1024 in all"));
+        }
+        let partial_size = dispatch.num_thread.map(|threads| threads >> 16);
+        if dispatch.partial_groups && (0..3).any(|axis| partial_size[axis] > full_size[axis]) {
+            return Rule::LaunchState.broken(format!(
+                "the partial size {partial_size:?} is above the full one"
+            ));
+        }
+        let vgpr_granule = if wave_size == WaveSize::Wave32 { 8 } else { 4 };
+        let mut launch = Self {
+            dispatch,
+            mode: FloatMode::new(field(rsrc1, 12, 8) as u8)?,
+            lds_bytes: lds_size * LDS_GRANULE,
+            scratch_bytes: 0,
+            vgprs: ((field(rsrc1, 0, 6) + 1) * vgpr_granule).min(256),
+            sgprs: match generation {
+                Generation::Gfx9 => ((field(rsrc1, 6, 4) + 1) * 8).next_multiple_of(16).min(102),
+                _ => register::VCC.into(),
+            },
+            user_sgprs,
+            full_size,
+        };
+        if field(rsrc2, 0, 1) != 0 {
+            launch.scratch_bytes = launch.check_scratch()?;
+        }
+        Ok(launch)
+    }
+
+    /// Returns the bytes of scratch a wave.
+    fn check_scratch(&self) -> Result<u32> {
+        let Some(ring) = self.dispatch.tmpring_size else {
+            return Rule::ScratchSetup
+                .broken("RSRC2 enables scratch, but TMPRING_SIZE was never written");
+        };
+        let bytes = match self.dispatch.generation {
+            Generation::Gfx12 => field(ring, 12, 18) * 256,
+            Generation::Gfx11 | Generation::Gfx11_5 => field(ring, 12, 15) * 256,
+            _ => field(ring, 12, 13) * 1024,
+        };
+        if bytes == 0 || (field(ring, 0, 12) as usize) < self.waves_for(self.full_size) {
+            return Rule::ScratchSetup.broken(format!(
+                "TMPRING_SIZE {ring:#x} has no room for one work-group"
+            ));
+        }
+        if self.dispatch.generation >= Generation::Gfx11 && self.dispatch.scratch_base.is_none() {
+            return Rule::ScratchSetup
+                .broken("RSRC2 enables scratch, but its base was never written");
+        }
+        Ok(bytes)
+    }
+
+    /// Refuses an operand outside the registers that the dispatch allocates.
+    pub(super) fn check_operand(&self, operand: &Operand) -> Result<()> {
+        let dwords = u32::from(operand.dwords);
+        let (file, first, limit) = match operand.location {
+            Location::Vector(first) => ('v', u32::from(first), self.vgprs),
+            Location::Scalar(register::NULL) => return Ok(()),
+            Location::Scalar(first) => ('s', first.into(), self.scalar_limit(first)),
+            _ => return Ok(()),
+        };
+        let lanes = self.dispatch.wave_size.lanes();
+        if first + dwords > limit {
+            let last = first + dwords - 1;
+            return Rule::RegisterAllocation.broken(format!(
+                "{file}{last} is beyond the {limit} that RSRC1 gives a wave{lanes}"
+            ));
+        }
+        if file == 's' && first % dwords.next_power_of_two().min(4) != 0 {
+            return Rule::RegisterAllocation.broken(format!(
+                "{dwords} registers cannot start at s{first} in a wave{lanes}"
+            ));
+        }
+        Ok(())
+    }
+
+    /// The end of the run of scalar registers in which `first` lies.
+    fn scalar_limit(&self, first: u8) -> u32 {
+        match first {
+            register::EXEC.. => 128,
+            register::M0 => u32::from(register::M0) + 1,
+            register::TTMP0.. => register::M0.into(),
+            register::VCC.. => register::TTMP0.into(),
+            register::FLAT_SCRATCH.. if self.dispatch.generation == Generation::Gfx9 => 104,
+            _ => self.sgprs,
+        }
+    }
+
+    /// `operand` moved up `by` registers, if that is still allocated.
+    pub(super) fn displaced(&self, operand: &Operand, by: u64) -> Result<Operand> {
+        let moved = |first: u8, limit: u32| match u64::from(first) + by {
+            index if index < limit.into() => Ok(index as u8),
+            index => {
+                Rule::RegisterAllocation.broken(format!("M0 selects register {index} of {limit}"))
+            }
+        };
+        let location = match operand.location {
+            Location::Vector(first) => Location::Vector(moved(first, self.vgprs)?),
+            Location::Scalar(first) => Location::Scalar(moved(first, self.sgprs)?),
+            other => other,
+        };
+        let operand = Operand {
+            location,
+            ..*operand
+        };
+        self.check_operand(&operand).map(|()| operand)
+    }
+
+    /// The waves in a full work-group.
+    pub(super) fn most_waves(&self) -> usize {
+        self.waves_for(self.full_size)
+    }
+
+    fn waves_for(&self, size: [u32; 3]) -> usize {
+        (size.iter().product::<u32>() as usize).div_ceil(self.dispatch.wave_size.lanes())
+    }
+
+    pub(super) fn groups(&self) -> impl Iterator<Item = Group> {
+        let dispatch = self.dispatch;
+        let is_empty = (0..3).any(|axis| dispatch.start[axis] >= dispatch.groups[axis]);
+        let ids = move |axis: usize| -> Range<u32> {
+            if is_empty {
+                0..0
+            } else {
+                dispatch.start[axis]..dispatch.groups[axis]
+            }
+        };
+        let ids =
+            ids(2).flat_map(move |z| ids(1).flat_map(move |y| ids(0).map(move |x| [x, y, z])));
+        ids.map(move |id| {
+            let size = std::array::from_fn(|axis| match dispatch.num_thread[axis] >> 16 {
+                partial @ 1..
+                    if dispatch.partial_groups && id[axis] + 1 == dispatch.groups[axis] =>
+                {
+                    partial
+                }
+                _ => self.full_size[axis],
+            });
+            Group {
+                id,
+                size,
+                waves: self.waves_for(size),
+            }
+        })
+    }
+
+    /// Makes `wave` the wave numbered `index` of `group`.
+    pub(super) fn start(&self, wave: &mut Wave, group: &Group, index: u32) {
+        wave.reset(self.mode);
+        for (sgpr, data) in (0..self.user_sgprs).zip(self.dispatch.user_data) {
+            if let Some(data) = data {
+                wave.define(sgpr, data);
+            }
+        }
+        self.set_system_sgprs(wave, group, index);
+        self.set_work_item_ids(wave, group, index);
+    }
+
+    fn set_system_sgprs(&self, wave: &mut Wave, group: &Group, index: u32) {
+        let &Dispatch {
+            generation,
+            rsrc2,
+            scratch_base,
+            ..
+        } = self.dispatch;
+        let enabled = |bit| field(rsrc2, bit, 1) != 0;
+        let [x, y, z] = group.id;
+        let scratch_offset = index.wrapping_mul(self.scratch_bytes);
+        if let Some(base) = scratch_base.filter(|_| enabled(0) && generation >= Generation::Gfx11) {
+            let address = base.wrapping_add(scratch_offset.into());
+            wave.flat_scratch = [Some(address as u32), Some((address >> 32) as u32)];
+        }
+        if generation >= Generation::Gfx12 {
+            wave.define(
+                register::TTMP0 + 7,
+                y & 0xffff | if enabled(9) { z << 16 } else { 0 },
+            );
+            wave.define(register::TTMP0 + 8, index << 25);
+            wave.define(register::TTMP0 + 9, x);
+            return;
+        }
+        // As read by Mesa's `ac_nir_lower_intrinsics_to_args.c`.
+        let wave_id = if generation >= Generation::Gfx10_3 {
+            index << 20
+        } else {
+            0
+        };
+        let group_info = u32::from(index == 0) << 31 | wave_id | index << 6 | group.waves as u32;
+        let values = [
+            (enabled(7), x),
+            (enabled(8), y),
+            (enabled(9), z),
+            (enabled(10), group_info),
+            (enabled(0) && generation < Generation::Gfx11, scratch_offset),
+        ];
+        let present = values.into_iter().filter(|&(enabled, _)| enabled);
+        for (sgpr, (_, value)) in (self.user_sgprs..).zip(present) {
+            wave.define(sgpr, value);
+        }
+    }
+
+    fn set_work_item_ids(&self, wave: &mut Wave, group: &Group, index: u32) {
+        let axes = field(self.dispatch.rsrc2, 11, 2).min(2) as usize + 1;
+        let [width, height, depth] = group.size;
+        wave.define(register::EXEC + 1, 0);
+        for half in 0..wave.banks.len() {
+            let first = (index as usize * wave.banks.len() + half) * ROW;
+            let active = mask_of(|lane| first + lane < (width * height * depth) as usize);
+            let id = |axis: usize, lane: usize| {
+                let item = (first + lane) as u32;
+                match axis {
+                    0 => item % width,
+                    1 => item / width % height,
+                    _ => item / (width * height),
+                }
+            };
+            wave.define(register::EXEC + half as u8, active);
+            if self.dispatch.generation >= Generation::Gfx11 {
+                let packed =
+                    row_of(|lane| (0..axes).map(|axis| id(axis, lane) << (10 * axis)).sum());
+                wave.set_vector(half, 0, &packed, !0, active);
+            } else {
+                for axis in 0..axes {
+                    wave.set_vector(half, axis as u8, &row_of(|lane| id(axis, lane)), !0, active);
+                }
+            }
+        }
+    }
+}

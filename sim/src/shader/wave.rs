@@ -1,0 +1,349 @@
+//! A wave's registers, and which of their bits are defined.
+
+use std::cell::Cell;
+use std::fmt;
+
+use super::error::{Result, Rule};
+use super::mode::FloatMode;
+use super::simd::{ROW, Row, has};
+use crate::isa::{Location, Operand, WaveSize, register};
+
+/// What undefined registers and LDS hold: a NaN, and a wild address.
+pub(super) const POISON: u32 = 0x7fba_dbad;
+
+/// A scalar value, with the mask of its bits that are defined.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Value {
+    pub(super) bits: u64,
+    pub(super) known: u64,
+}
+
+impl Value {
+    #[inline(always)]
+    pub(super) fn defined(bits: u64) -> Self {
+        Self { bits, known: !0 }
+    }
+
+    #[inline(always)]
+    pub(super) fn defined_if(bits: u64, known: bool) -> Self {
+        Self {
+            bits,
+            known: if known { !0 } else { 0 },
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_defined(self) -> bool {
+        self.known == !0
+    }
+}
+
+/// The never-written place that an undefined value came from.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Origin {
+    Scalar(u8),
+    Vector(u8),
+    Scc,
+    Lds,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Scalar(register::M0) => f.write_str("m0"),
+            Self::Scalar(register::VCC) => f.write_str("vcc_lo"),
+            Self::Scalar(index) if index == register::VCC + 1 => f.write_str("vcc_hi"),
+            Self::Scalar(index @ register::TTMP0..) => write!(f, "ttmp{}", index - register::TTMP0),
+            Self::Scalar(index) => write!(f, "s{index}"),
+            Self::Vector(index) => write!(f, "v{index}"),
+            Self::Scc => f.write_str("scc"),
+            Self::Lds => f.write_str("LDS"),
+        }
+    }
+}
+
+/// The vector registers of 32 lanes.
+#[derive(Clone)]
+#[repr(C, align(64))]
+pub(super) struct Bank {
+    pub(super) rows: [Row; 256],
+    /// For each register, the lanes in which it is defined.
+    pub(super) known: [u32; 256],
+}
+
+/// Where a wave stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Status {
+    Ready,
+    AtBarrier,
+    Ended,
+}
+
+pub(super) struct Wave {
+    /// One for a wave32, two for a wave64.
+    pub(super) banks: Box<[Bank]>,
+    scalars: [u32; 256],
+    scalars_known: [u32; 256],
+    scc: Value,
+    scalar_origins: [Origin; 256],
+    vector_origins: [Origin; 256],
+    scc_origin: Origin,
+    /// The origin of the undefined value that was read last.
+    suspect: Cell<Origin>,
+    /// The index of the next step of the program.
+    pub(super) next: usize,
+    pub(super) status: Status,
+    /// How many barriers the wave has signalled, and how many it has waited for.
+    pub(super) signalled: u64,
+    pub(super) awaited: u64,
+    pub(super) mode: FloatMode,
+    /// Under `s_set_gpr_idx_on`, the operands that M0 displaces: three sources, then the result.
+    pub(super) indexed: u8,
+    /// The halves of the address of the wave's scratch memory.
+    pub(super) flat_scratch: [Option<u32>; 2],
+}
+
+const SCALAR_ORIGINS: [Origin; 256] = own_origins(false);
+const VECTOR_ORIGINS: [Origin; 256] = own_origins(true);
+
+const fn own_origins(vector: bool) -> [Origin; 256] {
+    let mut origins = [Origin::Scc; 256];
+    let mut index = 0;
+    while index < origins.len() {
+        origins[index] = if vector {
+            Origin::Vector(index as u8)
+        } else {
+            Origin::Scalar(index as u8)
+        };
+        index += 1;
+    }
+    origins
+}
+
+impl Wave {
+    /// A wave that has ended, to be `reset` for each work-group.
+    pub(super) fn new(size: WaveSize, mode: FloatMode) -> Self {
+        let bank = Bank {
+            rows: [[POISON; ROW]; 256],
+            known: [0; 256],
+        };
+        let mut wave = Self::with_banks(vec![bank; size.lanes() / ROW].into(), mode);
+        wave.status = Status::Ended;
+        wave
+    }
+
+    /// Makes every register undefined, and the wave ready to run from the first step.
+    pub(super) fn reset(&mut self, mode: FloatMode) {
+        let mut banks = std::mem::take(&mut self.banks);
+        banks.iter_mut().for_each(|bank| bank.known.fill(0));
+        *self = Self::with_banks(banks, mode);
+    }
+
+    fn with_banks(banks: Box<[Bank]>, mode: FloatMode) -> Self {
+        Self {
+            banks,
+            scalars: [POISON; 256],
+            scalars_known: [0; 256],
+            scc: Value::defined_if(0, false),
+            scalar_origins: SCALAR_ORIGINS,
+            vector_origins: VECTOR_ORIGINS,
+            scc_origin: Origin::Scc,
+            suspect: Cell::new(Origin::Scc),
+            next: 0,
+            status: Status::Ready,
+            signalled: 0,
+            awaited: 0,
+            mode,
+            indexed: 0,
+            flat_scratch: [None; 2],
+        }
+    }
+
+    /// The active lanes of one row.
+    #[inline(always)]
+    pub(super) fn exec(&self, half: usize) -> u32 {
+        self.scalars[usize::from(register::EXEC) + half % 2]
+    }
+
+    /// The active lanes of the whole wave.
+    #[inline(always)]
+    pub(super) fn active(&self) -> u64 {
+        let high = if self.banks.len() > 1 {
+            self.exec(1)
+        } else {
+            0
+        };
+        u64::from(high) << 32 | u64::from(self.exec(0))
+    }
+
+    /// A lane mask, such as VCC, at the wave's width.
+    #[inline(always)]
+    pub(super) fn mask_register(&self, first: u8) -> Operand {
+        Operand::scalar(first, self.banks.len() as u8)
+    }
+
+    /// An operand that is the same in all lanes. An absent one is 0.
+    #[inline(always)]
+    pub(super) fn scalar(&self, operand: &Operand) -> Value {
+        match operand.location {
+            Location::Constant { bits, .. } => Value::defined(bits),
+            Location::Scalar(register::NULL) | Location::Absent | Location::Vector(_) => {
+                Value::defined(0)
+            }
+            Location::Scc => self.scc(),
+            Location::Scalar(first) => {
+                let second = first.wrapping_add(1);
+                let (high, high_known) = if operand.dwords > 1 {
+                    self.dword(second)
+                } else {
+                    (0, !0)
+                };
+                let (low, low_known) = self.dword(first);
+                Value {
+                    bits: u64::from(high) << 32 | u64::from(low),
+                    known: u64::from(high_known) << 32 | u64::from(low_known),
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn dword(&self, index: u8) -> (u32, u32) {
+        let known = self.scalars_known[usize::from(index)];
+        if known != !0 {
+            self.suspect.set(self.scalar_origins[usize::from(index)]);
+        }
+        (self.scalars[usize::from(index)], known)
+    }
+
+    #[inline(always)]
+    pub(super) fn set_scalar(&mut self, operand: &Operand, value: Value) -> Result<()> {
+        let first = match operand.location {
+            Location::Scalar(first) if first != register::NULL => first,
+            _ => return Ok(()),
+        };
+        self.set_dword(first, value.bits as u32, value.known as u32)?;
+        if operand.dwords > 1 {
+            self.set_dword(
+                first.wrapping_add(1),
+                (value.bits >> 32) as u32,
+                (value.known >> 32) as u32,
+            )?;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn set_dword(&mut self, index: u8, bits: u32, known: u32) -> Result<()> {
+        if known != !0 {
+            if index
+                .checked_sub(register::EXEC)
+                .is_some_and(|half| usize::from(half) < self.banks.len())
+            {
+                return self.undefined("EXEC");
+            }
+            self.scalar_origins[usize::from(index)] = self.suspect.get();
+        }
+        self.scalars[usize::from(index)] = bits;
+        self.scalars_known[usize::from(index)] = known;
+        Ok(())
+    }
+
+    /// Gives scalar register `index` a defined value.
+    #[inline]
+    pub(super) fn define(&mut self, index: u8, bits: u32) {
+        self.scalars[usize::from(index)] = bits;
+        self.scalars_known[usize::from(index)] = !0;
+    }
+
+    #[inline(always)]
+    pub(super) fn scc(&self) -> Value {
+        if !self.scc.is_defined() {
+            self.suspect.set(self.scc_origin);
+        }
+        self.scc
+    }
+
+    #[inline(always)]
+    pub(super) fn set_scc(&mut self, set: bool, known: bool) {
+        self.scc = Value::defined_if(set.into(), known);
+        self.scc_origin = self.suspect.get();
+    }
+
+    /// One row of a vector register and its defined lanes. `active` are the lanes that matter.
+    #[inline(always)]
+    pub(super) fn vector(&self, half: usize, index: u8, active: u32) -> (&Row, u32) {
+        let (bank, index) = (&self.banks[half], usize::from(index));
+        if active & !bank.known[index] != 0 {
+            self.suspect.set(self.vector_origins[index]);
+        }
+        (&bank.rows[index], bank.known[index])
+    }
+
+    /// Writes the `active` lanes of one row of a vector register.
+    #[inline(always)]
+    pub(super) fn set_vector(
+        &mut self,
+        half: usize,
+        index: u8,
+        row: &Row,
+        known: u32,
+        active: u32,
+    ) {
+        let (bank, index) = (&mut self.banks[half], usize::from(index));
+        if active & !known != 0 {
+            self.vector_origins[index] = self.suspect.get();
+        }
+        bank.known[index] = bank.known[index] & !active | known & active;
+        let target = &mut bank.rows[index];
+        if active == !0 {
+            *target = *row;
+        } else {
+            for lane in 0..ROW {
+                let written = if has(active, lane) { !0 } else { 0 };
+                target[lane] = row[lane] & written | target[lane] & !written;
+            }
+        }
+    }
+
+    /// A scalar operand that must be defined, as it decides `what`.
+    #[inline(always)]
+    pub(super) fn required(&self, operand: &Operand, what: &str) -> Result<u64> {
+        let value = self.scalar(operand);
+        if value.is_defined() {
+            Ok(value.bits)
+        } else {
+            self.undefined(what)
+        }
+    }
+
+    /// A vector register that must be defined in the `active` lanes, as it decides `what`.
+    #[inline(always)]
+    pub(super) fn required_row(
+        &self,
+        half: usize,
+        index: u8,
+        active: u32,
+        what: &str,
+    ) -> Result<&Row> {
+        let (row, known) = self.vector(half, index, active);
+        if active & !known == 0 {
+            Ok(row)
+        } else {
+            self.undefined(what)
+        }
+    }
+
+    /// Notes that an undefined value is being read from outside the registers.
+    pub(super) fn suspect(&self, origin: Origin) {
+        self.suspect.set(origin);
+    }
+
+    #[cold]
+    pub(super) fn undefined<T>(&self, what: &str) -> Result<T> {
+        let origin = self.suspect.get();
+        Rule::UndefinedValue.broken(format!(
+            "{what} depends on {origin}, read before it was written"
+        ))
+    }
+}
