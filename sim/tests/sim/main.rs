@@ -1,0 +1,3 @@
+//! The simulator's integration tests.
+
+mod node;
