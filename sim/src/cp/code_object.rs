@@ -164,7 +164,11 @@ impl Kernel {
             .flat_map(|range| (range.start / 64 * 64..range.end).step_by(64))
             .find_map(|address| {
                 let descriptor: Descriptor = space.peek_value(address)?;
-                (address.wrapping_add_signed(descriptor.entry_offset) == entry && address != entry)
+                // The reserved fields tell a descriptor from a symbol whose value happens to fit.
+                let is_descriptor = descriptor.reserved == 0
+                    && descriptor.more_reserved == [0; 5]
+                    && descriptor.entry_offset != 0;
+                (is_descriptor && address.wrapping_add_signed(descriptor.entry_offset) == entry)
                     .then_some(descriptor)
             });
         let note = segments

@@ -91,6 +91,7 @@ impl Run<'_> {
 
         let lane = self.lane(Engine::Shaders);
         let mut view = View::begin(&self.memory, self.caches, &self.finished, Some(lane));
+        trace::code(&dispatch, &mut view);
         let budget = self
             .job
             .budget

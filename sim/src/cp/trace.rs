@@ -1,15 +1,19 @@
 //! Files that show another process what was dispatched.
 
 use std::fmt::Write as _;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write as _;
 use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use super::DispatchState;
+use crate::shader::{self, Dispatch, Memory};
 use crate::violation::report;
 
 static TRACE: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_TRACE").map(PathBuf::from));
+static DUMP: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_DUMP").map(PathBuf::from));
 
 /// Appends a line of `NAME=VALUE` words to the file that `GPUDERBY_SIM_TRACE` names.
 pub(super) fn dispatch(state: &DispatchState) {
@@ -28,6 +32,21 @@ pub(super) fn dispatch(state: &DispatchState) {
         .append(true)
         .open(path);
     if let Err(error) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        report(format_args!("cannot write {}: {error}", path.display()));
+    }
+}
+
+/// Saves the machine code of `dispatch` in the folder that `GPUDERBY_SIM_DUMP` names.
+pub(super) fn code(dispatch: &Dispatch, memory: &mut dyn Memory) {
+    let Some(folder) = &*DUMP else { return };
+    // Code that cannot be fetched is reported when it is run.
+    let Ok(code) = shader::code(dispatch, memory) else {
+        return;
+    };
+    let hash = BuildHasherDefault::<DefaultHasher>::default().hash_one(&code);
+    let (processor, lanes) = (dispatch.generation.processor(), dispatch.wave_size.lanes());
+    let path = folder.join(format!("{processor}-w{lanes}-{hash:016x}.bin"));
+    if let Err(error) = std::fs::write(&path, code) {
         report(format_args!("cannot write {}: {error}", path.display()));
     }
 }
