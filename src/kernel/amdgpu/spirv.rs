@@ -258,6 +258,14 @@ impl<'m> Module<'m> {
         Ok(())
     }
 
+    /// What the blocks of all functions compute, in no particular order.
+    pub fn instructions(&self) -> impl Iterator<Item = &Instruction<'m>> {
+        self.functions
+            .values()
+            .flat_map(|function| function.blocks.values())
+            .flat_map(|block| &block.body)
+    }
+
     pub fn decoration(&self, target: Id, decoration: Decoration) -> Option<u32> {
         self.decorations
             .get(&(target, None, decoration as u32))

@@ -75,8 +75,37 @@ impl Builder {
             (None, And) if a == ty.all_ones() => b,
             (None, Add | Or) if a.bits() == Some(0) => b,
             (None, UMin | UMax | SMin | SMax) => self.overloaded(&keyword(op), a, &[b]),
+            (None, UDiv | SDiv | URem | SRem) => {
+                let a = self.widen_dividend(a, b);
+                self.assign(ty, format_args!("{} {a}, {}", keyword(op), b.name()))
+            }
             (None, _) => self.assign(ty, format_args!("{} {a}, {}", keyword(op), b.name())),
         }
+    }
+
+    /// Hides from LLVM that a dividend may be short.
+    ///
+    /// LLVM 22 divides numbers that it knows to fit 24 bits in floating point, and corrects only a
+    /// quotient that is too small: 16777214 % 3 comes out as 16777215. Division of 32 bits by a
+    /// constant takes another route, and is left open to optimization.
+    fn widen_dividend(&self, a: Scalar, b: Scalar) -> Scalar {
+        let is_constant = |value: Scalar| {
+            self.call(
+                Ty::BOOL,
+                &format!("is.constant.{}", value.ty.suffix()),
+                &[value],
+            )
+        };
+        let is_safe = match a.ty.width() {
+            64 => self.and(is_constant(a), is_constant(b)),
+            32 if b.bits().is_none() => is_constant(b),
+            _ => return a,
+        };
+        self.select(
+            is_safe,
+            a,
+            self.or(a, self.resize(self.hidden_zero(), a.ty, Sign::Signed)),
+        )
     }
 
     pub fn add(&self, a: Scalar, b: Scalar) -> Scalar {

@@ -148,10 +148,20 @@ impl Builder {
         self.assign(value.ty, format_args!("freeze {value}"))
     }
 
-    /// A true that LLVM cannot see through.
-    pub fn opaque_true(&self) -> Scalar {
-        let one = self.assign(Ty::I32, r#"call i32 asm sideeffect "", "=s,0"(i32 1)"#);
-        self.is_nonzero(one)
+    /// The same 32 bits, but LLVM can neither see through this instruction nor duplicate it.
+    pub fn hide(&self, value: Scalar) -> Scalar {
+        self.assign(
+            value.ty,
+            format_args!(r#"call i32 asm sideeffect "", "=v,0"({value}) convergent"#),
+        )
+    }
+
+    /// A zero that LLVM knows nothing about, except that all lanes have the same.
+    fn hidden_zero(&self) -> Scalar {
+        self.assign(
+            Ty::I32,
+            r#"call i32 asm "", "=s,0"(i32 0) nounwind willreturn memory(none)"#,
+        )
     }
 
     pub fn label(&self) -> Label {

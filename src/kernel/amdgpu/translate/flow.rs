@@ -3,12 +3,14 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use rspirv::spirv::{LoopControl, Op};
+use rspirv::spirv::Op;
 
 use super::declarations::literal;
-use super::llvm::{Label, Scalar, Slot, Unroll};
+use super::llvm::{Label, Scalar, Slot};
+use super::loops::{self, Exit, Loop};
 use super::{
-    Block, Function, Id, Instruction, Result, Translator, malformed, refuse, require, unsupported,
+    Block, Definition, Function, Id, Instruction, Result, Translator, malformed, refuse, require,
+    unsupported,
 };
 
 /// Bounds the recursion of inlining.
@@ -23,17 +25,21 @@ struct Frame<'t> {
     loops: Vec<Loop>,
     /// The innermost of `loops` around each block that has been branched to.
     enclosing: HashMap<Id, Option<usize>>,
+    /// Copies of the results defined in loops, as a latch comes between them and their later uses.
+    copies: Vec<(Id, Vec<Slot>)>,
+    /// Which of `copies` is the first of the loop that ends at each merge block.
+    first_copy: HashMap<Id, usize>,
     result: Vec<Slot>,
     after: Label,
 }
 
-#[derive(Clone, Copy)]
-struct Loop {
-    header: Id,
-    merge: Id,
-    unroll: Option<Unroll>,
-    outer: Option<usize>,
-    earlier_subgroup_operations: usize,
+impl Frame<'_> {
+    fn label(&self, block: Id) -> Result<Label> {
+        self.labels
+            .get(&block)
+            .copied()
+            .ok_or_else(|| malformed("control flow is not structured"))
+    }
 }
 
 /// The block being translated.
@@ -74,7 +80,9 @@ impl<'t> Translator<'t> {
                 .collect(),
             phis: HashMap::new(),
             loops: Vec::new(),
-            enclosing: HashMap::new(),
+            enclosing: HashMap::from([(function.entry, None)]),
+            copies: Vec::new(),
+            first_copy: HashMap::new(),
             result: self.slots(function.return_type)?,
             after: self.ir.label(),
         };
@@ -84,11 +92,12 @@ impl<'t> Translator<'t> {
             self.block(&mut frame, block)?;
         }
         self.callers.pop();
+        loops::finish(self.ir, frame.loops, self.subgroup_operations);
         self.ir.begin(frame.after);
         Ok(frame.result.iter().map(|&slot| self.ir.get(slot)).collect())
     }
 
-    /// The reachable blocks, each after those that dominate it.
+    /// The blocks, each after those that dominate it, and a loop's merge block after the whole loop.
     fn reverse_postorder(&self, function: &Function<'_>) -> Result<Vec<Id>> {
         let (mut order, mut seen) = (Vec::new(), HashSet::from([function.entry]));
         let mut path = vec![(
@@ -113,7 +122,7 @@ impl<'t> Translator<'t> {
 
     fn successors(&self, block: &Block<'_>) -> Result<Vec<Id>> {
         let end = &block.terminator;
-        Ok(match end.op {
+        let mut successors = match end.op {
             Op::Branch => vec![end.word(0)?],
             Op::BranchConditional => vec![end.word(1)?, end.word(2)?],
             Op::Switch => [end.word(1)?]
@@ -121,7 +130,14 @@ impl<'t> Translator<'t> {
                 .chain(self.cases(end)?.into_iter().map(|(_, target)| target))
                 .collect(),
             _ => Vec::new(),
-        })
+        };
+        // The last is visited first, and so ends up last in the order.
+        successors.extend(
+            loop_declaration(block)
+                .map(|declaration| declaration.word(0))
+                .transpose()?,
+        );
+        Ok(successors)
     }
 
     fn cases(&self, switch: &Instruction<'_>) -> Result<Vec<(Scalar, Id)>> {
@@ -147,28 +163,34 @@ impl<'t> Translator<'t> {
 
     fn block(&mut self, frame: &mut Frame<'t>, label: Id) -> Result<()> {
         let block = frame.function.block(label)?;
-        let mut at = Position {
-            block: label,
-            innermost_loop: frame.enclosing.get(&label).copied().flatten(),
+        let Some(&innermost_loop) = frame.enclosing.get(&label) else {
+            // Nothing branches here: it follows an endless loop.
+            frame.labels.remove(&label);
+            return Ok(());
         };
-        if let Some(merge) = block.body.last().filter(|last| last.op == Op::LoopMerge) {
-            let control = LoopControl::from_bits_truncate(merge.word(2)?);
-            let hints = [
-                (LoopControl::UNROLL, Unroll::Fully),
-                (LoopControl::DONT_UNROLL, Unroll::Never),
-            ];
-            frame.loops.push(Loop {
-                header: label,
-                merge: merge.word(0)?,
-                unroll: hints
-                    .into_iter()
-                    .find_map(|(flag, hint)| control.contains(flag).then_some(hint)),
-                outer: at.innermost_loop,
-                earlier_subgroup_operations: self.subgroup_operations,
-            });
-            at.innermost_loop = Some(frame.loops.len() - 1);
+        let (mut at, start) = (
+            Position {
+                block: label,
+                innermost_loop,
+            },
+            frame.label(label)?,
+        );
+        self.ir.begin(start);
+        if let Some(&first) = frame.first_copy.get(&label) {
+            self.restore(&frame.copies[first..]);
         }
-        self.ir.begin(frame.labels[&label]);
+        if let Some(declaration) = loop_declaration(block) {
+            let new = Loop::begin(
+                self.ir,
+                (label, start),
+                declaration,
+                innermost_loop,
+                self.subgroup_operations,
+            )?;
+            frame.first_copy.insert(new.merge, frame.copies.len());
+            at.innermost_loop = Some(frame.loops.len());
+            frame.loops.push(new);
+        }
         for instruction in &block.body {
             self.step(instruction, |this| match instruction.op {
                 Op::LoopMerge | Op::SelectionMerge => Ok(()),
@@ -184,10 +206,38 @@ impl<'t> Translator<'t> {
                 }
                 _ => this.execute(instruction),
             })?;
+            if self.uses_subgroups && at.innermost_loop.is_some() {
+                frame.copies.extend(self.copy(instruction.result));
+            }
         }
         self.step(&block.terminator, |this| {
             this.terminate(frame, at, &block.terminator)
         })
+    }
+
+    fn copy(&mut self, id: Id) -> Option<(Id, Vec<Slot>)> {
+        let registers = self.definitions.get_mut(&id)?.registers();
+        Some((
+            id,
+            registers
+                .into_iter()
+                .map(|register| self.ir.slot_with(*register))
+                .collect(),
+        ))
+    }
+
+    fn restore(&mut self, copies: &[(Id, Vec<Slot>)]) {
+        for (id, slots) in copies {
+            let registers = self
+                .definitions
+                .get_mut(id)
+                .map(Definition::registers)
+                .unwrap_or_default();
+            registers
+                .into_iter()
+                .zip(slots)
+                .for_each(|(register, &slot)| *register = self.ir.get(slot));
+        }
     }
 
     fn terminate(&self, frame: &mut Frame<'t>, at: Position, end: &Instruction<'_>) -> Result<()> {
@@ -225,7 +275,15 @@ impl<'t> Translator<'t> {
                         self.operand(end, 0)?
                     },
                 )?;
-                self.leave_loop(frame, at, frame.after);
+                match at.innermost_loop {
+                    Some(index) => frame.loops[index].leave(
+                        ir,
+                        Exit::Return,
+                        frame.after,
+                        self.subgroup_operations,
+                    ),
+                    None => ir.jump(frame.after),
+                }
             }
             // LLVM's `unreachable` would let a faulty shader run off into other code.
             Op::Unreachable => ir.end_invocation(),
@@ -259,37 +317,17 @@ impl<'t> Translator<'t> {
             };
             self.fill(slots, &value.scalars)?;
         }
-        let label = frame.labels[&target];
-        let mut enclosing = from.innermost_loop;
-        match from.innermost_loop.map(|index| frame.loops[index]) {
-            Some(Loop {
-                header,
-                unroll: Some(hint),
-                ..
-            }) if header == target => self.ir.repeat(label, hint),
-            Some(Loop { merge, outer, .. }) if merge == target => {
-                enclosing = outer;
-                self.leave_loop(frame, from, label);
+        let (label, mut enclosing) = (frame.label(target)?, from.innermost_loop);
+        match from.innermost_loop.map(|index| &mut frame.loops[index]) {
+            Some(around) if around.header == target => self.ir.jump(around.latch),
+            Some(around) if around.merge == target => {
+                enclosing = around.outer;
+                around.leave(self.ir, Exit::Break, label, self.subgroup_operations);
             }
             _ => self.ir.jump(label),
         }
         frame.enclosing.entry(target).or_insert(enclosing);
         Ok(())
-    }
-
-    /// Jumps to `target`, which is outside any loop that `from` is in.
-    ///
-    /// To LLVM, code that ends in `break` is not part of the loop, and runs once for the lanes of all
-    /// iterations together. A subgroup operation there would see the wrong lanes, so such code is
-    /// kept in the loop by a back edge that is never taken.
-    fn leave_loop(&self, frame: &Frame<'t>, from: Position, target: Label) {
-        match from.innermost_loop.map(|index| frame.loops[index]) {
-            Some(left) if left.earlier_subgroup_operations < self.subgroup_operations => {
-                self.ir
-                    .branch(self.ir.opaque_true(), target, frame.labels[&left.header]);
-            }
-            _ => self.ir.jump(target),
-        }
     }
 
     fn slots(&self, ty: Id) -> Result<Vec<Slot>> {
@@ -312,4 +350,8 @@ impl<'t> Translator<'t> {
             .for_each(|(&slot, &scalar)| self.ir.set(slot, scalar));
         Ok(())
     }
+}
+
+fn loop_declaration<'b, 'm>(block: &'b Block<'m>) -> Option<&'b Instruction<'m>> {
+    block.body.last().filter(|last| last.op == Op::LoopMerge)
 }

@@ -47,6 +47,15 @@ impl Pointer {
         }
     }
 
+    /// The scalars that say where in its variable this points.
+    pub fn operands(&mut self) -> Vec<&mut Scalar> {
+        self.indices
+            .iter_mut()
+            .map(|(index, _)| index)
+            .chain([&mut self.in_range])
+            .collect()
+    }
+
     fn part(&self, index: u32) -> Result<Self> {
         let (layout, offset) = self.layout.part(index)?;
         Ok(Self {
@@ -187,51 +196,57 @@ impl Translator<'_> {
     /// The address that `pointer` stands for, and whether `size` bytes may be accessed there.
     pub(super) fn resolve(&self, pointer: &Pointer, size: u64) -> (Scalar, Scalar) {
         let ir = self.ir;
-        let Storage::Buffer(buffer) = &pointer.storage else {
-            let indexed = pointer
+        // The sum of the indices times their strides, counted in `unit`s of bytes.
+        let indexed = |ty: Ty, unit| {
+            pointer
                 .indices
                 .iter()
-                .fold(pointer.base, |base, &(index, stride)| {
-                    ir.offset(base, index, stride)
-                });
-            return (
-                ir.offset(indexed, Ty::I32.constant(pointer.offset), 1),
-                pointer.in_range,
-            );
+                .fold(ty.constant(0), |sum, &(index, stride)| {
+                    ir.add(
+                        sum,
+                        ir.mul(
+                            ir.resize(index, ty, Sign::Unsigned),
+                            ty.constant(stride / unit),
+                        ),
+                    )
+                })
         };
-        // The hardware adds a 32-bit offset to a base for free, but a check must see it overflow.
-        let ty = if self.options.bounds_checks {
-            Ty::I64
-        } else {
-            Ty::I32
+        // The constant part is added last, where it can go into the instruction.
+        let address = |indexed: Scalar| {
+            ir.offset(
+                ir.offset(pointer.base, indexed, 1),
+                indexed.ty.constant(pointer.offset),
+                1,
+            )
         };
-        let indexed = pointer
-            .indices
-            .iter()
-            .fold(ty.constant(0), |sum, &(index, stride)| {
-                ir.add(
-                    sum,
-                    ir.mul(ir.resize(index, ty, Sign::Unsigned), ty.constant(stride)),
-                )
-            });
-        let indexed = ir.resize(indexed, Ty::I64, Sign::Unsigned);
-        let address = ir.offset(
-            ir.offset(pointer.base, indexed, 1),
-            Ty::I64.constant(pointer.offset),
-            1,
-        );
-        if !self.options.bounds_checks {
-            return (address, Scalar::TRUE);
-        }
-        let last_byte = Ty::I64.constant(pointer.offset.saturating_add(size - 1));
-        (
-            address,
-            ir.compare(
-                Predicate::Ult,
-                indexed,
-                ir.saturating_sub(buffer.length, last_byte),
+        match &pointer.storage {
+            // The hardware adds a 32-bit offset to a base for free, but a check must see it overflow.
+            Storage::Buffer(_) if !self.options.bounds_checks => (
+                address(ir.resize(indexed(Ty::I32, 1), Ty::I64, Sign::Unsigned)),
+                Scalar::TRUE,
             ),
-        )
+            Storage::Buffer(buffer) => {
+                let (indexed, last_byte) =
+                    (indexed(Ty::I64, 1), pointer.offset.saturating_add(size - 1));
+                let limit = ir.saturating_sub(buffer.length, Ty::I64.constant(last_byte));
+                (address(indexed), ir.compare(Predicate::Ult, indexed, limit))
+            }
+            // LLVM keeps an array in registers only if each access has one index, of elements.
+            Storage::Private => {
+                let index = ir.add(
+                    indexed(Ty::I32, size),
+                    Ty::I32.constant(pointer.offset / size),
+                );
+                // Unless frozen, a sum is split back into two indices.
+                let index = if pointer.indices.len() > 1 {
+                    ir.freeze(index)
+                } else {
+                    index
+                };
+                (ir.offset(pointer.base, index, size), pointer.in_range)
+            }
+            _ => (address(indexed(Ty::I32, 1)), pointer.in_range),
+        }
     }
 
     /// `OpLoad`.

@@ -11,6 +11,7 @@ mod flow;
 mod glsl;
 mod interface;
 mod linear;
+mod loops;
 mod memory;
 mod subgroup;
 mod sync;
@@ -45,6 +46,9 @@ pub(super) fn translate(module: &Module<'_>, options: &Options) -> Result<String
         tables: tables::find(module),
         definitions: HashMap::new(),
         callers: Vec::new(),
+        uses_subgroups: module
+            .instructions()
+            .any(|instruction| subgroup::is_subgroup_operation(instruction.op)),
         subgroup_operations: 0,
         work: 0,
     };
@@ -66,6 +70,19 @@ enum Definition {
     Refused(LowerError),
 }
 
+impl Definition {
+    /// The scalars in it that are computed at run time.
+    fn registers(&mut self) -> Vec<&mut Scalar> {
+        let mut scalars = match self {
+            Self::Value(value) => Rc::make_mut(&mut value.scalars).iter_mut().collect(),
+            Self::Pointer(pointer) => pointer.operands(),
+            Self::Type(_) | Self::Refused(_) => Vec::new(),
+        };
+        scalars.retain(|scalar| scalar.bits().is_none());
+        scalars
+    }
+}
+
 #[derive(Clone, Debug)]
 struct Value {
     ty: Rc<Type>,
@@ -83,6 +100,7 @@ struct Translator<'t> {
     definitions: HashMap<Id, Definition>,
     /// The functions being inlined, outermost first.
     callers: Vec<Id>,
+    uses_subgroups: bool,
     /// How many have been translated so far.
     subgroup_operations: usize,
     work: usize,

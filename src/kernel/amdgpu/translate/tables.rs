@@ -16,19 +16,13 @@ pub fn find(module: &Module<'_>) -> HashMap<Id, Id> {
         .iter()
         .filter(|global| global.op == Op::ConstantComposite);
     let composites: HashSet<Id> = composites.map(|constant| constant.result).collect();
-    let blocks = module
-        .functions
-        .values()
-        .flat_map(|function| function.blocks.values());
     let variables = module
         .globals
         .iter()
         .filter(|global| global.op == Op::Variable);
 
     let (mut tables, mut bases, mut changed) = (HashMap::new(), HashMap::new(), Vec::new());
-    for instruction in
-        variables.chain(blocks.flat_map(|block| block.body.iter().chain([&block.terminator])))
-    {
+    for instruction in variables.chain(module.instructions()) {
         let mut assign = |variable, value| {
             if !composites.contains(&value) || *tables.entry(variable).or_insert(value) != value {
                 changed.push(variable);
