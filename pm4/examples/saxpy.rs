@@ -9,6 +9,7 @@
 //! If the GPU needs another `-mcpu`, the error says which.
 
 use std::error::Error;
+use std::path::Path;
 use std::process::ExitCode;
 
 use bytemuck::{Pod, Zeroable};
@@ -27,10 +28,7 @@ struct Arguments {
     n: u32,
 }
 
-fn saxpy() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args_os()
-        .nth(1)
-        .ok_or("usage: saxpy FILE.hsaco")?;
+fn saxpy(path: &Path) -> Result<(), Box<dyn Error>> {
     let object = CodeObject::parse(&std::fs::read(path)?)?;
 
     let node = gpuderby_pm4::render_nodes()
@@ -74,11 +72,31 @@ fn saxpy() -> Result<(), Box<dyn Error>> {
 }
 
 fn main() -> ExitCode {
-    match saxpy() {
+    let Some(path) = std::env::args_os().nth(1) else {
+        eprintln!("usage: saxpy FILE.hsaco");
+        return ExitCode::from(2);
+    };
+    match saxpy(path.as_ref()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("saxpy: {error}");
             ExitCode::FAILURE
         }
     }
+}
+
+#[cfg(test)]
+#[path = "../tests/direct/clang.rs"]
+mod clang;
+
+#[test]
+fn it_is_right_on_a_simulated_gpu() {
+    gpuderby_sim::activate("gfx1100").unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(
+        &file,
+        clang::compile(include_str!("saxpy.cl"), "gfx11-generic", &[]),
+    )
+    .unwrap();
+    saxpy(file.path()).unwrap();
 }

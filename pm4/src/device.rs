@@ -1,6 +1,7 @@
 //! An open GPU, from which all else is made.
 
 use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -121,5 +122,12 @@ impl Device {
         let job = lock(&self.transfers).nop(&self.gpu)?;
         self.gpu.queue().check(job)?;
         Ok(self.gpu.queue().fence() >= job)
+    }
+}
+
+/// The open render node, for queries that this crate does not make.
+impl AsFd for Device {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.gpu.connection.drm.as_fd()
     }
 }

@@ -3,6 +3,8 @@
 mod arena;
 mod dispatch;
 mod hazards;
+#[cfg(test)]
+mod mistake_tests;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -54,6 +54,11 @@ impl Stream {
         &self.words
     }
 
+    #[cfg(test)]
+    pub fn words_mut(&mut self) -> &mut [u32] {
+        &mut self.words
+    }
+
     pub fn clear(&mut self) {
         self.words.clear();
         self.breaks.clear();
