@@ -107,6 +107,11 @@ impl RenderNode {
         self.driver.as_deref() == Some("amdgpu")
     }
 
+    /// Opens it and closes it again, to see whether this user may.
+    pub fn check_access(&self) -> Result<()> {
+        self.open().map(drop)
+    }
+
     fn describe(path: PathBuf, sysfs: &Path) -> Self {
         let uevent = fs::read_to_string(sysfs.join("uevent")).unwrap_or_default();
         let property = |key| uevent.lines().find_map(|line| line.strip_prefix(key));
