@@ -17,9 +17,11 @@ const PARTIAL_GROUPS: u32 = 1 << 1;
 const FORCE_START_AT_ZERO: u32 = 1 << 2;
 const THREAD_DIMENSIONS: u32 = 1 << 5;
 const ORDER_MODE: u32 = 1 << 6;
+const PING_PONG: u32 = 1 << 12;
 const TUNNEL: u32 = 1 << 13;
 const WAVE32: u32 = 1 << 15;
 const NO_PREEMPTION: u32 = 1 << 17;
+const INTERLEAVE_2D: u32 = 1 << 18;
 
 /// The state in which a dispatch was launched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -119,6 +121,12 @@ impl Run<'_> {
         }
         if self.generation() >= Generation::Gfx11 {
             known |= NO_PREEMPTION;
+        }
+        // These change only the order of the groups (Mesa, `si_emit_dispatch_packets`).
+        let whole_groups = initiator & (PARTIAL_GROUPS | THREAD_DIMENSIONS) == 0;
+        if self.generation() >= Generation::Gfx12 && self.job.ring == Ring::Graphics && whole_groups
+        {
+            known |= PING_PONG | INTERLEAVE_2D;
         }
         require!(
             initiator & WAVE32 & !known == 0,

@@ -360,9 +360,10 @@ impl Run<'_> {
         let (body, ring) = (packet.body, self.job.ring);
         match packet.opcode {
             Opcode::Nop | Opcode::IndirectBuffer | Opcode::GraphicsState => Ok(()),
-            Opcode::SetShReg => self.registers.set_run(ring, body),
-            Opcode::SetShRegPairs => self.registers.set_pairs(ring, body),
-            Opcode::SetUconfigReg => self.registers.check_uconfig(ring, body),
+            Opcode::SetShReg => self.registers.set_sh(ring, packet.run()),
+            Opcode::SetShRegPairs => self.registers.set_sh(ring, packet.pairs()?),
+            Opcode::SetUconfigReg => self.registers.check_uconfig(ring, packet.run()),
+            Opcode::SetUconfigRegPairs => self.registers.check_uconfig(ring, packet.pairs()?),
             Opcode::SetBase => self.set_base(body),
             Opcode::DispatchDirect => self.dispatch([body[0], body[1], body[2]], body[3]),
             Opcode::DispatchIndirect => self.dispatch_indirect(body),

@@ -32,6 +32,7 @@ pub(super) enum Opcode {
     SetShReg,
     SetShRegPairs,
     SetUconfigReg,
+    SetUconfigRegPairs,
     /// Any packet that only a draw would notice.
     GraphicsState,
 }
@@ -95,10 +96,12 @@ const KINDS: &[Kind] = &[
     kind(0x79, "SET_UCONFIG_REG", Opcode::SetUconfigReg, 2..=ANY),
     kind(0x7a, "SET_UCONFIG_REG_INDEX", Opcode::GraphicsState, 2..=ANY).graphics(),
     kind(0x9b, "SET_SH_REG_INDEX", Opcode::SetShReg, 2..=ANY).since(Gfx10_1),
+    kind(0xa7, "DISPATCH_DIRECT_INTERLEAVED", Opcode::DispatchDirect, 4..=4).graphics().since(Gfx12),
+    kind(0xa8, "DISPATCH_INDIRECT_INTERLEAVED", Opcode::DispatchIndirect, 2..=2).graphics().since(Gfx12),
     kind(0xb8, "SET_CONTEXT_REG_PAIRS", Opcode::GraphicsState, 2..=ANY).graphics().since(Gfx11),
     kind(0xb9, "SET_CONTEXT_REG_PAIRS_PACKED", Opcode::GraphicsState, 4..=ANY).graphics().since(Gfx11),
     kind(0xba, "SET_SH_REG_PAIRS", Opcode::SetShRegPairs, 2..=ANY).since(Gfx12),
-    kind(0xbe, "SET_UCONFIG_REG_PAIRS", Opcode::GraphicsState, 2..=ANY).graphics().since(Gfx12),
+    kind(0xbe, "SET_UCONFIG_REG_PAIRS", Opcode::SetUconfigRegPairs, 2..=ANY).since(Gfx12),
 ];
 
 pub(super) struct Packet<'a> {
@@ -156,6 +159,23 @@ impl<'a> Packet<'a> {
             name: kind.name,
             body,
         })
+    }
+
+    /// The offsets and values in a body that is one offset, and values for consecutive registers.
+    pub fn run(&self) -> impl Iterator<Item = (u32, u32)> {
+        // Bits 31:28 hold the index of `SET_SH_REG_INDEX`.
+        (self.body[0] & 0x0fff_ffff..).zip(self.body[1..].iter().copied())
+    }
+
+    /// The offsets and values in a body that has them in turn.
+    pub fn pairs(&self) -> Result<impl Iterator<Item = (u32, u32)>, Violation> {
+        let (pairs, rest) = self.body.as_chunks();
+        require!(
+            rest.is_empty(),
+            "packet-length",
+            "the last register has no value"
+        );
+        Ok(pairs.iter().map(|&[offset, value]| (offset, value)))
     }
 }
 

@@ -146,25 +146,12 @@ impl Registers {
             .collect()
     }
 
-    /// `SET_SH_REG`: an offset, and values for consecutive registers.
-    pub fn set_run(&mut self, ring: Ring, body: &[u32]) -> Result<(), Violation> {
-        // Bits 31:28 hold the index of `SET_SH_REG_INDEX`.
-        (body[0] & 0x0fff_ffff..)
-            .zip(&body[1..])
-            .try_for_each(|(offset, &value)| self.set(ring, offset, value))
-    }
-
-    /// `SET_SH_REG_PAIRS`: offsets and values in turn.
-    pub fn set_pairs(&mut self, ring: Ring, body: &[u32]) -> Result<(), Violation> {
-        let (pairs, rest) = body.as_chunks();
-        require!(
-            rest.is_empty(),
-            "packet-length",
-            "the last register has no value"
-        );
-        pairs
-            .iter()
-            .try_for_each(|&[offset, value]| self.set(ring, offset, value))
+    pub fn set_sh(
+        &mut self,
+        ring: Ring,
+        mut writes: impl Iterator<Item = (u32, u32)>,
+    ) -> Result<(), Violation> {
+        writes.try_for_each(|(offset, value)| self.set(ring, offset, value))
     }
 
     fn set(&mut self, ring: Ring, offset: u32, value: u32) -> Result<(), Violation> {
@@ -188,12 +175,16 @@ impl Registers {
         Ok(())
     }
 
-    /// `SET_UCONFIG_REG`. None of these registers changes what a compute shader without samplers does.
-    pub fn check_uconfig(&self, ring: Ring, body: &[u32]) -> Result<(), Violation> {
+    /// No UCONFIG register changes what a compute shader without samplers does.
+    pub fn check_uconfig(
+        &self,
+        ring: Ring,
+        writes: impl Iterator<Item = (u32, u32)>,
+    ) -> Result<(), Violation> {
         const CP_COHER_START_DELAY: u32 = 0x7b;
         const TA_CS_BC_BASE_ADDR: u32 = 0x380;
         const TA_CS_BC_BASE_ADDR_HI: u32 = 0x381;
-        for offset in (body[0] & 0x0fff_ffff..).take(body.len() - 1) {
+        for (offset, _) in writes {
             let known = match offset {
                 CP_COHER_START_DELAY => self.generation < Gfx11,
                 TA_CS_BC_BASE_ADDR | TA_CS_BC_BASE_ADDR_HI => true,

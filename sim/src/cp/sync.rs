@@ -234,20 +234,16 @@ impl Run<'_> {
     }
 
     pub(super) fn acquire_mem(&mut self, body: &[u32]) -> Result<(), Violation> {
-        /// Chooses the engine of the graphics ring that waits.
+        /// Chooses the engine of the graphics ring that waits. radeonsi sends it, and a size of 57
+        /// bits, to compute rings too (`si_cp_acquire_mem`).
         const ENGINE_ME: u32 = 1 << 31;
         const PWS_ENABLE: u32 = 1 << 31;
         let is_graphics = self.job.ring == Ring::Graphics;
-        let first = if is_graphics {
-            body[0] & !ENGINE_ME
-        } else {
-            body[0]
-        };
-        let most_size_high = if is_graphics { 0x1ff_ffff } else { 0xff_ffff };
+        let first = body[0] & !ENGINE_ME;
         require!(
-            body[2] <= most_size_high,
+            body[2] >> 25 == 0,
             "reserved-bits",
-            "the size's high dword is above {most_size_high:#x}"
+            "the size has more than 57 bits"
         );
         require!(
             body[1] == u32::MAX && body[2] >= 0xff && address(&body[3..]) == 0,
