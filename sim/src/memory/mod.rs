@@ -7,15 +7,18 @@
 #[allow(unsafe_code)]
 mod backing;
 mod buffer;
+mod hazard;
 mod line;
 mod order;
+mod reach;
 mod space;
 mod view;
 
 pub(crate) use backing::{Backing, Store};
 pub(crate) use buffer::{Buffer, Heap};
 pub(crate) use order::{Caches, Coherence, Engine, Finished, Lane};
+pub(crate) use reach::{JobMemory, Snapshot};
 pub(crate) use space::{ADDRESS_MASK, AddressSpace, Mapping, PageFlags};
-pub(crate) use view::{JobMemory, Route, Snapshot, View};
+pub(crate) use view::{Route, View};
 
 pub(crate) const PAGE: u64 = 4096;

@@ -1,113 +1,13 @@
 //! Memory as one dispatch or packet sees it, with every check on the way.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use super::line::{History, LINE, Line, difference};
+use super::hazard::{check_order, check_read, past_the_end, write_race};
+use super::line::{History, LINE, Line};
 use super::order::{Caches, Coherence, Engine, Finished, Lane, Work};
-use super::{ADDRESS_MASK, AddressSpace, Buffer, Mapping, PageFlags};
+use super::{ADDRESS_MASK, Buffer, JobMemory, PageFlags};
 use crate::isa::Generation;
 use crate::shader::{Access, Memory, MemoryFault, Port, Span};
-
-/// One line of kernel arguments as it was at submission.
-pub(crate) struct Snapshot {
-    address: u64,
-    bytes: [u8; LINE as usize],
-}
-
-impl Snapshot {
-    /// The mapped lines among the `len` bytes at `address`.
-    pub fn take(space: &AddressSpace, address: u64, len: u64) -> impl Iterator<Item = Self> {
-        let lines = (address / LINE * LINE..address + len).step_by(LINE as usize);
-        lines.map_while(|address| {
-            Some(Self {
-                address,
-                bytes: space.peek_value(address)?,
-            })
-        })
-    }
-}
-
-/// What one job may reach.
-pub(crate) struct JobMemory {
-    pub generation: Generation,
-    /// The address space at submission.
-    pub space: AddressSpace,
-    /// The ids of the buffers in the submission's list, sorted.
-    pub listed: Vec<u64>,
-    /// Whether the job may go on using what the client has unmapped since.
-    pub outlives_mappings: bool,
-    /// Lines of arguments, and the bytes of each that the CPU changed after submission.
-    pub rewritten: Vec<(u64, u64)>,
-}
-
-impl JobMemory {
-    /// Finds out which bytes of `snapshots` have changed, other than by the GPU.
-    pub fn note_rewrites(&mut self, snapshots: &[Snapshot]) {
-        let rewritten = snapshots
-            .iter()
-            .filter_map(|&Snapshot { address, ref bytes }| {
-                let now = self.space.peek_value(address).filter(|now| now != bytes)?;
-                let mapping = self.space.find(address)?;
-                let seen = mapping
-                    .buffer
-                    .history()
-                    .line(mapping.offset_of(address))
-                    .seen;
-                Some((address, difference(&now, bytes) & difference(&now, &seen)))
-            });
-        self.rewritten = rewritten.collect();
-    }
-
-    /// The mapping of `address`, if the job may use it in the way that `need` names.
-    pub fn translate(&self, address: u64, need: PageFlags) -> Result<&Mapping, MemoryFault> {
-        let fault = |rule, problem: &str| {
-            Err(MemoryFault {
-                rule,
-                address,
-                detail: format!("{} {address:#x}, {problem}", verb(need)),
-            })
-        };
-        let Some(mapping) = self.space.find(address) else {
-            return fault("unmapped-address", "which is not mapped");
-        };
-        if !mapping.flags.contains(need) {
-            return fault("page-permission", "which its mapping does not allow");
-        }
-        if !mapping.buffer.always_valid() && self.listed.binary_search(&mapping.buffer.id).is_err()
-        {
-            return fault(
-                "not-resident",
-                "whose buffer is neither always valid nor in the submission's list",
-            );
-        }
-        if mapping.removed.load(Ordering::Relaxed) && !self.outlives_mappings {
-            return fault(
-                "freed-in-flight",
-                "which was unmapped before the job's fence signalled",
-            );
-        }
-        Ok(mapping)
-    }
-
-    /// Checks that all `len` bytes at `address` translate, without touching them.
-    pub fn probe(&self, address: u64, len: u64, need: PageFlags) -> Result<(), MemoryFault> {
-        let mut next = address & ADDRESS_MASK;
-        let end = next + len;
-        while next < end {
-            next = self.translate(next, need)?.range.end;
-        }
-        Ok(())
-    }
-}
-
-fn verb(need: PageFlags) -> &'static str {
-    match need {
-        PageFlags::WRITEABLE => "write to",
-        PageFlags::EXECUTABLE => "fetch from",
-        _ => "read of",
-    }
-}
 
 /// How a packet reaches memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -126,6 +26,8 @@ struct Window {
     to_offset: u64,
     need: PageFlags,
     uncached: bool,
+    /// Whether two accesses to one address may swap, as a shader's uncached ones may on GFX12.
+    reorders: bool,
     /// The index in [`View::buffers`].
     buffer: usize,
 }
@@ -300,6 +202,9 @@ impl<'a> View<'a> {
                 }
                 let done = (address - start) as usize;
                 let bytes = u64::MAX >> (LINE - count) << first;
+                if window.reorders {
+                    check_order(line, bytes, path.need, address)?;
+                }
                 visit(Piece {
                     line,
                     bytes,
@@ -320,20 +225,7 @@ impl<'a> View<'a> {
         let mapping = self.job.translate(address, need)?;
         let uncached = mapping.flags.uncached();
         let by_shader = !self.immediate && self.work.lane.engine == Engine::Shaders;
-        if uncached
-            && by_shader
-            && need == PageFlags::WRITEABLE
-            && self.job.generation >= Generation::Gfx12
-        {
-            let detail = format!(
-                "write to {address:#x}, which is mapped uncached; GFX12 can reorder such accesses"
-            );
-            return Err(MemoryFault {
-                rule: "uncached-shader-data",
-                address,
-                detail,
-            });
-        }
+        let reorders = uncached && by_shader && self.job.generation >= Generation::Gfx12;
         let known = self
             .buffers
             .iter()
@@ -355,6 +247,7 @@ impl<'a> View<'a> {
             to_offset,
             need,
             uncached,
+            reorders,
             buffer,
         });
         Ok(self.windows.len() - 1)
@@ -471,87 +364,4 @@ struct Piece<'a> {
     offset: u64,
     /// Where those bytes lie in the access's data.
     part: std::ops::Range<usize>,
-}
-
-/// The address of the first of `bytes` in the line of `address`.
-fn first_of(bytes: u64, address: u64) -> u64 {
-    address / LINE * LINE + u64::from(bytes.trailing_zeros())
-}
-
-fn noun(work: Work) -> &'static str {
-    match work.lane.engine {
-        Engine::Shaders => "dispatch",
-        Engine::Dma => "DMA",
-    }
-}
-
-#[cold]
-fn check_read(line: &Line, bytes: u64, caches: Caches, address: u64) -> Result<(), MemoryFault> {
-    const REMEDIES: [&str; Caches::COUNT] = [
-        "the instruction cache was last invalidated",
-        "the scalar cache was last invalidated",
-        "the vector cache was last invalidated",
-        "GL1 was last invalidated",
-        "L2 was last invalidated",
-        "L2 was last written back, by a packet that bypasses L2",
-    ];
-    if bytes & line.earlier_writes.bytes != 0 {
-        let address = first_of(bytes & line.earlier_writes.bytes, address);
-        let writer = noun(line.earlier_writes.work);
-        let detail = format!(
-            "read of {address:#x}, which an earlier {writer} writes and nothing has waited for"
-        );
-        return Err(MemoryFault {
-            rule: "unfinished-write",
-            address,
-            detail,
-        });
-    }
-    caches
-        .indices()
-        .find(|&index| line.stale[index] & bytes != 0)
-        .map_or(Ok(()), |index| {
-            let address = first_of(line.stale[index] & bytes, address);
-            let detail = format!(
-                "read of {address:#x}, which has changed since {}",
-                REMEDIES[index]
-            );
-            Err(MemoryFault {
-                rule: "stale-cache",
-                address,
-                detail,
-            })
-        })
-}
-
-#[cold]
-fn write_race(line: &Line, bytes: u64, address: u64) -> MemoryFault {
-    let (rule, earlier, action) = if bytes & line.earlier_writes.bytes != 0 {
-        ("unfinished-write", line.earlier_writes, "writes")
-    } else {
-        ("unfinished-read", line.earlier_reads, "reads")
-    };
-    let (address, work) = (first_of(bytes & earlier.bytes, address), noun(earlier.work));
-    let detail = format!(
-        "write to {address:#x}, which an earlier {work} {action} and nothing has waited for"
-    );
-    MemoryFault {
-        rule,
-        address,
-        detail,
-    }
-}
-
-#[cold]
-fn past_the_end(need: PageFlags, address: u64, buffer: &Buffer) -> MemoryFault {
-    let detail = format!(
-        "{} {address:#x}, past the end of a buffer of {} bytes",
-        verb(need),
-        buffer.requested
-    );
-    MemoryFault {
-        rule: "out-of-bounds",
-        address,
-        detail,
-    }
 }

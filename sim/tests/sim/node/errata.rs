@@ -64,20 +64,19 @@ fn gfx9s_graphics_ring_needs_zpass_done_before_a_release() {
 }
 
 #[test]
-fn gfx12_shaders_must_not_write_uncached_memory() {
-    let run = |chip| {
+fn gfx12_shaders_must_not_touch_an_uncached_byte_twice() {
+    let run = |chip, in_place: bool| {
         let client = Client::open(chip);
         let launch = Launch::new(&client, "add");
-        launch.bind(
-            launch.x.address,
-            client
-                .buffer_with(4096, GTT, ALWAYS_VALID, RWX | 0x80)
-                .address,
-        );
+        let uncached = client
+            .buffer_with(4096, GTT, ALWAYS_VALID, RWX | 0x80)
+            .address;
+        launch.bind(if in_place { uncached } else { launch.x.address }, uncached);
         launch.run()
     };
-    run("gfx1100").unwrap();
-    assert_breaks(run("gfx1201"), "uncached-shader-data", "global_store");
+    run("gfx1100", true).unwrap();
+    run("gfx1201", false).unwrap();
+    assert_breaks(run("gfx1201", true), "uncached-shader-data", "global_store");
 }
 
 #[test]
