@@ -1,16 +1,12 @@
 #version 450
 
-// result = alpha * x + y, four elements an invocation.
+// result = alpha * x + y, four elements an invocation. Each buffer is a whole number of quads long.
 
 layout(local_size_x_id = 0) in;
 
-layout(binding = 0) readonly buffer X { float x[]; };
-layout(binding = 1) readonly buffer Y { float y[]; };
-layout(binding = 2) writeonly buffer Result { float result[]; };
-// The same buffers again, for 128-bit loads and stores.
-layout(binding = 0) readonly buffer XQuads { vec4 x_quads[]; };
-layout(binding = 1) readonly buffer YQuads { vec4 y_quads[]; };
-layout(binding = 2) writeonly buffer ResultQuads { vec4 result_quads[]; };
+layout(binding = 0) readonly buffer X { vec4 x[]; };
+layout(binding = 1) readonly buffer Y { vec4 y[]; };
+layout(binding = 2) writeonly buffer Result { vec4 result[]; };
 
 layout(push_constant) uniform Parameters {
     uint first_group, count;
@@ -19,11 +15,14 @@ layout(push_constant) uniform Parameters {
 
 void main() {
     uint quad = p.first_group * gl_WorkGroupSize.x + gl_GlobalInvocationID.x;
-    if (quad < p.count / 4) {
-        result_quads[quad] = fma(vec4(p.alpha), x_quads[quad], y_quads[quad]);
-    } else if (quad == p.count / 4) {
-        for (uint i = 4 * quad; i < p.count; i++) {
-            result[i] = fma(p.alpha, x[i], y[i]);
-        }
+    if (4 * quad >= p.count) return;
+    vec4 sum = fma(vec4(p.alpha), x[quad], y[quad]);
+    uint left = p.count - 4 * quad;
+    if (left >= 4) {
+        result[quad] = sum;
+    } else {
+        result[quad].x = sum.x;
+        if (left > 1) result[quad].y = sum.y;
+        if (left > 2) result[quad].z = sum.z;
     }
 }

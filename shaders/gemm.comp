@@ -32,6 +32,8 @@ void store(uint row, uint column, float sum) {
     } else {
         if (p.beta != 0) start = p.beta * c[at];
         if (p.has_bias != 0) start += bias[column];
+        // Every path gives +0 for a zero, so that exact answers agree to the bit.
+        if (floatBitsToUint(start) == 0x80000000u) start = 0;
     }
     result[at] = fma(p.alpha, sum, start);
 }
