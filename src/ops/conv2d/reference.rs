@@ -1,0 +1,63 @@
+//! Convolution from its definition. It shares no indexing with the code that it judges.
+
+use super::Conv2d;
+use crate::ops::Expected;
+use crate::ops::reference::integer_sum;
+
+/// Each tap of a filter as (channel, row, column), in the order that `w` stores them.
+fn taps(op: &Conv2d) -> impl Iterator<Item = [usize; 3]> {
+    let (rows, columns) = (op.y.taps, op.x.taps);
+    (0..op.channels)
+        .flat_map(move |c| (0..rows).flat_map(move |r| (0..columns).map(move |s| [c, r, s])))
+}
+
+/// What a tap sees at an output position (image, row, column).
+fn seen(
+    op: &Conv2d,
+    x: &[f32],
+    [channel, r, s]: [usize; 3],
+    [image, row, column]: [usize; 3],
+) -> f32 {
+    let row = (row * op.y.stride + r * op.y.dilation).checked_sub(op.y.pad);
+    let column = (column * op.x.stride + s * op.x.dilation).checked_sub(op.x.pad);
+    match (row, column) {
+        (Some(row), Some(column)) if row < op.y.input && column < op.x.input => {
+            x[((image * op.channels + channel) * op.y.input + row) * op.x.input + column]
+        }
+        _ => 0.0,
+    }
+}
+
+pub fn element(op: &Conv2d, inputs: &[&[f32]], index: usize) -> Expected {
+    let (height, width) = (op.y.output(), op.x.output());
+    let plane = index / (height * width);
+    let (filter, position) = (
+        plane % op.filters,
+        [plane / op.filters, index / width % height, index % width],
+    );
+    let weights = &inputs[1][filter * (inputs[1].len() / op.filters)..];
+    let mut expected = Expected::default();
+    taps(op).enumerate().for_each(|(at, tap)| {
+        expected.add_product(weights[at], seen(op, inputs[0], tap, position))
+    });
+    if op.has_bias {
+        expected.add_product(1.0, inputs[2][filter]);
+    }
+    expected
+}
+
+pub fn total(op: &Conv2d, inputs: &[&[f32]]) -> i128 {
+    let (height, width, per_filter) = (op.y.output(), op.x.output(), taps(op).count());
+    let positions = || {
+        (0..op.images)
+            .flat_map(|n| (0..height).flat_map(move |y| (0..width).map(move |x| [n, y, x])))
+    };
+    let products = taps(op).enumerate().map(|(at, tap)| {
+        integer_sum((0..op.filters).map(|filter| inputs[1][filter * per_filter + at]))
+            * integer_sum(positions().map(|position| seen(op, inputs[0], tap, position)))
+    });
+    let bias = inputs
+        .get(2)
+        .map_or(0, |bias| integer_sum(bias.iter().copied()));
+    products.sum::<i128>() + bias * (op.images * height * width) as i128
+}

@@ -1,0 +1,110 @@
+//! Reference answers in `f64`, each with the error that `f32` arithmetic may honestly make.
+
+const UNIT_ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
+/// Roundings that a term may meet besides the additions of the sum: its product, the scale
+/// factor, and two addends.
+const EXTRA_ROUNDINGS: usize = 4;
+
+/// One output element as a sum of products.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Expected {
+    value: f64,
+    /// The sum of the terms' magnitudes, which bounds every partial sum in any order.
+    magnitude: f64,
+    /// What may vanish because GPUs are free to flush subnormal numbers to zero.
+    flushable: f64,
+    /// The largest magnitude at any stage, before or after scaling.
+    peak: f64,
+    terms: usize,
+}
+
+impl Expected {
+    pub(super) fn add_product(&mut self, a: f32, b: f32) {
+        let product = f64::from(a) * f64::from(b);
+        self.value += product;
+        self.magnitude += product.abs();
+        // Once for the product, and once for the partial sum.
+        self.flushable += 2.0 * f64::from(f32::MIN_POSITIVE);
+        if a.is_subnormal() || b.is_subnormal() {
+            self.flushable += product.abs();
+        }
+        self.terms += 1;
+    }
+
+    pub(super) fn scale(&mut self, factor: f32) {
+        let magnitude = f64::from(factor).abs();
+        self.peak = self.peak.max(self.magnitude);
+        self.value *= f64::from(factor);
+        self.magnitude *= magnitude;
+        self.flushable *= magnitude.max(1.0);
+        if factor.is_subnormal() {
+            self.flushable += self.magnitude;
+        }
+    }
+
+    /// The right answer.
+    pub fn value(&self) -> f64 {
+        self.value
+    }
+
+    /// The most that a correct `f32` computation can differ by, in any order of summation
+    /// (Higham, Accuracy and Stability of Numerical Algorithms, chapter 3).
+    pub fn tolerance(&self) -> f64 {
+        let roundings = (self.terms + EXTRA_ROUNDINGS) as f64;
+        (roundings * UNIT_ROUNDOFF).exp_m1() * self.magnitude + self.flushable
+    }
+
+    /// Whether a correct `f32` computation could have given this.
+    pub fn admits(&self, answer: f32) -> bool {
+        let answer = f64::from(answer);
+        if self.value.is_nan() {
+            return answer.is_nan();
+        }
+        if self.value.is_infinite() {
+            return answer == self.value;
+        }
+        let may_overflow = self.peak.max(self.magnitude + self.tolerance()) > f64::from(f32::MAX);
+        (answer - self.value).abs() <= self.tolerance() || (may_overflow && !answer.is_finite())
+    }
+}
+
+/// The sum of values that are all integers.
+pub(super) fn integer_sum(values: impl IntoIterator<Item = f32>) -> i128 {
+    values
+        .into_iter()
+        .map(|value| value as i64)
+        .sum::<i64>()
+        .into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sum(terms: &[(f32, f32)]) -> Expected {
+        let mut expected = Expected::default();
+        terms.iter().for_each(|&(a, b)| expected.add_product(a, b));
+        expected
+    }
+
+    #[test]
+    fn rounding_is_admitted_and_a_small_mistake_is_not() {
+        let expected = sum(&[(0.1, 3.0), (0.7, 0.3)]);
+        assert!(expected.admits(0.1 * 3.0 + 0.7 * 0.3));
+        assert!(!expected.admits(0.510_001));
+    }
+
+    #[test]
+    fn nan_and_infinity_are_admitted_only_where_they_can_arise() {
+        let (nan, infinity) = (f32::NAN, f32::INFINITY);
+        let admitted =
+            |terms| [nan, infinity, -infinity, 0.0].map(|answer| sum(terms).admits(answer));
+        assert_eq!(admitted(&[(0.0, 1.0)]), [false, false, false, true]);
+        assert_eq!(admitted(&[(f32::NAN, 1.0)]), [true, false, false, false]);
+        assert_eq!(
+            admitted(&[(f32::INFINITY, -1.0)]),
+            [false, false, true, false]
+        );
+        assert_eq!(admitted(&[(1e30, 1e30), (1e30, -1e30)]), [true; 4]);
+    }
+}

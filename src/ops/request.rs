@@ -1,0 +1,215 @@
+//! From names, files and options to checked work.
+
+use std::collections::BTreeMap;
+
+use super::{NAMES, Operation, Work, axpy, conv2d, gemm};
+use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
+
+/// Why a request describes no work. The message names the cause.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct RequestError(pub(super) String);
+
+/// Work as a user describes it. Names and values may be in any letter case.
+#[derive(Clone, Debug, Default)]
+pub struct Request {
+    /// The operation's name.
+    pub op: String,
+    /// Input arrays by name. With none, they are random.
+    pub inputs: Vec<(String, Tensor)>,
+    /// Sizes by letter. Those that neither this nor an input gives have defaults.
+    pub shape: Vec<(String, usize)>,
+    /// Parameters by name.
+    pub settings: Vec<(String, String)>,
+    /// Seeds the random inputs, which are uniform in [-1, 1).
+    pub seed: u64,
+}
+
+impl Request {
+    /// Checks the request, and makes up inputs if it has none.
+    pub fn work(self) -> Result<Work, RequestError> {
+        let mut inputs = by_name(self.inputs, "input")?;
+        let mut arguments = Arguments {
+            op: self.op.to_lowercase(),
+            shapes: inputs
+                .iter()
+                .map(|(name, array)| (name.clone(), array.shape().clone()))
+                .collect(),
+            sizes: (by_name(self.shape, "size")?.into_iter())
+                .map(|(letter, size)| (letter, (size, "--shape".to_owned())))
+                .collect(),
+            settings: by_name(self.settings, "parameter")?,
+        };
+        let operation = match arguments.op.as_str() {
+            "conv2d" => Operation::Conv2d(conv2d::Conv2d::from_arguments(&mut arguments)?),
+            "gemm" => Operation::Gemm(gemm::Gemm::from_arguments(&mut arguments)?),
+            "axpy" => Operation::Axpy(axpy::Axpy::from_arguments(&mut arguments)?),
+            _ => {
+                let known = NAMES.join(", ");
+                return Err(RequestError(format!(
+                    "no operation is called `{}`: there are {known}",
+                    self.op
+                )));
+            }
+        };
+        for array in operation.inputs().iter().chain([&operation.output()]) {
+            // An empty array's other axes count too: they still reach the shaders' arithmetic.
+            if Shape(array.shape.0.iter().map(|&axis| axis.max(1)).collect()).elements()
+                > MAX_ELEMENTS
+            {
+                let (name, shape) = (array.name, &array.shape);
+                return Err(RequestError(format!(
+                    "{name} would be {shape}, over the limit of {MAX_ELEMENTS} elements in one array"
+                )));
+            }
+        }
+        let mut random = fastrand::Rng::with_seed(self.seed);
+        let inputs = operation.inputs().into_iter().map(|array| {
+            let made_up = || Tensor::from_fn(array.shape, |_| 2.0 * random.f32() - 1.0);
+            inputs.remove(array.name).unwrap_or_else(made_up)
+        });
+        Ok(Work {
+            inputs: inputs.collect(),
+            operation,
+        })
+    }
+}
+
+fn by_name<T>(pairs: Vec<(String, T)>, what: &str) -> Result<BTreeMap<String, T>, RequestError> {
+    let mut named = BTreeMap::new();
+    for (name, value) in pairs {
+        if named.insert(name.trim().to_lowercase(), value).is_some() {
+            return Err(RequestError(format!("the {what} `{name}` is given twice")));
+        }
+    }
+    Ok(named)
+}
+
+/// The names that an operation takes.
+pub(super) struct Vocabulary {
+    pub inputs: &'static [&'static str],
+    pub sizes: &'static [&'static str],
+    pub settings: &'static [&'static str],
+}
+
+/// A request as an operation reads it.
+pub(super) struct Arguments {
+    op: String,
+    shapes: BTreeMap<String, Shape>,
+    /// Each size known so far, and where it came from.
+    sizes: BTreeMap<String, (usize, String)>,
+    settings: BTreeMap<String, String>,
+}
+
+impl Arguments {
+    /// Refuses any name that the operation does not take.
+    pub fn allow(&self, vocabulary: Vocabulary) -> Result<(), RequestError> {
+        self.refuse_unknown("input", &self.shapes, vocabulary.inputs)?;
+        self.refuse_unknown("size", &self.sizes, vocabulary.sizes)?;
+        self.refuse_unknown("parameter", &self.settings, vocabulary.settings)
+    }
+
+    fn refuse_unknown<T>(
+        &self,
+        what: &str,
+        given: &BTreeMap<String, T>,
+        known: &[&str],
+    ) -> Result<(), RequestError> {
+        match given.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(self.refusal(format!(
+                "no {what} is called `{name}`: there are {}",
+                known.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn refusal(&self, why: String) -> RequestError {
+        RequestError(format!("{}: {why}", self.op))
+    }
+
+    /// Learns sizes from an input, which must be there unless all inputs are random.
+    pub fn require(&mut self, input: &str, letters: &[&str]) -> Result<(), RequestError> {
+        if self.offer(input, letters)? || self.shapes.is_empty() {
+            return Ok(());
+        }
+        let letters = letters.join(", ");
+        Err(self.refusal(format!(
+            "the input {input} [{letters}] is missing: add --in {input}=FILE"
+        )))
+    }
+
+    /// Learns sizes from an input if it is there, and says whether it is.
+    pub fn offer(&mut self, input: &str, letters: &[&str]) -> Result<bool, RequestError> {
+        let Some(shape) = self.shapes.get(input) else {
+            return Ok(false);
+        };
+        let pattern = letters.join(", ");
+        if shape.0.len() != letters.len() {
+            return Err(self.refusal(format!(
+                "{input} must be [{pattern}], but its shape is {shape}"
+            )));
+        }
+        let here = format!("{input} {shape}");
+        for (&letter, &size) in letters.iter().zip(&shape.0) {
+            let (known, origin) = self
+                .sizes
+                .entry(letter.to_owned())
+                .or_insert((size, here.clone()))
+                .clone();
+            if known != size {
+                let clash =
+                    format!("{here} has {letter}={size}, but {origin} has {letter}={known}");
+                return Err(self.refusal(format!("the shapes do not fit: {clash}")));
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn size(&self, letter: &str, default: usize) -> usize {
+        self.sizes.get(letter).map_or(default, |known| known.0)
+    }
+
+    pub fn number(&self, name: &str, default: f32) -> Result<f32, RequestError> {
+        self.setting(name, default, "a finite number", |text| {
+            text.parse().ok().filter(|x: &f32| x.is_finite())
+        })
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool, RequestError> {
+        self.setting(name, false, "true or false", |text| match text {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
+        })
+    }
+
+    /// One number for both axes, or `H,W`. The least value is also the default.
+    pub fn pair(&self, name: &str, least: usize) -> Result<[usize; 2], RequestError> {
+        let wanted = format!("a whole number from {least} to {MAX_ELEMENTS}, or two as H,W");
+        self.setting(name, [least; 2], &wanted, |text| {
+            let (height, width) = text.split_once(',').unwrap_or((text, text));
+            let one = |text: &str| {
+                text.trim()
+                    .parse()
+                    .ok()
+                    .filter(|n| (least..=MAX_ELEMENTS).contains(n))
+            };
+            Some([one(height)?, one(width)?])
+        })
+    }
+
+    fn setting<T>(
+        &self,
+        name: &str,
+        default: T,
+        wanted: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<T, RequestError> {
+        let Some(text) = self.settings.get(name) else {
+            return Ok(default);
+        };
+        parse(&text.trim().to_lowercase())
+            .ok_or_else(|| self.refusal(format!("{name} must be {wanted}, not `{text}`")))
+    }
+}

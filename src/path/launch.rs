@@ -1,0 +1,178 @@
+//! Launches, validated once for every path, and the barriers between them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{Limits, Path, PathError};
+use crate::kernel::{Binding, Interface, Kernel};
+
+/// A kernel loaded on a path.
+pub struct Program<P: Path> {
+    pub(super) kernel: P::Kernel,
+    pub(super) interface: Interface,
+}
+
+impl<P: Path> Program<P> {
+    /// Loads a kernel, if the device can run it.
+    pub fn load(path: &mut P, kernel: &Kernel) -> Result<Arc<Self>, PathError> {
+        let interface = kernel.interface().clone();
+        let limits = path.limits();
+        let invocations = interface
+            .workgroup_size
+            .iter()
+            .map(|&axis| u128::from(axis))
+            .product();
+        within(
+            "invocations in a work-group",
+            invocations,
+            limits.workgroup_invocations.into(),
+        )?;
+        let (bytes, limit) = (interface.push_constant_bytes, limits.push_constant_bytes);
+        within("bytes of push constants", bytes as u128, limit as u128)?;
+        Ok(Arc::new(Self {
+            kernel: path.load(kernel)?,
+            interface,
+        }))
+    }
+}
+
+/// One dispatch that fits its kernel and its device. It keeps what it uses alive.
+pub struct Launch<P: Path> {
+    pub(super) program: Arc<Program<P>>,
+    buffers: Vec<Arc<P::Buffer>>,
+    pub(super) groups: [u32; 3],
+    pub(super) push_constants: Vec<u8>,
+}
+
+impl<P: Path> Launch<P> {
+    /// Checks a dispatch. `buffers` has one for each of the kernel's bindings, in their order.
+    pub fn new(
+        limits: &Limits,
+        program: Arc<Program<P>>,
+        buffers: Vec<Arc<P::Buffer>>,
+        groups: [u32; 3],
+        push_constants: Vec<u8>,
+    ) -> Result<Self, PathError> {
+        let interface = &program.interface;
+        exactly("buffers", buffers.len(), interface.bindings.len())?;
+        exactly(
+            "bytes of push constants",
+            push_constants.len(),
+            interface.push_constant_bytes,
+        )?;
+        for (count, limit) in groups.into_iter().zip(limits.groups) {
+            within("work-groups on one axis", count.into(), limit.into())?;
+        }
+        if groups.contains(&0) {
+            return Err(PathError::Failed(format!(
+                "a launch of {groups:?} work-groups is empty"
+            )));
+        }
+        let launch = Self {
+            program,
+            buffers,
+            groups,
+            push_constants,
+        };
+        // Kernels are compiled on the promise that nothing else points at what they write.
+        for (binding, buffer) in launch.bindings().filter(|(binding, _)| binding.written) {
+            if launch
+                .buffers
+                .iter()
+                .filter(|other| Arc::ptr_eq(other, buffer))
+                .count()
+                > 1
+            {
+                let number = binding.number;
+                let clash = format!("the buffer written at binding {number} is bound twice");
+                return Err(PathError::Failed(clash));
+            }
+        }
+        Ok(launch)
+    }
+
+    pub(super) fn bindings(&self) -> impl Iterator<Item = (&Binding, &Arc<P::Buffer>)> {
+        self.program.interface.bindings.iter().zip(&self.buffers)
+    }
+
+    /// Whether two launches differ only in push constants and group counts.
+    pub(super) fn binds_the_same_as(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.program, &other.program)
+            && self
+                .buffers
+                .iter()
+                .zip(&other.buffers)
+                .all(|(a, b)| Arc::ptr_eq(a, b))
+    }
+}
+
+fn within(what: &str, needed: u128, limit: u128) -> Result<(), PathError> {
+    if needed <= limit {
+        return Ok(());
+    }
+    Err(PathError::Unavailable(format!(
+        "needs {needed} {what}, and the device allows {limit}"
+    )))
+}
+
+fn exactly(what: &str, given: usize, declared: usize) -> Result<(), PathError> {
+    if given == declared {
+        return Ok(());
+    }
+    Err(PathError::Failed(format!(
+        "the kernel takes {declared} {what}, and was given {given}"
+    )))
+}
+
+/// The buffers touched since the last barrier.
+#[derive(Default)]
+pub(super) struct Hazards {
+    read: HashSet<usize>,
+    written: HashSet<usize>,
+}
+
+impl Hazards {
+    /// Notes the next launch, and says whether a barrier must come before it.
+    pub fn need_barrier<P: Path>(&mut self, launch: &Launch<P>) -> bool {
+        let accesses = launch
+            .bindings()
+            .map(|(b, buffer)| (Arc::as_ptr(buffer).addr(), b.written));
+        self.note(&accesses.collect::<Vec<_>>())
+    }
+
+    fn note(&mut self, accesses: &[(usize, bool)]) -> bool {
+        let conflict = accesses.iter().any(|(buffer, writes)| {
+            self.written.contains(buffer) || (*writes && self.read.contains(buffer))
+        });
+        if conflict {
+            self.read.clear();
+            self.written.clear();
+        }
+        for &(buffer, writes) in accesses {
+            if writes {
+                &mut self.written
+            } else {
+                &mut self.read
+            }
+            .insert(buffer);
+        }
+        conflict
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_launches_that_depend_on_each_other_get_a_barrier() {
+        let (read, write) = (|buffer| (buffer, false), |buffer| (buffer, true));
+        let mut hazards = Hazards::default();
+        assert!(!hazards.note(&[read(1), write(2)]));
+        assert!(!hazards.note(&[read(1), write(3)]), "reads may overlap");
+        assert!(hazards.note(&[read(2), write(4)]), "read after write");
+        assert!(!hazards.note(&[read(3)]), "already behind a barrier");
+        assert!(hazards.note(&[write(3)]), "write after read");
+        assert!(hazards.note(&[write(3)]), "write after write");
+    }
+}

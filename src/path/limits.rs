@@ -1,0 +1,65 @@
+//! What a device can take in one buffer, one launch and one submission.
+
+use super::DeviceKind;
+use super::gpu::Gpu;
+
+/// A compute unit does 128 operations a clock. At 400 MHz and a quarter of that peak, this many
+/// take 0.17 s, and recent kernels reset the GPU after 2 s.
+const WORK_PER_COMPUTE_UNIT: u64 = 1 << 31;
+/// A few seconds for a software driver or the simulator, however many units they claim.
+const WORK_WITHOUT_A_GPU: u64 = 1 << 33;
+/// Mesa's software drivers silently stop looping after 65,535 iterations, summed over an
+/// invocation's loops. This leaves 63 for each term, should the inner loops stay rolled.
+const SOFTWARE_SUM_LENGTH: usize = 1024;
+/// Bounds the time of one work-group, which no splitting among groups can shorten.
+const GPU_SUM_LENGTH: usize = 16_384;
+
+/// What a launch has to stay within, and what an operation plans by.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Limits {
+    /// What kind of device this is.
+    pub kind: DeviceKind,
+    /// The device's compute units, or a low guess where it does not say.
+    pub compute_units: u32,
+    /// The largest buffer that a kernel can bind.
+    pub buffer_bytes: usize,
+    /// The most work-groups of a launch, by axis.
+    pub groups: [u32; 3],
+    /// The most invocations of a work-group.
+    pub workgroup_invocations: u32,
+    /// The largest push-constant block.
+    pub push_constant_bytes: usize,
+    /// The most terms that one invocation may sum in one launch.
+    pub sum_length: usize,
+    /// The most arithmetic operations in one submission, so that none nears a watchdog.
+    pub work_per_submission: u64,
+}
+
+impl Limits {
+    /// The limits that every Vulkan device meets, on a GPU or else on a software driver.
+    pub fn baseline(gpu: Option<&Gpu>) -> Self {
+        let kind = gpu.map_or(DeviceKind::Software, |gpu| gpu.kind);
+        let guess = |gpu: &Gpu| if gpu.discrete { 16 } else { 2 };
+        let compute_units = gpu.map_or(1, |gpu| gpu.compute_units.unwrap_or(guess(gpu)));
+        let work = u64::from(compute_units) * WORK_PER_COMPUTE_UNIT;
+        Self {
+            kind,
+            compute_units,
+            buffer_bytes: 1 << 27,
+            groups: [65_535; 3],
+            workgroup_invocations: 128,
+            push_constant_bytes: 128,
+            sum_length: if gpu.is_some() {
+                GPU_SUM_LENGTH
+            } else {
+                SOFTWARE_SUM_LENGTH
+            },
+            work_per_submission: match kind {
+                DeviceKind::Hardware => work,
+                DeviceKind::Simulated => work.min(WORK_WITHOUT_A_GPU),
+                DeviceKind::Software | DeviceKind::Host => WORK_WITHOUT_A_GPU,
+            },
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! The ways of reaching a GPU, behind one trait. A path runs kernels and knows nothing of operations.
+
+mod clock;
+pub mod direct;
+pub mod gpu;
+mod launch;
+mod limits;
+#[allow(unsafe_code)]
+pub mod opengl;
+#[allow(unsafe_code)]
+pub mod vulkan;
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::{Kernel, KernelError};
+pub use launch::{Launch, Program};
+pub use limits::Limits;
+
+/// How long any path waits for one submission. [`Limits::work_per_submission`] keeps them far shorter.
+pub const SUBMISSION_DEADLINE: Duration = Duration::from_secs(60);
+
+/// A way of reaching a GPU, opened on one device.
+pub trait Path: Send + Sized + 'static {
+    /// Memory that kernels can bind.
+    type Buffer: Send + Sync;
+    /// A kernel in the device's own form.
+    type Kernel: Send + Sync;
+    /// Recorded launches, ready to be run any number of times.
+    type Batch: Send;
+
+    /// The device and driver that this path reached.
+    fn identity(&self) -> &Identity;
+    /// What a launch has to stay within.
+    fn limits(&self) -> &Limits;
+    /// Allocates device memory with unspecified contents.
+    fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError>;
+    /// Copies bytes into a buffer, and returns once they are there.
+    fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError>;
+    /// Copies bytes out of a buffer.
+    fn download(
+        &mut self,
+        from: &Self::Buffer,
+        offset: usize,
+        bytes: &mut [u8],
+    ) -> Result<(), PathError>;
+    /// Translates a kernel for the device.
+    fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError>;
+    /// Records launches in order, with a barrier wherever one depends on another.
+    fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError>;
+    /// Submits a batch and waits for it, no longer than [`SUBMISSION_DEADLINE`].
+    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError>;
+    /// How long the batch's last run took by the device's clock, if it has one.
+    fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError>;
+}
+
+/// The five paths of a race.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum PathKind {
+    /// PM4 command buffers over amdgpu's DRM ioctls, with no user-space driver.
+    Direct,
+    /// Vulkan.
+    Vulkan,
+    /// OpenGL, from GLSL.
+    Opengl,
+    /// OpenGL, from SPIR-V.
+    OpenglSpirv,
+    /// Threads and SIMD on the host.
+    Cpu,
+}
+
+impl PathKind {
+    /// Every path, in the order that tables list them.
+    pub const ALL: &[Self] = &[
+        Self::Direct,
+        Self::Vulkan,
+        Self::Opengl,
+        Self::OpenglSpirv,
+        Self::Cpu,
+    ];
+
+    /// The name on the command line and in results.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Direct => "direct",
+            Self::Vulkan => "vulkan",
+            Self::Opengl => "opengl",
+            Self::OpenglSpirv => "opengl-spirv",
+            Self::Cpu => "cpu",
+        }
+    }
+}
+
+impl fmt::Display for PathKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for PathKind {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::ALL
+            .iter()
+            .find(|path| path.name().eq_ignore_ascii_case(name.trim()));
+        found.copied().ok_or_else(|| {
+            let names: Vec<_> = Self::ALL.iter().map(|path| path.name()).collect();
+            format!("the paths are {}", names.join(", "))
+        })
+    }
+}
+
+/// What did the computing, which decides what a timing means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// A real GPU.
+    Hardware,
+    /// A GPU driver that runs on the CPU, such as lavapipe or llvmpipe.
+    Software,
+    /// The CPU path.
+    Host,
+    /// The simulator. Its timings say nothing of any GPU.
+    Simulated,
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Hardware => "hardware",
+            Self::Software => "software",
+            Self::Host => "host",
+            Self::Simulated => "simulated",
+        })
+    }
+}
+
+/// The device and driver behind a path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    /// The device's name.
+    pub device: String,
+    /// What kind of device it is.
+    pub kind: DeviceKind,
+    /// The driver's name and version.
+    pub driver: String,
+}
+
+/// Why a path gave no answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[non_exhaustive]
+pub enum PathError {
+    /// This host or this work rules the path out. Another path may serve.
+    #[error("{0}")]
+    Unavailable(String),
+    /// The path should have worked, and reported an error.
+    #[error("{0}")]
+    Failed(String),
+    /// The process that ran the path died.
+    #[error("{0}")]
+    Crashed(String),
+    /// The path did not finish within its deadline.
+    #[error("{0}")]
+    Timeout(String),
+}
+
+impl PathError {
+    fn missed_deadline() -> Self {
+        Self::Timeout(format!(
+            "a submission took more than {SUBMISSION_DEADLINE:?}"
+        ))
+    }
+}
+
+impl From<KernelError> for PathError {
+    fn from(error: KernelError) -> Self {
+        match error {
+            KernelError::Unsupported(_) => Self::Unavailable(error.to_string()),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+/// Refuses a transfer that reaches past the end of its buffer.
+fn check_range(offset: usize, bytes: usize, size: usize) -> Result<(), PathError> {
+    match offset.checked_add(bytes) {
+        Some(end) if end <= size => Ok(()),
+        _ => Err(PathError::Failed(format!(
+            "{bytes} bytes at offset {offset} do not fit a buffer of {size}"
+        ))),
+    }
+}

@@ -1,0 +1,114 @@
+//! Compute pipelines.
+
+use std::sync::Arc;
+
+use ash::vk;
+
+use super::device::Device;
+use super::failed;
+use crate::kernel::{Binding, Kernel};
+use crate::path::PathError;
+
+pub struct Pipeline {
+    device: Arc<Device>,
+    pub(super) raw: vk::Pipeline,
+    pub(super) layout: vk::PipelineLayout,
+    pub(super) set_layout: vk::DescriptorSetLayout,
+}
+
+pub fn descriptor_type(binding: &Binding) -> vk::DescriptorType {
+    if binding.uniform {
+        vk::DescriptorType::UNIFORM_BUFFER
+    } else {
+        vk::DescriptorType::STORAGE_BUFFER
+    }
+}
+
+impl Pipeline {
+    pub(super) fn new(device: &Arc<Device>, kernel: &Kernel) -> Result<Self, PathError> {
+        let mut pipeline = Self {
+            device: device.clone(),
+            raw: vk::Pipeline::null(),
+            layout: vk::PipelineLayout::null(),
+            set_layout: vk::DescriptorSetLayout::null(),
+        };
+        let (device, interface) = (&device.raw, kernel.interface());
+
+        let describe = |binding: &Binding| {
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(binding.number)
+                .descriptor_type(descriptor_type(binding))
+                .descriptor_count(1)
+                .stage_flags(vk::ShaderStageFlags::COMPUTE)
+        };
+        let bindings: Vec<_> = interface.bindings.iter().map(describe).collect();
+        let info = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+        // SAFETY: reflection gives each binding number once.
+        pipeline.set_layout = unsafe { device.create_descriptor_set_layout(&info, None) }
+            .map_err(failed("vkCreateDescriptorSetLayout"))?;
+
+        let sets = [pipeline.set_layout];
+        let push_constants = [vk::PushConstantRange::default()
+            .stage_flags(vk::ShaderStageFlags::COMPUTE)
+            .size(interface.push_constant_bytes as u32)];
+        let mut info = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets);
+        if interface.push_constant_bytes > 0 {
+            info = info.push_constant_ranges(&push_constants);
+        }
+        // SAFETY: `Program::load` checked the push constants against the device's limit.
+        pipeline.layout = unsafe { device.create_pipeline_layout(&info, None) }
+            .map_err(failed("vkCreatePipelineLayout"))?;
+
+        let info = vk::ShaderModuleCreateInfo::default().code(kernel.spirv());
+        // SAFETY: a `Kernel` holds a module that has been parsed.
+        let module = unsafe { device.create_shader_module(&info, None) }
+            .map_err(failed("vkCreateShaderModule"))?;
+        let values: Vec<u32> = kernel.constants().values().copied().collect();
+        let entry = |(&constant_id, offset)| vk::SpecializationMapEntry {
+            constant_id,
+            offset,
+            size: 4,
+        };
+        let entries: Vec<_> = kernel
+            .constants()
+            .keys()
+            .zip((0..).step_by(4))
+            .map(entry)
+            .collect();
+        let constants = vk::SpecializationInfo::default()
+            .map_entries(&entries)
+            .data(bytemuck::cast_slice(&values));
+        let stage = vk::PipelineShaderStageCreateInfo::default()
+            .stage(vk::ShaderStageFlags::COMPUTE)
+            .module(module)
+            .name(c"main")
+            .specialization_info(&constants);
+        let info = vk::ComputePipelineCreateInfo::default()
+            .stage(stage)
+            .layout(pipeline.layout);
+        // SAFETY: the layout was reflected from this module, which a finished pipeline does not need.
+        let created = unsafe {
+            let created = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
+            device.destroy_shader_module(module, None);
+            created
+        };
+        pipeline.raw =
+            created.map_err(|(_, result)| failed("vkCreateComputePipelines")(result))?[0];
+        Ok(pipeline)
+    }
+}
+
+impl Drop for Pipeline {
+    fn drop(&mut self) {
+        if self.device.is_idle() {
+            // SAFETY: no batch owns the pipeline any more, and a handle that was never made is null.
+            unsafe {
+                self.device.raw.destroy_pipeline(self.raw, None);
+                self.device.raw.destroy_pipeline_layout(self.layout, None);
+                self.device
+                    .raw
+                    .destroy_descriptor_set_layout(self.set_layout, None);
+            }
+        }
+    }
+}

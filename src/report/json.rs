@@ -1,0 +1,106 @@
+//! The JSON forms of results. Fields may be added, but are never renamed or removed.
+
+use serde_json::{Map, Value, json};
+
+use crate::race::{Outcome, Protocol, Results};
+
+/// The `schema` field of every object.
+pub const SCHEMA: u32 = 1;
+
+/// What all the races of one probe share.
+#[derive(Clone, Debug)]
+pub struct Probe {
+    /// Tells this probe from any other.
+    pub run_id: String,
+    /// The user's name for it.
+    pub label: Option<String>,
+    /// How paths were timed.
+    pub protocol: Protocol,
+}
+
+/// One race.
+pub fn race(probe: &Probe, results: &Results) -> Value {
+    let operation = &results.operation;
+    let paths: Vec<_> = results
+        .outcomes
+        .iter()
+        .map(|outcome| path(results, outcome))
+        .collect();
+    json!({
+        "schema": SCHEMA,
+        "run_id": probe.run_id,
+        "label": probe.label,
+        "op": operation.name(),
+        "shape": object(operation.dimensions()),
+        "settings": object(operation.settings()),
+        "dtype": "f32",
+        "flops": operation.flops(),
+        "bytes": operation.bytes(),
+        "max_time_s": probe.protocol.max_time.as_secs_f64(),
+        "selected": results.winner().map(|winner| winner.path),
+        "spread": results.spread(),
+        "paths": paths,
+    })
+}
+
+/// Several races.
+pub fn races(probe: &Probe, races: &[Results]) -> Value {
+    let results: Vec<_> = races.iter().map(|results| race(probe, results)).collect();
+    json!({ "schema": SCHEMA, "run_id": probe.run_id, "label": probe.label, "results": results })
+}
+
+/// The path that did a `run`, and why it probed first, if it did.
+pub fn run(results: &Results, outcome: &Outcome, probed: Option<&str>) -> Value {
+    let (identity, setup) = (outcome.identity.as_ref(), outcome.setup.as_ref());
+    json!({
+        "schema": SCHEMA,
+        "op": results.operation.name(),
+        "shape": object(results.operation.dimensions()),
+        "dtype": "f32",
+        "path": outcome.path,
+        "device": identity.map(|identity| &identity.device),
+        "device_kind": identity.map(|identity| identity.kind),
+        "driver": identity.map(|identity| &identity.driver),
+        "variant": setup.map(|setup| &setup.variant),
+        "dispatches": setup.map(|setup| setup.dispatches),
+        "max_error": outcome.max_error,
+        "probed": probed,
+    })
+}
+
+fn path(results: &Results, outcome: &Outcome) -> Value {
+    let (identity, setup) = (outcome.identity.as_ref(), outcome.setup.as_ref());
+    let median = outcome
+        .time_ns()
+        .map(|times| times.median)
+        .filter(|&median| median > 0.0 && !outcome.is_simulated());
+    let rate = |work: u64| median.map(|nanoseconds| work as f64 / nanoseconds);
+    json!({
+        "path": outcome.path,
+        "status": outcome.status,
+        "reason": outcome.reason,
+        "device": identity.map(|identity| &identity.device),
+        "device_kind": identity.map(|identity| identity.kind),
+        "driver": identity.map(|identity| &identity.driver),
+        "variant": setup.map(|setup| &setup.variant),
+        "fusion": null,
+        "dispatches": setup.map(|setup| setup.dispatches),
+        "submissions": setup.map(|setup| setup.submissions),
+        "max_error": outcome.max_error,
+        "warmups": outcome.warmups,
+        "samples": outcome.samples.len(),
+        "hit_time_cap": outcome.hit_time_cap,
+        "time_ns": outcome.time_ns(),
+        "gpu_ns": outcome.gpu_ns(),
+        "transfer_ns": outcome.transfer_ns(),
+        "gflops": rate(results.operation.flops()),
+        "gb_per_s": rate(results.operation.bytes()),
+    })
+}
+
+fn object(pairs: Vec<(&str, impl Into<Value>)>) -> Map<String, Value> {
+    pairs
+        .into_iter()
+        .map(|(key, value)| (key.to_owned(), value.into()))
+        .collect()
+}
