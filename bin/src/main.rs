@@ -1,3 +1,45 @@
 //! The `gpuderby` program.
 
-fn main() {}
+mod commands;
+mod console;
+mod failure;
+mod field;
+mod options;
+mod output;
+mod site;
+mod worker;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Races one compute kernel through every way of reaching a GPU: raw PM4, Vulkan, OpenGL and the CPU
+#[derive(Parser)]
+#[command(name = "gpuderby", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Race all paths on WORK: check, time and rank. With no WORK, a short standard suite
+    Probe(commands::probe::Arguments),
+    /// Compute WORK once on the best path, and write the output
+    Run(commands::run::Arguments),
+    /// List the GPUs here, and the paths that reach them
+    Devices(commands::devices::Arguments),
+    /// Serve one path to a parent process
+    #[command(hide = true)]
+    Worker,
+}
+
+fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Probe(arguments) => commands::probe::execute(&arguments),
+        Command::Run(arguments) => commands::run::execute(&arguments),
+        Command::Devices(arguments) => commands::devices::execute(&arguments),
+        Command::Worker => worker::serve(),
+    };
+    result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,59 @@
+//! Results go to stdout. Notes and progress go to stderr.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use gpuderby::race::Progress;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::failure::Failure;
+
+const BAR_STEPS: u64 = 1000;
+
+/// A reader that has left, as `head` does, is no failure.
+pub fn print(text: impl Display) -> Result<(), Failure> {
+    match write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::work(format!(
+            "cannot write to standard output: {error}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &serde_json::Value) -> Result<(), Failure> {
+    print(format_args!("{value:#}\n"))
+}
+
+pub fn note(text: impl Display) {
+    relay(format_args!("gpuderby: {text}"));
+}
+
+pub fn relay(line: impl Display) {
+    // With stderr gone there is nobody left to tell.
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// A progress bar, drawn only on a terminal. It has no thread, which would disturb the timings.
+pub struct Bar(ProgressBar);
+
+impl Bar {
+    pub fn new(title: String) -> Self {
+        let style = ProgressStyle::with_template("{prefix} [{bar:24}] {wide_msg}")
+            .expect("a valid template");
+        let bar = ProgressBar::new(BAR_STEPS).with_style(style.progress_chars("=> "));
+        let bar = bar.with_prefix(title).with_finish(ProgressFinish::AndClear);
+        bar.set_message("starting");
+        Self(bar)
+    }
+
+    pub fn show(&self, progress: Progress) {
+        match progress {
+            Progress::Checking(path) => self.0.set_message(format!("checking {path}")),
+            Progress::Timing(share) => {
+                self.0.set_position((share * BAR_STEPS as f64) as u64);
+                self.0.set_message("timing");
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! How a command ends badly.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use crate::console;
+
+/// One line for the user, and an exit status.
+#[derive(Debug)]
+pub struct Failure {
+    message: String,
+    status: u8,
+}
+
+impl Failure {
+    /// The work failed, or a path went wrong.
+    pub fn work(message: impl Display) -> Self {
+        Self {
+            message: message.to_string(),
+            status: 1,
+        }
+    }
+
+    /// Bad usage or bad input.
+    pub fn usage(message: impl Display) -> Self {
+        Self {
+            message: message.to_string(),
+            status: 2,
+        }
+    }
+
+    pub fn report(&self) -> ExitCode {
+        console::note(&self.message);
+        ExitCode::from(self.status)
+    }
+}

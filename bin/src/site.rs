@@ -1,0 +1,116 @@
+//! What `--device` names.
+
+use gpuderby::path::DeviceKind;
+use gpuderby::path::gpu::{self, Gpu};
+use gpuderby_pm4::PciAddress;
+
+use crate::failure::Failure;
+use crate::worker;
+
+/// The one device that every GPU path of a race binds.
+#[derive(Clone, Debug)]
+pub struct Site {
+    /// The host that workers simulate.
+    pub simulation: Option<String>,
+    /// With none, the software drivers.
+    pub gpu: Option<Gpu>,
+    /// Whether the software drivers only stand in because the host has no GPU.
+    pub for_want_of_a_gpu: bool,
+}
+
+impl Site {
+    /// Resolves a `--device` that must name one device.
+    pub fn one(device: &str) -> Result<Self, Failure> {
+        if device.trim().eq_ignore_ascii_case("all") {
+            return Err(Failure::usage(
+                "--device all is for probe and devices: name one device here",
+            ));
+        }
+        Ok(Self::all(device)?.remove(0))
+    }
+
+    /// Resolves a `--device` to at least one device.
+    pub fn all(device: &str) -> Result<Vec<Self>, Failure> {
+        let device = device.trim().to_lowercase();
+        if let Some(spec) = device.strip_prefix("sim:") {
+            return Ok(vec![Self::simulated(spec)?]);
+        }
+        let software = |for_want_of_a_gpu| Self {
+            simulation: None,
+            gpu: None,
+            for_want_of_a_gpu,
+        };
+        if device == "software" {
+            return Ok(vec![software(false)]);
+        }
+        if let Some(spec) = std::env::var(worker::SIMULATION_VARIABLE)
+            .ok()
+            .filter(|spec| !spec.is_empty())
+        {
+            let refusal =
+                |error| Failure::usage(format!("{}: {error}", worker::SIMULATION_VARIABLE));
+            gpuderby_sim::check_spec(&spec).map_err(refusal)?;
+        }
+        let gpus = worker::list_gpus(None)?;
+        let chosen = match device.as_str() {
+            "auto" => Vec::from_iter(gpu::best(&gpus)),
+            "all" => gpus.iter().collect(),
+            _ => vec![named(&gpus, &device)?],
+        };
+        let site = |gpu: &Gpu| Self {
+            gpu: Some(gpu.clone()),
+            ..software(false)
+        };
+        Ok(if chosen.is_empty() {
+            vec![software(true)]
+        } else {
+            chosen.into_iter().map(site).collect()
+        })
+    }
+
+    /// The best GPU of a simulated host.
+    pub fn simulated(spec: &str) -> Result<Self, Failure> {
+        gpuderby_sim::check_spec(spec).map_err(Failure::usage)?;
+        let mut gpus = worker::list_gpus(Some(spec))?;
+        // The simulator hides render nodes, but not a GPU that Vulkan reaches without one.
+        gpus.retain(|gpu| gpu.kind == DeviceKind::Simulated);
+        let gpu =
+            gpu::best(&gpus).ok_or_else(|| Failure::work("the simulated GPU did not appear"))?;
+        Ok(Self {
+            simulation: Some(spec.to_owned()),
+            gpu: Some(gpu.clone()),
+            for_want_of_a_gpu: false,
+        })
+    }
+
+    pub fn kind(&self) -> DeviceKind {
+        self.gpu
+            .as_ref()
+            .map_or(DeviceKind::Software, |gpu| gpu.kind)
+    }
+
+    /// Whether this is a simulator that completes submissions without running them.
+    pub fn computes_nothing(&self) -> bool {
+        self.simulation
+            .as_ref()
+            .is_some_and(|spec| spec.split([',', '+']).any(|option| option.trim() == "null"))
+    }
+}
+
+fn named<'a>(gpus: &'a [Gpu], device: &str) -> Result<&'a Gpu, Failure> {
+    let found = if let Ok(index) = device.parse::<usize>() {
+        gpus.get(index)
+    } else if let Ok(address) = device.parse::<PciAddress>() {
+        gpus.iter().find(|gpu| gpu.pci == Some(address.to_string()))
+    } else {
+        return Err(Failure::usage(format!(
+            "--device takes auto, all, an index, a PCI address, software or sim:CHIP, not `{device}`"
+        )));
+    };
+    found.ok_or_else(|| {
+        let count = gpus.len();
+        Failure::usage(format!(
+            "no GPU is `{device}`: this host has {count}, which `gpuderby devices` lists"
+        ))
+    })
+}

@@ -1,0 +1,13 @@
+//! Each path runs in a process of its own, so that drivers share nothing and a crash ends one
+//! path only. The parent steps every worker, so their samples still interleave.
+
+mod client;
+mod process;
+mod server;
+mod wire;
+
+pub use client::{list_gpus, open};
+pub use server::serve;
+
+/// Makes the hooks that are linked into this program simulate a host.
+pub const SIMULATION_VARIABLE: &str = "GPUDERBY_SIM";

@@ -1,0 +1,128 @@
+//! The worker's side: one path, doing as it is told.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+
+use gpuderby::path::{PathError, gpu};
+use gpuderby::race::{self, Candidate, Lane};
+use nix::sys::prctl;
+use nix::sys::signal::Signal;
+use serde::Serialize;
+
+use super::wire::{self, Downloaded, Request};
+use crate::failure::Failure;
+
+pub fn serve() -> Result<(), Failure> {
+    let lost = |error: io::Error| {
+        Failure::usage(format!("a worker is started by gpuderby itself: {error}"))
+    };
+    // A worker that is stuck in a driver must not outlive an interrupted parent.
+    prctl::set_pdeathsig(Signal::SIGKILL).map_err(|errno| lost(errno.into()))?;
+    let socket = io::stdin()
+        .as_fd()
+        .try_clone_to_owned()
+        .map_err(lost)?
+        .into();
+    let mut server = Server {
+        socket,
+        candidates: HashMap::new(),
+        lane: None,
+    };
+    loop {
+        match wire::receive(&server.socket) {
+            Ok((request, arrays)) => server.answer(request, &arrays).map_err(lost)?,
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
+            Err(error) => return Err(lost(error)),
+        }
+    }
+}
+
+struct Server {
+    socket: UnixStream,
+    candidates: HashMap<u32, Box<dyn Candidate>>,
+    lane: Option<Box<dyn Lane>>,
+}
+
+impl Server {
+    fn answer(&mut self, request: Request, arrays: &[Vec<f32>]) -> io::Result<()> {
+        let out_of_turn = || PathError::Failed("the worker was asked out of turn".into());
+        let (socket, candidates) = (&self.socket, &mut self.candidates);
+        match request {
+            Request::ListGpus { ask_vulkan } => reply(
+                socket,
+                Ok(if ask_vulkan {
+                    gpu::list()
+                } else {
+                    gpu::list_render_nodes()
+                }),
+            ),
+            Request::Open { path, gpu, options } => {
+                let opened = race::open(path, gpu.as_ref(), &options);
+                reply(
+                    socket,
+                    opened.map(|lane| self.lane.insert(lane).identity().clone()),
+                )
+            }
+            Request::Prepare {
+                candidate,
+                operation,
+            } => {
+                let prepared = self
+                    .lane
+                    .as_mut()
+                    .ok_or_else(out_of_turn)
+                    .and_then(|lane| lane.prepare(&operation));
+                reply(
+                    socket,
+                    prepared.map(|new| candidates.entry(candidate).or_insert(new).setup().clone()),
+                )
+            }
+            Request::Upload { candidate } => {
+                let inputs: Vec<&[f32]> = arrays.iter().map(Vec::as_slice).collect();
+                reply(
+                    socket,
+                    candidates
+                        .get_mut(&candidate)
+                        .ok_or_else(out_of_turn)
+                        .and_then(|c| c.upload(&inputs)),
+                )
+            }
+            Request::Run { candidate } => reply(
+                socket,
+                candidates
+                    .get_mut(&candidate)
+                    .ok_or_else(out_of_turn)
+                    .and_then(|c| c.run()),
+            ),
+            Request::Download { candidate } => {
+                match candidates
+                    .get_mut(&candidate)
+                    .ok_or_else(out_of_turn)
+                    .and_then(|c| c.download())
+                {
+                    Ok(answer) => {
+                        let downloaded = Downloaded {
+                            overrun: answer.overrun,
+                            transfer: answer.transfer,
+                        };
+                        wire::send(socket, &Ok::<_, PathError>(downloaded), &[&answer.values])
+                    }
+                    Err(error) => reply::<Downloaded>(socket, Err(error)),
+                }
+            }
+            Request::Release { candidate } => reply(
+                socket,
+                candidates
+                    .remove(&candidate)
+                    .map(drop)
+                    .ok_or_else(out_of_turn),
+            ),
+        }
+    }
+}
+
+fn reply<T: Serialize>(socket: &UnixStream, result: Result<T, PathError>) -> io::Result<()> {
+    wire::send(socket, &result, &[])
+}

@@ -1,0 +1,75 @@
+//! What a parent and a worker say to each other, over a socket on the worker's standard input.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use gpuderby::ops::Operation;
+use gpuderby::path::PathKind;
+use gpuderby::path::gpu::Gpu;
+use gpuderby::race::LaneOptions;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// Each is answered by a `Result<_, PathError>` of the type named.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// `Vec<Gpu>`.
+    ListGpus { ask_vulkan: bool },
+    /// `Identity`.
+    Open {
+        path: PathKind,
+        gpu: Option<Gpu>,
+        options: LaneOptions,
+    },
+    /// `Setup`. The parent numbers the candidates.
+    Prepare {
+        candidate: u32,
+        operation: Operation,
+    },
+    /// `Option<Duration>`. The inputs travel with the request.
+    Upload { candidate: u32 },
+    /// `Sample`.
+    Run { candidate: u32 },
+    /// [`Downloaded`]. The output travels with the answer.
+    Download { candidate: u32 },
+    /// `()`.
+    Release { candidate: u32 },
+}
+
+/// An `Answer` without its values.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Downloaded {
+    pub overrun: Option<String>,
+    pub transfer: Option<Duration>,
+}
+
+/// Sends a message, then arrays as plain bytes, which is many times faster than encoding them.
+pub fn send(
+    mut socket: &UnixStream,
+    message: &impl Serialize,
+    arrays: &[&[f32]],
+) -> io::Result<()> {
+    let lengths: Vec<usize> = arrays.iter().map(|array| array.len()).collect();
+    let head = rmp_serde::to_vec(&(message, lengths)).map_err(io::Error::other)?;
+    socket.write_all(&[&(head.len() as u32).to_le_bytes(), &head[..]].concat())?;
+    arrays
+        .iter()
+        .try_for_each(|array| socket.write_all(bytemuck::cast_slice(array)))
+}
+
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<Vec<f32>>)> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let mut head = vec![0; u32::from_le_bytes(length) as usize];
+    socket.read_exact(&mut head)?;
+    let (message, lengths): (T, Vec<usize>) =
+        rmp_serde::from_slice(&head).map_err(io::Error::other)?;
+    let arrays = lengths.into_iter().map(|length| {
+        let mut array = vec![0.0; length];
+        socket
+            .read_exact(bytemuck::cast_slice_mut(&mut array))
+            .map(|()| array)
+    });
+    Ok((message, arrays.collect::<io::Result<_>>()?))
+}
