@@ -36,8 +36,8 @@ impl Tiling {
     };
     /// For software drivers, whose shared memory is no faster than any other.
     pub const UNSTAGED: Self = Self {
-        threads: [4, 8],
-        registers: [16, 8],
+        threads: [8, 8],
+        registers: [8, 8],
         stage_depth: 0,
     };
 
