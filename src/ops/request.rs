@@ -1,6 +1,7 @@
 //! From names, files and options to checked work.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 
 use super::{NAMES, Operation, Work, axpy, conv2d, gemm};
 use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
@@ -72,6 +73,31 @@ impl Request {
             inputs: inputs.collect(),
             operation,
         })
+    }
+}
+
+/// Random work from words such as `gemm m=3 n=4 k=5 alpha=2`. A key of one letter is a size.
+impl FromStr for Request {
+    type Err = RequestError;
+
+    fn from_str(words: &str) -> Result<Self, RequestError> {
+        let mut words = words.split_whitespace();
+        let mut request = Self {
+            op: words.next().unwrap_or_default().into(),
+            ..Self::default()
+        };
+        for word in words {
+            let malformed = || RequestError(format!("`{word}` is neither a size nor a parameter"));
+            match word.split_once('=').ok_or_else(malformed)? {
+                (letter, size) if letter.len() == 1 => {
+                    request
+                        .shape
+                        .push((letter.into(), size.parse().map_err(|_| malformed())?));
+                }
+                (name, value) => request.settings.push((name.into(), value.into())),
+            }
+        }
+        Ok(request)
     }
 }
 

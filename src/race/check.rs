@@ -176,16 +176,8 @@ mod tests {
     use crate::ops::Request;
 
     fn gemm(m: usize, n: usize, k: usize) -> Work {
-        let shape = [("m", m), ("n", n), ("k", k)]
-            .map(|(letter, size)| (letter.to_owned(), size))
-            .into();
-        Request {
-            op: "gemm".into(),
-            shape,
-            ..Request::default()
-        }
-        .work()
-        .unwrap()
+        let request: Request = format!("gemm m={m} n={n} k={k}").parse().unwrap();
+        request.work().unwrap()
     }
 
     fn right_answer(judge: &Judge) -> Answer {

@@ -14,6 +14,13 @@ use crate::field::{Field, Purpose};
 use crate::options::{PathOptions, SHORT_TIME_CAP, TimingOptions, WorkOptions};
 use crate::site::Site;
 
+/// ResNet-50's first layer, and two more that a software driver can sample often within a second.
+const STANDARD_SUITE: [&str; 3] = [
+    "conv2d n=1 c=3 h=224 w=224 k=64 r=7 s=7 stride=2 pad=3",
+    "gemm m=512 n=512 k=512",
+    "axpy n=1048576 alpha=1.5",
+];
+
 #[derive(clap::Args)]
 pub struct Arguments {
     /// conv2d, gemm or axpy
@@ -80,42 +87,19 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     races.iter().try_for_each(judge)
 }
 
-/// Small enough for software drivers to take many samples within a second.
 fn standard_suite(seed: u64) -> Result<Vec<Work>, Failure> {
-    let work = |op: &str, shape: &[(&str, usize)], settings: &[(&str, &str)]| {
-        let request = Request {
-            op: op.into(),
-            shape: shape
-                .iter()
-                .map(|&(letter, size)| (letter.into(), size))
-                .collect(),
-            settings: settings
-                .iter()
-                .map(|&(name, value)| (name.into(), value.into()))
-                .collect(),
-            inputs: Vec::new(),
+    let work = |words: &str| {
+        Request {
             seed,
-        };
-        request.work().map_err(Failure::usage)
+            ..words.parse()?
+        }
+        .work()
     };
-    let first_resnet_layer = [
-        ("n", 1),
-        ("c", 3),
-        ("h", 224),
-        ("w", 224),
-        ("k", 64),
-        ("r", 7),
-        ("s", 7),
-    ];
-    Ok(vec![
-        work(
-            "conv2d",
-            &first_resnet_layer,
-            &[("stride", "2"), ("pad", "3")],
-        )?,
-        work("gemm", &[("m", 512), ("n", 512), ("k", 512)], &[])?,
-        work("axpy", &[("n", 1 << 20)], &[("alpha", "1.5")])?,
-    ])
+    STANDARD_SUITE
+        .into_iter()
+        .map(work)
+        .collect::<Result<_, _>>()
+        .map_err(Failure::usage)
 }
 
 /// How to read the times, if there are any.

@@ -78,13 +78,11 @@ impl Instance {
         ash::ext::debug_utils::Instance::new(&self.entry, &self.raw)
     }
 
-    fn adapters(&self) -> Vec<Adapter> {
-        // SAFETY: the instance is alive. The loader reports having no devices as an error.
-        let devices = unsafe { self.raw.enumerate_physical_devices() }.unwrap_or_default();
-        devices
-            .into_iter()
-            .filter_map(|raw| Adapter::describe(&self.raw, raw))
-            .collect()
+    fn adapters(&self) -> Result<Vec<Adapter>, vk::Result> {
+        // SAFETY: the instance is alive.
+        let devices = unsafe { self.raw.enumerate_physical_devices() }?;
+        let describe = |raw| Adapter::describe(&self.raw, raw);
+        Ok(devices.into_iter().filter_map(describe).collect())
     }
 }
 
@@ -118,30 +116,37 @@ pub struct Adapter {
 /// The GPUs that Vulkan can reach. Some have no render node, such as NVIDIA's in a container.
 pub fn gpus() -> Vec<Gpu> {
     let adapters = Instance::new(false)
-        .map(|instance| instance.adapters())
-        .unwrap_or_default();
+        .ok()
+        .and_then(|instance| instance.adapters().ok());
     adapters
         .into_iter()
+        .flatten()
         .filter_map(|adapter| adapter.gpu)
         .collect()
 }
 
 impl Adapter {
     pub fn find(instance: &Instance, wanted: Option<&Gpu>) -> Result<Self, PathError> {
-        let found = instance
-            .adapters()
+        let is_wanted = |adapter: &Adapter| match (&adapter.gpu, wanted) {
+            (Some(gpu), Some(wanted)) => gpu.is_same_as(wanted),
+            (None, None) => true,
+            _ => false,
+        };
+        let missing = |remedy: &str| match wanted {
+            Some(gpu) => gpu.unreachable("Vulkan", remedy),
+            None => PathError::Unavailable(format!("no software Vulkan driver: {remedy}")),
+        };
+        // The loader fails the whole listing when it has no device, and also when one driver
+        // meets a GPU that is too new for it.
+        let adapters = instance.adapters().map_err(|result| {
+            missing(&format!(
+                "listing gave {result:?}, so install or update mesa-vulkan-drivers"
+            ))
+        })?;
+        adapters
             .into_iter()
-            .find(|adapter| match (&adapter.gpu, wanted) {
-                (Some(gpu), Some(wanted)) => gpu.is_same_as(wanted),
-                (None, None) => true,
-                _ => false,
-            });
-        found.ok_or_else(|| match wanted {
-            Some(gpu) => gpu.unreachable("Vulkan", INSTALL),
-            None => PathError::Unavailable(
-                "no software Vulkan driver: install mesa-vulkan-drivers".into(),
-            ),
-        })
+            .find(is_wanted)
+            .ok_or_else(|| missing(INSTALL))
     }
 
     pub fn limits(&self, gpu: Option<&Gpu>) -> Limits {

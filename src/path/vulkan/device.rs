@@ -64,6 +64,11 @@ impl Device {
             .unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Fails if the validation layer is on and has reported anything.
+    pub fn check_validation(&self) -> Result<(), PathError> {
+        self.instance.check_validation()
+    }
+
     /// Whether objects may be destroyed. Every submission is waited for, so only a hang says no.
     pub fn is_idle(&self) -> bool {
         !self.stuck.load(Ordering::Relaxed)
@@ -174,7 +179,7 @@ impl Commands {
         })?;
         // SAFETY: the fence has signalled, so no queue uses it.
         unsafe { device.reset_fences(&fences) }.map_err(failed("vkResetFences"))?;
-        self.device.instance.check_validation()
+        self.device.check_validation()
     }
 
     fn check_idle(&self) -> Result<(), PathError> {

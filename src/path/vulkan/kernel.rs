@@ -94,6 +94,7 @@ impl Pipeline {
         };
         pipeline.raw =
             created.map_err(|(_, result)| failed("vkCreateComputePipelines")(result))?[0];
+        pipeline.device.check_validation()?;
         Ok(pipeline)
     }
 }
