@@ -1,0 +1,211 @@
+//! `cpu` sgemm beside OpenBLAS, and what a submission on the direct path asks of the kernel.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::fs;
+use std::num::NonZeroUsize;
+use std::os::fd::BorrowedFd;
+use std::time::{Duration, Instant};
+
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use gpuderby::ops::{Request, Work};
+use gpuderby::path::{PathKind, gpu};
+use gpuderby::race::{self, Candidate, LaneOptions};
+use gpuderby::select::Summary;
+use gpuderby_sim::Inspector;
+
+const SIZE: usize = 1024;
+
+fn work(words: &str) -> Work {
+    words.parse::<Request>().unwrap().work().unwrap()
+}
+
+fn ready(
+    path: PathKind,
+    gpu: Option<&gpu::Gpu>,
+    threads: usize,
+    work: &Work,
+) -> Box<dyn Candidate> {
+    let options = LaneOptions {
+        threads: NonZeroUsize::new(threads),
+        ..LaneOptions::default()
+    };
+    let mut candidate = race::open(path, gpu, &options)
+        .unwrap()
+        .prepare(&work.operation)
+        .unwrap();
+    candidate
+        .upload(&Vec::from_iter(
+            work.inputs.iter().map(|input| input.values()),
+        ))
+        .unwrap();
+    candidate
+}
+
+/// Benchmarks `run`, and gives the median of all its runs in nanoseconds, unless it was filtered out.
+fn measure(criterion: &mut Criterion, name: String, mut run: impl FnMut()) -> Option<f64> {
+    let mut times = Vec::new();
+    let mut timed = |_| {
+        let start = Instant::now();
+        run();
+        *times.push_mut(start.elapsed())
+    };
+    let mut group = criterion.benchmark_group("sgemm1024");
+    group.throughput(Throughput::Elements(2 * SIZE.pow(3) as u64));
+    group.bench_function(name, |bencher| {
+        bencher.iter_custom(|runs| (0..runs).map(&mut timed).sum::<Duration>())
+    });
+    group.finish();
+    Summary::of(times.iter().map(|time| time.as_nanos() as f64)).map(|summary| summary.median)
+}
+
+fn sgemm(criterion: &mut Criterion) {
+    let blas = OpenBlas::load();
+    let work = work(&format!("gemm m={SIZE} n={SIZE} k={SIZE}"));
+    let (a, b, mut c) = (
+        work.inputs[0].values(),
+        work.inputs[1].values(),
+        vec![0.0; SIZE * SIZE],
+    );
+    let mut thread_counts = vec![1, std::thread::available_parallelism().unwrap().get()];
+    thread_counts.dedup();
+    for threads in thread_counts {
+        let mut cpu = ready(PathKind::Cpu, None, threads, &work);
+        let ours = measure(criterion, format!("cpu/{threads}"), || {
+            _ = cpu.run().unwrap()
+        });
+        let theirs = measure(criterion, format!("openblas/{threads}"), || {
+            blas.sgemm(threads, a, b, &mut c)
+        });
+        let (Some(ours), Some(theirs)) = (ours, theirs) else {
+            continue;
+        };
+        let answer = cpu.download().unwrap().values;
+        assert!(
+            answer
+                .iter()
+                .zip(&c)
+                .all(|(ours, theirs)| (ours - theirs).abs() < 1e-3),
+            "the answers differ"
+        );
+        let [ours, theirs] =
+            [ours, theirs].map(|nanoseconds| work.operation.flops() as f64 / nanoseconds);
+        let (ratio, peer) = (ours / theirs, blas.configuration());
+        println!(
+            "threads={threads}: cpu {ours:.0} GFLOPS, {peer} {theirs:.0} GFLOPS, ratio {ratio:.2}\n"
+        );
+    }
+}
+
+fn direct_submission(criterion: &mut Criterion) {
+    gpuderby_sim::activate("gfx1100,null").unwrap();
+    let mut direct = ready(
+        PathKind::Direct,
+        gpu::list_render_nodes().first(),
+        0,
+        &work("axpy n=1"),
+    );
+    let node = only_open_node();
+    let (before, mut runs) = (node.counters().calls("CS"), 0u64);
+    let mut run = |_| {
+        runs += 1;
+        direct.run().unwrap().host
+    };
+    criterion.bench_function("direct/resubmit on the null simulator", |bencher| {
+        bencher.iter_custom(|count| (0..count).map(&mut run).sum());
+    });
+    if runs > 0 {
+        let ioctls = node.counters().calls("CS") - before;
+        println!(
+            "direct: {ioctls} CS ioctls for {runs} submits, {} a submit\n",
+            ioctls as f64 / runs as f64
+        );
+    }
+}
+
+#[allow(unsafe_code)]
+fn only_open_node() -> Inspector {
+    let inspect = |entry: std::io::Result<fs::DirEntry>| {
+        let descriptor = entry.ok()?.file_name().to_str()?.parse().ok()?;
+        // SAFETY: it was just listed as open, and no other thread closes descriptors.
+        Inspector::of(unsafe { BorrowedFd::borrow_raw(descriptor) })
+    };
+    fs::read_dir("/proc/self/fd")
+        .unwrap()
+        .find_map(inspect)
+        .unwrap()
+}
+
+struct OpenBlas(libloading::Library);
+
+#[allow(unsafe_code)]
+impl OpenBlas {
+    fn load() -> Self {
+        // SAFETY: the system's OpenBLAS is trusted.
+        Self(
+            unsafe { libloading::Library::new("libopenblas.so.0") }
+                .expect("OpenBLAS: install libopenblas0-pthread"),
+        )
+    }
+
+    /// Its version, and the kernel that it chose for this processor.
+    fn configuration(&self) -> String {
+        // SAFETY: the type is that of cblas.h, and the string is static.
+        unsafe {
+            let get = self
+                .0
+                .get::<unsafe extern "C" fn() -> *const c_char>(b"openblas_get_config")
+                .unwrap();
+            CStr::from_ptr(get()).to_string_lossy().into_owned()
+        }
+    }
+
+    fn sgemm(&self, threads: usize, a: &[f32], b: &[f32], c: &mut [f32]) {
+        type Int = c_int;
+        type Sgemm = unsafe extern "C" fn(
+            Int,
+            Int,
+            Int,
+            Int,
+            Int,
+            Int,
+            f32,
+            *const f32,
+            Int,
+            *const f32,
+            Int,
+            f32,
+            *mut f32,
+            Int,
+        );
+        const ROW_MAJOR: Int = 101;
+        const PLAIN: Int = 111;
+        assert_eq!([a.len(), b.len(), c.len()], [SIZE * SIZE; 3]);
+        let n = SIZE as Int;
+        // SAFETY: the types are those of cblas.h, and all three matrices are n by n.
+        unsafe {
+            self.0
+                .get::<unsafe extern "C" fn(Int)>(b"openblas_set_num_threads")
+                .unwrap()(threads as Int);
+            let sgemm = self.0.get::<Sgemm>(b"cblas_sgemm").unwrap();
+            sgemm(
+                ROW_MAJOR,
+                PLAIN,
+                PLAIN,
+                n,
+                n,
+                n,
+                1.0,
+                a.as_ptr(),
+                n,
+                b.as_ptr(),
+                n,
+                0.0,
+                c.as_mut_ptr(),
+                n,
+            );
+        }
+    }
+}
+
+criterion_group!(benches, sgemm, direct_submission);
+criterion_main!(benches);

@@ -1,0 +1,188 @@
+//! Kernels and candidates that are wrong on purpose. None may win.
+
+use std::time::Duration;
+
+use gpuderby::kernel::Kernel;
+use gpuderby::ops::Operation;
+use gpuderby::path::{Identity, Path, PathError, PathKind};
+use gpuderby::race::{
+    Answer, Candidate, Entry, GpuLane, Lane, Protocol, Sample, Setup, Status, race,
+};
+
+use crate::support::{direct, entry, lane, simulated_gpus, vulkan, work};
+
+/// Races the built-in kernel with one piece of its text replaced, and gives the reason it lost.
+fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) -> String {
+    let work = work(words);
+    let builtin = work.operation.plan(path.limits())[0].kernel;
+    let source = builtin.source().1.replace(
+        "#include \"tiled_product.glsl\"",
+        include_str!("../../shaders/tiled_product.glsl"),
+    );
+    assert!(source.contains(right), "the shader no longer has `{right}`");
+    let kernel =
+        Kernel::from_glsl("edited", &source.replace(right, wrong), builtin.constants()).unwrap();
+    let mut lane = GpuLane::new(path);
+    lane.substitute(builtin, &kernel).unwrap();
+
+    let results = race(
+        &work,
+        &mut [entry(PathKind::Vulkan, Box::new(lane))],
+        |_| {},
+    );
+    let outcome = &results.outcomes[0];
+    assert_eq!(outcome.status, Status::Wrong, "{:?}", outcome.reason);
+    assert!(results.winner().is_none() && outcome.samples.is_empty() && outcome.output.is_none());
+    outcome.reason.clone().unwrap()
+}
+
+#[test]
+fn dropping_one_tile_of_a_long_sum_is_caught() {
+    let one_term = (
+        "ivec3 place = locate_depth(depth);",
+        "if (depth == 51234) continue; ivec3 place = locate_depth(depth);",
+    );
+    assert!(
+        verdict_on_edit(vulkan(), "gemm m=1 n=1 k=100000", one_term)
+            .starts_with("on small integers")
+    );
+
+    let one_stage = (
+        "begin += stage_depth) {",
+        "begin += stage_depth) { if (begin == 4096) continue;",
+    );
+    let reason = verdict_on_edit(
+        direct(&simulated_gpus()[0]),
+        "gemm m=2 n=2 k=8000",
+        one_stage,
+    );
+    assert!(reason.starts_with("on small integers"), "{reason}");
+}
+
+#[test]
+fn forgetting_alpha_beyond_the_first_tile_is_caught() {
+    let edit = (
+        "fma(p.alpha, sum, start)",
+        "fma(row < 64 ? p.alpha : 1, sum, start)",
+    );
+    assert!(
+        verdict_on_edit(vulkan(), "gemm m=70 n=5 k=9 alpha=1.7 beta=0.3", edit)
+            .contains("c[64, 0]")
+    );
+}
+
+#[test]
+fn an_unwritten_element_a_write_past_the_end_and_a_read_past_the_end_are_caught() {
+    let verdict = |edit| verdict_on_edit(vulkan(), "axpy n=1027", edit);
+    assert!(verdict(("left > 2", "left > 3")).starts_with("y[1026] was never written"));
+    assert_eq!(
+        verdict(("result[quad].z = sum.z", "result[quad].zw = sum.zz")),
+        "it wrote past the end of y"
+    );
+    assert!(verdict(("= sum.z", "= sum.w")).starts_with("y[1026] "));
+}
+
+/// What a scripted candidate does from a given run on.
+#[derive(Clone, Copy)]
+enum Vice {
+    Miscounts,
+    StopsWriting,
+    LosesTheDevice,
+}
+
+/// The CPU path, claiming to take no time at all, and going bad at its fifth run.
+struct Scripted<T: ?Sized> {
+    vice: Vice,
+    runs: usize,
+    inner: Box<T>,
+}
+
+impl Lane for Scripted<dyn Lane> {
+    fn identity(&self) -> &Identity {
+        self.inner.identity()
+    }
+
+    fn prepare(&mut self, operation: &Operation) -> Result<Box<dyn Candidate>, PathError> {
+        Ok(Box::new(Scripted {
+            vice: self.vice,
+            runs: 0,
+            inner: self.inner.prepare(operation)?,
+        }))
+    }
+}
+
+impl Candidate for Scripted<dyn Candidate> {
+    fn setup(&self) -> &Setup {
+        self.inner.setup()
+    }
+
+    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+        self.inner.upload(inputs)
+    }
+
+    fn run(&mut self) -> Result<Sample, PathError> {
+        self.runs += 1;
+        match self.vice {
+            Vice::StopsWriting if self.runs >= 5 => {}
+            Vice::LosesTheDevice if self.runs >= 5 => {
+                return Err(PathError::Failed("device lost".into()));
+            }
+            _ => drop(self.inner.run()?),
+        }
+        Ok(Sample {
+            host: Duration::from_nanos(1),
+            gpu: None,
+        })
+    }
+
+    fn download(&mut self) -> Result<Answer, PathError> {
+        let mut answer = self.inner.download()?;
+        if matches!(self.vice, Vice::Miscounts) && self.runs >= 5 {
+            answer.values[3] += 0.001;
+        }
+        Ok(answer)
+    }
+}
+
+#[test]
+fn the_fastest_candidate_loses_if_it_goes_bad_while_being_timed() {
+    let cases = [
+        (Vice::Miscounts, Status::Wrong, "after timing, y[3] is"),
+        (
+            Vice::StopsWriting,
+            Status::Wrong,
+            "after timing, y[0] was never written",
+        ),
+        (Vice::LosesTheDevice, Status::Failed, "device lost"),
+    ];
+    for (vice, status, reason) in cases {
+        let timed = |path, lane| Entry {
+            protocol: Some(Protocol {
+                samples: 10,
+                ..Protocol::default()
+            }),
+            ..entry(path, lane)
+        };
+        let scripted = Box::new(Scripted {
+            vice,
+            runs: 0,
+            inner: lane(PathKind::Cpu),
+        });
+        let mut entries = [
+            timed(PathKind::Vulkan, scripted as _),
+            timed(PathKind::Cpu, lane(PathKind::Cpu)),
+        ];
+        let results = race(&work("axpy n=100"), &mut entries, |_| {});
+        let [bad, good] = &results.outcomes[..] else {
+            panic!()
+        };
+        assert_eq!((bad.status, bad.time_ns()), (status, None));
+        assert!(
+            bad.reason.as_ref().unwrap().starts_with(reason),
+            "{:?}",
+            bad.reason
+        );
+        assert_eq!((good.warmups, good.samples.len()), (10, 10));
+        assert_eq!(results.winner().unwrap().path, PathKind::Cpu);
+    }
+}

@@ -1,0 +1,6 @@
+//! The library on Mesa's software drivers and the simulator.
+
+mod breakage;
+mod operations;
+mod paths;
+mod support;

@@ -1,0 +1,81 @@
+//! What the tests of this binary share.
+
+use std::sync::OnceLock;
+
+use gpuderby::kernel::Kernel;
+use gpuderby::ops::{Request, Work};
+use gpuderby::path::direct::Direct;
+use gpuderby::path::gpu::{self, Gpu};
+use gpuderby::path::vulkan::Vulkan;
+use gpuderby::path::{Launch, Path, PathKind, Program};
+use gpuderby::race::{self, Entry, GpuLane, Lane, LaneOptions};
+
+/// A process has one simulated host. This one leaves out GFX12, at the sight of which Mesa 22
+/// lists no Vulkan device at all.
+pub fn simulated_gpus() -> &'static [Gpu] {
+    static GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
+    GPUS.get_or_init(|| {
+        gpuderby_sim::activate("gfx1100+gfx900+gfx1010+gfx1030").unwrap();
+        gpu::list_render_nodes()
+    })
+}
+
+pub fn direct(gpu: &Gpu) -> Direct {
+    Direct::open(Some(gpu), &Default::default()).unwrap()
+}
+
+/// lavapipe, under the validation layer with its synchronization checks.
+pub fn vulkan() -> Vulkan {
+    // Drivers list the render nodes when they load, so the host must not change after that.
+    simulated_gpus();
+    Vulkan::open_with(None, true).unwrap()
+}
+
+/// A path with no GPU: simulated, in software, or on the host.
+pub fn lane(path: PathKind) -> Box<dyn Lane> {
+    let gpu = &simulated_gpus()[0];
+    match path {
+        PathKind::Direct => Box::new(GpuLane::new(direct(gpu))),
+        PathKind::Vulkan => Box::new(GpuLane::new(vulkan())),
+        _ => race::open(path, None, &LaneOptions::default()).unwrap(),
+    }
+}
+
+/// An entry that is checked but not timed.
+pub fn entry(path: PathKind, lane: Box<dyn Lane>) -> Entry {
+    Entry {
+        path,
+        lane: Ok(lane),
+        protocol: None,
+    }
+}
+
+pub fn work(words: &str) -> Work {
+    words.parse::<Request>().unwrap().work().unwrap()
+}
+
+/// Runs one dispatch over buffers of words, one for each binding, and reads them all back.
+pub fn dispatch<P: Path>(
+    path: &mut P,
+    kernel: &Kernel,
+    groups: [u32; 3],
+    push: &[u32],
+    buffers: &mut [Vec<u32>],
+) {
+    let upload = |words: &Vec<u32>| {
+        let buffer = path.allocate(4 * words.len()).unwrap();
+        path.upload(&buffer, 0, bytemuck::cast_slice(words))
+            .unwrap();
+        std::sync::Arc::new(buffer)
+    };
+    let resident: Vec<_> = buffers.iter().map(upload).collect();
+    let program = Program::load(path, kernel).unwrap();
+    let push = bytemuck::cast_slice(push).to_vec();
+    let launch = Launch::new(path.limits(), program, resident.clone(), groups, push).unwrap();
+    let mut batch = path.record(vec![launch]).unwrap();
+    path.run(&mut batch).unwrap();
+    for (buffer, words) in resident.iter().zip(buffers) {
+        path.download(buffer, 0, bytemuck::cast_slice_mut(words))
+            .unwrap();
+    }
+}
