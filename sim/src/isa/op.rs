@@ -9,6 +9,8 @@ pub(crate) enum Type {
     U16,
     I16,
     F16,
+    /// As `B16`, but inline floats are f16s.
+    RawF16,
     B32,
     U32,
     I32,
@@ -25,7 +27,7 @@ impl Type {
     #[inline]
     pub(crate) fn bits(self) -> u32 {
         match self {
-            Self::B16 | Self::U16 | Self::I16 | Self::F16 => 16,
+            Self::B16 | Self::U16 | Self::I16 | Self::F16 | Self::RawF16 => 16,
             Self::B64 | Self::U64 | Self::I64 | Self::F64 => 64,
             _ => 32,
         }
@@ -42,7 +44,7 @@ impl Type {
     }
 
     pub(crate) fn has_sign_bit(self) -> bool {
-        self.is_float() || matches!(self, Self::B16 | Self::B32 | Self::B64)
+        self.is_float() || matches!(self, Self::B16 | Self::RawF16 | Self::B32 | Self::B64)
     }
 }
 

@@ -94,7 +94,7 @@ impl<'a> Interpreter<'a> {
 
     fn take_turn(&mut self, wave: &mut Wave) -> std::result::Result<(), ShaderError> {
         let (steps, units) = (&self.program.steps[..], &mut self.units);
-        let allowed = TURN.min(self.budget - units.counters.wave_instructions);
+        let allowed = TURN.min(self.budget.saturating_sub(units.counters.wave_instructions));
         let outcome = match allowed {
             0 => Err(Box::new(Violation::Budget(self.budget))),
             _ => accelerated(
@@ -115,17 +115,26 @@ impl<'a> Interpreter<'a> {
 }
 
 impl Units<'_> {
-    /// Runs at most `allowed` steps, and returns the address of the computed jump that stopped it, if
+    /// Runs until `allowed` steps are done, and returns the address of the computed jump that stopped it, if
     /// one did. After an error the wave stands at the step to blame.
     #[inline(always)]
     fn run(&mut self, steps: &[Step], wave: &mut Wave, allowed: u64) -> Result<Option<u64>> {
         let (mut index, mut done) = (wave.next, 0);
         let outcome = loop {
-            if done == allowed {
+            if done >= allowed {
                 break Ok(None);
             }
-            done += 1;
             let step = &steps[index];
+            if let Unit::Run(run) = &step.unit
+                && run.multiply_adds.run(wave)
+            {
+                self.counters.vector_instructions += run.vector_instructions;
+                self.counters.multiply_adds +=
+                    run.multiply_adds.len() as u64 * u64::from(wave.active().count_ones());
+                (index, done) = (run.next, done + run.instructions);
+                continue;
+            }
+            done += 1;
             match self.execute(step, wave) {
                 Ok(Flow::Next) => index = step.next,
                 Ok(Flow::Branch) => index = step.target,
@@ -147,8 +156,7 @@ impl Units<'_> {
         let operations = &step.instruction.operations[..];
         match &step.unit {
             Unit::Nothing => {}
-            Unit::MultiplyAdd(shortcut) if shortcut.run(wave, &mut self.counters) => {}
-            Unit::MultiplyAdd(_) | Unit::Vector => {
+            Unit::Vector | Unit::Run(_) => {
                 self.vector
                     .execute(operations, wave, self.launch, &mut self.counters)?;
             }

@@ -146,11 +146,6 @@ impl<'a> Launch<'a> {
                 "{file}{last} is beyond the {limit} that RSRC1 gives a wave{lanes}"
             ));
         }
-        if file == 's' && first % dwords.next_power_of_two().min(4) != 0 {
-            return Rule::RegisterAllocation.broken(format!(
-                "{dwords} registers cannot start at s{first} in a wave{lanes}"
-            ));
-        }
         Ok(())
     }
 

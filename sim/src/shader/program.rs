@@ -16,19 +16,29 @@ const FETCH: Access = Access {
 };
 
 /// The part of the interpreter that carries a step out.
-#[derive(Clone, Copy)]
 pub(super) enum Unit {
     Nothing,
     Control(ControlOp),
     Scalar(ScalarOp),
-    MultiplyAdd(MultiplyAdds),
     Vector,
+    /// As `Vector`, but the start of a run that can be done at once.
+    Run(Box<Run>),
     /// Floating-point arithmetic into a scalar register or SCC.
     Uniform,
     Lane(isa::LaneOp),
     Lds(MemoryOp),
     ScalarLoad(u8),
     Memory(MemoryOp),
+}
+
+/// Consecutive multiply-adds, with the waits and hints between them.
+#[derive(Default)]
+pub(super) struct Run {
+    pub(super) multiply_adds: MultiplyAdds,
+    pub(super) instructions: u64,
+    pub(super) vector_instructions: u64,
+    /// The step after the run.
+    pub(super) next: usize,
 }
 
 /// One instruction, linked to those that can follow it.
@@ -109,7 +119,35 @@ impl Program {
                 .successors()
                 .map(|at| at.map_or(0, |at| self.by_address[&at]));
         }
+        self.join_runs(first_new);
         Ok(self.by_address[&entry])
+    }
+
+    /// Marks the runs among the steps from `start` on. A branch into one takes the general path.
+    fn join_runs(&mut self, mut start: usize) {
+        while start < self.steps.len() {
+            let mut run = Run {
+                next: start,
+                ..Run::default()
+            };
+            for (index, step) in (start..).zip(&self.steps[start..]) {
+                match step.unit {
+                    _ if index != run.next => break,
+                    Unit::Nothing if index > start => {}
+                    Unit::Vector if run.multiply_adds.push(&step.instruction.operations) => {
+                        run.vector_instructions += 1;
+                    }
+                    _ => break,
+                }
+                run.instructions += 1;
+                run.next = step.next;
+            }
+            let len = run.instructions as usize;
+            if len > 0 {
+                self.steps[start].unit = Unit::Run(Box::new(run));
+            }
+            start += len.max(1);
+        }
     }
 
     /// The bytes from `entry` to the end of the last step.
@@ -212,8 +250,6 @@ fn unit_for(instruction: &Instruction) -> Unit {
         }
         (Op::Memory(op), _) => Unit::Memory(op),
         _ if first.is_uniform() => Unit::Uniform,
-        _ => {
-            MultiplyAdds::recognize(&instruction.operations).map_or(Unit::Vector, Unit::MultiplyAdd)
-        }
+        _ => Unit::Vector,
     }
 }

@@ -71,6 +71,24 @@ pub(super) struct Bank {
     pub(super) known: [u32; 256],
 }
 
+impl Bank {
+    /// Writes the `active` lanes of register `index`.
+    #[inline(always)]
+    pub(super) fn write(&mut self, index: u8, row: &Row, known: u32, active: u32) {
+        let index = usize::from(index);
+        self.known[index] = self.known[index] & !active | known & active;
+        let target = &mut self.rows[index];
+        if active == !0 {
+            *target = *row;
+        } else {
+            for lane in 0..ROW {
+                let written = if has(active, lane) { !0 } else { 0 };
+                target[lane] = row[lane] & written | target[lane] & !written;
+            }
+        }
+    }
+}
+
 /// Where a wave stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Status {
@@ -290,20 +308,10 @@ impl Wave {
         known: u32,
         active: u32,
     ) {
-        let (bank, index) = (&mut self.banks[half], usize::from(index));
         if active & !known != 0 {
-            self.vector_origins[index] = self.suspect.get();
+            self.vector_origins[usize::from(index)] = self.suspect.get();
         }
-        bank.known[index] = bank.known[index] & !active | known & active;
-        let target = &mut bank.rows[index];
-        if active == !0 {
-            *target = *row;
-        } else {
-            for lane in 0..ROW {
-                let written = if has(active, lane) { !0 } else { 0 };
-                target[lane] = row[lane] & written | target[lane] & !written;
-            }
-        }
+        self.banks[half].write(index, row, known, active);
     }
 
     /// A scalar operand that must be defined, as it decides `what`.

@@ -1,3 +1,4 @@
 //! The simulator's integration tests.
 
+mod cores;
 mod node;

@@ -38,8 +38,6 @@ impl Decoder<'_> {
             21
         };
         at.offset = self.signed_field(32, width);
-        // Mesa sign-extends a negative offset through the unused bits.
-        self.field(32 + width, 25 - width);
         at.coherent = match self.generation {
             Generation::Gfx9 => self.flag(16),
             Generation::Gfx10_1 | Generation::Gfx10_3 => self.flag(16) & self.flag(14),
@@ -129,8 +127,13 @@ impl Decoder<'_> {
         };
         let [address, data, target] = registers.map(|lowest| VECTOR + self.field(lowest, 8));
         let base = self.field(base, 7);
-        op.addressing.offset = self.signed_field(offset.0, offset.1);
         let Op::Memory(_) = op.op else { return Ok(op) };
+        op.addressing.offset = match space {
+            Space::Flat if generation < Generation::Gfx12 => {
+                self.field(offset.0, offset.1 - 1).cast_signed()
+            }
+            _ => self.signed_field(offset.0, offset.1),
+        };
         let at = &mut op.addressing;
         (at.space, at.coherent) = (space, policy.coherent);
         if space != Space::Flat && (base != NO_BASE || generation >= Generation::Gfx11) {

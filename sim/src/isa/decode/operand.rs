@@ -39,6 +39,13 @@ impl Decoder<'_> {
             104 | 105 | 125 if self.generation == Generation::Gfx9 => {
                 return self.refuse(format!("operand code {code} is unknown"));
             }
+            125 => Location::Scalar(register::NULL),
+            0..=127 if !code.is_multiple_of(dwords.next_power_of_two().min(4).into()) => {
+                let lanes = self.wave_size.lanes();
+                return self.refuse(format!(
+                    "{dwords} registers of a wave{lanes} cannot start at s{code}"
+                ));
+            }
             0..=127 => Location::Scalar(code as u8),
             128..=192 => constant(u64::from(code - 128)),
             193..=208 => constant((192 - i64::from(code)).cast_unsigned()),
@@ -106,11 +113,12 @@ impl Decoder<'_> {
     }
 }
 
-/// The bits of an inline float. Integer operands of 16 bits see those of an f32.
+/// The bits of an inline float. Integer operands of 16 bits see those of an f32 (LLVM's
+/// `isInlinableLiteralI16`).
 fn inline_float(code: u32, ty: Type) -> u64 {
     let value = INLINE_FLOATS.get(code as usize - 240).copied();
     match ty {
-        Type::F16 | Type::B16 => f16::from_f64(value.unwrap_or(1.0 / TAU)).to_bits().into(),
+        Type::F16 | Type::RawF16 => f16::from_f64(value.unwrap_or(1.0 / TAU)).to_bits().into(),
         // The hardware's 1/(2 pi) is one step below the nearest f64.
         _ if ty.bits() == 64 => value.map_or(0x3fc4_5f30_6dc9_c882, f64::to_bits),
         _ => (value.unwrap_or(1.0 / TAU) as f32).to_bits().into(),

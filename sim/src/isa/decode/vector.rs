@@ -5,8 +5,8 @@ use super::{Decoder, Result};
 use crate::isa::instruction::Pattern;
 use crate::isa::table::{self, Encoding, Opcode};
 use crate::isa::{
-    Fill, FloatOp, Form, Generation, IntOp, LaneOp, Op, Operand, Operation, Select, Shuffle, Type,
-    register,
+    Fill, FloatOp, Form, Generation, IntOp, LaneOp, Location, Op, Operand, Operation, Select,
+    Shuffle, Type, register,
 };
 
 /// Codes of the first source that announce one more word of modifiers.
@@ -36,6 +36,9 @@ impl Decoder<'_> {
         op.result = operand(self, target, op.opcode.result)?;
         self.masks(&mut op, VCC, VCC)?;
         self.place_half_result(&mut op);
+        if op.opcode.sources.is_empty() && codes[0] != 0 {
+            return self.refuse("there is a source, but no use for one".into());
+        }
         if codes[0] == SDWA && self.generation < Generation::Gfx11 && !packed {
             self.sdwa(&mut op, codes[1])?;
         } else {
@@ -72,15 +75,21 @@ impl Decoder<'_> {
         let mask_out = if carries { self.field(8, 7) } else { target };
         self.masks(&mut op, codes[2], mask_out)?;
         op.result = self.operand(target + register_file(opcode), opcode.result)?;
+        let has_op_sel = !matches!(opcode.form, Form::ClearsHigh | Form::ScalarOut)
+            && (opcode.encoding == Encoding::Vop3 || self.generation >= Generation::Gfx11);
         if opcode.result.bits() == 16 && op.result.vector().is_some() {
-            op.result.select = Select::Word(self.flag(14).into());
+            op.result.select = Select::Word((has_op_sel && self.flag(14)).into());
             self.place_half_result(&mut op);
         }
         for (index, &ty) in (0..).zip(opcode.sources) {
             let implied = self.implied_source(&op, index as usize)?;
             let mut source = implied.map_or_else(|| self.operand(codes[index as usize], ty), Ok)?;
-            if ty.bits() == 16 && self.flag(11 + index) {
-                source.select = Select::Word(1);
+            let is_constant = matches!(source.location, Location::Constant { .. });
+            if has_op_sel && ty.bits() == 16 && !is_constant {
+                source.select = Select::Word(self.flag(11 + index).into());
+            }
+            if implied.is_some_and(|accumulator| accumulator.select != source.select) {
+                return self.refuse("op_sel gives the accumulator two halves".into());
             }
             if ty.has_sign_bit() {
                 source.abs = !carries && self.flag(8 + index);
@@ -105,7 +114,7 @@ impl Decoder<'_> {
         let opcode = op.opcode;
         let target = VECTOR + self.field(0, 8);
         let mut codes = [32, 41, 50].map(|lowest| self.field(lowest, 9));
-        if self.generation >= Generation::Gfx11 && opcode.form != Form::Packed {
+        if self.generation >= Generation::Gfx11 {
             codes[0] = self.dpp(&mut op, codes[0])?;
         }
         let high_selects = [59, 60, 14].map(|bit| u8::from(self.flag(bit)));
@@ -146,7 +155,7 @@ impl Decoder<'_> {
                     source.ty = if self.flag(bit) { Type::I32 } else { Type::U32 };
                 }
             }
-            _ if high_selects[..2] == [1, 1] => {}
+            _ if high_selects == [1; 3] => {}
             _ => return self.refuse("op_sel_hi has no known meaning in a dot product".into()),
         }
         Ok(vec![op])
@@ -295,7 +304,11 @@ impl Decoder<'_> {
         let rdna = self.generation >= Generation::Gfx10_1;
         let is_dpp = first == DPP16 || rdna && matches!(first, DPP8 | DPP8_FETCH_INACTIVE);
         let is_arithmetic = matches!(op.op, Op::Int(_) | Op::Float(_) | Op::Convert(_));
-        if !is_dpp || !is_arithmetic || op.opcode.sources[0].bits() == 64 {
+        if !is_dpp
+            || !is_arithmetic
+            || op.opcode.form == Form::Packed
+            || op.opcode.sources[0].bits() == 64
+        {
             return Ok(first);
         }
         let word = 32 * self.len as u32;

@@ -174,6 +174,10 @@ pub(super) const ATOMICS: &[Row] = &[
     memory("atomic_inc_x2", [107, 92, 76, 76], M::Atomic(Increment), &[U64; 2]).renamed(Gfx11, "atomic_inc_u64"),
     memory("atomic_dec_x2", [108, 93, 77, 77], M::Atomic(Decrement), &[U64; 2]).renamed(Gfx11, "atomic_dec_u64"),
     memory("atomic_add_f32", [X, X, 86, 86], M::Atomic(Add), &[F32; 2]),
+    memory("atomic_fmin", [X, 63, 81, X], M::Atomic(Min), &[F32; 2]).renamed(Gfx11, "atomic_min_f32"),
+    memory("atomic_min_num_f32", [X, X, X, 81], M::Atomic(Min), &[F32; 2]),
+    memory("atomic_fmax", [X, 64, 82, X], M::Atomic(Max), &[F32; 2]).renamed(Gfx11, "atomic_max_f32"),
+    memory("atomic_max_num_f32", [X, X, X, 82], M::Atomic(Max), &[F32; 2]),
 ];
 
 #[rustfmt::skip]

@@ -8,7 +8,7 @@ use crate::isa::{Form::*, Generation::*, Type::*};
 pub(super) const VOP1: &[Row] = &[
     nothing("v_nop", [0, 0, 0, 0]),
     int("v_mov_b32", [1, 1, 1, 1], I::Move, &[B32; 2]),
-    int("v_mov_b16", [X, X, 28, 28], I::Move, &[B16; 2]),
+    int("v_mov_b16", [X, X, 28, 28], I::Move, &[U16; 2]),
     int("v_swap_b32", [81, 101, 101, 101], I::Move, &[U32; 2]).with(Exchange),
     int("v_swap_b16", [X, X, 102, 102], I::Move, &[U16; 2]).with(Exchange),
     int("v_not_b32", [43, 55, 55, 55], I::Not, &[U32; 2]),
@@ -166,8 +166,8 @@ pub(super) const VOP2: &[Row] = &[
 
 #[rustfmt::skip]
 pub(super) const VOPC: &[Row] = &[
-    int("v_cmp_class_f16", [20, 143, 125, 125], I::Class, &[Void, B16, U16]),
-    int("v_cmpx_class_f16", [21, 159, 253, 253], I::Class, &[Void, B16, U16]).with(ExecOut),
+    int("v_cmp_class_f16", [20, 143, 125, 125], I::Class, &[Void, RawF16, U16]),
+    int("v_cmpx_class_f16", [21, 159, 253, 253], I::Class, &[Void, RawF16, U16]).with(ExecOut),
     int("v_cmp_class_f32", [16, 136, 126, 126], I::Class, &[Void, B32, U32]),
     int("v_cmpx_class_f32", [17, 152, 254, 254], I::Class, &[Void, B32, U32]).with(ExecOut),
     int("v_cmp_class_f64", [18, 168, 127, 127], I::Class, &[Void, B64, U32]),
@@ -250,7 +250,7 @@ pub(super) const VOP3: &[Row] = &[
     int("v_bcnt_u32_b32", [651, 868, 798, 798], I::CountAdd, &[U32; 3]),
     int("v_mbcnt_lo_u32_b32", [652, 869, 799, 799], I::CountBelowLow, &[U32; 3]),
     int("v_mbcnt_hi_u32_b32", [653, 870, 800, 800], I::CountBelowHigh, &[U32; 3]),
-    int("v_pack_b32_f16", [672, 785, 785, 785], I::Pack, &[U32, B16, B16]),
+    int("v_pack_b32_f16", [672, 785, 785, 785], I::Pack, &[U32, RawF16, RawF16]),
     int("v_lshrrev_b64", [656, 768, 829, 829], I::ShiftRight, &[U64, U32, U64]),
     int("v_ashrrev_i64", [657, 769, 830, 830], I::ShiftRight, &[I64, U32, I64]),
     float("v_add_f64", [640, 356, 807, X], F::Add, &[F64; 3]),

@@ -7,9 +7,7 @@ use crate::shader::wave::Wave;
 
 #[inline(always)]
 pub(super) fn read_dword(bytes: &[u8], at: usize) -> u32 {
-    let mut dword = [0; 4];
-    dword.copy_from_slice(&bytes[at..at + 4]);
-    u32::from_le_bytes(dword)
+    u32::from_le_bytes(bytes[at..].as_chunks().0[0])
 }
 
 /// The low `size` bytes of `bits`, extended to a dword as `ty` asks.

@@ -4,11 +4,11 @@ use super::{atomic, data};
 use crate::isa::{AtomicOp, MemoryOp, Operand, Operation};
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::MAX_LDS_BYTES;
-use crate::shader::simd::{Row, accelerated, has, lanes_of, mask_of, row_of};
+use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of, mask_of, row_of};
 use crate::shader::wave::{Origin, POISON, Wave};
 
-/// With room to read a dword at any 16-bit address, so that loads need no test in each lane.
-const CAPACITY: usize = MAX_LDS_BYTES as usize + 4;
+/// With room to read four dwords at any 16-bit address, so that loads need no test in each lane.
+const CAPACITY: usize = MAX_LDS_BYTES as usize + 16;
 
 pub(in crate::shader) struct Lds {
     bytes: Box<[u8; CAPACITY]>,
@@ -60,13 +60,12 @@ impl Lds {
         }
     }
 
-    /// The address of each lane's `size` bytes, which must lie within the allocation.
+    /// Refuses an active lane whose `size` bytes do not lie within the allocation.
     #[inline(always)]
-    fn addresses(&self, bases: &Row, offset: u32, size: u8, active: u32) -> Result<Row> {
-        let addresses = row_of(|lane| bases[lane].wrapping_add(offset));
+    fn check(&self, addresses: &Row, size: u8, active: u32) -> Result<()> {
         let starts = (self.size + 1).saturating_sub(size.into());
         match lanes_of(active & mask_of(|lane| addresses[lane] >= starts)).next() {
-            None => Ok(addresses),
+            None => Ok(()),
             Some(lane) => self.out_of_bounds(addresses[lane], size),
         }
     }
@@ -87,24 +86,66 @@ impl Lds {
         operation: &Operation,
         wave: &mut Wave,
     ) -> Result<()> {
+        match size {
+            ..=4 => self.load_dwords::<1>(size, offsets, operation, wave),
+            8 => self.load_dwords::<2>(size, offsets, operation, wave),
+            _ => self.load_dwords::<4>(size, offsets, operation, wave),
+        }
+    }
+
+    /// Reads `N` dwords a lane in one piece and transposes them, which is faster than gathering each.
+    fn load_dwords<const N: usize>(
+        &self,
+        size: u8,
+        offsets: &[u32],
+        operation: &Operation,
+        wave: &mut Wave,
+    ) -> Result<()> {
+        let dwords = size.div_ceil(4);
         accelerated(
             #[inline(always)]
             || {
                 for half in 0..wave.banks.len() {
                     let active = wave.exec(half);
                     let bases = *bases(&operation.sources[0], wave, half)?;
-                    let mut target = 0;
-                    for &offset in offsets {
-                        let addresses = self.addresses(&bases, offset, size, active)?;
-                        for dword in 0..u32::from(size.div_ceil(4)) {
-                            let (mut row, known) = self.gather(&addresses, 4 * dword, size, active);
-                            if known != !0 {
-                                wave.suspect(Origin::Lds);
+                    for (element, &offset) in (0..).zip(offsets) {
+                        let addresses = displaced(&bases, offset);
+                        self.check(&addresses, size, active)?;
+                        let mut pieces = [[0; N]; ROW];
+                        for (piece, &address) in pieces.iter_mut().zip(&addresses) {
+                            let dwords = self.bytes[usize::from(address as u16)..].as_chunks().0;
+                            for (index, bits) in piece.iter_mut().enumerate() {
+                                *bits = u32::from_le_bytes(dwords[index]);
                             }
+                        }
+                        // Keeps the compiler from merging the two loops back into a gather.
+                        let pieces = std::hint::black_box(&pieces);
+                        let mut rows = [[0; ROW]; N];
+                        for (lane, piece) in pieces.iter().enumerate() {
+                            for (row, &bits) in rows.iter_mut().zip(piece) {
+                                row[lane] = bits;
+                            }
+                        }
+                        let poisoned = pieces
+                            .as_flattened()
+                            .iter()
+                            .fold(0, |any, &bits| any | u32::from(bits == POISON))
+                            != 0;
+                        for (dword, row) in (0..dwords).zip(&mut rows) {
+                            let known = if poisoned || size < 4 {
+                                self.defined_lanes(&addresses, dword, wave, half)
+                            } else {
+                                !0
+                            };
                             data::write_loaded(
-                                operation, size, target, &mut row, known, wave, half,
+                                operation,
+                                size,
+                                element * dwords + dword,
+                                row,
+                                known,
+                                wave,
+                                half,
                             );
-                            target += 1;
                         }
                     }
                 }
@@ -113,18 +154,15 @@ impl Lds {
         )
     }
 
-    /// The dword at `offset` from each address, and the lanes in which it is defined.
-    #[inline(always)]
-    fn gather(&self, addresses: &Row, offset: u32, size: u8, active: u32) -> (Row, u32) {
-        let address = |lane: usize| usize::from(addresses[lane].wrapping_add(offset) as u16);
-        let row = row_of(|lane| data::read_dword(&self.bytes[..], address(lane)));
-        let suspects = if size < 4 {
-            active
-        } else {
-            active & mask_of(|lane| row[lane] == POISON)
-        };
-        let undefined = lanes_of(suspects).filter(|&lane| !self.known[address(lane) / 4]);
-        (row, undefined.fold(!0, |known, lane| known & !(1 << lane)))
+    /// The lanes for which the given `dword` after the address is defined.
+    #[inline(never)]
+    fn defined_lanes(&self, addresses: &Row, dword: u8, wave: &Wave, half: usize) -> u32 {
+        let is_undefined =
+            |&lane: &usize| !self.known[addresses[lane] as usize / 4 + usize::from(dword)];
+        let undefined = lanes_of(wave.exec(half)).filter(is_undefined);
+        undefined
+            .inspect(|_| wave.suspect(Origin::Lds))
+            .fold(!0, |known, lane| known & !(1 << lane))
     }
 
     /// Stores `size` bytes of each data source at its offset.
@@ -139,18 +177,42 @@ impl Lds {
             let active = wave.exec(half);
             let bases = bases(&operation.sources[0], wave, half)?;
             for (&offset, source) in offsets.iter().zip(&operation.sources[1..]) {
-                let addresses = self.addresses(bases, offset, size, active)?;
+                let addresses = displaced(bases, offset);
+                self.check(&addresses, size, active)?;
                 let (rows, known) = data::read_stored(source, wave, half);
-                for dword in 0..usize::from(source.dwords) {
+                let is_plain =
+                    size >= 4 && addresses.iter().fold(0, |all, address| all | address) % 4 == 0;
+                for (dword, (row, known)) in rows
+                    .iter()
+                    .zip(known)
+                    .enumerate()
+                    .take(source.dwords.into())
+                {
+                    if is_plain && active & known == !0 {
+                        self.write_row(&addresses, dword, row);
+                        continue;
+                    }
                     for lane in lanes_of(active) {
-                        let address = addresses[lane] as usize + 4 * dword;
-                        let value = has(known[dword], lane).then_some(rows[dword][lane]);
-                        self.write(address, value, size.min(4).into());
+                        let value = has(known, lane).then_some(row[lane]);
+                        self.write(
+                            addresses[lane] as usize + 4 * dword,
+                            value,
+                            size.min(4).into(),
+                        );
                     }
                 }
             }
         }
         Ok(())
+    }
+
+    /// The common case of `write`: all lanes, aligned and defined.
+    fn write_row(&mut self, addresses: &Row, dword: usize, row: &Row) {
+        let (dwords, known) = (self.bytes.as_chunks_mut().0, &mut self.known[..]);
+        for (&address, bits) in addresses.iter().zip(row) {
+            let index = usize::from(address as u16) / 4 + dword;
+            (dwords[index], known[index]) = (bits.to_le_bytes(), true);
+        }
     }
 
     /// A dword is tracked as a whole, and counts as defined once any part of it is.
@@ -174,16 +236,11 @@ impl Lds {
         wave: &mut Wave,
     ) -> Result<()> {
         let size = 4 * operation.sources[1].dwords;
-        let addresses = (0..wave.banks.len())
-            .map(|half| {
-                self.addresses(
-                    bases(&operation.sources[0], wave, half)?,
-                    offset,
-                    size,
-                    wave.exec(half),
-                )
-            })
-            .collect::<Result<Vec<_>>>()?;
+        let mut addresses = [[0; ROW]; 2];
+        for (half, addresses) in addresses.iter_mut().enumerate().take(wave.banks.len()) {
+            *addresses = displaced(bases(&operation.sources[0], wave, half)?, offset);
+            self.check(addresses, size, wave.exec(half))?;
+        }
         atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
             let (address, len) = (addresses[half][lane] as usize, usize::from(size));
             if !address.is_multiple_of(len) {
@@ -215,4 +272,9 @@ fn bases<'a>(address: &Operand, wave: &'a Wave, half: usize) -> Result<&'a Row> 
         wave.exec(half),
         "the LDS address",
     )
+}
+
+#[inline(always)]
+fn displaced(bases: &Row, offset: u32) -> Row {
+    row_of(|lane| bases[lane].wrapping_add(offset))
 }

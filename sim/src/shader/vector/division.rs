@@ -81,16 +81,24 @@ pub(super) fn scale<T: Real>(value: T, denominator: T, numerator: T) -> (T, bool
 
 /// `a * b + quotient`, scaled back if `v_div_scale` changed the quotient.
 pub(super) fn fused_and_scaled<T: Real>(a: T, b: T, quotient: T, scaled: bool) -> T {
+    let (sum, step) = (a.mul_add(b, quotient), limits::<T>().step);
     if !scaled {
-        return a.mul_add(b, quotient);
+        return sum;
     }
-    let step = limits::<T>().step;
-    let by = if quotient.abs() >= T::one() {
-        step
+    if quotient.abs() >= T::one() {
+        return ldexp(sum, step);
+    }
+    // A denormal result is rounded once: a sum that only its own rounding made a tie is no tie.
+    let (result, least) = (ldexp(sum, -step), T::min_positive_value() * T::epsilon());
+    let (dropped, error) = (sum - ldexp(result, step), a.mul_add(b, quotient - sum));
+    let false_tie = dropped.abs() == ldexp(least, step - 1)
+        && !error.is_zero()
+        && error.signum() == dropped.signum();
+    if false_tie {
+        result + least.copysign(dropped)
     } else {
-        -step
-    };
-    T::from_f64(ldexp(a.into().mul_add(b.into(), quotient.into()), by))
+        result
+    }
 }
 
 pub(super) fn fixup<T: Real>(quotient: T, denominator: T, numerator: T) -> T {

@@ -232,7 +232,7 @@ fn permute_bytes(bytes: u64, picks: u32) -> u32 {
 /// A float's class: signalling NaN, quiet NaN, then eight from minus to plus infinity.
 fn class(bits: u64, ty: Type) -> u32 {
     let (category, quiet_bit) = match ty {
-        Type::B16 => (f16::from_bits(bits as u16).classify(), 9),
+        Type::RawF16 => (f16::from_bits(bits as u16).classify(), 9),
         Type::B32 => (f32::from_bits(bits as u32).classify(), 22),
         _ => (f64::from_bits(bits).classify(), 51),
     };

@@ -1,85 +1,78 @@
-//! A shortcut for the plain f32 multiply-adds that make up most of a dense kernel.
+//! A shortcut for the runs of plain f32 multiply-adds that make up most of a dense kernel.
 
 use super::float::unfused;
 use crate::isa::{FloatOp, Op, Operand, Operation, Type};
-use crate::shader::Counters;
 use crate::shader::mode::flush_f32;
-use crate::shader::simd::{Row, row_of};
-use crate::shader::wave::{Bank, Wave};
-
-/// One multiply-add on vector registers alone, or a dual-issue pair of them.
-#[derive(Clone, Copy)]
-pub(in crate::shader) struct MultiplyAdds {
-    first: Registers,
-    second: Option<Registers>,
-    fused: bool,
-}
+use crate::shader::simd::row_of;
+use crate::shader::wave::Wave;
 
 /// The result, then the three sources.
 type Registers = [u8; 4];
 
+/// Multiply-adds on whole vector registers, in the order in which they take effect.
+#[derive(Default)]
+pub(in crate::shader) struct MultiplyAdds {
+    list: Vec<Registers>,
+    fused: bool,
+}
+
 impl MultiplyAdds {
-    pub(in crate::shader) fn recognize(operations: &[Operation]) -> Option<Self> {
-        let second = match operations.get(1) {
-            Some(second) => Some(registers(second)?),
-            None => None,
+    /// Appends the operations of one instruction, unless they need the general path.
+    pub(in crate::shader) fn push(&mut self, operations: &[Operation]) -> bool {
+        let Some(new) = operations.iter().map(registers).collect::<Option<Vec<_>>>() else {
+            return false;
         };
         let fused = operations[0].op == Op::Float(FloatOp::Fma);
-        Some(Self {
-            first: registers(&operations[0])?,
-            second,
-            fused,
-        })
+        // The halves of a dual issue are run in turn, so the second must not see the first's result.
+        let overlaps = new[1..].iter().any(|second| second.contains(&new[0][0]));
+        if overlaps || !self.list.is_empty() && fused != self.fused {
+            return false;
+        }
+        self.fused = fused;
+        self.list.extend(new);
+        true
+    }
+
+    pub(in crate::shader) fn len(&self) -> usize {
+        self.list.len()
     }
 
     /// Does nothing and returns false if the wave's state calls for the general path.
     #[inline(always)]
-    pub(in crate::shader) fn run(&self, wave: &mut Wave, counters: &mut Counters) -> bool {
+    pub(in crate::shader) fn run(&self, wave: &mut Wave) -> bool {
         let flushes = wave.mode.flushes_sources(Type::F32);
         if wave.indexed != 0 || flushes != wave.mode.flushes_results(Type::F32) {
             return false;
         }
-        match (self.fused, flushes) {
-            (true, false) => {
-                self.run_with(wave, counters, |a, b, c| on_floats([a, b, c], f32::mul_add))
-            }
-            (true, true) => {
-                self.run_with(wave, counters, |a, b, c| flushed([a, b, c], f32::mul_add))
-            }
-            (false, _) => self.run_with(wave, counters, |a, b, c| flushed([a, b, c], unfused)),
-        }
-    }
-
-    #[inline(always)]
-    fn run_with(
-        &self,
-        wave: &mut Wave,
-        counters: &mut Counters,
-        f: impl Fn(u32, u32, u32) -> u32,
-    ) -> bool {
-        let known = |bank: &Bank, [_, a, b, c]: Registers| {
-            bank.known[usize::from(a)] & bank.known[usize::from(b)] & bank.known[usize::from(c)]
-        };
         for (half, bank) in wave.banks.iter().enumerate() {
-            let known =
-                known(bank, self.first) & self.second.map_or(!0, |second| known(bank, second));
+            let known = |index: u8| bank.known[usize::from(index)];
+            let known = self.list.iter().fold(!0, |all, &[_, a, b, c]| {
+                all & known(a) & known(b) & known(c)
+            });
             if wave.exec(half) & !known != 0 {
                 return false;
             }
         }
+        match (self.fused, flushes) {
+            (true, false) => self.apply(wave, |sources| on_floats(sources, f32::mul_add)),
+            (true, true) => self.apply(wave, |sources| flushed(sources, f32::mul_add)),
+            (false, _) => self.apply(wave, |sources| flushed(sources, unfused)),
+        }
+        true
+    }
+
+    #[inline(always)]
+    fn apply(&self, wave: &mut Wave, f: impl Fn([u32; 3]) -> u32) {
         for half in 0..wave.banks.len() {
             let active = wave.exec(half);
-            let first = compute(&wave.banks[half], self.first, &f);
-            if let Some(registers) = self.second {
-                let second = compute(&wave.banks[half], registers, &f);
-                wave.set_vector(half, registers[0], &second, !0, active);
+            let bank = &mut wave.banks[half];
+            for &[result, a, b, c] in &self.list {
+                let row = |index: u8| &bank.rows[usize::from(index)];
+                let (a, b, c) = (row(a), row(b), row(c));
+                let row = row_of(|lane| f([a[lane], b[lane], c[lane]]));
+                bank.write(result, &row, !0, active);
             }
-            wave.set_vector(half, self.first[0], &first, !0, active);
-            counters.multiply_adds +=
-                u64::from(active.count_ones()) << u32::from(self.second.is_some());
         }
-        counters.vector_instructions += 1;
-        true
     }
 }
 
@@ -95,13 +88,6 @@ fn registers(operation: &Operation) -> Option<Registers> {
     };
     let [a, b, c] = &operation.sources;
     Some([plain(&operation.result)?, plain(a)?, plain(b)?, plain(c)?])
-}
-
-#[inline(always)]
-fn compute(bank: &Bank, [_, a, b, c]: Registers, f: impl Fn(u32, u32, u32) -> u32) -> Row {
-    let row = |index: u8| &bank.rows[usize::from(index)];
-    let (a, b, c) = (row(a), row(b), row(c));
-    row_of(|lane| f(a[lane], b[lane], c[lane]))
 }
 
 #[inline(always)]

@@ -1,0 +1,46 @@
+//! EXEC, and what moves between lanes. In each case v0 is the lane's number and v8 starts as 0.
+
+use super::machine::on_every_target;
+
+/// What v8 must hold, given the lane's number and the wave's size.
+type Case = (&'static str, fn(u64, u64) -> u64);
+
+#[test]
+#[rustfmt::skip]
+fn each_lane_gets_the_value_of_the_right_lane() {
+    let cases: &[Case] = &[
+        ("v_mbcnt_lo_u32_b32 v8, -1, 0; v_mbcnt_hi_u32_b32 v8, -1, v8", |lane, _| lane),
+        ("v_cmp_lt_u32 VCC, 9, v0; s_and_saveexec_bW VCC, VCC; v_readfirstlane_b32 s2, v0; v_mov_b32 v8, s2; \
+          s_andn2_bW EXEC, VCC, EXEC; v_mov_b32 v8, 3", |lane, _| if lane > 9 { 10 } else { 3 }),
+        ("v_readlane_b32 s2, v0, 63; v_mov_b32 v8, s2", |_, size| size - 1),
+        ("s_mov_bW EXEC, 0; v_writelane_b32 v8, 7, 17", |lane, _| if lane == 17 { 7 } else { 0 }),
+        ("v_mov_b32_dpp v8, v0 quad_perm:[1,1,3,0]", |lane, _| lane / 4 * 4 + [1, 1, 3, 0][lane as usize % 4]),
+        ("v_mov_b32 v8, 50; v_mov_b32_dpp v8, v0 row_shr:3", |lane, _| if lane % 16 < 3 { 50 } else { lane - 3 }),
+        ("v_or_b32_dpp v8, v0, v1 row_shl:2 bound_ctrl:1", |lane, _| lane << 5 | if lane % 16 > 13 { 0 } else { lane + 2 }),
+        ("v_mov_b32_dpp v8, v0 row_ror:1 row_mask:0xa bank_mask:0x1", |lane, _| match lane % 32 { 16 => lane + 15, 17..20 => lane - 1, _ => 0 }),
+        ("v_mov_b32_dpp v8, v0 row_mirror", |lane, _| lane / 16 * 16 + 15 - lane % 16),
+        ("v_mov_b32_dpp v8, v0 row_half_mirror", |lane, _| lane / 8 * 8 + 7 - lane % 8),
+        ("v_mov_b32_dpp v8, v0 row_bcast:15 row_mask:0xa", |lane, _| [0, 15, 0, 47][lane as usize / 16]),
+        ("v_mov_b32_dpp v8, v0 row_bcast:31 row_mask:0xc", |lane, _| lane / 32 * 31),
+        ("v_mov_b32_dpp v0, v0 wave_shr:1; v_mov_b32 v8, v0", |lane, _| lane.saturating_sub(1)),
+        ("v_mov_b32_dpp v8, v0 row_xmask:5", |lane, _| lane ^ 5),
+        ("v_mov_b32_dpp v8, v0 dpp8:[7,6,5,4,3,2,1,0]", |lane, _| lane ^ 7),
+        ("s_mov_bW EXEC, 5; v_mov_b32_dpp v8, v0 row_share:1 fi:1", |lane, _| u64::from(lane == 0 || lane == 2)),
+        ("s_mov_bW EXEC, 5; v_mov_b32_dpp v8, v0 row_share:1", |_, _| 0),
+        ("v_permlanex16_b32 v8, v0, -1, 0", |lane, _| ((lane / 16) ^ 1) * 16 + if lane % 16 < 8 { 15 } else { 0 }),
+        ("v_permlane64_b32 v8, v0", |lane, size| if size == 64 { lane ^ 32 } else { 0 }),
+        ("ds_swizzle_b32 v8, v0 offset:swizzle(SWAP,16)", |lane, _| lane ^ 16),
+        ("v_xor_b32 v10, 9, v0; v_lshlrev_b32 v10, 2, v10; ds_bpermute_b32 v8, v10, v0", |lane, _| lane ^ 9),
+        ("v_xor_b32 v10, 9, v0; v_lshlrev_b32 v10, 2, v10; ds_permute_b32 v8, v10, v1", |lane, _| (lane ^ 9) << 5),
+        ("s_mov_b32 m0, 1; v_movrels_b32 v8, v0", |lane, _| lane << 5),
+        ("s_mov_b32 m0, 6; v_movreld_b32 v2, v0", |lane, _| lane),
+        ("s_set_gpr_idx_on 1, gpr_idx(SRC0,DST); v_mov_b32 v7, v0; s_set_gpr_idx_off", |lane, _| lane << 5),
+    ];
+    let snippets: Vec<_> = cases.iter().map(|case| case.0).collect();
+    on_every_target(&snippets, |index, snippet| {
+        let ((text, expect), size) = (cases[index], snippet.target.lanes() as u64);
+        let got = snippet.run(&[]).unwrap_or_else(|error| panic!("{text}: {error}"));
+        let wanted: Vec<_> = (0..size).map(|lane| expect(lane, size)).collect();
+        assert_eq!(got, wanted, "{text} on {:?}", snippet.target);
+    });
+}
