@@ -24,4 +24,7 @@ pub mod ops;
 pub mod race;
 
 #[doc(hidden)]
+pub mod doctor;
+
+#[doc(hidden)]
 pub mod report;

@@ -6,7 +6,7 @@ use gpuderby::ops::Work;
 use gpuderby::path::{DeviceKind, Limits, PathError, PathKind};
 use gpuderby::race::{self, Entry, Lane, Protocol, Results};
 
-use crate::console::Bar;
+use crate::console::{self, Bar};
 use crate::failure::Failure;
 use crate::options::PathOptions;
 use crate::site::Site;
@@ -83,8 +83,21 @@ impl<'a> Field<'a> {
             .site_for(path, work)
             .map_err(PathError::Unavailable)?
             .clone();
-        let open = || worker::open(path, &site, &self.options.lane_options());
-        self.idle.remove(&path).map_or_else(open, Ok)
+        if let Some(lane) = self.idle.remove(&path) {
+            return Ok(lane);
+        }
+        let mut options = self.options.lane_options();
+        if path == PathKind::Direct
+            && let Some(gate) = site.gate(&options.direct)?
+        {
+            let announce = || {
+                console::note(
+                    "the direct path is untried on this GPU, so doctor's steps come first",
+                )
+            };
+            options.direct = gate.admit(announce)?;
+        }
+        worker::open(path, &site, &options)
     }
 
     /// Where a path runs this work, or why it may not.
@@ -118,10 +131,6 @@ impl<'a> Field<'a> {
             None => Err(format!(
                 "it needs an AMD GPU, or a simulated one: --device sim:{STAND_IN_CHIP}"
             )),
-            // Opening a GPU with no `chip` fails with the true cause, before any packet is sent.
-            Some(gpu) if kind == DeviceKind::Hardware && gpu.chip.is_some() && !named => {
-                Err("not yet proved on hardware, so it runs only if --path names it".into())
-            }
             Some(_) => Ok(&self.site),
         }
     }

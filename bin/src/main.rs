@@ -29,6 +29,10 @@ enum Command {
     Run(commands::run::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
+    /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
+    Doctor(commands::doctor::Arguments),
+    /// Show PM4 packets with the names of their registers and fields
+    Decode(commands::decode::Arguments),
     /// Serve one path to a parent process
     #[command(hide = true)]
     Worker,
@@ -39,6 +43,8 @@ fn main() -> ExitCode {
         Command::Probe(arguments) => commands::probe::execute(&arguments),
         Command::Run(arguments) => commands::run::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
+        Command::Doctor(arguments) => commands::doctor::execute(&arguments),
+        Command::Decode(arguments) => commands::decode::execute(&arguments),
         Command::Worker => worker::serve(),
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)

@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -160,9 +160,18 @@ pub struct PathOptions {
     /// Threads of the cpu path [default: one a core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub direct: DirectOptions,
+}
+
+#[derive(Args)]
+pub struct DirectOptions {
     /// The ring that the direct path submits to. OpenGL uses gfx
     #[arg(long, value_enum, ignore_case = true, default_value_t = Ring::Compute)]
     ring: Ring,
+    /// List every packet that the direct path submits in FILE. This slows the path
+    #[arg(long, value_name = "FILE")]
+    dump_pm4: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -179,14 +188,33 @@ impl PathOptions {
     }
 
     pub fn lane_options(&self) -> LaneOptions {
-        let direct = direct::Options {
-            gfx_ring: self.ring == Ring::Gfx,
-            ..Default::default()
-        };
         LaneOptions {
             threads: self.threads,
-            direct,
+            direct: self.direct.options(),
         }
+    }
+}
+
+impl DirectOptions {
+    pub fn options(&self) -> direct::Options {
+        direct::Options {
+            gfx_ring: self.ring == Ring::Gfx,
+            dump: self.dump_pm4.clone(),
+            ..Default::default()
+        }
+    }
+
+    /// Empties the dump, to which every submission is then appended.
+    pub fn start_dump(&self) -> Result<(), Failure> {
+        let Some(path) = &self.dump_pm4 else {
+            return Ok(());
+        };
+        Destination::new(path)?.write(|_| Ok(()))
+    }
+
+    /// Whether the direct path's times include writing a dump.
+    pub fn dumps(&self) -> bool {
+        self.dump_pm4.is_some()
     }
 }
 

@@ -1,11 +1,15 @@
 //! What `--device` names.
 
-use gpuderby::path::DeviceKind;
+use gpuderby::doctor::Gate;
 use gpuderby::path::gpu::{self, Gpu};
+use gpuderby::path::{DeviceKind, PathError, direct};
 use gpuderby_pm4::PciAddress;
 
 use crate::failure::Failure;
 use crate::worker;
+
+/// When set, a simulated GPU needs `doctor` as a real one does, so that the gate can be tested.
+const GATE_SIMULATED_VARIABLE: &str = "GPUDERBY_GATE_SIMULATED";
 
 /// The one device that every GPU path of a race binds.
 #[derive(Clone, Debug)]
@@ -87,6 +91,26 @@ impl Site {
         self.gpu
             .as_ref()
             .map_or(DeviceKind::Software, |gpu| gpu.kind)
+    }
+
+    /// Makes this process see the host that its workers see.
+    pub fn enter(&self) -> Result<(), PathError> {
+        let entered = self
+            .simulation
+            .as_deref()
+            .map_or(Ok(()), gpuderby_sim::activate);
+        entered.map_err(|error| PathError::Failed(error.to_string()))
+    }
+
+    /// What the direct path must pass before it sends this device anything, unless it is simulated.
+    pub fn gate(&self, options: &direct::Options) -> Result<Option<Gate<'_>>, PathError> {
+        let is_guarded = self.kind() != DeviceKind::Simulated
+            || std::env::var_os(GATE_SIMULATED_VARIABLE).is_some();
+        let Some(gpu) = self.gpu.as_ref().filter(|_| is_guarded) else {
+            return Ok(None);
+        };
+        self.enter()?;
+        Gate::new(gpu, options.clone()).map(Some)
     }
 
     /// Whether this is a simulator that completes submissions without running them.

@@ -15,8 +15,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// The user may not open the render node. Tell them.
     #[error(
-        "no permission to open {}: join its group `{group}` (sudo usermod -aG {group} $USER), then log in again",
-        node.display()
+        "no permission to open {}, which belongs to the group `{group}`: {}, then log in again",
+        node.display(),
+        way_in(group)
     )]
     #[non_exhaustive]
     PermissionDenied {
@@ -95,6 +96,14 @@ pub enum Loss {
     Gone,
 }
 
+/// Nobody should be told to join `root`: a node with that group lacks its udev rule.
+fn way_in(group: &str) -> String {
+    match group {
+        "root" => "give the node to the group `render` and join that".into(),
+        _ => format!("join it (sudo usermod -aG {group} $USER)"),
+    }
+}
+
 fn vram_note(lost: bool) -> &'static str {
     if lost { ", losing video memory" } else { "" }
 }
@@ -114,5 +123,23 @@ impl Error {
             Errno::ENODEV | Errno::EHWPOISON => Self::DeviceLost(Loss::Gone),
             _ => Self::system(operation, errno),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_user_is_told_to_join_any_group_but_root() {
+        let message = |group: &str| {
+            Error::PermissionDenied {
+                node: "/dev/dri/renderD128".into(),
+                group: group.into(),
+            }
+            .to_string()
+        };
+        assert!(message("render").contains("usermod -aG render"));
+        assert!(!message("root").contains("usermod"));
     }
 }

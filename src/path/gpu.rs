@@ -121,7 +121,7 @@ impl Gpu {
 }
 
 /// The simulator names itself in the DRM driver's description.
-pub(super) fn kind_described_as(description: &str) -> DeviceKind {
+pub(crate) fn kind_described_as(description: &str) -> DeviceKind {
     if description.contains("gpuderby-sim") {
         DeviceKind::Simulated
     } else {

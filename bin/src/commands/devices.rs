@@ -80,10 +80,16 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 fn try_path(path: PathKind, site: &Site) -> (PathKind, Result<Identity, PathError>) {
-    (
-        path,
-        worker::open(path, site, &LaneOptions::default()).map(|lane| lane.identity().clone()),
-    )
+    let open = || {
+        let mut options = LaneOptions::default();
+        if path == PathKind::Direct
+            && let Some(gate) = site.gate(&options.direct)?
+        {
+            options.direct = gate.admission()?;
+        }
+        Ok(worker::open(path, site, &options)?.identity().clone())
+    };
+    (path, open())
 }
 
 impl Listing {

@@ -1,6 +1,8 @@
 //! One file a subcommand.
 
+pub mod decode;
 pub mod devices;
+pub mod doctor;
 pub mod probe;
 pub mod run;
 

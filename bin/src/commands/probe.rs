@@ -47,8 +47,14 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let destinations = arguments.what.destinations(&works[0].operation)?;
     let protocol = arguments.timing.protocol(usual_cap);
 
+    let sites = Site::all(&arguments.paths.device)?;
+    arguments.paths.direct.start_dump()?;
+    if arguments.paths.direct.dumps() {
+        console::note("the direct path's times include writing the dump");
+    }
+
     let mut races = Vec::new();
-    for site in Site::all(&arguments.paths.device)? {
+    for site in sites {
         let first = races.len();
         let mut field = Field::new(site, &arguments.paths, Purpose::Probe)?;
         for work in &works {

@@ -32,6 +32,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         &arguments.paths,
         Purpose::Run,
     )?;
+    arguments.paths.direct.start_dump()?;
     // One path needs no timing to be chosen.
     let protocol =
         (arguments.paths.paths().len() > 1).then(|| arguments.timing.protocol(SHORT_TIME_CAP));

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gpuderby_pm4::{self as pm4, Barrier, Device, DeviceOptions, Memory, Ring};
+use gpuderby_pm4::{self as pm4, Barrier, Device, DeviceOptions, Memory, RenderNode, Ring};
 use serde::{Deserialize, Serialize};
 
 use super::gpu::{Gpu, kind_described_as};
@@ -25,6 +25,46 @@ pub struct Options {
     pub dump: Option<PathBuf>,
 }
 
+impl Options {
+    pub(crate) fn ring(&self) -> Ring {
+        if self.gfx_ring {
+            Ring::Gfx
+        } else {
+            Ring::Compute
+        }
+    }
+
+    pub(crate) fn barrier(&self) -> Barrier {
+        if self.full_barriers {
+            Barrier::Full
+        } else {
+            Barrier::Light
+        }
+    }
+
+    pub(crate) fn for_device(&self) -> Result<DeviceOptions, PathError> {
+        let options = DeviceOptions::default()
+            .ring(self.ring())
+            .timeout(SUBMISSION_DEADLINE);
+        let Some(path) = &self.dump else {
+            return Ok(options);
+        };
+        let file = File::options().create(true).append(true).open(path);
+        let cannot = |error| PathError::Failed(format!("cannot write {}: {error}", path.display()));
+        Ok(options.dump(file.map_err(cannot)?))
+    }
+}
+
+/// The amdgpu render node of a GPU.
+pub(crate) fn render_node(gpu: Option<&Gpu>) -> Result<RenderNode, PathError> {
+    let not_amd =
+        |what: &str| PathError::Unavailable(format!("it needs an AMD GPU on amdgpu, not {what}"));
+    let gpu = gpu.ok_or_else(|| not_amd("a software driver"))?;
+    (pm4::render_nodes().into_iter())
+        .find(|node| node.is_amdgpu() && Some(&node.path) == gpu.node.as_ref())
+        .ok_or_else(|| not_amd(&gpu.name))
+}
+
 /// An amdgpu render node, with no user-space driver.
 pub struct Direct {
     device: Device,
@@ -36,29 +76,7 @@ pub struct Direct {
 impl Direct {
     /// Opens an AMD GPU, real or simulated.
     pub fn open(gpu: Option<&Gpu>, options: &Options) -> Result<Self, PathError> {
-        let not_amd = |what: &str| {
-            PathError::Unavailable(format!("it needs an AMD GPU on amdgpu, not {what}"))
-        };
-        let gpu = gpu.ok_or_else(|| not_amd("a software driver"))?;
-        let node = (pm4::render_nodes().into_iter())
-            .find(|node| node.is_amdgpu() && Some(&node.path) == gpu.node.as_ref())
-            .ok_or_else(|| not_amd(&gpu.name))?;
-        let ring = if options.gfx_ring {
-            Ring::Gfx
-        } else {
-            Ring::Compute
-        };
-        let mut device_options = DeviceOptions::default()
-            .ring(ring)
-            .timeout(SUBMISSION_DEADLINE);
-        if let Some(path) = &options.dump {
-            let file = File::options().create(true).append(true).open(path);
-            let cannot =
-                |error| PathError::Failed(format!("cannot write {}: {error}", path.display()));
-            device_options = device_options.dump(file.map_err(cannot)?);
-        }
-        let device = Device::open(&node, device_options)?;
-
+        let device = Device::open(&render_node(gpu)?, options.for_device()?)?;
         let info = device.info();
         let (major, minor, patch) = info.drm_version;
         let identity = Identity {
@@ -74,16 +92,11 @@ impl Direct {
             groups: [i32::MAX as u32, 65_535, 65_535],
             workgroup_invocations: 1024,
             push_constant_bytes: 256,
-            ..Limits::baseline(Some(gpu))
-        };
-        let barrier = if options.full_barriers {
-            Barrier::Full
-        } else {
-            Barrier::Light
+            ..Limits::baseline(gpu)
         };
         Ok(Self {
             device,
-            barrier,
+            barrier: options.barrier(),
             identity,
             limits,
         })

@@ -1,0 +1,87 @@
+//! Runs `shaders/doctor.comp`, and checks it against the same arithmetic on the CPU.
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use gpuderby_pm4::{Access, Barrier, BatchOptions, CodeObject, Device, Dispatch, Memory};
+
+use super::step::Fault;
+use crate::kernel::amdgpu::{self, BufferArgument, pack_arguments};
+use crate::kernel::builtin::Builtin;
+use crate::kernel::prebuilt;
+
+/// Runs a chain of dispatches, each reading what the one before wrote. Returns the words checked.
+pub(super) fn run(
+    device: &Device,
+    builtin: Builtin,
+    groups: u32,
+    dispatches: usize,
+    barrier: Barrier,
+) -> Result<usize, Fault> {
+    let Builtin::Doctor { threads, shared } = builtin else {
+        unreachable!("{builtin} is not one of doctor's kernels");
+    };
+    let object = prebuilt::find(builtin, device.info().chip.generation().generic_target());
+    let kernel = device.load(
+        &CodeObject::parse(object.expect("a prebuilt kernel"))?,
+        amdgpu::ENTRY,
+    )?;
+
+    let mut expected = pattern((groups * threads) as usize);
+    let length = size_of_val(&expected[..]) as u64;
+    let mut source = device.create_buffer(length, Memory::Device)?;
+    let mut result = device.create_buffer(length, Memory::Device)?;
+    source.write(0, cast_slice(&expected))?;
+
+    // Two buffers take turns, so a cache that is not invalidated still holds what each had before.
+    let mut batch = device.create_batch(BatchOptions::default().barrier(barrier));
+    for _ in 0..dispatches {
+        let bindings = [&source, &result].map(|buffer| BufferArgument {
+            address: buffer.address(),
+            length,
+        });
+        let arguments = pack_arguments(&bindings, [groups, 1, 1], &[]).expect("small buffers");
+        let dispatch =
+            Dispatch::new(&kernel, [groups, 1, 1], [threads, 1, 1]).arguments(&arguments);
+        batch.dispatch(&dispatch.buffers(&[(&source, Access::Read), (&result, Access::Write)]))?;
+        expected = on_cpu(&expected, shared.then_some(threads as usize));
+        std::mem::swap(&mut source, &mut result);
+    }
+    batch.submit()?;
+
+    let mut found = vec![0; expected.len()];
+    source.read(0, cast_slice_mut(&mut found))?;
+    compare(&found, &expected).map(|()| found.len())
+}
+
+fn on_cpu(source: &[u32], exchange_within: Option<usize>) -> Vec<u32> {
+    let mut values: Vec<u32> = source.iter().rev().copied().collect();
+    if let Some(group) = exchange_within {
+        values.chunks_mut(group).for_each(<[u32]>::reverse);
+    }
+    let result = |(value, i): (u32, u32)| {
+        value
+            .wrapping_mul(3)
+            .wrapping_add(source[0])
+            .wrapping_add(i)
+    };
+    values.into_iter().zip(0..).map(result).collect()
+}
+
+/// Words that no mistake produces by chance.
+pub(super) fn pattern(length: usize) -> Vec<u32> {
+    let mut random = fastrand::Rng::with_seed(length as u64);
+    (0..length).map(|_| random.u32(1..)).collect()
+}
+
+pub(super) fn compare(found: &[u32], expected: &[u32]) -> Result<(), Fault> {
+    let mut wrong = (0..expected.len()).filter(|&at| found[at] != expected[at]);
+    let Some(first) = wrong.next() else {
+        return Ok(());
+    };
+    Err(Fault::Wrong(format!(
+        "{} of {} words are wrong: word {first} is {:#x}, not {:#x}",
+        1 + wrong.count(),
+        expected.len(),
+        found[first],
+        expected[first]
+    )))
+}
