@@ -27,6 +27,7 @@ mod inspect;
 pub mod isa;
 mod kernel;
 mod memory;
+mod sensors;
 pub mod shader;
 mod spec;
 mod violation;

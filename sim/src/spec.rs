@@ -1,14 +1,17 @@
 //! The description of a simulated host: `CHIP[,OPTION...]`, with several GPUs joined by `+`.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::chip::{CHIPS, Chip};
 use crate::fault::{Fault, Faults};
+use crate::sensors::{Power, Sensors};
 
 /// The render nodes that one host can have.
 const MAX_GPUS: usize = 64;
 const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, wave-save, full-barriers, \
-                       user-queues-only, watchdog=N, latency-ms=N and fault=KIND[@N]";
+                       user-queues-only, watchdog=N, latency-ms=N, power=KIND, load=N, \
+                       throttle=A..B and fault=KIND[@N]";
 
 /// Why a host cannot be simulated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -69,6 +72,7 @@ pub(crate) struct Gpu {
     /// How long a job that nobody waits for stays queued.
     pub latency: Duration,
     pub faults: Faults,
+    pub sensors: Sensors,
 }
 
 pub(crate) fn parse(spec: &str) -> Result<Vec<Gpu>, SpecError> {
@@ -102,6 +106,7 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
         watchdog: chip.watchdog(),
         latency: Duration::from_millis(2),
         faults: Faults::default(),
+        sensors: Sensors::default(),
     };
     for option in words {
         gpu.apply(&option.to_ascii_lowercase())?;
@@ -137,6 +142,19 @@ impl Gpu {
             Some(("latency-ms", value)) => {
                 self.latency = Duration::from_millis(value.parse().map_err(not_a_number)?);
             }
+            Some(("power", value)) => {
+                let known = Power::NAMES.into_iter().find(|(name, _)| *name == value);
+                (_, self.sensors.power) =
+                    known.ok_or_else(|| needs("average, input, none or sentinel"))?;
+            }
+            Some(("load", value)) => {
+                let percent = value.parse().ok().filter(|percent| *percent <= 100);
+                self.sensors.load = percent.ok_or_else(|| needs("a percentage from 0 to 100"))?;
+            }
+            Some(("throttle", value)) => {
+                self.sensors.throttle =
+                    Some(range(value).ok_or_else(|| needs("a range such as 20..40"))?);
+            }
             Some(("fault", value)) => {
                 let (fault, after) = fault(value).ok_or_else(|| {
                     let names = Fault::NAMES.map(|(name, _)| name).join(", ");
@@ -155,6 +173,12 @@ impl Gpu {
 fn version<const PARTS: usize>(text: &str) -> Option<[u8; PARTS]> {
     let parts: Option<Vec<u8>> = text.split('.').map(|part| part.parse().ok()).collect();
     parts?.try_into().ok()
+}
+
+/// A range that includes both its ends.
+fn range(text: &str) -> Option<RangeInclusive<u64>> {
+    let (first, last) = text.split_once("..")?;
+    Some(first.parse().ok()?..=last.parse().ok()?).filter(|range| !range.is_empty())
 }
 
 /// A fault, and the number of submissions that succeed before it.
@@ -195,6 +219,9 @@ mod tests {
             "drm=4.0",
             "watchdog=-1",
             "fault=x",
+            "power=x",
+            "load=101",
+            "throttle=5..2",
             "fault=hang@0",
             "a\nb",
         ];

@@ -85,7 +85,7 @@ impl Run<'_> {
         self.outcome.last_dispatch = Some(state);
 
         self.check_initiator(initiator)?;
-        self.check_queue_state()?;
+        self.check_queue_state(initiator)?;
         let dispatch = self.launch(groups, initiator)?;
         self.check_scratch(&dispatch)?;
         self.kernels
@@ -143,13 +143,11 @@ impl Run<'_> {
     }
 
     /// Checks the registers that say where waves may run, which Mesa sets once a submission.
-    fn check_queue_state(&self) -> Result<(), Violation> {
-        let others = [
-            reg::RESOURCE_LIMITS,
-            reg::DISPATCH_INTERLEAVE,
-            reg::DISPATCH_TUNNEL,
-        ];
-        for offset in others.into_iter().chain(reg::USER_ACCUM) {
+    fn check_queue_state(&self, initiator: u32) -> Result<(), Violation> {
+        // RADV 22.3 never sets this one, and does not tunnel.
+        let tunnel = (initiator & TUNNEL != 0).then_some(reg::DISPATCH_TUNNEL);
+        let others = [reg::RESOURCE_LIMITS, reg::DISPATCH_INTERLEAVE];
+        for offset in others.into_iter().chain(reg::USER_ACCUM).chain(tunnel) {
             self.registers.needed(offset)?;
         }
         // A board's harvested engines need not be the last, and Mesa numbers the active ones from 0.

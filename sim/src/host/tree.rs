@@ -103,9 +103,15 @@ impl Tree {
                 ("subsystem_vendor", "0x1002"),
                 ("subsystem_device", "0x0000"),
                 ("class", "0x030000"),
+                ("gpu_busy_percent", &gpu.sensors.load.to_string()),
                 ("power_dpm_force_performance_level", "auto"),
             ],
         )?;
+        let hwmon = folder.join(format!("hwmon/hwmon{index}"));
+        write_all(&hwmon, &[("name", "amdgpu")])?;
+        for (name, reading) in gpu.sensors.hwmon(chip) {
+            fs::write(hwmon.join(name), format!("{reading}\n"))?;
+        }
         symlink("../../../bus/pci", folder.join("subsystem"))?;
         symlink("../../../bus/pci/drivers/amdgpu", folder.join("driver"))?;
         symlink(

@@ -73,6 +73,7 @@ const DEV_INFO: u32 = 0x16;
 const VIS_VRAM_USAGE: u32 = 0x17;
 const NUM_EVICTIONS: u32 = 0x18;
 const MEMORY: u32 = 0x19;
+const SENSOR: u32 = 0x1d;
 const VRAM_LOST_COUNTER: u32 = 0x1f;
 const MAX_IBS: u32 = 0x22;
 const GPUVM_FAULT: u32 = 0x23;
@@ -81,8 +82,11 @@ const GPUVM_FAULT: u32 = 0x23;
 const IP_TYPES: u32 = 10;
 const GB_ADDR_CONFIG: u32 = 0x263e;
 
-/// Sensors are not simulated, so that query fails as on a chip that lacks them.
-pub(super) fn query(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn query(
+    file: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
     let info: uapi::Info = argument.get()?;
     ensure(info.return_size != 0 && info.return_pointer != 0, EINVAL)?;
     let (gpu, chip) = (&file.gpu, &file.gpu.chip);
@@ -108,6 +112,11 @@ pub(super) fn query(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> 
         READ_MMR_REG if (first, second) == (GB_ADDR_CONFIG, 1) => bytes(chip.address_config),
         DEV_INFO => [bytes(device(chip)), bytes(device_caches(chip))].concat(),
         MEMORY => bytes([vram, visible, gtt]),
+        SENSOR => bytes(
+            gpu.sensors
+                .read(chip, first, &mut state.clock_readings)
+                .ok_or(EINVAL)?,
+        ),
         VRAM_LOST_COUNTER => bytes(state.vram_losses),
         MAX_IBS if gpu.drm_minor >= 54 => {
             let limit = |ip_type| Ring::from_ip_type(ip_type as u32).map_or(0, Ring::max_ibs);

@@ -86,6 +86,8 @@ pub(crate) struct State {
     syncobjs: Table<Syncobj>,
     /// The context that has fixed the clocks, and the level that it chose.
     stable_clocks: Option<(u32, u32)>,
+    /// How often the shader clock's sensor was read.
+    clock_readings: u64,
     resets: u32,
     vram_losses: u32,
     page_fault: Option<u64>,
@@ -115,6 +117,7 @@ impl File {
             contexts_made: 0,
             syncobjs: Table::default(),
             stable_clocks: None,
+            clock_readings: 0,
             resets: 0,
             vram_losses: 0,
             page_fault: None,

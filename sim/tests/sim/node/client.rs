@@ -11,7 +11,11 @@ pub const CHIPS: [&str; 8] = [
     "gfx900", "gfx90c", "gfx1010", "gfx1030", "gfx1036", "gfx1100", "gfx1151", "gfx1201",
 ];
 /// The other GPUs of the tests' host.
-const VARIANTS: [&str; 12] = [
+const VARIANTS: &[&str] = &[
+    "gfx900,power=input",
+    "gfx900,power=none",
+    "gfx900,power=sentinel",
+    "gfx900,load=70,throttle=2..3",
     "gfx1100,null",
     "gfx1036,display",
     "gfx1100,denied",
@@ -52,7 +56,7 @@ pub type Chunk = (u32, Vec<u32>);
 
 /// The index of the GPU with this description.
 pub fn gpu(spec: &str) -> usize {
-    let host = [&CHIPS[..], &VARIANTS].concat();
+    let host = [&CHIPS[..], VARIANTS].concat();
     gpuderby_sim::activate(&host.join("+")).unwrap();
     host.iter()
         .position(|known| *known == spec)

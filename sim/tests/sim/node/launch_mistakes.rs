@@ -55,6 +55,8 @@ fn every_register_of_a_launch_must_be_set_again_in_each_submission() {
     {
         let client = Client::open("gfx1100");
         let mut launch = Launch::new(&client, "add");
+        // Without TUNNEL_ENABLE, the last of them is not needed.
+        launch.initiator |= 1 << 13;
         launch.assert_adds();
         launch.registers.remove(&offset);
         assert_breaks(launch.run(), "unwritten-register", "DISPATCH_DIRECT");

@@ -8,6 +8,7 @@ use super::client::*;
 const HW_IP_INFO: u32 = 0x02;
 const DEV_INFO: u32 = 0x16;
 const MEMORY: u32 = 0x19;
+const SENSOR: u32 = 0x1d;
 
 /// The total and the used bytes of VRAM, visible VRAM and GTT.
 fn heaps(client: &Client) -> [(u64, u64); 3] {
@@ -149,4 +150,51 @@ fn a_kernel_with_only_user_queues_has_no_ring() {
         ),
         (0, Err(EINVAL))
     );
+}
+
+#[test]
+fn power_comes_from_the_sensor_that_the_gpu_has() {
+    for (spec, files, watts) in [
+        ("gfx900", [Some("120000000"), None], [Ok(120), Err(EINVAL)]),
+        (
+            "gfx900,power=input",
+            [None, Some("120000000")],
+            [Ok(120), Ok(120)],
+        ),
+        (
+            "gfx900,power=none",
+            [None, None],
+            [Err(EINVAL), Err(EINVAL)],
+        ),
+        (
+            "gfx900,power=sentinel",
+            [Some("65535000"), None],
+            [Ok(0xffff), Err(EINVAL)],
+        ),
+    ] {
+        let (client, index) = (Client::open(spec), gpu(spec));
+        let read = |name| {
+            std::fs::read_to_string(format!(
+                "/sys/class/drm/card{index}/device/hwmon/hwmon{index}/power1_{name}"
+            ))
+            .ok()
+        };
+        assert_eq!(
+            ["average", "input"].map(read),
+            files.map(|text| Some(format!("{}\n", text?)))
+        );
+        assert_eq!(
+            [5, 12].map(|sensor| client.info(SENSOR, [sensor, 0]).map(|[watts]| watts)),
+            watts
+        );
+    }
+}
+
+#[test]
+fn a_gpu_throttles_for_the_readings_asked_for() {
+    let client = Client::open("gfx900,load=70,throttle=2..3");
+    let clock_heat_and_load =
+        |()| [1, 3, 4].map(|sensor| client.info::<1>(SENSOR, [sensor, 0]).unwrap()[0]);
+    let (cool, hot) = ([1630, 45_000, 70], [652, 105_000, 70]);
+    assert_eq!([(); 4].map(clock_heat_and_load), [cool, hot, hot, cool]);
 }
