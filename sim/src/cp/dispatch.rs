@@ -150,18 +150,8 @@ impl Run<'_> {
         for offset in others.into_iter().chain(reg::USER_ACCUM).chain(tunnel) {
             self.registers.needed(offset)?;
         }
-        // A board's harvested engines need not be the last, and Mesa numbers the active ones from 0.
-        let active = self
-            .gpu
-            .chip
-            .engines
-            .iter()
-            .filter(|arrays| arrays.iter().any(|&units| units != 0));
-        for (engine, offset) in reg::ENGINE_MASKS
-            .into_iter()
-            .take(active.count())
-            .enumerate()
-        {
+        let engines = self.gpu.chip.engines.len();
+        for (engine, offset) in reg::ENGINE_MASKS.into_iter().take(engines).enumerate() {
             require!(
                 self.registers.needed(offset)? != 0,
                 "engine-masked-off",
