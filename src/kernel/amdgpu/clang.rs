@@ -8,6 +8,8 @@ use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
+use super::hoisting;
+
 /// The targets that [`compile`] accepts. Each runs on every chip of its generation.
 pub const TARGETS: [&str; 5] = [
     "gfx9-generic",
@@ -40,6 +42,14 @@ const FLAGS: &[&str] = &[
     "ir",
 ];
 
+/// Added to [`FLAGS`] in turn, until the code escapes the fault that [`hoisting`] looks for.
+const ATTEMPTS: [&[&str]; 4] = [
+    &[],
+    &["-mllvm", "-amdgpu-codegenprepare-force-break-large-phis"],
+    &["-mllvm", "-amdgpu-codegenprepare-break-large-phis=false"],
+    &["-O1"],
+];
+
 /// Why no code object was made.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -59,6 +69,14 @@ pub enum ClangError {
     /// clang is there, but its linker is not.
     #[error("clang {version} cannot find its linker: install lld-{version}")]
     LinkerMissing {
+        /// clang's major version.
+        version: u32,
+    },
+    /// This release of clang has a known fault, and the shader meets it however it is optimized.
+    #[error(
+        "clang {version} may compile this shader's branches wrongly: set {OVERRIDE} to clang 23 or later"
+    )]
+    Unsound {
         /// clang's major version.
         version: u32,
     },
@@ -90,7 +108,7 @@ pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
 /// they are up to date. This can.
 pub fn fingerprint(ir: &str, target: &str) -> String {
     let mut hash = Sha256::new();
-    for input in FLAGS.iter().chain(&[target, ir]) {
+    for input in [FLAGS, &ATTEMPTS.concat(), &[target, ir]].concat() {
         hash.update(input);
         hash.update([0]);
     }
@@ -145,15 +163,30 @@ impl Clang {
             folder.path().join("kernel.hsaco"),
         );
         fs::write(&source, ir)?;
-        let output = Command::new(&self.program)
-            .arg(format!("-mcpu={target}"))
-            .args(FLAGS)
-            .args([&source, Path::new("-o"), &object])
-            .output()?;
-        if !output.status.success() {
-            return Err(self.diagnose(&String::from_utf8_lossy(&output.stderr)));
+        let is_affected = hoisting::AFFECTED_VERSIONS.contains(&self.version);
+        for attempt in ATTEMPTS {
+            let output = Command::new(&self.program)
+                .arg(format!("-mcpu={target}"))
+                .args(FLAGS)
+                .args(attempt)
+                .args(if is_affected {
+                    hoisting::DUMP_FLAGS.as_slice()
+                } else {
+                    &[]
+                })
+                .args([&source, Path::new("-o"), &object])
+                .output()?;
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            if !output.status.success() {
+                return Err(self.diagnose(&stderr));
+            }
+            if !is_affected || hoisting::is_sound(&stderr) {
+                return Ok(fs::read(object)?);
+            }
         }
-        Ok(fs::read(object)?)
+        Err(ClangError::Unsound {
+            version: self.version,
+        })
     }
 
     fn diagnose(&self, stderr: &str) -> ClangError {

@@ -6,6 +6,7 @@
 mod arguments;
 mod clang;
 mod error;
+mod hoisting;
 mod llvm;
 mod spirv;
 mod translate;

@@ -32,6 +32,7 @@ fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
     amdgpu::compile(&ir, target).map_err(|error| match error {
         ClangError::ClangMissing
         | ClangError::LinkerMissing { .. }
+        | ClangError::Unsound { .. }
         | ClangError::BadOverride(_) => PathError::Unavailable(error.to_string()),
         _ => PathError::Failed(error.to_string()),
     })

@@ -1,0 +1,226 @@
+//! The lowering, judged by execution: a corpus of shaders runs on each simulated generation, and its
+//! answers must be lavapipe's, or those computed here.
+
+mod generated;
+mod job;
+mod refusals;
+mod subgroups;
+
+use job::{GROUP, Job, UNWRITTEN};
+
+macro_rules! shader {
+    ($name:literal) => {
+        Job::glsl(include_str!(concat!("lowering/", $name, ".comp")))
+    };
+}
+
+#[test]
+fn integer_arithmetic_and_bit_tricks_match_lavapipe() {
+    shader!("integers").assert_matches_lavapipe();
+}
+
+#[test]
+fn float_arithmetic_conversions_and_packing_match_lavapipe() {
+    shader!("floats").assert_matches_lavapipe();
+}
+
+#[test]
+fn matrices_and_geometry_match_lavapipe() {
+    shader!("matrices").assert_matches_lavapipe();
+}
+
+#[test]
+fn divergent_loops_switches_and_calls_match_lavapipe() {
+    shader!("control_flow").assert_matches_lavapipe();
+}
+
+#[test]
+fn local_arrays_and_constant_tables_match_lavapipe() {
+    shader!("local_arrays").assert_matches_lavapipe();
+}
+
+#[test]
+fn std140_std430_scalar_and_row_major_layouts_match_lavapipe() {
+    shader!("layouts")
+        .buffers(&[64, 2051, 4096])
+        .push_constants(12)
+        .assert_matches_lavapipe();
+}
+
+#[test]
+fn types_of_8_16_and_64_bits_match_lavapipe() {
+    shader!("widths").buffers(&[416]).assert_matches_lavapipe();
+}
+
+#[test]
+fn a_scan_a_sort_and_a_transpose_in_shared_memory_match_lavapipe() {
+    shader!("shared_memory")
+        .buffers(&[256])
+        .assert_matches_lavapipe();
+}
+
+#[test]
+fn atomics_in_buffers_and_shared_memory_match_lavapipe() {
+    shader!("atomics").buffers(&[153]).assert_matches_lavapipe();
+}
+
+#[test]
+fn expressions_of_specialization_constants_match_lavapipe() {
+    let constants = [
+        (0, 5),
+        (1, (-7i32).cast_unsigned()),
+        (2, 2.5f32.to_bits()),
+        (3, 1),
+    ];
+    shader!("specialization")
+        .constants(constants)
+        .assert_matches_lavapipe();
+}
+
+/// lavapipe takes minutes to compile the shaders of some seeds.
+fn seed() -> u64 {
+    std::env::var("GPUDERBY_TEST_SEED").map_or(7, |seed| seed.parse().unwrap())
+}
+
+/// With the default seed, clang 22's first attempt miscompiles the optimized form.
+#[test]
+fn random_control_flow_matches_lavapipe() {
+    Job::glsl(&generated::shader(seed(), "lane & 3u")).assert_matches_lavapipe();
+}
+
+#[test]
+fn the_lanes_active_in_random_control_flow_match_lavapipe() {
+    Job::glsl(&generated::shader(seed(), generated::ACTIVE_LANES)).assert_matches_lavapipe();
+}
+
+#[test]
+fn atomics_on_floats_and_64_bit_integers_give_exact_totals() {
+    shader!("wide_atomics")
+        .buffers(&[4])
+        .on_each_gpu(|job, outcome| {
+            let word = |invocation, n| u64::from(job.word(invocation, n));
+            let [mut total, mut greatest]: [u64; 2] =
+                bytemuck::pod_read_unaligned(bytemuck::cast_slice(&job.buffers[2]));
+            for (invocation, row) in outcome.rows().enumerate() {
+                let group = |n| {
+                    (invocation / GROUP * GROUP..)
+                        .take(GROUP)
+                        .map(move |other| word(other, n))
+                };
+                let group_total: u64 = group(0).sum();
+                assert_eq!(row[..2], [group_total as u32, (group_total >> 32) as u32]);
+                let sum = group(0).map(|word| f32::from(word as u8)).sum();
+                let least = (group(1).min().unwrap() >> 8) as f32 + 1.0;
+                let own = 1.5 + f32::from(word(invocation, 0) as u8);
+                assert_eq!(row[2..5], [sum, least, own].map(f32::to_bits));
+                total = total.wrapping_add(word(invocation, 0));
+                greatest = greatest.max(word(invocation, 0) << 32 | word(invocation, 1));
+            }
+            assert_eq!(
+                outcome.buffers[2],
+                bytemuck::cast::<_, [u32; 4]>([total, greatest])
+            );
+        });
+}
+
+#[test]
+fn elementary_functions_are_good_to_a_few_parts_in_a_million() {
+    // The steepest step, exp(20), loses 20 roundings of its argument.
+    const TOLERANCE: f64 = 32.0 * f32::EPSILON as f64;
+    // The hardware's sine and cosine promise an absolute error only.
+    const PERIODIC: usize = 3;
+    shader!("elementary").on_each_gpu(|_, outcome| {
+        for row in outcome.rows() {
+            let row: Vec<f64> = row.iter().map(|&bits| f32::from_bits(bits).into()).collect();
+            let (x, y, wide) = (row[0], row[1], row[0] * 20.0);
+            #[rustfmt::skip]
+            let expected = [
+                (x * 3.0).sin(), (x * 3.0).cos(), x.tan(),
+                x.asin(), x.acos(), wide.atan(), y.atan2(x),
+                wide.sinh(), wide.cosh(), wide.tanh(), (x * 1e6).tanh(),
+                wide.asinh(), (x * 1e30).asinh(), (wide.abs() + 1.5).acosh(), (x * 0.75).atanh(),
+                wide.exp(), wide.exp2(), (x.abs() + 2.0).ln(), (x.abs() + 2.0).log2(), (x.abs() + 0.5).powf(y * 4.0),
+                x.abs().sqrt(), 1.0 / (x.abs() + 0.5).sqrt(), y / (x.abs() + 0.5), x.to_radians(), x.to_degrees(),
+            ];
+            for (index, (got, want)) in row[2..].iter().zip(expected).enumerate() {
+                let scale = if index < PERIODIC { 1.0 } else { want.abs() };
+                assert!((got - want).abs() <= TOLERANCE * scale, "function {index} of ({x}, {y}) is {got}, not {want}");
+            }
+        }
+    });
+}
+
+#[test]
+fn subgroup_operations_see_exactly_the_active_lanes() {
+    shader!("subgroups").on_each_gpu(subgroups::check);
+}
+
+#[test]
+fn loads_out_of_range_give_zero_and_stores_are_dropped() {
+    let job = shader!("out_of_range")
+        .buffers(&[10])
+        .push_constants(4)
+        .always_checked();
+    job.on_each_gpu(|job, outcome| {
+        assert_eq!(outcome.buffers[2], job.buffers[2]);
+        for (invocation, row) in outcome.rows().enumerate() {
+            assert_eq!(row[..9], [0; 9]);
+            let last = [
+                job.buffers[2][9],
+                job.word(invocation, 1),
+                1,
+                2,
+                job.push_constants[3 - invocation % 2],
+            ];
+            assert_eq!(row[9..14], last);
+        }
+    });
+}
+
+#[test]
+fn an_undefined_value_does_not_stop_an_invocation() {
+    shader!("undefined_values").on_each_gpu(|_, outcome| {
+        outcome
+            .rows()
+            .for_each(|row| assert_eq!(row[..12], [1; 12]));
+    });
+}
+
+#[test]
+fn bindings_that_alias_see_each_others_writes() {
+    let source = "
+        layout(binding = 2) buffer Again { uint again[]; };
+        void main() { put(1u); again[INVOCATION * ROW] = 2u; put(results[INVOCATION * ROW]); }";
+    Job::glsl(source)
+        .results_bound_twice()
+        .on_each_gpu(|_, outcome| {
+            outcome
+                .rows()
+                .for_each(|row| assert_eq!(row[..3], [2, 2, UNWRITTEN]));
+        });
+}
+
+#[test]
+fn instructions_that_glslang_never_emits_give_their_defined_answers() {
+    Job::assembly(include_str!("lowering/other_compilers.spvasm")).on_each_gpu(|job, outcome| {
+        for (invocation, row) in outcome.rows().enumerate() {
+            let (a, b) = (job.word(invocation, 0), job.word(invocation, 1));
+            let (x, small) = (a.cast_signed(), a.cast_signed() >> 24);
+            let bytes = || a.to_le_bytes().into_iter().zip(b.to_le_bytes());
+            let expected = [
+                (x % -7).cast_unsigned(),
+                (-(-i64::from(x)).rem_euclid(7)) as u32,
+                (small % 5).cast_unsigned(),
+                bytes()
+                    .map(|(a, b)| i32::from(a.cast_signed()) * i32::from(b))
+                    .sum::<i32>()
+                    .cast_unsigned(),
+                if b % 4 == 2 { 99 } else { 0 },
+                if a % 2 == 1 { 11 } else { 22 },
+                (1.0 + 1.0 / 1024f32).to_bits(),
+                a,
+            ];
+            assert_eq!(row[..expected.len()], expected, "invocation {invocation}");
+        }
+    });
+}
