@@ -37,7 +37,7 @@ impl Summary {
     }
 }
 
-fn quantile(sorted: &[f64], fraction: f64) -> f64 {
+pub(super) fn quantile(sorted: &[f64], fraction: f64) -> f64 {
     let position = fraction * (sorted.len() - 1) as f64;
     let (below, above) = (
         sorted[position.floor() as usize],
