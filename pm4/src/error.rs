@@ -44,6 +44,9 @@ pub enum Error {
     /// Memory or address space ran out. Free some and try again.
     #[error("out of GPU memory: {0}")]
     OutOfMemory(String),
+    /// Someone else holds what was asked for. Try again later, or do without.
+    #[error("{0}")]
+    Busy(String),
     /// The work is still in flight. Wait again, or drop the device.
     #[error("the GPU did not finish within {0:?}")]
     Timeout(Duration),

@@ -85,14 +85,7 @@ impl Survey {
         let unsupported = |reason: String| Error::UnsupportedDevice(format!("{path}: {reason}"));
         let failed = |errno| Error::from_errno(format!("querying {path}"), errno);
 
-        let driver = drm.driver().map_err(failed)?;
-        if driver.name != "amdgpu" {
-            return Err(unsupported(format!(
-                "its driver is {}, not amdgpu",
-                driver.name.display()
-            )));
-        }
-        let [major, minor, patch] = <[i32; 3]>::from(driver.version).map(i32::cast_unsigned);
+        let (description, [major, minor, patch]) = amdgpu_driver(drm, node)?;
         if major != 3 || minor < OLDEST_DRM_MINOR {
             return Err(unsupported(format!(
                 "amdgpu's interface is {major}.{minor}; 3.{OLDEST_DRM_MINOR} or a later 3.x is needed"
@@ -174,10 +167,29 @@ impl Survey {
                 gtt_bytes: memory.gtt.total_heap_size,
                 firmware: (firmware.ver, firmware.feature),
                 drm_version: (major, minor, patch),
-                description: driver.desc.to_string_lossy().into_owned(),
+                description,
                 kernel_release: system.release().to_string_lossy().into_owned(),
                 warnings,
             },
         })
     }
+}
+
+/// The description and the version of a node's driver, which must be amdgpu: its ioctl numbers mean
+/// other things to other drivers.
+pub(crate) fn amdgpu_driver(drm: &Drm, node: &RenderNode) -> Result<(String, [u32; 3])> {
+    let path = node.path.display();
+    let driver = drm
+        .driver()
+        .map_err(|errno| Error::from_errno(format!("querying {path}"), errno))?;
+    if driver.name != "amdgpu" {
+        let name = driver.name.display();
+        return Err(Error::UnsupportedDevice(format!(
+            "{path}: its driver is {name}, not amdgpu"
+        )));
+    }
+    Ok((
+        driver.desc.to_string_lossy().into_owned(),
+        <[i32; 3]>::from(driver.version).map(i32::cast_unsigned),
+    ))
 }

@@ -55,6 +55,7 @@ mod node;
 mod pm4;
 mod queue;
 mod quirks;
+mod sensors;
 #[allow(unsafe_code)]
 mod sys;
 mod transfer;
@@ -69,3 +70,4 @@ pub use info::DeviceInfo;
 pub use kernel::Kernel;
 pub use node::{PciAddress, RenderNode, render_nodes};
 pub use pm4::{Barrier, Ring, decode};
+pub use sensors::{Reading, Sensors, StableClocks};

@@ -86,9 +86,8 @@ pub fn render_nodes() -> Vec<RenderNode> {
         .into_iter()
         .flatten()
         .filter_map(|path| {
-            let number = stat(&path).ok()?.st_rdev;
-            let sysfs = format!("/sys/dev/char/{}:{}/device", major(number), minor(number));
-            Some(RenderNode::describe(path, Path::new(&sysfs)))
+            let sysfs = sysfs_folder(&path)?;
+            Some(RenderNode::describe(path, &sysfs))
         })
         .collect();
     nodes.sort_by_cached_key(|node| {
@@ -143,11 +142,21 @@ impl RenderNode {
             })
     }
 
+    pub(crate) fn hwmon(&self) -> Option<PathBuf> {
+        entries(&sysfs_folder(&self.path)?.join("hwmon"), "hwmon")?.pop()
+    }
+
     fn group(&self) -> Option<String> {
         let gid = Gid::from_raw(stat(&self.path).ok()?.st_gid);
         let group = Group::from_gid(gid).ok().flatten();
         Some(group.map_or_else(|| gid.to_string(), |group| group.name))
     }
+}
+
+/// The folder of the device behind a node.
+fn sysfs_folder(node: &Path) -> Option<PathBuf> {
+    let number = stat(node).ok()?.st_rdev;
+    Some(format!("/sys/dev/char/{}:{}/device", major(number), minor(number)).into())
 }
 
 /// Connectors are `drm/cardN/cardN-NAME`.

@@ -1,7 +1,9 @@
 //! The program, run as a user runs it.
 
 mod bad_input;
+mod decode;
 mod devices;
+mod doctor;
 mod generations;
 mod numpy;
 mod probe;

@@ -26,7 +26,7 @@ fn complaints(claims: &[(String, u64)], for_new_headers: &[(String, u64)]) -> St
         }
     };
     assert(&mut source, claims);
-    // Debian 12's header has neither the fault query nor the chip's version.
+    // Debian 12's header predates the fault query and a few other things.
     source.push_str("#ifdef AMDGPU_INFO_GPUVM_FAULT\n");
     assert(&mut source, for_new_headers);
     source.push_str("#endif\n");
@@ -140,7 +140,19 @@ fn ioctl_numbers_and_constants_are_the_headers() {
         INFO_DEV_INFO,
         INFO_MEMORY
     ]);
-    assert_eq!(complaints(&claims, &constants![INFO_GPUVM_FAULT]), "");
+    claims.extend(constants![
+        CTX_OP_SET_STABLE_PSTATE,
+        CTX_STABLE_PSTATE_STANDARD,
+        INFO_SENSOR
+    ]);
+    claims.extend(constants![
+        INFO_SENSOR_GFX_SCLK,
+        INFO_SENSOR_GFX_MCLK,
+        INFO_SENSOR_GPU_TEMP
+    ]);
+    claims.extend(constants![INFO_SENSOR_GPU_LOAD, INFO_SENSOR_GPU_AVG_POWER]);
+    let newer = constants![INFO_GPUVM_FAULT, INFO_SENSOR_PEAK_PSTATE_GFX_SCLK];
+    assert_eq!(complaints(&claims, &newer), "");
 }
 
 #[test]

@@ -162,6 +162,17 @@ impl Drm {
             .map(ContextState::from_bits_truncate)
     }
 
+    pub fn set_stable_pstate(&self, ctx_id: u32, pstate: u32) -> nix::Result<()> {
+        let request = uapi::Ctx {
+            op: uapi::CTX_OP_SET_STABLE_PSTATE,
+            flags: pstate,
+            ctx_id,
+            priority: 0,
+        };
+        // SAFETY: the request holds no pointer.
+        unsafe { self.ioctl(request) }
+    }
+
     fn context_operation<T: Pod>(&self, op: u32, ctx_id: u32) -> nix::Result<T> {
         // SAFETY: the request holds no pointer.
         unsafe {

@@ -67,6 +67,8 @@ bitflags! {
 pub const CTX_OP_ALLOC_CTX: u32 = 1;
 pub const CTX_OP_FREE_CTX: u32 = 2;
 pub const CTX_OP_QUERY_STATE2: u32 = 4;
+pub const CTX_OP_SET_STABLE_PSTATE: u32 = 6;
+pub const CTX_STABLE_PSTATE_STANDARD: u32 = 1;
 pub const VA_OP_MAP: u32 = 1;
 pub const VA_OP_UNMAP: u32 = 2;
 pub const CHUNK_ID_IB: u32 = 1;
@@ -78,6 +80,13 @@ pub const INFO_FW_VERSION: u32 = 0x0E;
 pub const INFO_FW_GFX_ME: u32 = 0x04;
 pub const INFO_DEV_INFO: u32 = 0x16;
 pub const INFO_MEMORY: u32 = 0x19;
+pub const INFO_SENSOR: u32 = 0x1D;
+pub const INFO_SENSOR_GFX_SCLK: u32 = 1;
+pub const INFO_SENSOR_GFX_MCLK: u32 = 2;
+pub const INFO_SENSOR_GPU_TEMP: u32 = 3;
+pub const INFO_SENSOR_GPU_LOAD: u32 = 4;
+pub const INFO_SENSOR_GPU_AVG_POWER: u32 = 5;
+pub const INFO_SENSOR_PEAK_PSTATE_GFX_SCLK: u32 = 0xA;
 pub const INFO_GPUVM_FAULT: u32 = 0x23;
 pub const IDS_FLAGS_FUSION: u64 = 1;
 

@@ -34,7 +34,7 @@ fn nodes_are_listed_by_pci_address_even_when_they_cannot_be_opened() {
 
 #[test]
 fn each_chip_is_identified_despite_its_version_numbers() {
-    for spec in host::WORKING {
+    for &spec in host::WORKING {
         on_simulated(spec, DeviceOptions::default(), |rig, inspector| {
             let info = rig.info();
             assert_eq!(info.chip.name(), inspector.chip());

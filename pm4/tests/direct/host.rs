@@ -5,7 +5,7 @@ use gpuderby_pm4::{PciAddress, RenderNode, render_nodes};
 pub const TEST_DEVICE: &str = "GPUDERBY_TEST_DEVICE";
 
 /// The eight profiles, and two with the firmware bugs that need a workaround.
-pub const WORKING: [&str; 10] = [
+pub const WORKING: &[&str] = &[
     "gfx900",
     "gfx90c",
     "gfx1010",
@@ -19,7 +19,7 @@ pub const WORKING: [&str; 10] = [
 ];
 
 /// A process simulates one host, so that has every GPU that any test asks for.
-const SPECIAL: [&str; 9] = [
+const SPECIAL: &[&str] = &[
     "gfx1100,null",
     "gfx1030,null",
     "gfx1036,display",
@@ -29,6 +29,9 @@ const SPECIAL: [&str; 9] = [
     "gfx1030,drm=3.42",
     "gfx1030,drm=3.26",
     "gfx1100,user-queues-only",
+    "gfx1100,power=input",
+    "gfx1100,power=none",
+    "gfx1100,power=sentinel",
 ];
 
 /// The simulated GPU that `spec` describes, or `None` when the tests are pointed at hardware.
@@ -37,7 +40,7 @@ pub fn simulated(spec: &str) -> Option<RenderNode> {
         eprintln!("skipped: it needs the simulator, and {TEST_DEVICE} is set");
         return None;
     }
-    let gpus = [&WORKING[..], &SPECIAL].concat();
+    let gpus = [WORKING, SPECIAL].concat();
     gpuderby_sim::activate(&gpus.join("+")).unwrap();
     let index = gpus
         .iter()
@@ -49,7 +52,7 @@ pub fn simulated(spec: &str) -> Option<RenderNode> {
 /// The GPUs that every conformance test must pass on.
 pub fn conforming() -> Vec<RenderNode> {
     let Ok(wanted) = std::env::var(TEST_DEVICE) else {
-        return WORKING.into_iter().filter_map(simulated).collect();
+        return WORKING.iter().filter_map(|spec| simulated(spec)).collect();
     };
     let nodes = render_nodes();
     let found = match wanted.parse::<usize>() {

@@ -13,3 +13,4 @@ mod host;
 mod lifetimes;
 mod misuse;
 mod rig;
+mod sensors;
