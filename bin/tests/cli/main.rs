@@ -5,6 +5,7 @@ mod decode;
 mod devices;
 mod doctor;
 mod generations;
+mod judges;
 mod numpy;
 mod probe;
 mod support;

@@ -1,0 +1,242 @@
+//! Mesa's unmodified drivers on the simulator.
+//!
+//! Their own packets and shaders giving right answers shows that the simulator reads the hardware as
+//! they do. RADV's registers then show that the direct path does too.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use crate::support::{User, path};
+
+/// Work for each built-in operation, with ragged edges in every dimension.
+const WORKS: [&str; 3] = [
+    "conv2d --shape n=2,c=3,h=9,w=11,k=5,r=3,s=3 --set stride=2 --set pad=1",
+    "gemm --shape m=70,n=50,k=90",
+    "axpy --shape n=1027 --set alpha=1.5",
+];
+
+/// Each path, and the start of its driver's name.
+const DRIVERS: [(&str, &str); 4] = [
+    ("direct", "amdgpu"),
+    ("vulkan", "radv, Mesa"),
+    ("opengl", "radeonsi, Mesa"),
+    ("opengl-spirv", "radeonsi, Mesa"),
+];
+
+/// How a register may differ between our dispatch and RADV's.
+#[derive(Clone, Copy)]
+enum Allowed {
+    /// In these bits.
+    Bits(u32),
+    /// By being this pair of values, ours first; `None` is never set.
+    Values(Option<u32>, Option<u32>),
+    /// In any way.
+    Freely,
+}
+
+use Allowed::{Bits, Freely, Values};
+
+/// Every difference, by the start of the register's name after `COMPUTE_`, with its reason.
+#[rustfmt::skip]
+const DIFFERENCES: &[(&str, Allowed, &str)] = &[
+    ("PGM_LO", Bits(!0), "the code lies at another address"),
+    ("PGM_HI", Bits(!0), "RADV uses the upper half of the address space"),
+    ("USER_DATA", Freely, "we follow the HSA launch ABI, and RADV passes descriptors"),
+    ("DISPATCH_INITIATOR", Bits(1 << 15), "clang compiles for wave32 on RDNA, and RADV for wave64"),
+    ("DISPATCH_INITIATOR", Bits(1 << 13), "RADV 25 enables tunnelling, which only high-priority queues use"),
+    ("DISPATCH_TUNNEL", Values(Some(0), None), "RADV 22 does not clear it; radeonsi and RADV 25 do"),
+    ("DISPATCH_INTERLEAVE", Values(Some(256), Some(64)), "Mesa recommends 256, and RADV uses the value for ray tracing"),
+    ("PGM_RSRC1", Bits(0x3ff), "the two compilers need different numbers of registers"),
+    ("PGM_RSRC1", Bits(3 << 16), "clang keeps f32 denormals, which Vulkan lets RADV flush"),
+    ("PGM_RSRC1", Bits(1 << 20), "PRIV keeps GFX11.0 from hanging when waves are saved; radeonsi sets it too"),
+    ("PGM_RSRC1", Bits(1 << 23), "clang compiles for IEEE mode, which quiets signalling NaNs"),
+    ("PGM_RSRC1", Bits(3 << 30), "each compiler chooses MEM_ORDERED and FWD_PROGRESS to suit the waits in its code"),
+    ("PGM_RSRC2", Bits(0x1f << 1), "the launch ABIs have different numbers of user SGPRs"),
+    ("PGM_RSRC2", Bits(0xf << 7), "each compiler asks for the work-group IDs and information that its code reads"),
+    ("PGM_RSRC3", Bits(0xff << 4), "clang asks for its code to be prefetched"),
+    ("PIPELINESTAT_ENABLE", Values(None, Some(1)), "RADV 25 counts invocations for Vulkan's statistics queries"),
+    ("STATIC_THREAD_MGMT_SE", Values(Some(0), Some(!0)), "RADV 22 also enables engines that do not exist; the simulator refuses 0 for one that does"),
+    ("TMPRING_SIZE", Values(Some(0), None), "RADV leaves it alone when there is no scratch"),
+];
+
+struct Mesa {
+    /// The folder of an unpacked Mesa 25, or `None` for the system's Mesa.
+    folder: Option<std::ffi::OsString>,
+}
+
+impl Mesa {
+    fn user(&self) -> User {
+        // A cached shader would make the result depend on earlier runs.
+        let user = User::new().with("MESA_SHADER_CACHE_DISABLE", "true");
+        let Some(folder) = self.folder.as_ref().map(Path::new) else {
+            return user;
+        };
+        let libraries = format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+        user.with("LD_LIBRARY_PATH", folder.join(libraries)).with(
+            "VK_ICD_FILENAMES",
+            folder.join("usr/share/vulkan/icd.d/radeon_icd.json"),
+        )
+    }
+
+    fn judge(&self, chip: &str) {
+        for work in WORKS {
+            self.assert_right_answers(chip, work);
+        }
+        let [ours, theirs] = ["direct", "vulkan"].map(|path| self.dispatches(chip, path));
+        let ours = ours.last().expect("the direct path dispatched");
+        // RADV also copies buffers with shaders of its own.
+        let same_work = |theirs: &&Dispatch| theirs.groups == ours.groups;
+        let theirs = theirs
+            .iter()
+            .find(same_work)
+            .expect("RADV dispatched the same work-groups");
+        let unexplained = unexplained(&ours.registers, &theirs.registers);
+        assert!(unexplained.is_empty(), "on {chip}: {unexplained:#?}");
+    }
+
+    fn assert_right_answers(&self, chip: &str, work: &str) {
+        let paths = DRIVERS.map(|(name, _)| name).join(",");
+        let finished = self.user().run(&format!(
+            "probe {work} --device sim:{chip} --path {paths} --samples 1 --warmup 0 --json"
+        ));
+        assert!(
+            finished.status == Some(0) && !finished.stderr.contains("gpuderby-sim:"),
+            "{work} on {chip}: {}",
+            finished.stderr
+        );
+        let result = finished.json();
+        for (name, driver) in DRIVERS {
+            let entry = path(&result, name);
+            assert!(
+                entry["status"] == "ok" && entry["device_kind"] == "simulated",
+                "{work} on {chip}: {entry}"
+            );
+            let version = if self.folder.is_some() && name != "direct" {
+                " 25."
+            } else {
+                ""
+            };
+            assert!(
+                entry["driver"]
+                    .as_str()
+                    .unwrap()
+                    .starts_with(&format!("{driver}{version}")),
+                "{entry}"
+            );
+        }
+    }
+
+    /// What `path` dispatches for a GEMM.
+    fn dispatches(&self, chip: &str, path: &str) -> Vec<Dispatch> {
+        let user = self.user().with("GPUDERBY_SIM_TRACE", "trace");
+        user.json(&format!(
+            "run gemm --shape m=130,n=70,k=8 --device sim:{chip} --path {path} --out c=c.npy"
+        ));
+        std::fs::read_to_string(user.file("trace"))
+            .unwrap()
+            .lines()
+            .map(Dispatch::parse)
+            .collect()
+    }
+}
+
+type Registers = BTreeMap<String, u32>;
+
+/// A line of the simulator's trace.
+struct Dispatch {
+    groups: String,
+    registers: Registers,
+}
+
+impl Dispatch {
+    fn parse(line: &str) -> Self {
+        let words: BTreeMap<_, _> = line
+            .split(' ')
+            .filter_map(|word| word.split_once('='))
+            .collect();
+        let register = |(name, value): (&&str, &&str)| {
+            Some((
+                name.strip_prefix("COMPUTE_")?.to_owned(),
+                u32::from_str_radix(&value[2..], 16).unwrap(),
+            ))
+        };
+        Self {
+            groups: words["groups"].into(),
+            registers: words.iter().filter_map(register).collect(),
+        }
+    }
+}
+
+/// The differences for which `DIFFERENCES` has no reason.
+fn unexplained(ours: &Registers, theirs: &Registers) -> Vec<String> {
+    let names: BTreeSet<_> = ours.keys().chain(theirs.keys()).collect();
+    let describe = |name: &String| {
+        let (ours, theirs) = (ours.get(name).copied(), theirs.get(name).copied());
+        let mut differing = ours.zip(theirs).map(|(ours, theirs)| ours ^ theirs);
+        for &(_, allowed, _) in DIFFERENCES
+            .iter()
+            .filter(|(start, ..)| name.starts_with(start))
+        {
+            match allowed {
+                Bits(bits) => differing = differing.map(|differing| differing & !bits),
+                Values(our, their) if (our, their) != (ours, theirs) => {}
+                Values(..) | Freely => return None,
+            }
+        }
+        (differing != Some(0)).then(|| format!("{name}: ours {ours:x?}, RADV's {theirs:x?}"))
+    };
+    names.into_iter().filter_map(describe).collect()
+}
+
+#[test]
+fn a_difference_with_no_reason_is_found() {
+    let registers = |line| Dispatch::parse(line).registers;
+    let ours =
+        registers("groups=1 COMPUTE_PGM_RSRC1=0x1 COMPUTE_PGM_RSRC2=0x0 COMPUTE_TMPRING_SIZE=0x0");
+    let theirs =
+        registers("groups=1 COMPUTE_PGM_RSRC1=0x2 COMPUTE_PGM_RSRC2=0x8000 COMPUTE_START_X=0x0");
+    assert_eq!(
+        unexplained(&ours, &theirs),
+        [
+            "PGM_RSRC2: ours Some(0), RADV's Some(8000)",
+            "START_X: ours None, RADV's Some(0)"
+        ]
+    );
+}
+
+#[test]
+fn every_built_in_operation_is_judged() {
+    assert_eq!(
+        WORKS.map(|work| work.split(' ').next().unwrap())[..],
+        gpuderby::ops::NAMES
+    );
+}
+
+/// A module with one test a chip, so that they run side by side.
+macro_rules! judged_by {
+    ($module:ident, $judge:ident: $($chip:ident),+) => {
+        mod $module {
+            $(#[test]
+            fn $chip() {
+                super::$judge(stringify!($chip));
+            })+
+        }
+    };
+}
+
+fn system_mesa(chip: &str) {
+    Mesa { folder: None }.judge(chip);
+}
+
+fn mesa_25(chip: &str) {
+    match std::env::var_os("GPUDERBY_MESA25") {
+        None => {
+            println!("skipped: GPUDERBY_MESA25 is not set; scripts/fetch-mesa25 makes that folder")
+        }
+        folder => Mesa { folder }.judge(chip),
+    }
+}
+
+// Debian 12's Mesa is older than gfx1151 and gfx1201.
+judged_by!(the_systems_mesa_agrees_on, system_mesa: gfx900, gfx90c, gfx1010, gfx1030, gfx1036, gfx1100);
+judged_by!(mesa_25_agrees_on, mesa_25: gfx900, gfx90c, gfx1010, gfx1030, gfx1036, gfx1100, gfx1151, gfx1201);
