@@ -14,7 +14,7 @@ pub use decode::{DecodeError, decode};
 pub use generation::{Generation, WaveSize};
 pub use instruction::Instruction;
 pub(crate) use instruction::{
-    Fill, Location, Operand, Operation, Select, Shuffle, Space, register,
+    Addressing, Fill, Location, Operand, Operation, Select, Shuffle, Space, register,
 };
 pub(crate) use op::{
     AtomicOp, Condition, ControlOp, Conversion, FloatOp, Form, IntOp, LaneOp, Logic, MemoryOp, Op,

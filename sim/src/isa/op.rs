@@ -195,6 +195,7 @@ pub(crate) enum ScalarOp {
     /// Joins two halves; `true` takes that source's high half.
     Pack(bool, bool),
     Reverse,
+    DoubleBits,
     Count(bool),
     FindLowest(bool),
     FindHighest,
@@ -320,6 +321,8 @@ pub(crate) enum Conversion {
     Nearest,
     FromByte(u8),
     FromHighHalf,
+    /// Replaces the byte of the third source that the second names.
+    IntoByte,
     PackTowardZero,
     PackSaturated,
     PackUnorm,
@@ -376,4 +379,7 @@ pub(crate) enum AtomicOp {
     Xor,
     Increment,
     Decrement,
+    /// Adds the number of active lanes, once for the wave. The offset is the whole address.
+    Append,
+    Consume,
 }

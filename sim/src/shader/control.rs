@@ -1,5 +1,6 @@
 //! Program flow, barriers and the hardware registers.
 
+use super::Span;
 use super::error::{Result, Rule};
 use super::mode::FloatMode;
 use super::program::Step;
@@ -46,11 +47,13 @@ pub(super) fn execute(
         ControlOp::Message => return Rule::NotSimulated.broken(format!("message {immediate:#x}")),
         ControlOp::Branch(condition) if holds(condition, wave)? => return Ok(Flow::Branch),
         ControlOp::Branch(_) => {}
-        ControlOp::GetPc => wave.set_scalar(&operation.result, Value::defined(step.end()))?,
+        ControlOp::GetPc => {
+            wave.set_scalar(&operation.result, program_counter(step, generation))?
+        }
         ControlOp::SetPc => {
             let target = wave.required(source, "the jump")?;
-            wave.set_scalar(&operation.result, Value::defined(step.end()))?;
-            return Ok(Flow::Jump(target & !3));
+            wave.set_scalar(&operation.result, program_counter(step, generation))?;
+            return Ok(Flow::Jump(Span::new(target & !3, 4).address));
         }
         ControlOp::Barrier => {
             wave.signalled += 1;
@@ -88,6 +91,15 @@ pub(super) fn execute(
         ControlOp::IndexOff => wave.indexed = 0,
     }
     Ok(Flow::Next)
+}
+
+/// The address after `step`, sign-extended from 48 bits before GFX12 (LLVM's `hasGetPCZeroExtension`).
+fn program_counter(step: &Step, generation: Generation) -> Value {
+    let at_top = step.end() << 16;
+    Value::defined(match generation {
+        Generation::Gfx12 => at_top >> 16,
+        _ => (at_top.cast_signed() >> 16).cast_unsigned(),
+    })
 }
 
 fn holds(condition: Condition, wave: &Wave) -> Result<bool> {

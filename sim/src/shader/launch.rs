@@ -26,7 +26,9 @@ pub(super) struct Launch<'a> {
     pub(super) lds_bytes: u32,
     /// Each wave's share of scratch memory, or 0 if scratch is off.
     pub(super) scratch_bytes: u32,
+    /// With any shared ones, which come last.
     vgprs: u32,
+    first_shared: Option<u8>,
     sgprs: u32,
     user_sgprs: u8,
     full_size: [u32; 3],
@@ -88,12 +90,21 @@ impl<'a> Launch<'a> {
             ));
         }
         let vgpr_granule = if wave_size == WaveSize::Wave32 { 8 } else { 4 };
+        let own_vgprs = (field(rsrc1, 0, 6) + 1) * vgpr_granule;
+        let shares = wave_size == WaveSize::Wave64
+            && (Generation::Gfx10_1..Generation::Gfx12).contains(&generation);
+        let shared_vgprs = if shares {
+            8 * field(dispatch.rsrc3, 0, 4)
+        } else {
+            0
+        };
         let mut launch = Self {
             dispatch,
             mode: FloatMode::new(field(rsrc1, 12, 8) as u8)?,
             lds_bytes: lds_size * LDS_GRANULE,
             scratch_bytes: 0,
-            vgprs: ((field(rsrc1, 0, 6) + 1) * vgpr_granule).min(256),
+            vgprs: (own_vgprs + shared_vgprs).min(256),
+            first_shared: own_vgprs.try_into().ok().filter(|_| shared_vgprs > 0),
             sgprs: match generation {
                 Generation::Gfx9 => ((field(rsrc1, 6, 4) + 1) * 8).next_multiple_of(16).min(102),
                 _ => register::VCC.into(),
@@ -222,6 +233,7 @@ impl<'a> Launch<'a> {
     /// Makes `wave` the wave numbered `index` of `group`.
     pub(super) fn start(&self, wave: &mut Wave, group: &Group, index: u32) {
         wave.reset(self.mode);
+        wave.first_shared = self.first_shared;
         for (sgpr, data) in (0..self.user_sgprs).zip(self.dispatch.user_data) {
             if let Some(data) = data {
                 wave.define(sgpr, data);
@@ -245,14 +257,14 @@ impl<'a> Launch<'a> {
             let address = base.wrapping_add(scratch_offset.into());
             wave.flat_scratch = [Some(address as u32), Some((address >> 32) as u32)];
         }
-        if generation >= Generation::Gfx12 {
+        let ids_in_ttmps = generation >= Generation::Gfx12;
+        if ids_in_ttmps {
             wave.define(
                 register::TTMP0 + 7,
                 y & 0xffff | if enabled(9) { z << 16 } else { 0 },
             );
             wave.define(register::TTMP0 + 8, index << 25);
             wave.define(register::TTMP0 + 9, x);
-            return;
         }
         // As read by Mesa's `ac_nir_lower_intrinsics_to_args.c`.
         let wave_id = if generation >= Generation::Gfx10_3 {
@@ -262,9 +274,9 @@ impl<'a> Launch<'a> {
         };
         let group_info = u32::from(index == 0) << 31 | wave_id | index << 6 | group.waves as u32;
         let values = [
-            (enabled(7), x),
-            (enabled(8), y),
-            (enabled(9), z),
+            (enabled(7) && !ids_in_ttmps, x),
+            (enabled(8) && !ids_in_ttmps, y),
+            (enabled(9) && !ids_in_ttmps, z),
             (enabled(10), group_info),
             (enabled(0) && generation < Generation::Gfx11, scratch_offset),
         ];

@@ -179,6 +179,10 @@ fn arithmetic(op: ScalarOp, operation: &Operation, [a, b, carry]: [u64; 3]) -> (
         }
         ScalarOp::SignExtend(bits) => plain(x << (128 - bits) >> (128 - bits)),
         ScalarOp::Reverse => (a.reverse_bits() >> (64 - width), None),
+        ScalarOp::DoubleBits => (
+            (0..32).map(|bit| ((a >> bit & 1) * 3) << (2 * bit)).sum(),
+            None,
+        ),
         ScalarOp::Count(set) => nonzero(
             (if set {
                 a.count_ones()

@@ -100,6 +100,8 @@ pub(super) enum Status {
 pub(super) struct Wave {
     /// One for a wave32, two for a wave64.
     pub(super) banks: Box<[Bank]>,
+    /// The first of the registers that both halves of a wave64 share, if it has any.
+    pub(super) first_shared: Option<u8>,
     scalars: [u32; 256],
     scalars_known: [u32; 256],
     scc: Value,
@@ -160,6 +162,7 @@ impl Wave {
     fn with_banks(banks: Box<[Bank]>, mode: FloatMode) -> Self {
         Self {
             banks,
+            first_shared: None,
             scalars: [POISON; 256],
             scalars_known: [0; 256],
             scc: Value::defined_if(0, false),
@@ -288,10 +291,19 @@ impl Wave {
         self.scc_origin = self.suspect.get();
     }
 
+    #[inline(always)]
+    fn bank_of(&self, half: usize, index: u8) -> usize {
+        if self.first_shared.is_some_and(|first| index >= first) {
+            0
+        } else {
+            half
+        }
+    }
+
     /// One row of a vector register and its defined lanes. `active` are the lanes that matter.
     #[inline(always)]
     pub(super) fn vector(&self, half: usize, index: u8, active: u32) -> (&Row, u32) {
-        let (bank, index) = (&self.banks[half], usize::from(index));
+        let (bank, index) = (&self.banks[self.bank_of(half, index)], usize::from(index));
         if active & !bank.known[index] != 0 {
             self.suspect.set(self.vector_origins[index]);
         }
@@ -311,7 +323,7 @@ impl Wave {
         if active & !known != 0 {
             self.vector_origins[usize::from(index)] = self.suspect.get();
         }
-        self.banks[half].write(index, row, known, active);
+        self.banks[self.bank_of(half, index)].write(index, row, known, active);
     }
 
     /// A scalar operand that must be defined, as it decides `what`.

@@ -4,8 +4,8 @@ use super::operand::VECTOR;
 use super::{Decoder, Result};
 use crate::isa::table::Encoding;
 use crate::isa::{
-    Fill, Form, Generation, LaneOp, Location, MemoryOp, Op, Operand, Operation, Select, Space,
-    Type, register,
+    AtomicOp, Fill, Form, Generation, LaneOp, Location, MemoryOp, Op, Operand, Operation, Select,
+    Space, Type, register,
 };
 
 /// GFX12's scopes from here on reach past the caches of a compute unit and its shader array.
@@ -64,7 +64,12 @@ impl Decoder<'_> {
         let [address, data, second, target] =
             [32, 40, 48, 56].map(|lowest| VECTOR + self.field(lowest, 8));
         op.addressing.offset = self.field(0, 16).cast_signed();
-        op.sources[0] = self.operand(address, Type::U32)?;
+        if !matches!(
+            op.op,
+            Op::Memory(MemoryOp::Atomic(AtomicOp::Append | AtomicOp::Consume))
+        ) {
+            op.sources[0] = self.operand(address, Type::U32)?;
+        }
         match op.op {
             Op::Memory(MemoryOp::LoadPair { size, .. }) => {
                 op.result = self.operand_of(target, Type::U32, size / 2)?;

@@ -102,6 +102,12 @@ impl Decoder<'_> {
             Op::Lane(LaneOp::PermuteInRow | LaneOp::PermuteAcrossRows)
         ) {
             op.immediate = self.field(11, 2) as u16;
+            // Mesa's LLVM back end sets every modifier bit of a source along with its option.
+            for index in (0..2).filter(|index| op.immediate >> index & 1 != 0) {
+                self.field(8 + index, 1);
+                self.field(61 + index, 1);
+                self.field(14, 1 - index);
+            }
         }
         self.output_modifiers(&mut op, 15, 59);
         self.refuse_gfx9_literal()?;

@@ -111,6 +111,8 @@ pub(super) const DS: &[Row] = &[
     memory("ds_cmpst_rtn_b32", [48, 48, X, X], M::Atomic(CompareStore), &[U32; 3]),
     memory("ds_cmpstore_b32", [X, X, 16, 16], M::Atomic(CompareSwap), &[Void, U32, U32]),
     memory("ds_cmpstore_rtn_b32", [X, X, 48, 48], M::Atomic(CompareSwap), &[U32; 3]),
+    memory("ds_append", [190, 62, 62, 62], M::Atomic(Append), &[U32]),
+    memory("ds_consume", [189, 61, 61, 61], M::Atomic(Consume), &[U32]),
     lane("ds_swizzle_b32", [61, 53, 53, 53], L::Swizzle, &[U32]),
     lane("ds_permute_b32", [62, 178, 178, 178], L::Push, &[U32; 2]),
     lane("ds_bpermute_b32", [63, 179, 179, 179], L::Pull, &[U32; 2]),

@@ -37,6 +37,7 @@ pub(super) const SOP1: &[Row] = &[
     scalar("s_sext_i32_i8", [22, 25, 14, 14], S::SignExtend(8), &[I32; 2]),
     scalar("s_sext_i32_i16", [23, 26, 15, 15], S::SignExtend(16), &[I32; 2]),
     scalar("s_abs_i32", [48, 52, 21, 21], S::Abs, &[I32; 2]),
+    scalar("s_bitreplicate_b64_b32", [55, 59, 20, 20], S::DoubleBits, &[U64, U32]),
     scalar("s_and_saveexec_b32", [X, 60, 32, 32], S::SaveExec(And), &[U32; 2]),
     scalar("s_and_saveexec_b64", [32, 36, 33, 33], S::SaveExec(And), &[U64; 2]),
     scalar("s_or_saveexec_b32", [X, 61, 34, 34], S::SaveExec(Or), &[U32; 2]),

@@ -305,6 +305,7 @@ pub(super) const VOP3: &[Row] = &[
     float("v_s_rsq_f32", [X, X, X, 646], F::Rsq, &[F32; 2]).with(ScalarOut),
     float("v_s_sqrt_f16", [X, X, X, 649], F::Sqrt, &[F16; 2]).with(ScalarOut),
     float("v_s_sqrt_f32", [X, X, X, 648], F::Sqrt, &[F32; 2]).with(ScalarOut),
+    convert("v_cvt_pk_u8_f32", [477, 350, 550, 550], V::IntoByte, &[U32, F32, U32, U32]),
     convert("v_cvt_pkrtz_f16_f32", [662, X, X, X], V::PackTowardZero, &[U32, F32, F32]),
     convert("v_cvt_pknorm_u16_f32", [661, 873, 802, 802], V::PackUnorm, &[U32, F32, F32])
         .renamed(Gfx11, "v_cvt_pk_norm_u16_f32"),

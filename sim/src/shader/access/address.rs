@@ -78,7 +78,7 @@ impl Plan {
         launch: &Launch,
     ) -> Result<()> {
         let at = &operation.addressing;
-        let descriptor = Descriptor::read(&at.base, wave, launch.dispatch.generation)?;
+        let descriptor = Descriptor::read(at, wave, launch.dispatch.generation)?;
         descriptor.check_bound()?;
         let scalar_offset = wave.required(&at.scalar_offset, "the address")? as u32;
         let base = descriptor.base + u64::from(scalar_offset);

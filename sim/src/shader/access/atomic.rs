@@ -44,7 +44,7 @@ pub(super) fn for_each_lane(
     Ok(())
 }
 
-fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
+pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
     let float = |f: fn(f32, f32) -> f32| {
         f(f32::from_bits(old as u32), f32::from_bits(a as u32))
             .to_bits()
@@ -60,8 +60,8 @@ fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         AtomicOp::Add if ty.is_float() => float(|old, a| old + a),
         AtomicOp::Min if ty.is_float() => float(f32::min),
         AtomicOp::Max if ty.is_float() => float(f32::max),
-        AtomicOp::Add => old.wrapping_add(a),
-        AtomicOp::Sub => old.wrapping_sub(a),
+        AtomicOp::Add | AtomicOp::Append => old.wrapping_add(a),
+        AtomicOp::Sub | AtomicOp::Consume => old.wrapping_sub(a),
         AtomicOp::Min => (old ^ bias).min(a ^ bias) ^ bias,
         AtomicOp::Max => (old ^ bias).max(a ^ bias) ^ bias,
         AtomicOp::And => old & a,

@@ -1,6 +1,6 @@
 //! Buffer descriptors. Fields and range checks are as in Mesa's `ac_descriptors.c`.
 
-use crate::isa::{Generation, Location, Operand};
+use crate::isa::{Addressing, Generation, Location, Operand};
 use crate::shader::error::{Result, Rule};
 use crate::shader::wave::Wave;
 
@@ -30,8 +30,8 @@ pub(super) struct Descriptor {
 }
 
 impl Descriptor {
-    pub(super) fn read(operand: &Operand, wave: &Wave, generation: Generation) -> Result<Self> {
-        let Location::Scalar(first) = operand.location else {
+    pub(super) fn read(at: &Addressing, wave: &Wave, generation: Generation) -> Result<Self> {
+        let Location::Scalar(first) = at.base.location else {
             return Rule::BufferDescriptor.broken("the descriptor is not in scalar registers");
         };
         let pair = |first| wave.required(&Operand::scalar(first, 2), "the buffer descriptor");
@@ -41,7 +41,11 @@ impl Descriptor {
             return Rule::BufferDescriptor
                 .broken(format!("{bits:#034x} does not have the type of a buffer"));
         }
+        let (gfx9, adds_lane) = (generation == Generation::Gfx9, field(119, 1) != 0);
         let swizzled = match (generation >= Generation::Gfx11, field(62, 2)) {
+            // Without an index there is no swizzle: Mesa's `visit_load_constant` relies on that when
+            // it makes a descriptor from the sign-extended program counter.
+            _ if !at.has_index && !adds_lane => false,
             (true, 2..) => {
                 return Rule::NotSimulated.broken("a buffer swizzled in elements above 4 bytes");
             }
@@ -51,7 +55,6 @@ impl Descriptor {
         if generation >= Generation::Gfx12 && field(114, 2) != 0 {
             return Rule::NotSimulated.broken("a buffer with STRIDE_SCALE");
         }
-        let (gfx9, adds_lane) = (generation == Generation::Gfx9, field(119, 1) != 0);
         let checks = [
             RangeCheck::IndexAndOffset,
             RangeCheck::Index,

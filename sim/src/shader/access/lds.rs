@@ -1,7 +1,7 @@
 //! A work-group's local data share.
 
 use super::{atomic, data};
-use crate::isa::{AtomicOp, MemoryOp, Operand, Operation};
+use crate::isa::{AtomicOp, MemoryOp, Operand, Operation, Type};
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::MAX_LDS_BYTES;
 use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of, mask_of, row_of};
@@ -55,6 +55,9 @@ impl Lds {
             MemoryOp::Store(size) => self.store(size, &[offset], operation, wave),
             MemoryOp::StorePair { size, stride } => {
                 self.store(size, &pair(size, stride), operation, wave)
+            }
+            MemoryOp::Atomic(op @ (AtomicOp::Append | AtomicOp::Consume)) => {
+                self.count_lanes(op, offset, operation, wave)
             }
             MemoryOp::Atomic(op) => self.atomic(op, offset, operation, wave),
         }
@@ -242,25 +245,54 @@ impl Lds {
             self.check(addresses, size, wave.exec(half))?;
         }
         atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
-            let (address, len) = (addresses[half][lane] as usize, usize::from(size));
-            if !address.is_multiple_of(len) {
-                return Rule::LdsBounds.broken(format!(
-                    "an atomic of {len} bytes at {address} is misaligned"
-                ));
-            }
-            let known = &mut self.known[address / 4..][..len / 4];
-            if op != AtomicOp::Swap && known.contains(&false) {
-                return Rule::UndefinedValue.broken(format!(
-                    "the atomic reads LDS at {address} before it was written"
-                ));
-            }
-            known.fill(true);
-            let (place, mut bytes) = (&mut self.bytes[address..][..len], [0; 8]);
-            bytes[..len].copy_from_slice(place);
-            let old = u64::from_le_bytes(bytes);
-            place.copy_from_slice(&change(old).to_le_bytes()[..len]);
-            Ok(old)
+            self.exchange(op, addresses[half][lane] as usize, size.into(), change)
         })
+    }
+
+    /// `ds_append` and `ds_consume`. M0 plays no part, as in Mesa's `visit_shared_append`.
+    fn count_lanes(
+        &mut self,
+        op: AtomicOp,
+        address: u32,
+        operation: &Operation,
+        wave: &mut Wave,
+    ) -> Result<()> {
+        self.check(&[address; ROW], 4, 1)?;
+        let lanes = wave.active().count_ones().into();
+        let old = self.exchange(op, address as usize, 4, &|old| {
+            atomic::apply(op, Type::U32, old, lanes, 0)
+        })?;
+        for half in 0..wave.banks.len() {
+            data::write_loaded(operation, 4, 0, &mut [old as u32; ROW], !0, wave, half);
+        }
+        Ok(())
+    }
+
+    /// Changes `len` bytes, and returns what they held.
+    fn exchange(
+        &mut self,
+        op: AtomicOp,
+        address: usize,
+        len: usize,
+        change: &dyn Fn(u64) -> u64,
+    ) -> Result<u64> {
+        if !address.is_multiple_of(len) {
+            return Rule::LdsBounds.broken(format!(
+                "an atomic of {len} bytes at {address} is misaligned"
+            ));
+        }
+        let known = &mut self.known[address / 4..][..len / 4];
+        if op != AtomicOp::Swap && known.contains(&false) {
+            return Rule::UndefinedValue.broken(format!(
+                "the atomic reads LDS at {address} before it was written"
+            ));
+        }
+        known.fill(true);
+        let (place, mut bytes) = (&mut self.bytes[address..][..len], [0; 8]);
+        bytes[..len].copy_from_slice(place);
+        let old = u64::from_le_bytes(bytes);
+        place.copy_from_slice(&change(old).to_le_bytes()[..len]);
+        Ok(old)
     }
 }
 

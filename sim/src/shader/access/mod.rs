@@ -66,7 +66,7 @@ impl<'a> MemoryUnit<'a> {
         let alignment = !(u64::from(size.min(4)) - 1);
         let (base, len) = match at.space {
             Space::ScalarBuffer => {
-                let descriptor = Descriptor::read(&at.base, wave, self.launch.dispatch.generation)?;
+                let descriptor = Descriptor::read(at, wave, self.launch.dispatch.generation)?;
                 (
                     descriptor.base,
                     descriptor.scalar_bytes_in_range(offset & alignment, size),

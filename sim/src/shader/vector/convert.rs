@@ -14,6 +14,11 @@ pub(super) fn compute(op: Conversion, operation: &Operation, lanes: &mut Lanes) 
         Conversion::Nearest => lanes.map1(|a: f32| (f64::from(a) + 0.5).floor() as i32),
         Conversion::FromByte(index) => lanes.map1(|a: u32| f32::from((a >> (8 * index)) as u8)),
         Conversion::FromHighHalf => lanes.map1(|a: u32| f16::from_bits((a >> 16) as u16).to_f32()),
+        Conversion::IntoByte => lanes.map3(|a: f32, index: u32, into: u32| {
+            let mut bytes = into.to_le_bytes();
+            bytes[index as usize % 4] = a.round_ties_even() as u8;
+            u32::from_le_bytes(bytes)
+        }),
         Conversion::PackTowardZero => {
             lanes.map2(|a, b| pack(half_toward_zero(a), half_toward_zero(b)))
         }

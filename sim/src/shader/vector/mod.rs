@@ -153,6 +153,7 @@ fn defined_lanes(op: Op, [a, b, c]: [[u32; 2]; 3], mask: u32) -> [u32; 2] {
         // Compilers build a vector of two halves with these, and may leave one half undefined.
         Op::Int(IntOp::Pack | IntOp::PermuteBytes | IntOp::AlignBit | IntOp::AlignByte)
         | Op::Convert(Conversion::PackTowardZero) => [(a[0] | b[0]) & c[0]; 2],
+        Op::Convert(Conversion::IntoByte) => [a[0] & b[0]; 2],
         Op::Int(IntOp::FieldInsert) => [a[0] & (b[0] | c[0]); 2],
         // They use 64-bit integer operations for the low dword alone, too.
         Op::Int(_) => [low, all],

@@ -41,7 +41,10 @@ impl MultiplyAdds {
     #[inline(always)]
     pub(in crate::shader) fn run(&self, wave: &mut Wave) -> bool {
         let flushes = wave.mode.flushes_sources(Type::F32);
-        if wave.indexed != 0 || flushes != wave.mode.flushes_results(Type::F32) {
+        if wave.indexed != 0
+            || wave.first_shared.is_some()
+            || flushes != wave.mode.flushes_results(Type::F32)
+        {
             return false;
         }
         for (half, bank) in wave.banks.iter().enumerate() {

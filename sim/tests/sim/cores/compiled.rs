@@ -3,7 +3,8 @@
 use gpuderby_sim::isa::Generation;
 use object::{Object, ObjectSegment, ObjectSymbol};
 
-use super::decoder::{assert_agreement, text_section};
+use super::decoder::text_section;
+use super::disassembler::assert_agreement;
 use super::machine::{CODE, DATA, Machine, awkward_bits};
 use super::{Target, llvm};
 

@@ -1,4 +1,4 @@
-//! The decoder against `llvm-objdump`: length, mnemonic, operands and modifiers.
+//! The decoder, on the prebuilt kernels and on random words.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -6,172 +6,10 @@ use std::path::Path;
 use gpuderby_sim::isa::{DecodeError, Generation, decode};
 use object::{Object, ObjectSection};
 
-use super::Target;
-use super::llvm::{self, Line};
-
-/// The words of an instruction's text, less what only one side prints.
-fn comparable(text: &str) -> Vec<String> {
-    let mut text = text
-        .replace(", ", " ")
-        .replace(".l", "")
-        .replace("0.15915494309189532", "0.15915494");
-    for symbolic in ["hwreg(", "gpr_idx(", "sendmsg("] {
-        if let Some(start) = text.find(symbolic) {
-            let end = text[start..]
-                .find(')')
-                .map_or(text.len(), |end| start + end + 1);
-            text.replace_range(start..end, "");
-        }
-    }
-    let is_policy = |word: &&str| {
-        ["glc", "slc", "dlc"].contains(word)
-            || word.starts_with("th:")
-            || word.starts_with("scope:")
-    };
-    let mut words: Vec<_> = text
-        .split_whitespace()
-        .filter(|word| !is_policy(word))
-        .map(in_decimal)
-        .collect();
-    for suffix in ["_dpp", "_sdwa", "_e32", "_e64"] {
-        words[0] = words[0].trim_end_matches(suffix).into();
-    }
-    words.retain(|word| word != "offset:0");
-    if words[0].contains("_load_") && words[0].starts_with("s_") && words[3] == "null" {
-        words[3] = "0".into();
-    }
-    if words[0].contains("16") {
-        words[1..].iter_mut().for_each(|word| *word = as_half(word));
-    }
-    // `op_sel` and `.h` are two ways to name a high half.
-    let keeps_op_sel = ["v_pk_", "_mix", "v_permlane"]
-        .iter()
-        .any(|part| words[0].contains(part));
-    let mut high: BTreeSet<_> = (0..words.len())
-        .filter(|&index| words[index].contains(".h"))
-        .collect();
-    if let Some(at) = words
-        .iter()
-        .position(|word| word.starts_with("op_sel:"))
-        .filter(|_| !keeps_op_sel)
-    {
-        let mut bits: Vec<_> = words
-            .remove(at)
-            .chars()
-            .filter(char::is_ascii_digit)
-            .collect();
-        let lists_result = !words[0].starts_with("v_cmpx") || bits.len() == 3;
-        bits.rotate_right(lists_result.into());
-        high.extend(
-            (1..)
-                .zip(bits)
-                .filter(|&(_, bit)| bit == '1')
-                .map(|(index, _)| index),
-        );
-    }
-    let half = |index| if high.contains(&index) { ".h" } else { "" };
-    words
-        .iter()
-        .enumerate()
-        .map(|(index, word)| word.replace(".h", "") + half(index))
-        .collect()
-}
-
-fn in_decimal(word: &str) -> String {
-    let word = word
-        .strip_prefix("lit(")
-        .map_or(word, |literal| literal.trim_end_matches(')'));
-    let (name, value) = word.split_at(word.find(':').map_or(0, |colon| colon + 1));
-    let magnitude = value.trim_start_matches('-');
-    let number = magnitude
-        .strip_prefix("0x")
-        .map_or(magnitude.parse(), |hex| i128::from_str_radix(hex, 16));
-    match number {
-        Ok(number) => format!(
-            "{name}{}",
-            (if value == magnitude { number } else { -number }) as u32
-        ),
-        Err(_) => word.into(),
-    }
-}
-
-/// A constant as its low 16 bits, which is all that LLVM prints of some.
-fn as_half(word: &str) -> String {
-    let (before, rest) = word.split_at(
-        word.rfind('(')
-            .map_or(word.find('|').map_or(0, |bar| bar + 1), |open| open + 1),
-    );
-    let (number, after) = rest.split_at(
-        rest.find([')', '|'])
-            .or(rest.find(".h"))
-            .unwrap_or(rest.len()),
-    );
-    match (in_decimal(number).parse::<u32>(), number.parse()) {
-        (Ok(bits), _) => format!("{before}{}{after}", bits as u16),
-        (_, Ok(value)) => format!("{before}{}{after}", half::f16::from_f64(value).to_bits()),
-        _ => word.into(),
-    }
-}
-
-/// How our reading of `line`'s words differs from LLVM's.
-fn difference(target: Target, line: &Line) -> Option<String> {
-    let ours = match decode(target.generation, target.wave_size, &line.words) {
-        Ok(instruction) if instruction.size() == 4 * line.words.len() => instruction.to_string(),
-        Ok(instruction) => format!("{} bytes", instruction.size()),
-        Err(error) => error.to_string(),
-    };
-    let (mut mine, mut theirs) = (comparable(&ours), comparable(&line.text));
-    // We print no operand for what has none that we use: waits, hints and messages.
-    if mine.len() == 1 && (mine[0].starts_with("s_") || mine[0] == "v_nop") {
-        theirs.truncate(1);
-    }
-    // LLVM names the swizzle patterns, and leaves SOPK's immediate unextended.
-    if mine[0] == "ds_swizzle_b32" {
-        [&mut mine, &mut theirs]
-            .into_iter()
-            .for_each(|words| words.truncate(3));
-    } else if mine[0] == "s_set_gpr_idx_on" {
-        theirs.truncate(2);
-    } else if ["s_movk", "s_cmovk", "s_addk", "s_mulk", "s_cmpk"]
-        .iter()
-        .any(|name| mine[0].starts_with(name))
-    {
-        mine[2] = (mine[2].parse::<u32>().unwrap() as u16).to_string();
-    }
-    (mine != theirs).then(|| {
-        format!(
-            "{:08x?}\n   llvm: {}\n   ours: {ours}",
-            line.words, line.text
-        )
-    })
-}
-
-fn assert_none(differences: Vec<String>, what: &str) {
-    assert!(
-        differences.is_empty(),
-        "{what}: {} differ\n{}",
-        differences.len(),
-        differences[..differences.len().min(60)].join("\n")
-    );
-}
-
-/// Returns the number of instructions in `code`, all of which must decode as LLVM decodes them.
-pub fn assert_agreement(target: Target, code: &[u8], what: &str) -> usize {
-    let lines = llvm::disassemble(target, &[bytemuck::pod_collect_to_vec(code)]);
-    assert_eq!(
-        lines.iter().map(|line| 4 * line.words.len()).sum::<usize>(),
-        code.len(),
-        "{what}"
-    );
-    assert_none(
-        lines
-            .iter()
-            .filter_map(|line| difference(target, line))
-            .collect(),
-        what,
-    );
-    lines.len()
-}
+use super::disassembler::{
+    Line, Target, assert_agreement, assert_none, comparable, difference, disassemble,
+};
+use super::llvm;
 
 pub fn text_section(object: &[u8]) -> Vec<u8> {
     let file = object::File::parse(object).unwrap();
@@ -321,7 +159,7 @@ fn whatever_decodes_means_the_same_to_llvm() {
             "{generation:?} decodes only {}",
             unconfirmed.len()
         );
-        let lines = llvm::disassemble(target, &accepted);
+        let lines = disassemble(target, &accepted);
         // LLVM refuses junk in fields that hardware ignores.
         let judged = lines.iter().filter(|line| {
             line.starts_piece && !line.text.starts_with('.') && !is_misprinted(line)

@@ -1,6 +1,9 @@
 //! EXEC, and what moves between lanes. In each case v0 is the lane's number and v8 starts as 0.
 
-use super::machine::on_every_target;
+use gpuderby_sim::isa::Generation;
+
+use super::Target;
+use super::machine::{Snippet, on_every_target};
 
 /// What v8 must hold, given the lane's number and the wave's size.
 type Case = (&'static str, fn(u64, u64) -> u64);
@@ -43,4 +46,17 @@ fn each_lane_gets_the_value_of_the_right_lane() {
         let wanted: Vec<_> = (0..size).map(|lane| expect(lane, size)).collect();
         assert_eq!(got, wanted, "{text} on {:?}", snippet.target);
     });
+}
+
+#[test]
+fn the_halves_of_a_wave64_meet_in_shared_registers() {
+    let text = "s_mov_b32 exec_hi, 0; v_mov_b32 v32, v0; s_not_b64 exec, exec; v_mov_b32 v8, v32";
+    let mut snippet = Snippet::new(Target::wave64(Generation::Gfx10_3), text);
+    assert_eq!(
+        snippet.run(&[]).unwrap_err().violation.rule(),
+        "register-allocation"
+    );
+    snippet.machine.dispatch.rsrc3 = 1;
+    let wanted: Vec<_> = (0..64_u64).map(|lane| lane.saturating_sub(32)).collect();
+    assert_eq!(snippet.run(&[]).unwrap(), wanted);
 }

@@ -42,6 +42,8 @@ fn each_lane_moves_the_right_bytes() {
           global_load_dword v8, v1, s[0:1]", |_, _| (-1.0_f32).to_bits().into()),
         ("v_lshlrev_b32 v10, 3, v0; ds_write_b64 v10, v[2:3]; v_xor_b32 v10, 8, v10; ds_read2_b32 v[8:9], v10 offset0:1", |lane, a| a[lane ^ 1].rotate_left(32)),
         ("v_lshlrev_b32 v10, 2, v0; ds_write2st64_b32 v10, v2, v3 offset1:1; ds_read_i16 v8, v10 offset:258", |lane, a| (a[lane] >> 48) as i16 as u64 & LOW),
+        ("v_mov_b32 v10, 8; ds_write_b32 v10, v10; s_mov_bW EXEC, 7; ds_append v8 offset:8; ds_consume v9 offset:8", |lane, _| if lane < 3 { 11 << 32 | 8 } else { 0 }),
+        ("s_or_b32 s5, s5, 0xffff0000; buffer_load_dword v8, v1, s[4:7], s2 offen", |lane, a| if lane < 4 { a[lane] & LOW } else { 0 }),
         ("v_mov_b32 v10, 0; ds_write_b32 v10, v10; ds_add_rtn_u32 v8, v10, v0", |lane, _| (0..lane as u64).sum()),
         ("v_lshlrev_b32 v10, 2, v0; ds_write_b32 v10, v2; ds_cmpst_b32 v10, v2, v3; ds_read_b32 v8, v10", |lane, a| a[lane] >> 32),
         ("v_lshlrev_b32 v10, 2, v0; ds_store_b32 v10, v2; ds_cmpstore_b32 v10, v3, v2; ds_load_b32 v8, v10", |lane, a| a[lane] >> 32),

@@ -2,6 +2,7 @@
 
 mod compiled;
 mod decoder;
+mod disassembler;
 mod lanes;
 mod llvm;
 mod machine;
@@ -12,12 +13,7 @@ mod vector;
 
 use gpuderby_sim::isa::{Generation, WaveSize};
 
-/// An instruction set at a wave size.
-#[derive(Clone, Copy, Debug)]
-struct Target {
-    generation: Generation,
-    wave_size: WaveSize,
-}
+use disassembler::Target;
 
 impl Target {
     const GFX9: Self = Self::wave64(Generation::Gfx9);

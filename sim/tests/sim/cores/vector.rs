@@ -289,6 +289,7 @@ fn parts_of_registers_are_read_and_written_as_selected() {
         float("v_mov_b32 v10, 0x40003c00; v_dot2_f32_f16 v8, v10, v10, v6", |_, _, c| c + 5.0),
         int("v_mov_b32 v10, 0x3f803fff; v_mov_b32 v11, 0x7f000000; v_cvt_pkrtz_f16_f32 v8, v10, v11", |_, _, _| 0x7bff_3c01),
         int("v_cvt_pknorm_u16_f32 v8, 2.0, 0.5", |_, _, _| 0x8000_ffff),
+        int("v_cvt_pk_u8_f32 v8, 4.0, 2, v6", |_, _, c| c & !0xff_0000 | 4 << 16),
         int("v_cvt_pk_u16_u32 v8, v2, v4", |a, b, _| b.min(0xffff) << 16 | a.min(0xffff)),
         int("v_cvt_u16_f16 v8, v2", |a, _, _| (half(a) as u16).into()),
         int("v_pack_b32_f16 v8, v2, -v4", |a, b, _| (b ^ 0x8000) << 16 | a & 0xffff),
