@@ -33,6 +33,8 @@ enum Command {
     Doctor(commands::doctor::Arguments),
     /// Show PM4 packets with the names of their registers and fields
     Decode(commands::decode::Arguments),
+    /// Run the selector or the tuner on recorded timings
+    Replay(commands::replay::Arguments),
     /// Serve one path to a parent process
     #[command(hide = true)]
     Worker,
@@ -45,6 +47,7 @@ fn main() -> ExitCode {
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
         Command::Decode(arguments) => commands::decode::execute(&arguments),
+        Command::Replay(arguments) => commands::replay::execute(&arguments),
         Command::Worker => worker::serve(),
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)

@@ -5,8 +5,10 @@ mod estimate;
 mod ratio;
 mod selector;
 mod summary;
+mod tuner;
 
 pub use drift::Drift;
 pub use ratio::{Ratio, ratio};
 pub use selector::{Decision, Rules, Selector};
 pub use summary::Summary;
+pub use tuner::{Search, Tuner};

@@ -4,6 +4,7 @@ pub mod decode;
 pub mod devices;
 pub mod doctor;
 pub mod probe;
+pub mod replay;
 pub mod run;
 
 use gpuderby::race::{Outcome, Results, Status};

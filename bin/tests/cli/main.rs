@@ -8,4 +8,5 @@ mod generations;
 mod judges;
 mod numpy;
 mod probe;
+mod replay;
 mod support;
