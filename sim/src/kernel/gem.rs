@@ -97,7 +97,7 @@ pub(super) fn create(
 }
 
 pub(super) fn from_user_pages(
-    _: &Arc<File>,
+    file: &Arc<File>,
     mut state: Guard<'_>,
     argument: &Argument,
 ) -> Result<(), Errno> {
@@ -111,14 +111,18 @@ pub(super) fn from_user_pages(
         EINVAL,
     )?;
     ensure(request.flags & (READ_ONLY | REGISTER) != 0, EACCES)?;
-    let bytes = argument.pages(request.addr, request.size)?;
+
     let as_created = uapi::GemCreate {
         bo_size: request.size,
         domains: DOMAIN_GTT,
         ..Default::default()
     };
+    let heap = state
+        .place(&file.gpu.chip, &as_created, request.size)
+        .ok_or(ENOMEM)?;
+    let bytes = argument.pages(request.addr, request.size)?;
     argument.set(uapi::GemUserptr {
-        handle: state.add_buffer(bytes, Heap::Gtt, &as_created),
+        handle: state.add_buffer(bytes, heap, &as_created),
         ..request
     })
 }

@@ -199,6 +199,7 @@ fn the_gpu_can_use_the_clients_own_pages() {
     let (client, page) = (Client::open("gfx1100"), Box::new(Page(0.into())));
     let offer = |flags| client.ioctl(0xc018_6451, [page.0.as_ptr() as u64, 4096, flags]);
     assert_eq!(offer(0), Err(EACCES), "writable pages must be registered");
+    assert_eq!(client.ioctl(0xc018_6451, [4096, !4095, 8]), Err(ENOMEM));
     let entry = [(offer(8).unwrap()[2] >> 32) as u32, 0];
     client.map(entry[0], RWX, 1 << 32, 4096).unwrap();
     let [low, high] = halves(entry.as_ptr() as u64);
