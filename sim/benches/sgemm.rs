@@ -4,10 +4,11 @@
 
 use std::error::Error;
 use std::process::Command;
-use std::time::Instant;
+use std::time::Duration;
 
 use gpuderby_pm4::{Access, BatchOptions, CodeObject, Device, DeviceOptions, Dispatch, Memory};
 use gpuderby_sim::Inspector;
+use nix::time::ClockId;
 
 const CHIPS: [&str; 5] = ["gfx900", "gfx1010", "gfx1030", "gfx1100", "gfx1201"];
 const N: usize = 512;
@@ -43,6 +44,11 @@ fn compile(chip: &str) -> Result<CodeObject> {
     Ok(CodeObject::parse(&std::fs::read(object.path())?)?)
 }
 
+/// Unlike the wall clock, this stands still while other programs have the cores.
+fn cpu_time() -> Result<Duration> {
+    Ok(ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.into())
+}
+
 /// The wave instructions in one product, and the median seconds that it takes.
 fn measure(device: &Device, inspector: &Inspector) -> Result<(u64, f64)> {
     let kernel = device.load(&compile(inspector.chip())?, "sgemm")?;
@@ -62,10 +68,10 @@ fn measure(device: &Device, inspector: &Inspector) -> Result<(u64, f64)> {
     )?;
     let mut seconds = Vec::new();
     for _ in 0..SAMPLES {
-        let start = Instant::now();
+        let start = cpu_time()?;
         batch.submit()?;
         batch.wait()?;
-        seconds.push(start.elapsed().as_secs_f64());
+        seconds.push((cpu_time()? - start).as_secs_f64());
     }
     seconds.sort_by(f64::total_cmp);
 
@@ -85,7 +91,7 @@ fn measure(device: &Device, inspector: &Inspector) -> Result<(u64, f64)> {
 
 fn main() -> Result<()> {
     gpuderby_sim::activate(&CHIPS.join("+"))?;
-    println!("sgemm {N}, median of {SAMPLES}");
+    println!("sgemm {N}, median CPU time of {SAMPLES}");
     for node in gpuderby_pm4::render_nodes() {
         let device = Device::open(&node, DeviceOptions::default())?;
         let inspector = Inspector::of(&device).ok_or("the device is not simulated")?;

@@ -6,6 +6,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use gpuderby_sim::isa::{Generation, WaveSize};
+
+use crate::disassembler::{Target, assert_agreement};
 use crate::support::{User, path};
 
 /// Work for each built-in operation, with ragged edges in every dimension.
@@ -59,6 +62,43 @@ const DIFFERENCES: &[(&str, Allowed, &str)] = &[
     ("TMPRING_SIZE", Values(Some(0), None), "RADV leaves it alone when there is no scratch"),
 ];
 
+/// Holds the decoder against LLVM on every shader that the simulator saved in `folder`.
+fn assert_decoded_as_llvm_does(folder: &Path) {
+    let files: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap())
+        .collect();
+    let mut checked = 0;
+    for &generation in Generation::ALL {
+        for wave_size in [WaveSize::Wave32, WaveSize::Wave64] {
+            let prefix = format!("{}-w{}-", generation.processor(), wave_size.lanes());
+            let own = files
+                .iter()
+                .filter(|file| file.file_name().to_string_lossy().starts_with(&prefix));
+            let shaders: Vec<_> = own
+                .map(|file| std::fs::read(file.path()).unwrap())
+                .collect();
+            if !shaders.is_empty() {
+                assert_agreement(
+                    Target {
+                        generation,
+                        wave_size,
+                    },
+                    &shaders.concat(),
+                    &prefix,
+                );
+            }
+            checked += shaders.len();
+        }
+    }
+    // Ours, RADV's and radeonsi's for each work.
+    assert!(
+        checked == files.len() && checked >= 3 * WORKS.len(),
+        "{files:?}"
+    );
+}
+
 struct Mesa {
     /// The folder of an unpacked Mesa 25, or `None` for the system's Mesa.
     folder: Option<std::ffi::OsString>,
@@ -79,9 +119,11 @@ impl Mesa {
     }
 
     fn judge(&self, chip: &str) {
+        let code = tempfile::tempdir().unwrap();
         for work in WORKS {
-            self.assert_right_answers(chip, work);
+            self.assert_right_answers(chip, work, code.path());
         }
+        assert_decoded_as_llvm_does(code.path());
         let [ours, theirs] = ["direct", "vulkan"].map(|path| self.dispatches(chip, path));
         let ours = ours.last().expect("the direct path dispatched");
         // RADV also copies buffers with shaders of its own.
@@ -94,9 +136,9 @@ impl Mesa {
         assert!(unexplained.is_empty(), "on {chip}: {unexplained:#?}");
     }
 
-    fn assert_right_answers(&self, chip: &str, work: &str) {
+    fn assert_right_answers(&self, chip: &str, work: &str, code: &Path) {
         let paths = DRIVERS.map(|(name, _)| name).join(",");
-        let finished = self.user().run(&format!(
+        let finished = self.user().with("GPUDERBY_SIM_DUMP", code).run(&format!(
             "probe {work} --device sim:{chip} --path {paths} --samples 1 --warmup 0 --json"
         ));
         assert!(

@@ -3,6 +3,8 @@
 mod bad_input;
 mod decode;
 mod devices;
+#[path = "../../../sim/tests/sim/cores/disassembler.rs"]
+mod disassembler;
 mod doctor;
 mod generations;
 mod judges;

@@ -1,10 +1,10 @@
 //! A work-group's local data share.
 
 use super::{atomic, data};
-use crate::isa::{AtomicOp, MemoryOp, Operand, Operation, Type};
+use crate::isa::{AtomicOp, MemoryOp, Operation, Type};
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::MAX_LDS_BYTES;
-use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of, mask_of, row_of};
+use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of};
 use crate::shader::wave::{Origin, POISON, Wave};
 
 /// With room to read four dwords at any 16-bit address, so that loads need no test in each lane.
@@ -16,6 +16,8 @@ pub(in crate::shader) struct Lds {
     /// when it reads that.
     known: Vec<bool>,
     size: u32,
+    /// For the row being accessed, where each lane's one or two elements lie.
+    addresses: [Row; 2],
 }
 
 impl Lds {
@@ -24,6 +26,7 @@ impl Lds {
             bytes: Box::new([0; CAPACITY]),
             known: vec![false; size as usize / 4],
             size,
+            addresses: [[0; ROW]; 2],
         }
     }
 
@@ -63,42 +66,51 @@ impl Lds {
         }
     }
 
-    /// Refuses an active lane whose `size` bytes do not lie within the allocation.
+    /// Fills in `addresses`, and refuses an active lane whose `size` bytes leave the allocation.
     #[inline(always)]
-    fn check(&self, addresses: &Row, size: u8, active: u32) -> Result<()> {
-        let starts = (self.size + 1).saturating_sub(size.into());
-        match lanes_of(active & mask_of(|lane| addresses[lane] >= starts)).next() {
-            None => Ok(()),
-            Some(lane) => self.out_of_bounds(addresses[lane], size),
+    fn locate(
+        &mut self,
+        size: u8,
+        offsets: &[u32],
+        operation: &Operation,
+        wave: &Wave,
+        half: usize,
+    ) -> Result<()> {
+        let active = wave.exec(half);
+        let bases = match operation.sources[0].vector() {
+            Some(index) => wave.required_row(half, index, active, "the LDS address")?,
+            None => &[0; ROW],
+        };
+        for (addresses, &offset) in self.addresses.iter_mut().zip(offsets) {
+            let mut highest = 0;
+            for lane in 0..ROW {
+                addresses[lane] = bases[lane].wrapping_add(offset);
+                highest = highest.max(addresses[lane] & if has(active, lane) { !0 } else { 0 });
+            }
+            if active != 0 && highest.saturating_add(size.into()) > self.size {
+                return out_of_bounds(highest, size, self.size);
+            }
         }
-    }
-
-    #[cold]
-    fn out_of_bounds<T>(&self, address: u32, size: u8) -> Result<T> {
-        let limit = self.size;
-        Rule::LdsBounds.broken(format!(
-            "{size} bytes at {address} go beyond the {limit} that LDS_SIZE gives"
-        ))
+        Ok(())
     }
 
     /// Loads `size` bytes at each of `offsets` into consecutive registers.
     fn load(
-        &self,
+        &mut self,
         size: u8,
         offsets: &[u32],
         operation: &Operation,
         wave: &mut Wave,
     ) -> Result<()> {
         match size {
-            ..=4 => self.load_dwords::<1>(size, offsets, operation, wave),
-            8 => self.load_dwords::<2>(size, offsets, operation, wave),
-            _ => self.load_dwords::<4>(size, offsets, operation, wave),
+            ..=4 => self.load_pieces::<1, 4>(size, offsets, operation, wave),
+            8 => self.load_pieces::<2, 8>(size, offsets, operation, wave),
+            _ => self.load_pieces::<4, 16>(size, offsets, operation, wave),
         }
     }
 
-    /// Reads `N` dwords a lane in one piece and transposes them, which is faster than gathering each.
-    fn load_dwords<const N: usize>(
-        &self,
+    fn load_pieces<const DWORDS: usize, const BYTES: usize>(
+        &mut self,
         size: u8,
         offsets: &[u32],
         operation: &Operation,
@@ -109,34 +121,17 @@ impl Lds {
             #[inline(always)]
             || {
                 for half in 0..wave.banks.len() {
-                    let active = wave.exec(half);
-                    let bases = *bases(&operation.sources[0], wave, half)?;
-                    for (element, &offset) in (0..).zip(offsets) {
-                        let addresses = displaced(&bases, offset);
-                        self.check(&addresses, size, active)?;
-                        let mut pieces = [[0; N]; ROW];
-                        for (piece, &address) in pieces.iter_mut().zip(&addresses) {
-                            let dwords = self.bytes[usize::from(address as u16)..].as_chunks().0;
-                            for (index, bits) in piece.iter_mut().enumerate() {
-                                *bits = u32::from_le_bytes(dwords[index]);
-                            }
-                        }
-                        // Keeps the compiler from merging the two loops back into a gather.
-                        let pieces = std::hint::black_box(&pieces);
-                        let mut rows = [[0; ROW]; N];
-                        for (lane, piece) in pieces.iter().enumerate() {
-                            for (row, &bits) in rows.iter_mut().zip(piece) {
-                                row[lane] = bits;
-                            }
-                        }
-                        let poisoned = pieces
+                    self.locate(size, offsets, operation, wave, half)?;
+                    for (element, addresses) in (0..).zip(&self.addresses[..offsets.len()]) {
+                        let mut rows = self.gather::<DWORDS, BYTES>(addresses);
+                        let poison = rows
                             .as_flattened()
                             .iter()
-                            .fold(0, |any, &bits| any | u32::from(bits == POISON))
-                            != 0;
+                            .map(|&bits| u32::from(bits == POISON));
+                        let is_suspect = size < 4 || poison.fold(0, |any, found| any | found) != 0;
                         for (dword, row) in (0..dwords).zip(&mut rows) {
-                            let known = if poisoned || size < 4 {
-                                self.defined_lanes(&addresses, dword, wave, half)
+                            let known = if is_suspect {
+                                self.defined_lanes(addresses, dword, wave, half)
                             } else {
                                 !0
                             };
@@ -155,6 +150,23 @@ impl Lds {
                 Ok(())
             },
         )
+    }
+
+    /// Reads each lane's dwords in one piece and transposes them: faster than gathering each dword.
+    #[inline(always)]
+    fn gather<const DWORDS: usize, const BYTES: usize>(&self, addresses: &Row) -> [Row; DWORDS] {
+        let mut pieces = [[0; BYTES]; ROW];
+        for (piece, &address) in pieces.iter_mut().zip(addresses) {
+            *piece = self.bytes[usize::from(address as u16)..].as_chunks().0[0];
+        }
+        let mut rows = [[0; ROW]; DWORDS];
+        // Keeps the compiler from merging the two loops.
+        for (lane, piece) in std::hint::black_box(&pieces).iter().enumerate() {
+            for (row, &bytes) in rows.iter_mut().zip(piece.as_chunks().0) {
+                row[lane] = u32::from_le_bytes(bytes);
+            }
+        }
+        rows
     }
 
     /// The lanes for which the given `dword` after the address is defined.
@@ -178,10 +190,12 @@ impl Lds {
     ) -> Result<()> {
         for half in 0..wave.banks.len() {
             let active = wave.exec(half);
-            let bases = bases(&operation.sources[0], wave, half)?;
-            for (&offset, source) in offsets.iter().zip(&operation.sources[1..]) {
-                let addresses = displaced(bases, offset);
-                self.check(&addresses, size, active)?;
+            self.locate(size, offsets, operation, wave, half)?;
+            for (addresses, source) in self
+                .addresses
+                .into_iter()
+                .zip(&operation.sources[1..=offsets.len()])
+            {
                 let (rows, known) = data::read_stored(source, wave, half);
                 let is_plain =
                     size >= 4 && addresses.iter().fold(0, |all, address| all | address) % 4 == 0;
@@ -241,8 +255,8 @@ impl Lds {
         let size = 4 * operation.sources[1].dwords;
         let mut addresses = [[0; ROW]; 2];
         for (half, addresses) in addresses.iter_mut().enumerate().take(wave.banks.len()) {
-            *addresses = displaced(bases(&operation.sources[0], wave, half)?, offset);
-            self.check(addresses, size, wave.exec(half))?;
+            self.locate(size, &[offset], operation, wave, half)?;
+            *addresses = self.addresses[0];
         }
         atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
             self.exchange(op, addresses[half][lane] as usize, size.into(), change)
@@ -257,7 +271,9 @@ impl Lds {
         operation: &Operation,
         wave: &mut Wave,
     ) -> Result<()> {
-        self.check(&[address; ROW], 4, 1)?;
+        if address + 4 > self.size {
+            return out_of_bounds(address, 4, self.size);
+        }
         let lanes = wave.active().count_ones().into();
         let old = self.exchange(op, address as usize, 4, &|old| {
             atomic::apply(op, Type::U32, old, lanes, 0)
@@ -296,17 +312,9 @@ impl Lds {
     }
 }
 
-#[inline(always)]
-fn bases<'a>(address: &Operand, wave: &'a Wave, half: usize) -> Result<&'a Row> {
-    wave.required_row(
-        half,
-        address.vector().unwrap_or(0),
-        wave.exec(half),
-        "the LDS address",
-    )
-}
-
-#[inline(always)]
-fn displaced(bases: &Row, offset: u32) -> Row {
-    row_of(|lane| bases[lane].wrapping_add(offset))
+#[cold]
+fn out_of_bounds(address: u32, size: u8, limit: u32) -> Result<()> {
+    Rule::LdsBounds.broken(format!(
+        "{size} bytes at {address} go beyond the {limit} that LDS_SIZE gives"
+    ))
 }

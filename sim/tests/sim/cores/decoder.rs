@@ -159,11 +159,12 @@ fn whatever_decodes_means_the_same_to_llvm() {
             "{generation:?} decodes only {}",
             unconfirmed.len()
         );
-        let lines = disassemble(target, &accepted);
+        let pieces = disassemble(target, &accepted);
         // LLVM refuses junk in fields that hardware ignores.
-        let judged = lines.iter().filter(|line| {
-            line.starts_piece && !line.text.starts_with('.') && !is_misprinted(line)
-        });
+        let judged = pieces
+            .iter()
+            .filter_map(|lines| lines.first())
+            .filter(|line| !line.text.starts_with('.') && !is_misprinted(line));
         let mut differences = Vec::new();
         for line in judged {
             match difference(target, line) {

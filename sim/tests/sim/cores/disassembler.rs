@@ -55,14 +55,12 @@ pub fn llvm_mc(target: Target, options: &[&str], source: &str) -> Output {
 
 /// One instruction, as `llvm-objdump` lists it.
 pub struct Line {
-    /// Whether it is the first of one of the pieces given.
-    pub starts_piece: bool,
     pub text: String,
     pub words: Vec<u32>,
 }
 
 /// Disassembles each piece from its first word.
-pub fn disassemble(target: Target, pieces: &[Vec<u32>]) -> Vec<Line> {
+pub fn disassemble(target: Target, pieces: &[Vec<u32>]) -> Vec<Vec<Line>> {
     let mut source = String::new();
     for (index, words) in pieces.iter().enumerate() {
         writeln!(source, "piece{index}:").unwrap();
@@ -78,21 +76,21 @@ pub fn disassemble(target: Target, pieces: &[Vec<u32>]) -> Vec<Line> {
         &object,
     )))
     .unwrap();
-    let mut starts_piece = false;
     let parse = |line: &str| {
-        starts_piece |= line.ends_with(">:");
         let (text, comment) = line.split_once("// ")?;
         let words = comment
             .split_whitespace()
             .skip(1)
             .map_while(|word| u32::from_str_radix(word, 16).ok());
         Some(Line {
-            starts_piece: std::mem::take(&mut starts_piece),
             text: text.trim().into(),
             words: words.collect(),
         })
     };
-    listing.lines().filter_map(parse).collect()
+    let pieces = listing.split(">:\n").skip(1);
+    pieces
+        .map(|piece| piece.lines().filter_map(parse).collect())
+        .collect()
 }
 
 /// The words of an instruction's text, less what only one side prints.
@@ -244,7 +242,7 @@ pub fn assert_none(differences: Vec<String>, what: &str) {
 /// Returns the number of instructions in `code`, all of which must decode as LLVM decodes them.
 pub fn assert_agreement(target: Target, code: &[u8], what: &str) -> usize {
     let words = code.as_chunks().0.iter().copied().map(u32::from_le_bytes);
-    let lines = disassemble(target, &[words.collect()]);
+    let lines = disassemble(target, &[words.collect()]).remove(0);
     assert_eq!(
         lines.iter().map(|line| 4 * line.words.len()).sum::<usize>(),
         code.len(),
