@@ -6,6 +6,16 @@ pub(super) const ROW: usize = 32;
 /// One register's value in each lane.
 pub(super) type Row = [u32; ROW];
 
+/// Each lane's bit in a mask. A loop that reads this vectorises, where one that shifts does not.
+const LANE_BITS: Row = {
+    let (mut bits, mut lane) = ([0; ROW], 0);
+    while lane < ROW {
+        bits[lane] = 1 << lane;
+        lane += 1;
+    }
+    bits
+};
+
 /// Runs `work`, compiled for AVX2 and FMA if the host has them.
 ///
 /// Only code that is inlined into `work` gains, hence the `#[inline(always)]` on hot paths. Without
@@ -38,8 +48,8 @@ pub(super) fn row_of(value: impl Fn(usize) -> u32) -> Row {
 #[inline(always)]
 pub(super) fn mask_of(holds: impl Fn(usize) -> bool) -> u32 {
     let mut mask = 0;
-    for lane in 0..ROW {
-        mask |= if holds(lane) { 1 << lane } else { 0 };
+    for (lane, &bit) in LANE_BITS.iter().enumerate() {
+        mask |= if holds(lane) { bit } else { 0 };
     }
     mask
 }
@@ -47,7 +57,7 @@ pub(super) fn mask_of(holds: impl Fn(usize) -> bool) -> u32 {
 /// Whether `mask` has `lane`.
 #[inline(always)]
 pub(super) fn has(mask: u32, lane: usize) -> bool {
-    mask & 1 << lane != 0
+    mask & LANE_BITS[lane] != 0
 }
 
 /// The lanes of `mask`, lowest first.

@@ -13,7 +13,7 @@ use super::launch::Launch;
 use super::simd::{ROW, lanes_of};
 use super::wave::{Value, Wave};
 use super::{Access, Memory, Port, Span};
-use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Space};
+use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Space, register};
 use address::Plan;
 use buffer::Descriptor;
 
@@ -96,6 +96,7 @@ impl<'a> MemoryUnit<'a> {
         else {
             return Ok(());
         };
+        let dwords = if first == register::NULL { 0 } else { dwords };
         for (index, bytes) in (first..first + dwords).zip(data.as_chunks().0) {
             let bits = data::extend(u32::from_le_bytes(*bytes), size, ty);
             wave.set_scalar(&Operand::scalar(index, 1), Value::defined(bits.into()))?;

@@ -46,7 +46,9 @@ pub(super) fn compute(op: IntOp, operation: &Operation, lanes: &mut Lanes, half:
     let bias = u32::from(signed) << 31;
     match op {
         IntOp::Move => lanes.result[0] = lanes.sources[0][0],
-        IntOp::Select => lanes.map_masked(|a: u32, b, _: u32, second| if second { b } else { a }),
+        IntOp::Select => lanes.map_masked(|a: u32, b: u32, _: u32, second| {
+            a ^ (a ^ b) & u32::from(second).wrapping_neg()
+        }),
         IntOp::And => lanes.map2(|a: u32, b: u32| a & b),
         IntOp::Or => lanes.map2(|a: u32, b: u32| a | b),
         IntOp::Xor => lanes.map2(|a: u32, b: u32| a ^ b),

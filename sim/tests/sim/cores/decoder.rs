@@ -53,7 +53,7 @@ fn every_prebuilt_instruction_decodes_as_llvm_does() {
 
 /// Words with every value of the first one's top 24 bits that can hold an opcode, and with the other
 /// bits random: sparse ones, so that many are free of unknown modifiers.
-fn candidates(generation: Generation) -> impl Iterator<Item = Vec<u32>> {
+pub fn candidates(generation: Generation) -> impl Iterator<Item = Vec<u32>> {
     let mut random = fastrand::Rng::with_seed(generation as u64);
     let opcode_fields = [
         (0x0000_0000, 25, 6),

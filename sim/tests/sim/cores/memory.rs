@@ -33,6 +33,7 @@ fn each_lane_moves_the_right_bytes() {
         ("s_bitset1_b32 s5, 21; s_mov_b32 s6, 5; s_bitset0_b32 s7, 29; buffer_load_dword v8, v0, s[4:7], s2 idxen", |lane, a| if lane < 5 { a[lane] & LOW } else { 0 }),
         ("s_buffer_load_dwordx2 s[8:9], s[4:7], 96; v_mov_b32 v8, s8; v_mov_b32 v9, s9", |_, a| a[3] & LOW),
         ("s_mov_b32 s2, 32; s_load_dword s8, s[0:1], s2 offset:4; v_mov_b32 v8, s8", |_, a| a[1] >> 32),
+        ("s_load_dwordx4 null, s[0:1], 0; v_mov_b32 v8, 1", |_, _| 1),
         ("s_load_i8 s8, s[0:1], 33; v_mov_b32 v8, s8", |_, a| (a[1] >> 8) as i8 as u64 & LOW),
         ("v_mov_b32 v10, 0; global_atomic_add v8, v10, v0, s[0:1] glc", |lane, a| (a[0] + (0..lane as u64).sum::<u64>()) & LOW),
         ("v_mov_b32 v10, 0; global_atomic_max_u32 v8, v10, v2, s[0:1] th:TH_ATOMIC_RETURN", |lane, a| a[..lane.max(1)].iter().map(|a| a & LOW).max().unwrap()),

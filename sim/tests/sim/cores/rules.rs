@@ -1,10 +1,13 @@
 //! Each mistake that the cores refuse, and the legitimate code nearest to it.
 
-use gpuderby_sim::isa::{Generation, WaveSize};
-use gpuderby_sim::shader::{Dispatch, ShaderError};
+use std::collections::BTreeSet;
 
-use super::Target;
+use gpuderby_sim::isa::{Generation, WaveSize, decode};
+use gpuderby_sim::shader::{self, Dispatch, ShaderError};
+
+use super::decoder::candidates;
 use super::machine::{CODE, DATA, Machine};
+use super::{Target, llvm};
 
 fn failure(target: Target, text: &str, change: impl FnOnce(&mut Dispatch)) -> ShaderError {
     let mut machine = Machine::running(target, text);
@@ -296,34 +299,32 @@ fn other_mistakes_are_named() {
 }
 
 #[test]
-fn random_code_never_panics() {
-    let mut random = fastrand::Rng::with_seed(4);
+fn every_opcode_runs_or_is_refused_without_a_panic() {
     for target in Target::all() {
-        let define: Vec<_> = (2..16)
-            .map(|n| format!("s_mov_b32 s{n}, s{}; v_mov_b32 v{}, v0", n % 2, n - 1))
-            .collect();
-        let prologue = super::llvm::assemble(target, &define.join(";"));
-        let end = super::llvm::assemble(target, "s_endpgm");
-        let (mut machine, mut finished) = (Machine::new(target, &prologue), 0);
-        for _ in 0..6000 {
-            let mut sparse = || random.u32(..) & random.u32(..) & random.u32(..);
-            let words = [
-                sparse() ^ sparse() ^ random.u32(..) << 16,
-                random.u32(..) & random.u32(..) & 0x1f0f_1f0f,
-                0,
-            ];
-            let Ok(instruction) =
-                gpuderby_sim::isa::decode(target.generation, target.wave_size, &words)
-            else {
+        let define = |n: u32| format!("s_mov_b32 s{n}, s{}; v_mov_b32 v{}, v0", n % 2, n - 1);
+        let prologue = llvm::assemble(target, &(2..32).map(define).collect::<Vec<_>>().join(";"));
+        let end = llvm::assemble(target, "s_endpgm");
+        let mut machine = Machine::new(target, &prologue);
+        machine.dispatch.rsrc1 |= 0x3ff;
+        let dispatch = machine.dispatch.clone();
+        let (mut tried, mut finished) = (BTreeSet::new(), BTreeSet::new());
+        for (index, words) in candidates(target.generation).enumerate() {
+            let Ok(instruction) = decode(target.generation, target.wave_size, &words) else {
                 continue;
             };
+            if !tried.insert(instruction.mnemonic()) && index % 13 != 0 {
+                continue;
+            }
             let code = [&bytemuck::cast_slice(&words)[..instruction.size()], &end].concat();
             machine.write(CODE + prologue.len() as u64, &code);
-            machine.dispatch.rsrc1 |= 0x3ff;
-            let dispatch = machine.dispatch.clone();
-            finished +=
-                usize::from(gpuderby_sim::shader::run(&dispatch, &mut machine, 100).is_ok());
+            if shader::run(&dispatch, &mut machine, 200).is_ok() {
+                finished.insert(instruction.mnemonic());
+            }
         }
-        assert!(finished > 300, "{target:?} finished only {finished}");
+        // The rest need more than random operands: an address, a descriptor or scratch.
+        assert!(
+            2 * finished.len() > tried.len(),
+            "{target:?} finished only {finished:?}"
+        );
     }
 }
