@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use gpuderby::ops::{Request, Work};
 use gpuderby::path::{PathKind, gpu};
 use gpuderby::race::{self, Candidate, LaneOptions};
@@ -31,7 +31,7 @@ fn ready(
     };
     let mut candidate = race::open(path, gpu, &options)
         .unwrap()
-        .prepare(&work.operation)
+        .prepare(&work.chain, None)
         .unwrap();
     candidate
         .upload(&Vec::from_iter(
@@ -79,7 +79,7 @@ fn sgemm(criterion: &mut Criterion) {
         let (Some(ours), Some(theirs)) = (ours, theirs) else {
             continue;
         };
-        let answer = cpu.download().unwrap().values;
+        let answer = cpu.download().unwrap().outputs.remove(0);
         assert!(
             answer
                 .iter()
@@ -88,7 +88,7 @@ fn sgemm(criterion: &mut Criterion) {
             "the answers differ"
         );
         let [ours, theirs] =
-            [ours, theirs].map(|nanoseconds| work.operation.flops() as f64 / nanoseconds);
+            [ours, theirs].map(|nanoseconds| work.chain.flops() as f64 / nanoseconds);
         let (ratio, peer) = (ours / theirs, blas.configuration());
         println!(
             "threads={threads}: cpu {ours:.0} GFLOPS, {peer} {theirs:.0} GFLOPS, ratio {ratio:.2}\n"
@@ -207,5 +207,9 @@ impl OpenBlas {
     }
 }
 
-criterion_group!(benches, sgemm, direct_submission);
-criterion_main!(benches);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    sgemm(&mut criterion);
+    direct_submission(&mut criterion);
+    criterion.final_summary();
+}

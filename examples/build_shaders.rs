@@ -1,12 +1,13 @@
 //! Compiles the built-in kernels into the folder given. Run it through `scripts/build-shaders`.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::{env, fs};
 
 use gpuderby::kernel::builtin::PREBUILT;
-use gpuderby::kernel::{amdgpu, prebuilt};
+use gpuderby::kernel::{Kernel, amdgpu, prebuilt};
 use rayon::prelude::*;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -14,8 +15,12 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut index = String::from("// Written by scripts/build-shaders.\n&[\n");
     let mut inputs = String::new();
     let mut objects = Vec::new();
+    let mut modules = BTreeMap::new();
     for builtin in PREBUILT {
-        let ir = prebuilt::ir(&builtin.kernel()?)?;
+        let (name, source) = builtin.source();
+        let kernel = Kernel::from_glsl(name, source, builtin.constants())?;
+        modules.insert(folder.join(format!("{name}.spv")), kernel.spirv().to_vec());
+        let ir = prebuilt::ir(&kernel)?;
         let compiled: Vec<_> = amdgpu::TARGETS
             .par_iter()
             .map(|target| (target, amdgpu::compile(&ir, target)))
@@ -43,6 +48,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     for (path, object) in &objects {
         fs::write(path, object)?;
+    }
+    for (path, words) in modules {
+        fs::write(path, bytemuck::cast_slice(&words))?;
     }
     fs::write(folder.join("index.rs"), index + "]\n")?;
     fs::write(folder.join("inputs.txt"), inputs)?;

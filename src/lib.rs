@@ -1,8 +1,21 @@
 //! Runs one compute kernel through every way of reaching a GPU on Linux, checks each answer,
-//! and measures each way.
+//! measures each way, and from then on uses the fastest.
 //!
-//! This crate is the engine of the `gpuderby` program. Its modules are public for that program's
-//! sake only: they are hidden here, and may change in any release.
+//! ```no_run
+//! use gpuderby::{Gemm, Runtime};
+//!
+//! let (a, b, mut c) = (vec![1.0; 256 * 64], vec![2.0; 64 * 128], vec![0.0; 256 * 128]);
+//! let runtime = Runtime::open()?;
+//! runtime.run(Gemm::new(256, 128, 64), &[&a, &b], &mut c)?;
+//! assert_eq!(c[0], 128.0);
+//! # Ok::<(), gpuderby::Error>(())
+//! ```
+//!
+//! Start at [`Runtime`]. Its [`Builder`] forces a path or registers a [`CustomVariant`], and a
+//! [`Sequence`] keeps several operations on one path.
+//!
+//! The API is what these pages show. The hidden modules serve the `gpuderby` program, and may change
+//! in any release.
 
 // The layers, from the bottom. Each imports only from those before it.
 #[doc(hidden)]
@@ -21,6 +34,9 @@ pub mod path;
 pub mod ops;
 
 #[doc(hidden)]
+pub mod store;
+
+#[doc(hidden)]
 pub mod race;
 
 #[doc(hidden)]
@@ -28,3 +44,17 @@ pub mod doctor;
 
 #[doc(hidden)]
 pub mod report;
+
+mod runtime;
+
+#[doc(inline)]
+pub use {
+    ops::{Axis, Axpy, Conv2d, Gemm, Operation},
+    path::PathKind,
+    race::{CustomVariant, Objective},
+    runtime::{
+        Builder, Error, LoadedSequence, Policy, Ran, Runtime, Sequence, Statistics, Value,
+        VariantStatistics,
+    },
+    select::ProbeReason,
+};

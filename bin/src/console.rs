@@ -46,14 +46,19 @@ impl Bar {
         Self(bar)
     }
 
+    /// Prints without tearing the bar.
+    pub fn above(&self, print: impl FnOnce()) {
+        self.0.suspend(print);
+    }
+
     pub fn show(&self, progress: Progress) {
         match progress {
-            Progress::Checking(path) => self.0.set_message(format!("checking {path}")),
-            Progress::Timing(share) => {
+            Progress::Checking(_, path) => self.0.set_message(format!("checking {path}")),
+            Progress::Timing(_, share) => {
                 self.0.set_position((share * BAR_STEPS as f64) as u64);
                 self.0.set_message("timing");
             }
-            _ => {}
+            Progress::Idle => {}
         }
     }
 }

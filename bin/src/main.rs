@@ -3,10 +3,12 @@
 mod commands;
 mod console;
 mod failure;
-mod field;
+
 mod options;
 mod output;
+mod roster;
 mod site;
+mod sweep;
 mod worker;
 
 use std::process::ExitCode;
@@ -23,9 +25,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Race all paths on WORK: check, time and rank. With no WORK, a short standard suite
+    /// Race all paths on WORK: check, time, rank and remember. With no WORK, a short standard suite
     Probe(commands::probe::Arguments),
-    /// Compute WORK once on the best path, and write the output
+    /// Compute WORK once on the best path, probing first if needed, and write the output
     Run(commands::run::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),

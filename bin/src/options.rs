@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use gpuderby::ops::{Operation, Request, Work};
-use gpuderby::path::{PathKind, direct};
-use gpuderby::race::{LaneOptions, Protocol};
+use gpuderby::path::{PathKind, direct, vulkan};
+use gpuderby::race::{EarlyStop, LaneOptions, Objective, Protocol};
+use gpuderby::store::Store;
 use gpuderby::tensor::{Tensor, npy};
 
-use crate::console;
 use crate::failure::Failure;
 use crate::output::Destination;
+use crate::site::Site;
+use crate::{console, sweep};
 
 #[derive(Args)]
 #[command(next_help_heading = "The work")]
@@ -25,7 +27,7 @@ pub struct WorkOptions {
     /// Where the output goes, as a .npy file
     #[arg(long = "out", value_name = "NAME=FILE", requires = "work")]
     outputs: Vec<OsString>,
-    /// Sizes of random data, such as m=512,n=512,k=512
+    /// Sizes of random data, such as m=512,n=512,k=512. probe also sweeps: m=64..2048:x2,n=m,k=m or n=1000/10000
     #[arg(
         long,
         value_name = "KEY=SIZE,...",
@@ -50,20 +52,37 @@ enum DataType {
 }
 
 impl WorkOptions {
-    pub fn work(&self, op: &str) -> Result<Work, Failure> {
-        let size = |pair: &String| {
-            let (letter, size) = split(pair, "--shape", "KEY=SIZE")?;
-            let not_a_size =
-                |_| Failure::usage(format!("--shape {pair}: a size is a whole number"));
-            Ok((letter, size.trim().parse().map_err(not_a_size)?))
+    pub fn is_sweep(&self) -> bool {
+        sweep::is_sweep(&self.shape)
+    }
+
+    /// The work at each size of a sweep. All are checked now, and their data is made when it is needed.
+    pub fn sweep(&self, op: &str) -> Result<Vec<Operation>, Failure> {
+        if !(self.inputs.is_empty() && self.outputs.is_empty()) {
+            return Err(Failure::usage(
+                "a sweep runs on random data, so it takes neither --in nor --out",
+            ));
+        }
+        let request = self.request(op, Vec::new())?;
+        let operation = |shape| {
+            Request {
+                shape,
+                ..request.clone()
+            }
+            .operation()
+            .map_err(Failure::usage)
         };
-        let request = Request {
+        sweep::shapes(&self.shape)
+            .map_err(Failure::usage)?
+            .into_iter()
+            .map(operation)
+            .collect()
+    }
+
+    fn request(&self, op: &str, shape: sweep::Shape) -> Result<Request, Failure> {
+        Ok(Request {
             op: op.to_owned(),
-            shape: self
-                .shape
-                .iter()
-                .map(size)
-                .collect::<Result<_, Failure>>()?,
+            shape,
             settings: self
                 .settings
                 .iter()
@@ -75,14 +94,28 @@ impl WorkOptions {
                 .map(|pair| read_input(pair))
                 .collect::<Result<_, _>>()?,
             seed: self.seed,
-        };
+        })
+    }
+
+    pub fn work(&self, op: &str) -> Result<Work, Failure> {
+        if self.is_sweep() {
+            return Err(Failure::usage(
+                "only probe takes a sweep: give --shape one size for each key",
+            ));
+        }
+        let request = self.request(
+            op,
+            sweep::shapes(&self.shape)
+                .map_err(Failure::usage)?
+                .remove(0),
+        )?;
         let given: Vec<String> = request
             .inputs
             .iter()
             .map(|input| input.0.to_lowercase())
             .collect();
         let work = request.work().map_err(Failure::usage)?;
-        let read = work.operation.inputs();
+        let read = work.chain.last().inputs();
         for name in given
             .iter()
             .filter(|name| read.iter().all(|array| array.name != *name))
@@ -162,6 +195,21 @@ pub struct PathOptions {
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     pub direct: DirectOptions,
+    /// Give every GPU path the same kernel, wave size, ring and way of waiting, and say what still differs
+    #[arg(long)]
+    pub matched: bool,
+    /// With `stable`, an AMD GPU's clocks are held fixed while this runs
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Clocks::Default)]
+    clocks: Clocks,
+    /// Seconds that a worker may take to answer, for each submission, before it is killed
+    #[arg(long, value_name = "S", value_parser = seconds, default_value = "120")]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Clocks {
+    Default,
+    Stable,
 }
 
 #[derive(Args)]
@@ -187,11 +235,53 @@ impl PathOptions {
         PathKind::ALL.iter().copied().filter(wanted).collect()
     }
 
+    /// The devices that `--device` names. The CPU alone needs none looked for.
+    pub fn sites(&self) -> Result<Vec<Site>, Failure> {
+        Site::all(self.device_to_find())
+    }
+
+    pub fn site(&self) -> Result<Site, Failure> {
+        Site::one(self.device_to_find())
+    }
+
+    fn device_to_find(&self) -> &str {
+        if self.device == "auto" && self.paths() == [PathKind::Cpu] {
+            "software"
+        } else {
+            &self.device
+        }
+    }
+
+    pub fn wants_stable_clocks(&self) -> bool {
+        self.clocks == Clocks::Stable
+    }
+
     pub fn lane_options(&self) -> LaneOptions {
+        let mut direct = self.direct.options();
+        // OpenGL has no choice in either.
+        direct.gfx_ring |= self.matched;
+        direct.never_spin = self.matched;
+        let vulkan = vulkan::Options {
+            graphics_queue: self.matched,
+            ..Default::default()
+        };
         LaneOptions {
             threads: self.threads,
-            direct: self.direct.options(),
+            direct,
+            vulkan,
+            ..LaneOptions::default()
         }
+    }
+
+    /// What would make a choice unfit for a run with the usual options.
+    pub fn conditions(&self, holds_clocks: bool) -> String {
+        let conditions = [
+            self.threads.map(|count| format!("threads={count}")),
+            (self.direct.ring == Ring::Gfx).then(|| "ring=gfx".into()),
+            self.direct.dumps().then(|| "dump".into()),
+            holds_clocks.then(|| "clocks=stable".into()),
+        ];
+        Vec::from_iter(conditions.into_iter().flatten()).join(" ")
     }
 }
 
@@ -230,21 +320,73 @@ pub struct TimingOptions {
     /// Seconds for each path, warm-ups included [default: 5; for the suite and for run, 1]
     #[arg(long, value_name = "S", value_parser = seconds)]
     max_time: Option<Duration>,
+    /// Give clear losers all their samples too
+    #[arg(long)]
+    no_early_stop: bool,
+    /// What the winner has least of
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Goal::Time)]
+    objective: Goal,
+    /// Rank as if the data lived on the device, leaving transfers out
+    #[arg(long)]
+    resident: bool,
 }
 
-/// The time cap where a race is not the point: in the standard suite, and before a `run`.
-pub const SHORT_TIME_CAP: Duration = Duration::from_secs(1);
+#[derive(Clone, Copy, ValueEnum)]
+enum Goal {
+    Time,
+    Energy,
+}
 
 impl TimingOptions {
-    pub fn protocol(&self, usual_cap: Duration) -> Protocol {
+    /// The options that were given, over a command's usual rules.
+    pub fn protocol(&self, usual: Protocol) -> Protocol {
         Protocol {
             warmups: self.warmup,
-            samples: self
-                .samples
-                .map_or(Protocol::default().samples, NonZeroUsize::get),
-            max_time: self.max_time.unwrap_or(usual_cap),
+            samples: self.samples.map_or(usual.samples, NonZeroUsize::get),
+            max_time: self.max_time.unwrap_or(usual.max_time),
+            early_stop: if self.no_early_stop {
+                EarlyStop::Never
+            } else {
+                usual.early_stop
+            },
+            objective: match self.objective {
+                Goal::Time => Objective::Time,
+                Goal::Energy => Objective::Energy,
+            },
+            count_transfers: !self.resident,
         }
     }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Remembering")]
+pub struct StoreOptions {
+    /// Where results are kept [default: $GPUDERBY_STORE, or gpuderby/results.sqlite in the XDG data folder]
+    #[arg(long, value_name = "FILE")]
+    store: Option<PathBuf>,
+    /// A name for these results
+    #[arg(long, value_name = "TEXT")]
+    pub label: Option<String>,
+    /// Hours for which a remembered choice holds [default: 168]
+    #[arg(long, value_name = "HOURS", value_parser = hours)]
+    pub max_age: Option<Duration>,
+    /// Also run paths that lately crashed, hung or lost the device
+    #[arg(long)]
+    pub retry: bool,
+}
+
+impl StoreOptions {
+    pub fn open(&self) -> Store {
+        Store::open(self.store.as_deref(), Box::new(|line| console::note(line)))
+    }
+}
+
+fn hours(text: &str) -> Result<Duration, &'static str> {
+    let age = text
+        .parse()
+        .ok()
+        .and_then(|hours: f64| Duration::try_from_secs_f64(3600.0 * hours).ok());
+    age.ok_or("an age is a number of hours")
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

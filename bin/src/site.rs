@@ -3,7 +3,6 @@
 use gpuderby::doctor::Gate;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::{DeviceKind, PathError, direct};
-use gpuderby_pm4::PciAddress;
 
 use crate::failure::Failure;
 use crate::worker;
@@ -59,7 +58,10 @@ impl Site {
         let chosen = match device.as_str() {
             "auto" => Vec::from_iter(gpu::best(&gpus)),
             "all" => gpus.iter().collect(),
-            _ => vec![named(&gpus, &device)?],
+            _ => vec![
+                gpu::named(&gpus, &device)
+                    .map_err(|why| Failure::usage(format!("--device: {why}")))?,
+            ],
         };
         let site = |gpu: &Gpu| Self {
             gpu: Some(gpu.clone()),
@@ -93,6 +95,12 @@ impl Site {
             .map_or(DeviceKind::Software, |gpu| gpu.kind)
     }
 
+    /// Tells it from any other device in the store.
+    pub fn key(&self) -> String {
+        let gpu = self.gpu.as_ref().map(Gpu::key);
+        Vec::from_iter(gpu.into_iter().chain(self.simulation.clone())).join(" ")
+    }
+
     /// Makes this process see the host that its workers see.
     pub fn enter(&self) -> Result<(), PathError> {
         let entered = self
@@ -119,22 +127,4 @@ impl Site {
             .as_ref()
             .is_some_and(|spec| spec.split([',', '+']).any(|option| option.trim() == "null"))
     }
-}
-
-fn named<'a>(gpus: &'a [Gpu], device: &str) -> Result<&'a Gpu, Failure> {
-    let found = if let Ok(index) = device.parse::<usize>() {
-        gpus.get(index)
-    } else if let Ok(address) = device.parse::<PciAddress>() {
-        gpus.iter().find(|gpu| gpu.pci == Some(address.to_string()))
-    } else {
-        return Err(Failure::usage(format!(
-            "--device takes auto, all, an index, a PCI address, software or sim:CHIP, not `{device}`"
-        )));
-    };
-    found.ok_or_else(|| {
-        let count = gpus.len();
-        Failure::usage(format!(
-            "no GPU is `{device}`: this host has {count}, which `gpuderby devices` lists"
-        ))
-    })
 }

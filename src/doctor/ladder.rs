@@ -159,15 +159,8 @@ impl<'a> Ladder<'a> {
             ..LaneOptions::default()
         };
         let lane = Ok(race::open(PathKind::Direct, self.gpu, &options)?);
-        let results = race::race(
-            &work,
-            &mut [Entry {
-                path: PathKind::Direct,
-                lane,
-                protocol: None,
-            }],
-            |_| (),
-        );
+        let entries = &mut [Entry::new(PathKind::Direct, lane)];
+        let results = race::race(&work, entries, &race::Protocol::default(), |_| ());
         let [(_, m), (_, n), (_, k)] = GEMM_SHAPE;
         match results
             .outcomes

@@ -2,10 +2,13 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
 use super::{Constants, Kernel, KernelError};
 
 /// How a matrix product is divided among work-groups and invocations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tiling {
     /// Invocations of a work-group, down the rows and across the columns.
     pub threads: [u32; 2],
@@ -49,6 +52,13 @@ impl Tiling {
         ]
     }
 
+    fn is_sound(self) -> bool {
+        let whole_quads = |count: &u32| (4..=64).contains(count) && count.is_multiple_of(4);
+        self.threads.iter().all(|count| (1..=1024).contains(count))
+            && self.registers.iter().all(whole_quads)
+            && self.stage_depth <= 256
+    }
+
     fn constants(self) -> Constants {
         Constants::from([
             (0, self.threads[1]),
@@ -71,8 +81,8 @@ impl fmt::Display for Tiling {
     }
 }
 
-/// A built-in shader in one configuration.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// A built-in shader in one configuration. Stores hold its JSON form, so no name here may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Builtin {
     /// `shaders/gemm.comp`.
@@ -155,15 +165,49 @@ impl Builtin {
         }
     }
 
-    /// Compiles the shader.
+    /// Whether this is a configuration of the same shader as `other`, and one that it can be built in.
+    pub fn can_replace(self, other: Self) -> bool {
+        let is_sound = match self {
+            Self::Gemm(tiling) | Self::Conv2d(tiling) => tiling.is_sound(),
+            Self::Axpy { threads } | Self::Doctor { threads, .. } => threads > 0,
+        };
+        is_sound && std::mem::discriminant(&self) == std::mem::discriminant(&other)
+    }
+
+    /// Invocations of a work-group.
+    pub fn invocations(self) -> u64 {
+        match self {
+            Self::Gemm(tiling) | Self::Conv2d(tiling) => {
+                tiling.threads.into_iter().map(u64::from).product()
+            }
+            Self::Axpy { threads } | Self::Doctor { threads, .. } => threads.into(),
+        }
+    }
+
+    /// The kernel, from prebuilt SPIR-V: glslang takes a third of a second to start.
     pub fn kernel(self) -> Result<Kernel, KernelError> {
-        let (name, source) = self.source();
-        let kernel = Kernel::from_glsl(name, source, self.constants())?;
+        let spirv: &[u8] = match self {
+            Self::Gemm(_) => include_bytes!("../../shaders/prebuilt/gemm.spv"),
+            Self::Conv2d(_) => include_bytes!("../../shaders/prebuilt/conv2d.spv"),
+            Self::Axpy { .. } => include_bytes!("../../shaders/prebuilt/axpy.spv"),
+            Self::Doctor { .. } => include_bytes!("../../shaders/prebuilt/doctor.spv"),
+        };
+        let kernel = Kernel::from_spirv(bytemuck::pod_collect_to_vec(spirv), self.constants())?;
         Ok(Kernel {
             builtin: Some(self),
             ..kernel
         })
     }
+}
+
+/// Changes whenever a shader or the release does.
+pub fn fingerprint() -> String {
+    let sources = PREBUILT
+        .iter()
+        .map(|builtin| builtin.source().1)
+        .chain(super::glsl::INCLUDES.map(|include| include.1));
+    let hash = sources.fold(Sha256::new(), Sha256::chain_update).finalize();
+    format!("{} {:.16x}", env!("CARGO_PKG_VERSION"), hash)
 }
 
 /// The shader and its variant, usable as a file name.

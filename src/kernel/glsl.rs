@@ -10,7 +10,7 @@ use glslang::{
 use super::KernelError;
 
 /// The files that `#include` can name.
-const INCLUDES: [(&str, &str); 1] = [(
+pub(super) const INCLUDES: [(&str, &str); 1] = [(
     "tiled_product.glsl",
     include_str!("../../shaders/tiled_product.glsl"),
 )];

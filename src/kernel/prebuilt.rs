@@ -44,7 +44,10 @@ mod tests {
     fn the_prebuilt_objects_are_up_to_date() {
         let mut current = String::new();
         for builtin in PREBUILT {
-            let ir = ir(&builtin.kernel().unwrap()).unwrap();
+            let (kernel, (name, source)) = (builtin.kernel().unwrap(), builtin.source());
+            let is_current = kernel.spirv() == crate::kernel::glsl::compile(name, source).unwrap();
+            assert!(is_current, "{name}.spv is stale: run scripts/build-shaders");
+            let ir = ir(&kernel).unwrap();
             for target in amdgpu::TARGETS {
                 assert!(
                     find(*builtin, target).is_some(),

@@ -39,7 +39,6 @@ pub(super) fn group_runs(
 
 /// An operation in the form of `shaders/tiled_product.glsl`.
 pub(super) struct Product {
-    pub kernel: fn(Tiling) -> Builtin,
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
@@ -50,8 +49,10 @@ pub(super) struct Product {
 
 impl Product {
     /// A long sum is cut into passes, each adding to the output of the one before.
-    pub fn dispatches(&self, limits: &Limits) -> Vec<Dispatch> {
-        let tiling = self.tiling(limits);
+    pub fn dispatches(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {
+        let (Builtin::Gemm(tiling) | Builtin::Conv2d(tiling)) = kernel else {
+            unreachable!("{kernel} is no product");
+        };
         let mut dispatches = Vec::new();
         // A sum of no terms still needs its one pass, to write the output.
         for begin in (0..self.depth.max(1)).step_by(limits.sum_length) {
@@ -68,7 +69,7 @@ impl Product {
                         end as u32,
                     ];
                     Dispatch {
-                        kernel: (self.kernel)(tiling),
+                        kernel,
                         arrays: self.arrays.clone(),
                         groups: tiles.len() as u32,
                         push_constants: [&shared[..], &self.parameters].concat(),
@@ -86,7 +87,7 @@ impl Product {
     }
 
     /// The tiling that leaves the busiest compute unit least to do.
-    fn tiling(&self, limits: &Limits) -> Tiling {
+    pub fn tiling(&self, limits: &Limits) -> Tiling {
         if limits.kind == DeviceKind::Software {
             return Tiling::UNSTAGED;
         }
@@ -136,7 +137,6 @@ mod tests {
 
     fn product(rows: usize, columns: usize, depth: usize) -> Product {
         Product {
-            kernel: Builtin::Gemm,
             rows,
             columns,
             depth,
@@ -148,7 +148,8 @@ mod tests {
     #[test]
     fn a_long_product_on_two_compute_units_is_covered_once_by_short_dispatches() {
         let limits = limits(2);
-        let dispatches = product(8192, 8192, 40_000).dispatches(&limits);
+        let dispatches =
+            product(8192, 8192, 40_000).dispatches(Builtin::Gemm(Tiling::LARGE), &limits);
         let (mut next_tile, mut next_depth) = (0, 0);
         for dispatch in &dispatches {
             assert!(dispatch.work <= limits.work_per_submission);
@@ -172,7 +173,7 @@ mod tests {
             (256, 256, Tiling::SMALL),
         ];
         for (rows, columns, tiling) in cases {
-            let kernel = product(rows, columns, 64).dispatches(&limits(96))[0].kernel;
+            let kernel = Builtin::Gemm(product(rows, columns, 64).tiling(&limits(96)));
             assert_eq!(kernel, Builtin::Gemm(tiling));
             assert!(PREBUILT.contains(&kernel));
         }

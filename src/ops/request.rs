@@ -29,17 +29,34 @@ pub struct Request {
 impl Request {
     /// Checks the request, and makes up inputs if it has none.
     pub fn work(self) -> Result<Work, RequestError> {
+        let operation = self.operation()?;
+        if self.inputs.is_empty() {
+            return Ok(Work::random(operation.into(), self.seed));
+        }
         let mut inputs = by_name(self.inputs, "input")?;
+        let inputs = operation
+            .inputs()
+            .into_iter()
+            .filter_map(|array| inputs.remove(array.name));
+        Ok(Work {
+            inputs: inputs.collect(),
+            chain: operation.into(),
+        })
+    }
+
+    /// Checks the request.
+    pub fn operation(&self) -> Result<Operation, RequestError> {
+        let shapes = self
+            .inputs
+            .iter()
+            .map(|(name, array)| (name.clone(), array.shape().clone()));
         let mut arguments = Arguments {
             op: self.op.to_lowercase(),
-            shapes: inputs
-                .iter()
-                .map(|(name, array)| (name.clone(), array.shape().clone()))
-                .collect(),
-            sizes: (by_name(self.shape, "size")?.into_iter())
+            shapes: by_name(shapes.collect(), "input")?,
+            sizes: (by_name(self.shape.clone(), "size")?.into_iter())
                 .map(|(letter, size)| (letter, (size, "--shape".to_owned())))
                 .collect(),
-            settings: by_name(self.settings, "parameter")?,
+            settings: by_name(self.settings.clone(), "parameter")?,
         };
         let operation = match arguments.op.as_str() {
             "conv2d" => Operation::Conv2d(conv2d::Conv2d::from_arguments(&mut arguments)?),
@@ -53,26 +70,8 @@ impl Request {
                 )));
             }
         };
-        for array in operation.inputs().iter().chain([&operation.output()]) {
-            // An empty array's other axes count too: they still reach the shaders' arithmetic.
-            if Shape(array.shape.0.iter().map(|&axis| axis.max(1)).collect()).elements()
-                > MAX_ELEMENTS
-            {
-                let (name, shape) = (array.name, &array.shape);
-                return Err(RequestError(format!(
-                    "{name} would be {shape}, over the limit of {MAX_ELEMENTS} elements in one array"
-                )));
-            }
-        }
-        let mut random = fastrand::Rng::with_seed(self.seed);
-        let inputs = operation.inputs().into_iter().map(|array| {
-            let made_up = || Tensor::from_fn(array.shape, |_| 2.0 * random.f32() - 1.0);
-            inputs.remove(array.name).unwrap_or_else(made_up)
-        });
-        Ok(Work {
-            inputs: inputs.collect(),
-            operation,
-        })
+        operation.check().map_err(RequestError)?;
+        Ok(operation)
     }
 }
 

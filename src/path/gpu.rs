@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuderby_pm4::{Device, DeviceOptions, RenderNode};
+use gpuderby_pm4::{Device, DeviceOptions, PciAddress, RenderNode};
 use serde::{Deserialize, Serialize};
 
 use super::{DeviceKind, PathError, vulkan};
@@ -54,6 +54,15 @@ impl Gpu {
             drives_display: None,
             closed: None,
         }
+    }
+
+    /// Tells it from any other GPU of this host, whatever the drivers call it.
+    pub fn key(&self) -> String {
+        let (model, pci) = (
+            self.chip.as_ref().unwrap_or(&self.name),
+            self.pci.as_deref().unwrap_or_default(),
+        );
+        format!("{} {model} {pci}", self.kind)
     }
 
     /// Whether the direct path could apply to it.
@@ -166,6 +175,25 @@ fn merge(mut gpus: Vec<Gpu>, from_vulkan: Vec<Gpu>) -> Vec<Gpu> {
     gpus.retain(|gpu| gpu.uuid.is_some() || !is_virtual(gpu));
     gpus.sort_by_cached_key(|gpu| (gpu.pci.is_none(), gpu.pci.clone()));
     gpus
+}
+
+/// The GPU that an index or a PCI address names.
+pub fn named<'a>(gpus: &'a [Gpu], name: &str) -> Result<&'a Gpu, String> {
+    let found = if let Ok(index) = name.parse::<usize>() {
+        gpus.get(index)
+    } else if let Ok(address) = name.parse::<PciAddress>() {
+        gpus.iter().find(|gpu| gpu.pci == Some(address.to_string()))
+    } else {
+        return Err(format!(
+            "a device is auto, software, an index or a PCI address, not `{name}`"
+        ));
+    };
+    found.ok_or_else(|| {
+        format!(
+            "no GPU is `{name}`: this host has {}, which `gpuderby devices` lists",
+            gpus.len()
+        )
+    })
 }
 
 /// The GPU that `auto` means: an open one, then a discrete one, then the most compute units.

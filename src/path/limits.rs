@@ -1,5 +1,7 @@
 //! What a device can take in one buffer, one launch and one submission.
 
+use serde::{Deserialize, Serialize};
+
 use super::DeviceKind;
 use super::gpu::Gpu;
 
@@ -15,7 +17,7 @@ const SOFTWARE_SUM_LENGTH: usize = 1024;
 const GPU_SUM_LENGTH: usize = 16_384;
 
 /// What a launch has to stay within, and what an operation plans by.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Limits {
     /// What kind of device this is.

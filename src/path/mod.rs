@@ -7,6 +7,7 @@ mod launch;
 mod limits;
 #[allow(unsafe_code)]
 pub mod opengl;
+pub mod sensors;
 #[allow(unsafe_code)]
 pub mod vulkan;
 
@@ -163,6 +164,12 @@ pub enum PathError {
     /// The path should have worked, and reported an error.
     #[error("{0}")]
     Failed(String),
+    /// The device was reset, or faulted, while the path was using it.
+    #[error("{0}")]
+    Lost(String),
+    /// The process that ran the path was ended from outside, or died with nothing to do.
+    #[error("{0}")]
+    Interrupted(String),
     /// The process that ran the path died.
     #[error("{0}")]
     Crashed(String),
@@ -172,6 +179,11 @@ pub enum PathError {
 }
 
 impl PathError {
+    /// Whether trying the same again would risk the process or the GPU.
+    pub fn is_blameworthy(&self) -> bool {
+        matches!(self, Self::Lost(_) | Self::Crashed(_) | Self::Timeout(_))
+    }
+
     fn missed_deadline() -> Self {
         Self::Timeout(format!(
             "a submission took more than {SUBMISSION_DEADLINE:?}"

@@ -1,45 +1,55 @@
-//! One path's way through a race.
+//! One candidate's way through a race.
 
 use std::time::{Duration, Instant};
 
 use super::Entry;
-use super::check::Judge;
+use super::check::Exam;
 use super::lane::{Answer, Candidate, Lane, Sample};
 use super::outcome::{Outcome, Status};
-use super::protocol::{Protocol, Step, Tally};
-use crate::path::{PathError, PathKind};
+use super::protocol::{Objective, Protocol, Step, Tally};
+use crate::path::PathError;
 use crate::tensor::Tensor;
 
-/// Why a path is out of the race.
-struct Exit(Status, String);
+/// Transfers timed beyond those of the checks. The first alone would be a cold one.
+const EXTRA_TRANSFERS: usize = 2;
+/// A power sensor averages over tens of milliseconds, so it must see one candidate for this long.
+const POWER_SETTLING: Duration = Duration::from_millis(50);
+
+/// Why a candidate is out of the race.
+enum Exit {
+    Wrong(String),
+    Path(PathError),
+}
 
 impl From<PathError> for Exit {
     fn from(error: PathError) -> Self {
-        Self(Status::from(&error), error.to_string())
+        Self::Path(error)
     }
 }
 
 pub(super) struct Entrant {
-    /// Present for as long as the path is in the race.
+    pub outcome: Outcome,
+    /// Present for as long as it is being timed.
     candidate: Option<Box<dyn Candidate>>,
-    protocol: Option<Protocol>,
+    timed: bool,
     spent: Duration,
-    outcome: Outcome,
 }
 
 impl Entrant {
-    /// Checks a path on integers, then on the real inputs.
-    pub fn qualify(entry: &mut Entry, exact: &Judge, judge: &Judge) -> Self {
-        let outcome = Outcome::new(entry.path);
+    /// Checks each step on integers, then the whole on the real inputs.
+    pub fn qualify(entry: &mut Entry, exact: &[Exam], exam: &Exam) -> Self {
+        let mut outcome = Outcome::new(entry.choice.clone());
+        outcome.identity = entry.lane.as_ref().ok().map(|lane| lane.identity().clone());
         let mut entrant = Self {
-            candidate: None,
-            protocol: entry.protocol,
-            spent: Duration::ZERO,
             outcome,
+            candidate: None,
+            timed: entry.timed,
+            spent: Duration::ZERO,
         };
-        let qualified = match &mut entry.lane {
-            Ok(lane) => entrant.first_checks(lane.as_mut(), exact, judge),
-            Err(error) => Err(error.clone().into()),
+        let qualified = match (&mut entry.lane, &entry.excuse) {
+            (Err(error), _) => Err(error.clone().into()),
+            (_, Some(excuse)) => Err(PathError::Unavailable(excuse.clone()).into()),
+            (Ok(lane), None) => entrant.first_checks(lane.as_mut(), exact, exam),
         };
         entrant.note(qualified);
         entrant
@@ -48,27 +58,41 @@ impl Entrant {
     fn first_checks(
         &mut self,
         lane: &mut dyn Lane,
-        exact: &Judge,
-        judge: &Judge,
+        exact: &[Exam],
+        exam: &Exam,
     ) -> Result<(), Exit> {
-        self.outcome.identity = Some(lane.identity().clone());
-        let mut on_integers = lane.prepare(&exact.work.operation)?;
-        self.outcome.setup = Some(on_integers.setup().clone());
-        verdict(exact, &compute(on_integers.as_mut(), exact)?.answer, "")?;
-        drop(on_integers);
-
-        let mut candidate = lane.prepare(&judge.work.operation)?;
-        let run = compute(candidate.as_mut(), judge)?;
-        if self.protocol.is_none() {
-            self.outcome.samples.push(run.sample);
+        let kernel = self.outcome.variant.kernel();
+        for exam in exact {
+            let mut on_integers = lane.prepare(exam.chain(), kernel)?;
+            self.outcome.setup = Some(on_integers.setup().clone());
+            verdict(exam, &compute(on_integers.as_mut(), exam)?.answer, "")?;
         }
-        self.accept(run, judge, "")?;
+        let mut candidate = lane.prepare(exam.chain(), kernel)?;
+        self.outcome.setup = Some(candidate.setup().clone());
+        let run = compute(candidate.as_mut(), exam)?;
+        let sample = run.sample;
+        self.accept(run, exam, "")?;
+        if !self.timed {
+            self.outcome.samples.push(sample);
+            return Ok(());
+        }
+        if !self.outcome.transfers.is_empty() {
+            for _ in 0..EXTRA_TRANSFERS {
+                let (up, down) = (
+                    candidate.upload(&exam.inputs())?,
+                    candidate.download()?.transfer,
+                );
+                self.outcome
+                    .transfers
+                    .extend(up.zip(down).map(|(up, down)| up + down));
+            }
+        }
         self.candidate = Some(candidate);
         Ok(())
     }
 
-    pub fn path(&self) -> PathKind {
-        self.outcome.path
+    pub fn is_ranked(&self) -> bool {
+        self.timed && self.outcome.status == Status::Ok
     }
 
     fn tally(&self) -> Tally {
@@ -79,55 +103,55 @@ impl Entrant {
         }
     }
 
-    fn next_step(&self) -> Step {
-        let protocol = self.protocol.filter(|_| self.candidate.is_some());
-        protocol.map_or(Step::Stop, |protocol| protocol.next(self.tally()))
+    pub fn may_run(&self, protocol: &Protocol) -> bool {
+        self.candidate.is_some() && protocol.next(self.tally()) != Step::Stop
     }
 
-    pub fn wants_a_run(&self) -> bool {
-        self.next_step() != Step::Stop
+    pub fn share_done(&self, protocol: &Protocol) -> f64 {
+        protocol.share_done(self.tally())
     }
 
-    /// From 0 to 1, if the path is being timed.
-    pub fn share_done(&self) -> Option<f64> {
-        Some(
-            self.protocol
-                .filter(|_| self.candidate.is_some())?
-                .share_done(self.tally()),
-        )
-    }
-
-    pub fn take_run(&mut self) {
-        let step = self.next_step();
+    /// Takes a warm-up or a sample, and says whether the candidate survived it.
+    pub fn take_run(&mut self, protocol: &Protocol) -> bool {
+        let step = protocol.next(self.tally());
         let Some(candidate) = &mut self.candidate else {
-            return;
+            return false;
         };
         let start = Instant::now();
-        match candidate.run() {
+        let mut run = candidate.run();
+        let must_settle = step == Step::Sample && protocol.objective == Objective::Energy;
+        while must_settle
+            && run.as_ref().is_ok_and(|sample| sample.joules().is_some())
+            && start.elapsed() < POWER_SETTLING
+        {
+            run = candidate.run();
+        }
+        self.spent += start.elapsed();
+        match run {
             Ok(_) if step == Step::WarmUp => self.outcome.warmups += 1,
             Ok(sample) => self.outcome.samples.push(sample),
             Err(error) => self.note(Err(error.into())),
         }
-        self.spent += start.elapsed();
+        self.candidate.is_some()
     }
 
-    pub fn finish(mut self, judge: &Judge) -> Outcome {
-        if let (Some(mut candidate), Some(protocol)) = (self.candidate.take(), self.protocol) {
-            self.outcome.hit_time_cap = self.outcome.samples.len() < protocol.samples;
-            let verdict = self.last_checks(candidate.as_mut(), judge);
+    pub fn finish(&mut self, exam: &Exam, protocol: &Protocol) {
+        if let Some(mut candidate) = self.candidate.take() {
+            self.outcome.hit_time_cap =
+                self.outcome.samples.len() < protocol.samples && self.spent >= protocol.max_time;
+            let verdict = self.last_checks(candidate.as_mut(), exam);
             self.note(verdict);
         }
-        self.outcome
     }
 
-    fn last_checks(&mut self, candidate: &mut dyn Candidate, judge: &Judge) -> Result<(), Exit> {
-        verdict(judge, &candidate.download()?, "after timing, ")?;
+    fn last_checks(&mut self, candidate: &mut dyn Candidate, exam: &Exam) -> Result<(), Exit> {
+        verdict(exam, &candidate.download()?, "after timing, ")?;
         // A kernel that had stopped writing would have left its earlier answer in place.
-        self.accept(compute(candidate, judge)?, judge, "after timing, ")
+        self.accept(compute(candidate, exam)?, exam, "after timing, ")
     }
 
-    fn accept(&mut self, run: Run, judge: &Judge, when: &str) -> Result<(), Exit> {
-        let error = verdict(judge, &run.answer, when)?;
+    fn accept(&mut self, mut run: Run, exam: &Exam, when: &str) -> Result<(), Exit> {
+        let error = verdict(exam, &run.answer, when)?;
         let outcome = &mut self.outcome;
         outcome.max_error = Some(error.max(outcome.max_error.unwrap_or(0.0)));
         outcome.transfers.extend(
@@ -135,38 +159,44 @@ impl Entrant {
                 .zip(run.answer.transfer)
                 .map(|(up, down)| up + down),
         );
-        outcome.output = Some(Tensor::new(
-            judge.work.operation.output().shape,
-            run.answer.values,
-        ));
+        outcome.output = run
+            .answer
+            .outputs
+            .pop()
+            .map(|values| Tensor::new(exam.chain().last().output().shape, values));
         Ok(())
     }
 
     fn note(&mut self, result: Result<(), Exit>) {
-        if let Err(Exit(status, reason)) = result {
-            self.candidate = None;
-            self.outcome.disqualify(status, reason);
+        let Err(exit) = result else { return };
+        self.candidate = None;
+        match exit {
+            Exit::Wrong(why) => self.outcome.disqualify(Status::Wrong, why, false),
+            Exit::Path(error) => self.outcome.disqualify(
+                Status::from(&error),
+                error.to_string(),
+                error.is_blameworthy(),
+            ),
         }
     }
 }
 
-/// One run from fresh inputs and a poisoned output.
+/// One run from fresh inputs and poisoned outputs.
 struct Run {
     upload: Option<Duration>,
     sample: Sample,
     answer: Answer,
 }
 
-fn compute(candidate: &mut dyn Candidate, judge: &Judge) -> Result<Run, PathError> {
+fn compute(candidate: &mut dyn Candidate, exam: &Exam) -> Result<Run, PathError> {
     Ok(Run {
-        upload: candidate.upload(&judge.inputs)?,
+        upload: candidate.upload(&exam.inputs())?,
         sample: candidate.run()?,
         answer: candidate.download()?,
     })
 }
 
-fn verdict(judge: &Judge, answer: &Answer, when: &str) -> Result<f64, Exit> {
-    judge
-        .check(answer)
-        .map_err(|why| Exit(Status::Wrong, format!("{when}{why}")))
+fn verdict(exam: &Exam, answer: &Answer, when: &str) -> Result<f64, Exit> {
+    exam.check(answer)
+        .map_err(|why| Exit::Wrong(format!("{when}{why}")))
 }

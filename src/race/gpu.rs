@@ -9,28 +9,44 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use super::lane::{Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, poisoned};
 use crate::kernel::Kernel;
 use crate::kernel::builtin::Builtin;
-use crate::ops::{Array, Dispatch, Operation};
+use crate::ops::{Array, Chain, Dispatch};
+use crate::path::sensors::Sensors;
 use crate::path::{DeviceKind, Identity, Launch, Limits, Path, PathError, Program};
+use crate::select::Reading;
 
 const QUAD_BYTES: usize = size_of::<[f32; 4]>();
 
 /// A [`Path`] as a [`Lane`].
 pub struct GpuLane<P: Path> {
-    programs: HashMap<Builtin, Arc<Program<P>>>,
-    path: Arc<Mutex<P>>,
+    device: Arc<Mutex<Device<P>>>,
     identity: Identity,
     limits: Limits,
+}
+
+/// What a lane and its candidates share.
+struct Device<P: Path> {
+    programs: HashMap<Builtin, Arc<Program<P>>>,
+    sensors: Option<Sensors>,
+    path: P,
 }
 
 impl<P: Path> GpuLane<P> {
     /// Takes over an opened path.
     pub fn new(path: P) -> Self {
         Self {
-            programs: HashMap::new(),
             identity: path.identity().clone(),
             limits: path.limits().clone(),
-            path: Arc::new(Mutex::new(path)),
+            device: Arc::new(Mutex::new(Device {
+                programs: HashMap::new(),
+                sensors: None,
+                path,
+            })),
         }
+    }
+
+    pub(super) fn with_sensors(self, sensors: Option<Sensors>) -> Self {
+        lock(&self.device).sensors = sensors;
+        self
     }
 
     /// The limits that operations plan by. Lowering them cuts work into more pieces.
@@ -40,9 +56,7 @@ impl<P: Path> GpuLane<P> {
 
     /// Runs `kernel` wherever a plan asks for `builtin`.
     pub fn substitute(&mut self, builtin: Builtin, kernel: &Kernel) -> Result<(), PathError> {
-        self.programs
-            .insert(builtin, Program::load(&mut *lock(&self.path), kernel)?);
-        Ok(())
+        lock(&self.device).load(builtin, kernel)
     }
 
     fn allocate(&self, array: Array) -> Result<Resident<P>, PathError> {
@@ -56,7 +70,7 @@ impl<P: Path> GpuLane<P> {
             )));
         };
         let guard = poisoned(GUARD_ELEMENTS.min(spare / size_of::<f32>()));
-        let mut path = lock(&self.path);
+        let path = &mut lock(&self.device).path;
         let buffer = Arc::new(path.allocate(bytes + size_of_val(&guard[..]))?);
         path.upload(&buffer, bytes, cast_slice(&guard))?;
         Ok(Resident {
@@ -65,17 +79,26 @@ impl<P: Path> GpuLane<P> {
             guard_elements: guard.len(),
         })
     }
+}
+
+impl<P: Path> Device<P> {
+    fn load(&mut self, builtin: Builtin, kernel: &Kernel) -> Result<(), PathError> {
+        self.programs
+            .insert(builtin, Program::load(&mut self.path, kernel)?);
+        Ok(())
+    }
 
     fn launch(
         &mut self,
         dispatch: &Dispatch,
         arrays: &[Resident<P>],
+        limits: &Limits,
     ) -> Result<Launch<P>, PathError> {
         if !self.programs.contains_key(&dispatch.kernel) {
-            self.substitute(dispatch.kernel, &dispatch.kernel.kernel()?)?;
+            self.load(dispatch.kernel, &dispatch.kernel.kernel()?)?;
         }
         Launch::new(
-            &self.limits,
+            limits,
             self.programs[&dispatch.kernel].clone(),
             dispatch
                 .arrays
@@ -93,33 +116,34 @@ impl<P: Path> Lane for GpuLane<P> {
         &self.identity
     }
 
-    fn prepare(&mut self, operation: &Operation) -> Result<Box<dyn Candidate>, PathError> {
-        let arrays = operation.inputs().into_iter().chain([operation.output()]);
-        let arrays = arrays
-            .map(|array| self.allocate(array))
-            .collect::<Result<Vec<_>, _>>()?;
-        let dispatches = operation.plan(&self.limits);
-        let mut batches = Vec::new();
-        for submission in submissions(&dispatches, self.limits.work_per_submission) {
-            let launches = submission
-                .iter()
-                .map(|dispatch| self.launch(dispatch, &arrays))
-                .collect::<Result<_, _>>()?;
-            batches.push(lock(&self.path).record(launches)?);
-        }
-        let setup = Setup {
-            variant: dispatches
-                .first()
-                .map_or_else(|| "empty".into(), |first| first.kernel.variant()),
-            dispatches: dispatches.len(),
-            submissions: batches.len(),
+    fn limits(&self) -> Option<&Limits> {
+        Some(&self.limits)
+    }
+
+    fn sense(&mut self) -> Option<Reading> {
+        lock(&self.device).sensors.as_ref().map(Sensors::read)
+    }
+
+    fn prepare(
+        &mut self,
+        chain: &Chain,
+        kernel: Option<Builtin>,
+    ) -> Result<Box<dyn Candidate>, PathError> {
+        let mut candidate = GpuCandidate {
+            batches: Vec::new(),
+            arrays: chain
+                .arrays()
+                .into_iter()
+                .map(|array| self.allocate(array))
+                .collect::<Result<_, _>>()?,
+            device: self.device.clone(),
+            chain: chain.clone(),
+            kernel,
+            limits: self.limits.clone(),
+            setup: Setup::default(),
         };
-        Ok(Box::new(GpuCandidate {
-            batches,
-            arrays,
-            path: self.path.clone(),
-            setup,
-        }))
+        candidate.record(chain)?;
+        Ok(Box::new(candidate))
     }
 }
 
@@ -148,16 +172,54 @@ struct Resident<P: Path> {
 
 struct GpuCandidate<P: Path> {
     batches: Vec<P::Batch>,
-    /// The inputs, then the output.
+    /// The inputs, then each step's output.
     arrays: Vec<Resident<P>>,
-    path: Arc<Mutex<P>>,
+    device: Arc<Mutex<Device<P>>>,
+    /// What `batches` compute.
+    chain: Chain,
+    kernel: Option<Builtin>,
+    limits: Limits,
     setup: Setup,
 }
 
 impl<P: Path> GpuCandidate<P> {
-    fn output(&self) -> &Resident<P> {
-        &self.arrays[self.arrays.len() - 1]
+    fn record(&mut self, chain: &Chain) -> Result<(), PathError> {
+        let (mut device, dispatches) = (lock(&self.device), chain.plan(self.kernel, &self.limits));
+        let mut batches = Vec::new();
+        for submission in submissions(&dispatches, self.limits.work_per_submission) {
+            let launch = |dispatch| device.launch(dispatch, &self.arrays, &self.limits);
+            let launches = submission.iter().map(launch).collect::<Result<_, _>>()?;
+            batches.push(device.path.record(launches)?);
+        }
+        let mut variants: Vec<_> = dispatches
+            .iter()
+            .map(|dispatch| dispatch.kernel.variant())
+            .collect();
+        variants.dedup();
+        let variant = if variants.is_empty() {
+            "empty".into()
+        } else {
+            variants.join("+")
+        };
+        self.setup = Setup {
+            variant,
+            dispatches: dispatches.len(),
+            submissions: batches.len(),
+        };
+        (self.batches, self.chain) = (batches, chain.clone());
+        Ok(())
     }
+}
+
+fn upload<P: Path>(
+    path: &mut P,
+    arrays: &[Resident<P>],
+    inputs: &[&[f32]],
+) -> Result<(), PathError> {
+    arrays
+        .iter()
+        .zip(inputs)
+        .try_for_each(|(array, values)| path.upload(&array.buffer, 0, cast_slice(values)))
 }
 
 impl<P: Path> Candidate for GpuCandidate<P> {
@@ -166,26 +228,30 @@ impl<P: Path> Candidate for GpuCandidate<P> {
     }
 
     fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
-        let (mut path, output) = (lock(&self.path), self.output());
-        path.upload(
-            &output.buffer,
-            0,
-            cast_slice(&poisoned(output.array.shape.elements())),
-        )?;
-        let start = Instant::now();
-        for (resident, values) in self.arrays.iter().zip(inputs) {
-            path.upload(&resident.buffer, 0, cast_slice(values))?;
+        let path = &mut lock(&self.device).path;
+        for output in &self.arrays[self.chain.inputs..] {
+            path.upload(
+                &output.buffer,
+                0,
+                cast_slice(&poisoned(output.array.shape.elements())),
+            )?;
         }
+        let (passing, resident) = inputs.split_at(self.chain.inputs - self.chain.resident);
+        upload(path, &self.arrays[passing.len()..], resident)?;
+        let start = Instant::now();
+        upload(path, &self.arrays, passing)?;
         Ok(Some(start.elapsed()))
     }
 
     fn run(&mut self) -> Result<Sample, PathError> {
-        let mut path = lock(&self.path);
+        let Device { path, sensors, .. } = &mut *lock(&self.device);
         let start = Instant::now();
-        for batch in &mut self.batches {
-            path.run(batch)?;
-        }
+        self.batches
+            .iter_mut()
+            .try_for_each(|batch| path.run(batch))?;
         let host = start.elapsed();
+        // At once, before the clock falls to idle.
+        let reading = sensors.as_ref().map(Sensors::read);
         let times = self.batches.iter().map(|batch| path.gpu_time(batch));
         let gpu = times.sum::<Result<Option<Duration>, _>>()?;
         // The simulator's clock measures nothing, and must not be taken for a GPU's.
@@ -193,18 +259,26 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         Ok(Sample {
             host,
             gpu: gpu.filter(|_| is_real),
+            reading,
         })
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {
-        let (mut path, output) = (lock(&self.path), self.output());
-        // Not zeros, which would leave the page faults of fresh memory to be timed.
-        let mut values = poisoned(output.array.shape.elements());
-        let start = Instant::now();
-        path.download(&output.buffer, 0, cast_slice_mut(&mut values))?;
-        let transfer = Some(start.elapsed());
-
-        let mut overrun = None;
+        let path = &mut lock(&self.device).path;
+        let mut answer = Answer {
+            outputs: Vec::new(),
+            overrun: None,
+            transfer: None,
+        };
+        for output in &self.arrays[self.chain.inputs..] {
+            // Not zeros, which would leave the page faults of fresh memory to be timed.
+            let values = answer
+                .outputs
+                .push_mut(poisoned(output.array.shape.elements()));
+            let start = Instant::now();
+            path.download(&output.buffer, 0, cast_slice_mut(values))?;
+            answer.transfer = Some(start.elapsed());
+        }
         for resident in &self.arrays {
             let mut guard = vec![0.0; resident.guard_elements];
             path.download(
@@ -213,13 +287,30 @@ impl<P: Path> Candidate for GpuCandidate<P> {
                 cast_slice_mut(&mut guard),
             )?;
             if !guard.into_iter().all(is_poison) {
-                overrun = Some(resident.array.name.to_owned());
+                answer.overrun = Some(resident.array.name.to_owned());
             }
         }
-        Ok(Answer {
-            values,
-            overrun,
-            transfer,
-        })
+        Ok(answer)
+    }
+
+    fn compute(
+        &mut self,
+        chain: &Chain,
+        inputs: &[&[f32]],
+        output: &mut [f32],
+    ) -> Result<(), PathError> {
+        if *chain != self.chain {
+            self.record(chain)?;
+        }
+        let path = &mut lock(&self.device).path;
+        upload(path, &self.arrays, inputs)?;
+        self.batches
+            .iter_mut()
+            .try_for_each(|batch| path.run(batch))?;
+        path.download(
+            &self.arrays[self.arrays.len() - 1].buffer,
+            0,
+            cast_slice_mut(output),
+        )
     }
 }

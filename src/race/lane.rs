@@ -5,14 +5,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::cpu::CpuLane;
 use super::gpu::GpuLane;
-use crate::ops::Operation;
+use super::host::{Cpu, HostLane};
+use crate::kernel::builtin::Builtin;
+use crate::ops::Chain;
 use crate::path::direct::{self, Direct};
 use crate::path::gpu::Gpu;
 use crate::path::opengl::{OpenGl, ShaderForm};
-use crate::path::vulkan::Vulkan;
-use crate::path::{Identity, PathError, PathKind};
+use crate::path::sensors::Sensors;
+use crate::path::vulkan::{self, Vulkan};
+use crate::path::{Identity, Limits, Path, PathError, PathKind};
+use crate::select::Reading;
 
 /// Fills outputs before a run, and the space after every array. It is a NaN that no arithmetic
 /// on other numbers produces.
@@ -24,24 +27,48 @@ pub(super) const GUARD_ELEMENTS: usize = 1024;
 pub trait Lane: Send {
     /// The device and driver.
     fn identity(&self) -> &Identity;
-    /// Loads kernels, allocates arrays of its own, and records the work.
-    fn prepare(&mut self, operation: &Operation) -> Result<Box<dyn Candidate>, PathError>;
+    /// What a launch must stay within. The host runs no kernels, and has none.
+    fn limits(&self) -> Option<&Limits>;
+    /// The GPU's sensors now, if it has any.
+    fn sense(&mut self) -> Option<Reading>;
+    /// Loads kernels, allocates arrays of its own, and records the work. `kernel` takes the place
+    /// of the default in each step that it can.
+    fn prepare(
+        &mut self,
+        chain: &Chain,
+        kernel: Option<Builtin>,
+    ) -> Result<Box<dyn Candidate>, PathError>;
 }
 
-/// One operation, ready to run on one path.
+/// A chain of operations, ready to run on one path.
 pub trait Candidate: Send {
     /// How the work was laid out.
     fn setup(&self) -> &Setup;
-    /// Copies the inputs in and poisons the output. Gives the time of the transfer, if there is one.
+    /// Copies the inputs in and poisons the outputs. Gives the time that the transfer of those which
+    /// are not resident took, if there is one.
     fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError>;
-    /// Runs the operation once.
+    /// Runs the chain once.
     fn run(&mut self) -> Result<Sample, PathError>;
-    /// Copies the output back.
+    /// Copies every step's output back.
     fn download(&mut self) -> Result<Answer, PathError>;
+
+    /// Does real work with no checks: from the inputs that are not resident to the last output.
+    /// `chain` may differ from the prepared one in its scale factors. Resident inputs are those
+    /// last uploaded.
+    fn compute(
+        &mut self,
+        _chain: &Chain,
+        _inputs: &[&[f32]],
+        _output: &mut [f32],
+    ) -> Result<(), PathError> {
+        Err(PathError::Unavailable(
+            "this candidate is for racing only".into(),
+        ))
+    }
 }
 
 /// How a candidate does its work.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Setup {
     /// The kernel's configuration.
     pub variant: String,
@@ -52,22 +79,31 @@ pub struct Setup {
 }
 
 /// The timing of one run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     /// From submission to completion by the host's clock, with the data already in place.
     pub host: Duration,
     /// By the device's clock, if it has one.
     pub gpu: Option<Duration>,
+    /// The sensors just after it, if the device has any.
+    pub reading: Option<Reading>,
+}
+
+impl Sample {
+    /// The energy that it took, at the power that the sensor then showed.
+    pub fn joules(&self) -> Option<f64> {
+        Some(self.reading?.watts? * self.host.as_secs_f64())
+    }
 }
 
 /// What a candidate computed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
-    /// The output's elements.
-    pub values: Vec<f32>,
+    /// Each step's output.
+    pub outputs: Vec<Vec<f32>>,
     /// An array that was written past its end, by name.
     pub overrun: Option<String>,
-    /// The time of the transfer, if there is one.
+    /// The time that the transfer of the last output took, if there is one.
     pub transfer: Option<Duration>,
 }
 
@@ -78,6 +114,10 @@ pub struct LaneOptions {
     pub threads: Option<NonZeroUsize>,
     /// How the `direct` path submits.
     pub direct: direct::Options,
+    /// How the `vulkan` path is opened.
+    pub vulkan: vulkan::Options,
+    /// Whether the lane has its thread to itself, as in a worker process.
+    pub owns_thread: bool,
 }
 
 /// Opens a path in this process, on a GPU or else on the software drivers.
@@ -86,12 +126,23 @@ pub fn open(
     gpu: Option<&Gpu>,
     options: &LaneOptions,
 ) -> Result<Box<dyn Lane>, PathError> {
+    fn on_gpu(path: impl Path, gpu: Option<&Gpu>) -> Box<dyn Lane> {
+        Box::new(GpuLane::new(path).with_sensors(gpu.and_then(Sensors::open)))
+    }
+    let opengl = |form| {
+        let opened = OpenGl::open(gpu, form)?;
+        Ok::<_, PathError>(if options.owns_thread {
+            opened.tied_to_this_thread()
+        } else {
+            opened
+        })
+    };
     Ok(match path {
-        PathKind::Direct => Box::new(GpuLane::new(Direct::open(gpu, &options.direct)?)),
-        PathKind::Vulkan => Box::new(GpuLane::new(Vulkan::open(gpu)?)),
-        PathKind::Opengl => Box::new(GpuLane::new(OpenGl::open(gpu, ShaderForm::Glsl)?)),
-        PathKind::OpenglSpirv => Box::new(GpuLane::new(OpenGl::open(gpu, ShaderForm::Spirv)?)),
-        PathKind::Cpu => Box::new(CpuLane::new(options.threads)?),
+        PathKind::Direct => on_gpu(Direct::open(gpu, &options.direct)?, gpu),
+        PathKind::Vulkan => on_gpu(Vulkan::open(gpu, options.vulkan)?, gpu),
+        PathKind::Opengl => on_gpu(opengl(ShaderForm::Glsl)?, gpu),
+        PathKind::OpenglSpirv => on_gpu(opengl(ShaderForm::Spirv)?, gpu),
+        PathKind::Cpu => Box::new(HostLane::new(Cpu::new(options.threads)?, None)),
     })
 }
 

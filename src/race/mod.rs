@@ -1,77 +1,160 @@
 //! Runs candidates against each other. Only a right answer is timed, and only a right one can win.
 
+mod blame;
 mod check;
-mod cpu;
 mod entrant;
+mod field;
 mod gpu;
+mod host;
 mod lane;
 mod outcome;
 mod protocol;
+mod record;
+mod standings;
 
 use crate::ops::Work;
 use crate::path::{PathError, PathKind};
-use check::Judge;
+use crate::select::Reading;
+use crate::store::{Choice, Variant};
+pub use blame::unless_blamed;
+use check::Exam;
 use entrant::Entrant;
+pub use field::{Doubt, Field, FieldOptions, Opener};
 pub use gpu::GpuLane;
+pub use host::{Cpu, CustomVariant, HostLane};
 pub use lane::{Answer, Candidate, Lane, LaneOptions, Sample, Setup, open};
 pub use outcome::{Outcome, Results, Status};
-pub use protocol::Protocol;
+pub use protocol::{EarlyStop, Objective, Protocol};
+use standings::Standings;
 
-/// A path in a race.
+/// A candidate in a race.
 pub struct Entry {
-    /// Which path it is.
-    pub path: PathKind,
+    /// Its path, and the code that it runs there.
+    pub choice: Choice,
     /// The path, or why it could not be opened.
     pub lane: Result<Box<dyn Lane>, PathError>,
-    /// How it is timed. With none, it is only checked.
-    pub protocol: Option<Protocol>,
+    /// Why it sits this race out.
+    pub excuse: Option<String>,
+    /// Whether it is timed. If not, it is only checked.
+    pub timed: bool,
+    /// Whether it is the one in use, which keeps its place in a tie.
+    pub incumbent: bool,
 }
 
-/// What a race is doing, for a progress bar.
+impl Entry {
+    /// A path's default code, to be checked but not timed.
+    pub fn new(path: PathKind, lane: Result<Box<dyn Lane>, PathError>) -> Self {
+        Self {
+            choice: Choice {
+                path,
+                variant: Variant::Default,
+            },
+            lane,
+            excuse: None,
+            timed: false,
+            incumbent: false,
+        }
+    }
+}
+
+/// What a race is doing. An index is an entry's.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub enum Progress {
-    /// Checking this path's answer.
-    Checking(PathKind),
-    /// Taking samples. The number is the share done, from 0 to 1.
-    Timing(f64),
+    /// About to check a candidate.
+    Checking(usize, PathKind),
+    /// About to time a candidate, with this share of the timing done.
+    Timing(usize, f64),
+    /// No candidate is running.
+    Idle,
+}
+
+impl Progress {
+    /// The entry that is about to run.
+    pub fn entry(self) -> Option<usize> {
+        match self {
+            Self::Checking(index, _) | Self::Timing(index, _) => Some(index),
+            Self::Idle => None,
+        }
+    }
 }
 
 /// Checks every entry, times them in turn so that drift hits all alike, and checks them again.
-pub fn race(work: &Work, entries: &mut [Entry], mut progress: impl FnMut(Progress)) -> Results {
-    let integers = check::integer_work(work);
-    let (exact, judge) = (Judge::exact(&integers), Judge::within_rounding(work));
-    let mut entrants = Vec::new();
-    for entry in entries {
-        progress(Progress::Checking(entry.path));
-        entrants.push(Entrant::qualify(entry, &exact, &judge));
-    }
+pub fn race(
+    work: &Work,
+    entries: &mut [Entry],
+    protocol: &Protocol,
+    mut progress: impl FnMut(Progress),
+) -> Results {
+    let exact: Vec<_> = work
+        .chain
+        .steps
+        .iter()
+        .map(|step| Exam::exact(&step.operation))
+        .collect();
+    let exam = Exam::within_rounding(work);
+    // Nothing of ours has run for a while, so any load is someone else's.
+    let at_rest = entries
+        .iter_mut()
+        .filter(|entry| entry.timed)
+        .find_map(|entry| entry.lane.as_mut().ok()?.sense());
+    let foreign_load = at_rest
+        .filter(Reading::is_busy)
+        .and_then(|reading| reading.load_percent);
+    let incumbent = entries.iter().position(|entry| entry.incumbent);
 
+    let mut entrants = Vec::new();
+    for (index, entry) in entries.iter_mut().enumerate() {
+        progress(Progress::Checking(index, entry.choice.path));
+        entrants.push(Entrant::qualify(entry, &exact, &exam));
+    }
+    let standings = |entrants: &mut [Entrant]| {
+        Standings::new(entrants, protocol, incumbent, foreign_load.is_some())
+    };
+
+    let (mut so_far, mut next_look) = (standings(&mut entrants), 0);
     for round in 0.. {
-        let mut running: Vec<_> = entrants
-            .iter_mut()
-            .filter(|entrant| entrant.wants_a_run())
-            .collect();
-        if running.is_empty() {
-            break;
+        // Working the standings out takes longer as samples gather, so it is done ever less often.
+        if round >= next_look {
+            (so_far, next_look) = (standings(&mut entrants), round + 1 + round / 16);
         }
+        let wanted = |&index: &usize| {
+            entrants[index].may_run(protocol) && so_far.wants(index, &entrants[index])
+        };
+        let mut running: Vec<usize> = (0..entrants.len()).filter(wanted).collect();
+        let Some(share) = running
+            .iter()
+            .map(|&index| entrants[index].share_done(protocol))
+            .reduce(f64::min)
+        else {
+            break;
+        };
         // Or each path would always inherit the caches and clocks of the same rival.
         fastrand::Rng::with_seed(round).shuffle(&mut running);
-        for entrant in running {
-            entrant.take_run();
+        for index in running {
+            progress(Progress::Timing(index, share));
+            if !entrants[index].take_run(protocol) {
+                // Those that lost to it deserve another look.
+                next_look = 0;
+            }
         }
-        let shares: Vec<_> = entrants.iter().filter_map(Entrant::share_done).collect();
-        progress(Progress::Timing(
-            shares.iter().sum::<f64>() / shares.len().max(1) as f64,
-        ));
     }
 
-    let finish = |entrant: Entrant| {
-        progress(Progress::Checking(entrant.path()));
-        entrant.finish(&judge)
-    };
+    for (index, entrant) in entrants.iter_mut().enumerate() {
+        progress(Progress::Checking(index, entrant.outcome.path));
+        entrant.finish(&exam, protocol);
+    }
+    progress(Progress::Idle);
+    let [decision, simulated_decision] = standings(&mut entrants).decisions();
+    let outcomes = entrants
+        .into_iter()
+        .map(|entrant| entrant.outcome)
+        .collect();
     Results {
-        operation: work.operation.clone(),
-        outcomes: entrants.into_iter().map(finish).collect(),
+        chain: work.chain.clone(),
+        protocol: *protocol,
+        outcomes,
+        decision,
+        simulated_decision,
+        foreign_load,
     }
 }

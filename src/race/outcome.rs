@@ -6,9 +6,11 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::lane::{Sample, Setup};
-use crate::ops::Operation;
+use super::protocol::Protocol;
+use crate::ops::Chain;
 use crate::path::{DeviceKind, Identity, PathError, PathKind};
-use crate::select::Summary;
+use crate::select::{self, Decision, Ratio, Summary};
+use crate::store::{Choice, Variant};
 use crate::tensor::Tensor;
 
 /// How a path's race ended.
@@ -41,8 +43,8 @@ impl From<&PathError> for Status {
     fn from(error: &PathError) -> Self {
         match error {
             PathError::Unavailable(_) => Self::Unavailable,
-            PathError::Failed(_) => Self::Failed,
-            PathError::Crashed(_) => Self::Crashed,
+            PathError::Failed(_) | PathError::Lost(_) => Self::Failed,
+            PathError::Crashed(_) | PathError::Interrupted(_) => Self::Crashed,
             PathError::Timeout(_) => Self::Timeout,
         }
     }
@@ -67,10 +69,14 @@ impl fmt::Display for Status {
 pub struct Outcome {
     /// The path.
     pub path: PathKind,
+    /// The code that it ran.
+    pub variant: Variant,
     /// How it ended.
     pub status: Status,
     /// Why it is not `ok`.
     pub reason: Option<String>,
+    /// Whether it crashed, hung or lost the device, and so should not be tried again soon.
+    pub blamed: bool,
     /// The device and driver, if the path opened.
     pub identity: Option<Identity>,
     /// How the work was laid out, if it got that far.
@@ -81,6 +87,14 @@ pub struct Outcome {
     pub warmups: usize,
     /// The timed runs in order. A path that was only checked has that one run.
     pub samples: Vec<Sample>,
+    /// For each sample, whether the GPU was throttled or busy with others' work.
+    pub flagged: Vec<bool>,
+    /// What it is ranked by: nanoseconds or joules for a call.
+    pub cost: Option<f64>,
+    /// The part of the cost that is transfers.
+    pub overhead: f64,
+    /// Whether the cost is known to within 1%.
+    pub converged: bool,
     /// Whether the time cap ended sampling.
     pub hit_time_cap: bool,
     /// Upload plus download, for each check on the real inputs.
@@ -90,31 +104,80 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn new(path: PathKind) -> Self {
+    pub(super) fn new(Choice { path, variant }: Choice) -> Self {
         Self {
             path,
+            variant,
             status: Status::Ok,
             reason: None,
+            blamed: false,
             identity: None,
             setup: None,
             max_error: None,
             warmups: 0,
             samples: Vec::new(),
+            flagged: Vec::new(),
+            cost: None,
+            overhead: 0.0,
+            converged: false,
             hit_time_cap: false,
             transfers: Vec::new(),
             output: None,
         }
     }
 
-    pub(super) fn disqualify(&mut self, status: Status, reason: String) {
+    pub(super) fn disqualify(&mut self, status: Status, reason: String, blamed: bool) {
         let (identity, setup) = (self.identity.take(), self.setup.take());
         *self = Self {
             status,
             reason: Some(reason),
+            blamed,
             identity,
             setup,
-            ..Self::new(self.path)
+            ..Self::new(self.choice())
         };
+    }
+
+    /// The candidate, as a decision names it.
+    pub fn choice(&self) -> Choice {
+        Choice {
+            path: self.path,
+            variant: self.variant.clone(),
+        }
+    }
+
+    /// The kernel's configuration or the custom variant's name, as far as it is known.
+    pub fn variant_name(&self) -> Option<String> {
+        match (&self.setup, &self.variant) {
+            (Some(setup), _) => Some(setup.variant.clone()),
+            (None, Variant::Kernel(kernel)) => Some(kernel.variant()),
+            (None, Variant::Custom(name)) => Some(name.clone()),
+            (None, Variant::Default) => None,
+        }
+    }
+
+    /// The GPU's power just after each run.
+    pub fn watts(&self) -> Option<Summary> {
+        Summary::of(
+            self.samples
+                .iter()
+                .filter_map(|sample| sample.reading?.watts),
+        )
+    }
+
+    /// The energy of a run.
+    pub fn joules(&self) -> Option<Summary> {
+        Summary::of(self.samples.iter().filter_map(Sample::joules))
+    }
+
+    /// The candidate and what became of it, on one line.
+    pub fn complaint(&self) -> String {
+        format!(
+            "{} ({}): {}",
+            self.choice(),
+            self.status,
+            self.reason.as_deref().unwrap_or_default()
+        )
     }
 
     /// Whether the path ran on the simulator.
@@ -149,35 +212,89 @@ fn nanoseconds(times: impl Iterator<Item = Duration>) -> Option<Summary> {
 #[non_exhaustive]
 pub struct Results {
     /// What was computed.
-    pub operation: Operation,
+    pub chain: Chain,
+    /// The rules that it was run by.
+    pub protocol: Protocol,
     /// One for each entry, in the entries' order.
     pub outcomes: Vec<Outcome>,
+    /// The choice among the candidates on real devices, by their indices.
+    pub decision: Option<Decision>,
+    /// The choice among the simulated ones, which are ranked only against each other.
+    pub simulated_decision: Option<Decision>,
+    /// The GPU's load before the race, if others were keeping it busy.
+    pub foreign_load: Option<f64>,
 }
 
 impl Results {
-    /// The right answers from real devices with their median times in nanoseconds, fastest first.
-    pub fn ranking(&self) -> Vec<(&Outcome, f64)> {
-        let real = self
+    fn in_order<'a>(&'a self, decision: &'a Option<Decision>) -> impl Iterator<Item = &'a Outcome> {
+        decision
+            .iter()
+            .flat_map(|decision| &decision.order)
+            .map(|&index| &self.outcomes[index])
+    }
+
+    /// The right answers from real devices, the winner first.
+    pub fn ranking(&self) -> Vec<&Outcome> {
+        self.in_order(&self.decision).collect()
+    }
+
+    /// The best right answer that is not simulated.
+    pub fn winner(&self) -> Option<&Outcome> {
+        self.in_order(&self.decision).next()
+    }
+
+    /// Every right answer in order of preference: the ranking, the simulated, and the unranked.
+    pub fn preferences(&self) -> impl Iterator<Item = &Outcome> {
+        let unranked = self
             .outcomes
             .iter()
-            .filter(|outcome| !outcome.is_simulated());
-        let mut ranking: Vec<_> = real
-            .filter_map(|outcome| Some((outcome, outcome.time_ns()?.median)))
-            .collect();
-        ranking.sort_by(|a, b| a.1.total_cmp(&b.1));
-        ranking
+            .filter(|outcome| outcome.status == Status::Ok && outcome.cost.is_none());
+        self.in_order(&self.decision)
+            .chain(self.in_order(&self.simulated_decision))
+            .chain(unranked)
     }
 
-    /// The fastest right answer that is not simulated.
-    pub fn winner(&self) -> Option<&Outcome> {
-        self.ranking().first().map(|ranked| ranked.0)
+    /// The candidates that cannot be told from the winner.
+    pub fn tied(&self) -> Vec<&Outcome> {
+        self.decision
+            .iter()
+            .flat_map(|decision| &decision.tied)
+            .map(|&index| &self.outcomes[index])
+            .collect()
     }
 
-    /// How many times slower the worst of the ranking is than the best, if it has two.
+    /// Whether some candidate had only samples from a throttled or busy GPU.
+    pub fn is_provisional(&self) -> bool {
+        [&self.decision, &self.simulated_decision]
+            .into_iter()
+            .flatten()
+            .any(|decision| decision.provisional)
+    }
+
+    /// A ranked candidate's median cost over the winner's, with its 95% interval.
+    pub fn against_winner(&self, outcome: &Outcome) -> Option<Ratio> {
+        let costs = |outcome: &Outcome| {
+            let has_clean = outcome.flagged.contains(&false);
+            let kept = outcome
+                .samples
+                .iter()
+                .zip(&outcome.flagged)
+                .filter(|(_, flagged)| !(has_clean && **flagged));
+            Vec::from_iter(kept.filter_map(|(sample, _)| {
+                Some(self.protocol.objective.of(sample)? + outcome.overhead)
+            }))
+        };
+        outcome.cost.filter(|_| !outcome.is_simulated())?;
+        select::ratio(&costs(outcome), &costs(self.winner()?))
+    }
+
+    /// How many times the worst of the ranking costs what the winner does, if it has two.
     pub fn spread(&self) -> Option<f64> {
-        match self.ranking()[..] {
-            [(_, best), .., (_, worst)] if best > 0.0 => Some(worst / best),
-            _ => None,
-        }
+        let ranking = self.ranking();
+        let ratios = ranking
+            .get(1..)?
+            .iter()
+            .filter_map(|outcome| self.against_winner(outcome));
+        ratios.map(|ratio| ratio.estimate).reduce(f64::max)
     }
 }

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::lane::Sample;
+
 const USUAL_WARMUPS: usize = 10;
 const FEWEST_USUAL_WARMUPS: usize = 5;
 
-/// The rules of timing, which apply to each path apart.
+/// The rules of a race. Counts and times apply to each candidate apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Protocol {
     /// Untimed runs before the first sample. By default 10, or 5 once a quarter of the time is gone.
@@ -14,6 +16,45 @@ pub struct Protocol {
     pub samples: usize,
     /// Stops sampling early. Warm-ups count against it, and end when half of it is gone.
     pub max_time: Duration,
+    /// When a candidate may stop short of its samples.
+    pub early_stop: EarlyStop,
+    /// What is ranked.
+    pub objective: Objective,
+    /// Whether the cost includes moving the inputs in and the output back.
+    pub count_transfers: bool,
+}
+
+/// When a candidate may stop short of its samples.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EarlyStop {
+    /// Only at the time cap.
+    Never,
+    /// When it has clearly lost, and has samples enough for its statistics to mean something.
+    Losers,
+    /// As soon as more samples would not change the choice.
+    WhenDecided,
+}
+
+/// What the winner has least of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Objective {
+    /// Time for a call.
+    #[default]
+    Time,
+    /// Energy for a call. Only paths on a GPU with a power sensor can win.
+    Energy,
+}
+
+impl Objective {
+    /// A sample's cost: nanoseconds or joules.
+    pub(super) fn of(self, sample: &Sample) -> Option<f64> {
+        match self {
+            Self::Time => Some(sample.host.as_nanos() as f64),
+            Self::Energy => sample.joules(),
+        }
+    }
 }
 
 impl Default for Protocol {
@@ -22,6 +63,9 @@ impl Default for Protocol {
             warmups: None,
             samples: 100,
             max_time: Duration::from_secs(5),
+            early_stop: EarlyStop::Losers,
+            objective: Objective::Time,
+            count_transfers: true,
         }
     }
 }
@@ -42,6 +86,15 @@ pub(super) enum Step {
 }
 
 impl Protocol {
+    /// For a race that is only the means to an answer.
+    pub fn for_choosing() -> Self {
+        Self {
+            max_time: Duration::from_secs(1),
+            early_stop: EarlyStop::WhenDecided,
+            ..Self::default()
+        }
+    }
+
     pub(super) fn next(&self, tally: Tally) -> Step {
         let is_slow = tally.spent >= self.max_time / 4;
         let warmups = self.warmups.unwrap_or(if is_slow {

@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::race::{Outcome, Protocol, Results};
+use crate::race::{Outcome, Results};
+use crate::select::ProbeReason;
 
 /// The `schema` field of every object.
 pub const SCHEMA: u32 = 1;
@@ -14,13 +15,15 @@ pub struct Probe {
     pub run_id: String,
     /// The user's name for it.
     pub label: Option<String>,
-    /// How paths were timed.
-    pub protocol: Protocol,
+    /// Whether the GPU's clocks were held stable.
+    pub stable_clocks: bool,
+    /// With `--matched`, what still differs between the paths.
+    pub still_differs: Option<Vec<&'static str>>,
 }
 
 /// One race.
 pub fn race(probe: &Probe, results: &Results) -> Value {
-    let operation = &results.operation;
+    let operation = results.chain.last();
     let paths: Vec<_> = results
         .outcomes
         .iter()
@@ -36,9 +39,16 @@ pub fn race(probe: &Probe, results: &Results) -> Value {
         "dtype": "f32",
         "flops": operation.flops(),
         "bytes": operation.bytes(),
-        "max_time_s": probe.protocol.max_time.as_secs_f64(),
+        "max_time_s": results.protocol.max_time.as_secs_f64(),
+        "objective": results.protocol.objective,
+        "counts_transfers": results.protocol.count_transfers,
+        "still_differs": probe.still_differs,
+        "clocks": if probe.stable_clocks { "stable" } else { "default" },
         "selected": results.winner().map(|winner| winner.path),
         "spread": results.spread(),
+        "tied": Vec::from_iter(results.tied().iter().map(|outcome| outcome.path)),
+        "provisional": results.is_provisional(),
+        "foreign_load_percent": results.foreign_load,
         "paths": paths,
     })
 }
@@ -49,13 +59,20 @@ pub fn races(probe: &Probe, races: &[Results]) -> Value {
     json!({ "schema": SCHEMA, "run_id": probe.run_id, "label": probe.label, "results": results })
 }
 
+/// The races of a sweep, with the places in `results` at which the winner changes.
+pub fn sweep(probe: &Probe, sizes: &[Results]) -> Value {
+    let mut sweep = races(probe, sizes);
+    sweep["crossovers"] = super::crossovers(sizes).into();
+    sweep
+}
+
 /// The path that did a `run`, and why it probed first, if it did.
-pub fn run(results: &Results, outcome: &Outcome, probed: Option<&str>) -> Value {
+pub fn run(results: &Results, outcome: &Outcome, probed: Option<ProbeReason>) -> Value {
     let (identity, setup) = (outcome.identity.as_ref(), outcome.setup.as_ref());
     json!({
         "schema": SCHEMA,
-        "op": results.operation.name(),
-        "shape": object(results.operation.dimensions()),
+        "op": results.chain.last().name(),
+        "shape": object(results.chain.last().dimensions()),
         "dtype": "f32",
         "path": outcome.path,
         "device": identity.map(|identity| &identity.device),
@@ -82,7 +99,7 @@ fn path(results: &Results, outcome: &Outcome) -> Value {
         "device": identity.map(|identity| &identity.device),
         "device_kind": identity.map(|identity| identity.kind),
         "driver": identity.map(|identity| &identity.driver),
-        "variant": setup.map(|setup| &setup.variant),
+        "variant": outcome.variant_name(),
         "fusion": null,
         "dispatches": setup.map(|setup| setup.dispatches),
         "submissions": setup.map(|setup| setup.submissions),
@@ -90,11 +107,16 @@ fn path(results: &Results, outcome: &Outcome) -> Value {
         "warmups": outcome.warmups,
         "samples": outcome.samples.len(),
         "hit_time_cap": outcome.hit_time_cap,
+        "converged": outcome.converged,
+        "flagged": outcome.flagged.iter().filter(|&&flagged| flagged).count(),
         "time_ns": outcome.time_ns(),
         "gpu_ns": outcome.gpu_ns(),
         "transfer_ns": outcome.transfer_ns(),
-        "gflops": rate(results.operation.flops()),
-        "gb_per_s": rate(results.operation.bytes()),
+        "watts": outcome.watts(),
+        "joules": outcome.joules(),
+        "ratio": results.against_winner(outcome),
+        "gflops": rate(results.chain.last().flops()),
+        "gb_per_s": rate(results.chain.last().bytes()),
     })
 }
 

@@ -56,7 +56,8 @@ pub(super) fn figure(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
-pub(super) fn time(nanoseconds: f64) -> String {
+/// A time in nanoseconds, in the unit that suits it.
+pub fn time(nanoseconds: f64) -> String {
     let units = [(1e9, "s"), (1e6, "ms"), (1e3, "us")];
     match units
         .into_iter()

@@ -4,4 +4,26 @@ pub mod json;
 mod layout;
 pub mod table;
 
-pub use layout::{Align, columns};
+pub use layout::{Align, columns, time};
+
+use crate::race::Results;
+
+/// The races of a sweep at which the leader is beaten, by more than the noise.
+fn crossovers(races: &[Results]) -> Vec<usize> {
+    let mut leader = None;
+    let mut changes = Vec::new();
+    for (index, race) in races.iter().enumerate() {
+        let Some(winner) = race.winner() else {
+            continue;
+        };
+        let holds_on = race
+            .tied()
+            .into_iter()
+            .chain([winner])
+            .any(|outcome| Some(outcome.path) == leader);
+        if !holds_on && leader.replace(winner.path).is_some() {
+            changes.push(index);
+        }
+    }
+    changes
+}

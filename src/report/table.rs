@@ -1,11 +1,11 @@
 //! A race as a table for a terminal.
 
+use super::crossovers;
 use super::layout::{Align, columns, figure, time};
-use crate::ops::Operation;
 use crate::path::DeviceKind;
-use crate::race::{Outcome, Results, Status};
+use crate::race::{Objective, Outcome, Results, Status};
 
-const HEADINGS: [(&str, Align); 12] = [
+const HEADINGS: [(&str, Align); 13] = [
     ("path", Align::Left),
     ("status", Align::Left),
     ("kind", Align::Left),
@@ -16,29 +16,15 @@ const HEADINGS: [(&str, Align); 12] = [
     ("stddev", Align::Right),
     ("p95", Align::Right),
     ("GFLOPS", Align::Right),
+    ("transfer", Align::Right),
     ("vs best", Align::Right),
     ("samples", Align::Right),
 ];
 const RATE_COLUMN: usize = 9;
 
-/// The operation as its options would describe it.
-pub fn title(operation: &Operation) -> String {
-    let sizes: Vec<_> = operation
-        .dimensions()
-        .iter()
-        .map(|(letter, size)| format!("{letter}={size}"))
-        .collect();
-    let settings: String = operation
-        .settings()
-        .iter()
-        .map(|(name, value)| format!(" {name}={value}"))
-        .collect();
-    format!("{} f32 {}{settings}", operation.name(), sizes.join(","))
-}
-
 /// The title, a row a path with the fastest first, and the verdict.
 pub fn race(results: &Results) -> String {
-    let (operation, ranking) = (&results.operation, results.ranking());
+    let operation = results.chain.last();
     let mut headings = HEADINGS;
     // With less than one operation a byte, memory sets the pace.
     let work = if operation.flops() < operation.bytes() {
@@ -48,15 +34,16 @@ pub fn race(results: &Results) -> String {
         operation.flops()
     };
 
-    let best = ranking.first().map_or(0.0, |ranked| ranked.1);
-    let mut rows: Vec<_> = ranking
-        .iter()
-        .map(|(outcome, _)| timed_row(outcome, work, best))
-        .collect();
     let (right, others): (Vec<_>, Vec<_>) = results
         .outcomes
         .iter()
         .partition(|outcome| outcome.status == Status::Ok);
+    let timed = results
+        .preferences()
+        .filter(|outcome| !outcome.is_simulated());
+    let mut rows: Vec<_> = timed
+        .map(|outcome| timed_row(results, outcome, work))
+        .collect();
     for outcome in right.into_iter().filter(|outcome| outcome.is_simulated()) {
         let mut row = verdict_cells(outcome);
         row.push("checked, not ranked: simulated time is not GPU time".into());
@@ -68,7 +55,7 @@ pub fn race(results: &Results) -> String {
     }));
     format!(
         "{}\n\n{}\n{}\n",
-        title(operation),
+        operation,
         columns(&headings, &rows),
         verdict(results)
     )
@@ -94,7 +81,7 @@ fn verdict_cells(outcome: &Outcome) -> Vec<String> {
     ]
 }
 
-fn timed_row(outcome: &Outcome, work: u64, best: f64) -> Vec<String> {
+fn timed_row(results: &Results, outcome: &Outcome, work: u64) -> Vec<String> {
     let mut row = verdict_cells(outcome);
     if let Some(times) = outcome.time_ns() {
         let statistics = [
@@ -109,7 +96,12 @@ fn timed_row(outcome: &Outcome, work: u64, best: f64) -> Vec<String> {
             (work > 0 && times.median > 0.0).then(|| figure(work as f64 / times.median)),
         ));
         row.push(or_dash(
-            (best > 0.0).then(|| format!("{}x", figure(times.median / best))),
+            outcome.transfer_ns().map(|transfer| time(transfer.median)),
+        ));
+        row.push(or_dash(
+            results
+                .against_winner(outcome)
+                .map(|ratio| format!("{}x", figure(ratio.estimate))),
         ));
         row.push(format!(
             "{}{}",
@@ -125,24 +117,134 @@ fn or_dash(cell: Option<String>) -> String {
 }
 
 fn verdict(results: &Results) -> String {
-    let Some(winner) = results.winner() else {
-        let any_right = results
-            .outcomes
-            .iter()
-            .any(|outcome| outcome.status == Status::Ok);
-        return format!(
-            "No winner: {}.",
-            if any_right {
-                "only simulated paths ran"
+    let mut lines = vec![match results.winner() {
+        Some(winner) => winning(results, winner),
+        None if results.preferences().next().is_none() => {
+            "No winner: no path gave a right answer.".into()
+        }
+        None if results.protocol.objective == Objective::Energy => {
+            "No winner: no real GPU here has a power sensor.".into()
+        }
+        None => "No winner: only simulated paths ran.".into(),
+    }];
+    let energy = |outcome: &Outcome| {
+        let (joules, watts) = (outcome.joules()?.median, outcome.watts()?.median);
+        Some(format!(
+            "{} {} mJ at {} W",
+            outcome.path,
+            figure(joules * 1e3),
+            figure(watts)
+        ))
+    };
+    let energies: Vec<_> = results.ranking().into_iter().filter_map(energy).collect();
+    lines.extend((!energies.is_empty()).then(|| format!("Energy a run: {}.", energies.join(", "))));
+
+    let flagged = results
+        .outcomes
+        .iter()
+        .flat_map(|outcome| &outcome.flagged)
+        .filter(|&&flagged| flagged)
+        .count();
+    if let Some(load) = results.foreign_load {
+        lines.push(format!(
+            "Other work was keeping the GPU {load:.0}% busy, so its samples are flagged."
+        ));
+    } else if flagged > 0 {
+        lines.push(format!(
+            "{flagged} samples were taken while the GPU was throttled, and are flagged."
+        ));
+    }
+    if results.is_provisional() {
+        lines.push("A path had only flagged samples, so this choice is provisional.".into());
+    }
+    lines.join("\n")
+}
+
+fn winning(results: &Results, winner: &Outcome) -> String {
+    let tied: Vec<_> = results
+        .tied()
+        .iter()
+        .map(|outcome| outcome.path.name())
+        .collect();
+    let margin = results
+        .ranking()
+        .get(1)
+        .and_then(|second| Some((second.path, results.against_winner(second)?)));
+    let margin = match margin {
+        _ if !tied.is_empty() => format!(", tied with {}", tied.join(" and ")),
+        Some((second, ratio)) => {
+            let [estimate, low, high] = [ratio.estimate, ratio.low, ratio.high].map(figure);
+            let interval = if ratio.high.is_finite() {
+                format!(" (95% interval: {low} to {high})")
             } else {
-                "no path gave a right answer"
-            }
-        );
+                String::new()
+            };
+            format!(", {estimate}x ahead of {second}{interval}")
+        }
+        None => String::new(),
     };
     let spread = results
         .spread()
         .map(|spread| format!(" The spread from best to worst is {}x.", figure(spread)));
-    format!("Winner: {}.{}", winner.path, spread.unwrap_or_default())
+    format!(
+        "Winner: {}{margin}.{}",
+        winner.path,
+        spread.unwrap_or_default()
+    )
+}
+
+/// A row for each size of a sweep, showing where the winner changes.
+pub fn sweep(races: &[Results]) -> String {
+    let Some(first) = races.first() else {
+        return String::new();
+    };
+    let is_timed = |index: &usize| {
+        races.iter().any(|race| {
+            race.outcomes[*index].cost.is_some() && !race.outcomes[*index].is_simulated()
+        })
+    };
+    let timed: Vec<usize> = (0..first.outcomes.len()).filter(is_timed).collect();
+    let mut headings = vec![("shape", Align::Left)];
+    headings.extend(
+        timed
+            .iter()
+            .map(|&index| (first.outcomes[index].path.name(), Align::Right)),
+    );
+    headings.push(("winner", Align::Left));
+
+    let changes = crossovers(races);
+    let row = |(index, race): (usize, &Results)| {
+        let cost = |cost: f64| match race.protocol.objective {
+            Objective::Time => time(cost),
+            Objective::Energy => format!("{} mJ", figure(cost * 1e3)),
+        };
+        let mut row = vec![race.chain.shape()];
+        row.extend(
+            timed
+                .iter()
+                .map(|&path| or_dash(race.outcomes[path].cost.map(cost))),
+        );
+        let note = if changes.contains(&index) {
+            "  <- changes here"
+        } else if race.tied().is_empty() {
+            ""
+        } else {
+            " (tie)"
+        };
+        row.push(format!(
+            "{}{note}",
+            or_dash(race.winner().map(|winner| winner.path.to_string()))
+        ));
+        row
+    };
+    let title = format!("The cost of one call to {}, by size", first.chain.name());
+    format!(
+        "{title}\n\n{}",
+        columns(
+            &headings,
+            &Vec::from_iter(races.iter().enumerate().map(row))
+        )
+    )
 }
 
 /// Each path's device and driver, once for any number of races.

@@ -2,8 +2,6 @@
 
 /// Live calls meet colder caches and idler clocks than a probe does, so the band is wide.
 const BAND: f64 = 1.5;
-/// Timings beyond the band in a row that count as drift. Scattered ones take longer.
-const PATIENCE: u8 = 20;
 /// What a timing inside the band takes back, so that drift needs two timings in three outside it.
 const FORGIVENESS: u8 = 2;
 
@@ -18,6 +16,9 @@ pub struct Drift {
 }
 
 impl Drift {
+    /// Timings beyond the band in a row that count as drift. Scattered ones take longer.
+    pub(super) const PATIENCE: u8 = 20;
+
     /// Starts watching calls that should cost this much.
     pub fn new(expected_cost: f64) -> Self {
         Self {
@@ -48,7 +49,7 @@ impl Drift {
     /// What [`observe`](Self::observe) last said.
     #[inline]
     pub fn has_drifted(&self) -> bool {
-        self.slower.max(self.faster) >= PATIENCE
+        self.slower.max(self.faster) >= Self::PATIENCE
     }
 }
 

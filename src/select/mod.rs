@@ -3,12 +3,18 @@
 mod drift;
 mod estimate;
 mod ratio;
+pub mod reprobe;
 mod selector;
 mod summary;
+mod throttle;
 mod tuner;
+mod watch;
 
 pub use drift::Drift;
 pub use ratio::{Ratio, ratio};
+pub use reprobe::{Fingerprint, Precedent, ProbeReason};
 pub use selector::{Decision, Rules, Selector};
 pub use summary::Summary;
+pub use throttle::Reading;
 pub use tuner::{Search, Tuner};
+pub use watch::Watch;

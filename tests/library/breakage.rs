@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::Operation;
-use gpuderby::path::{Identity, Path, PathError, PathKind};
-use gpuderby::race::{
-    Answer, Candidate, Entry, GpuLane, Lane, Protocol, Sample, Setup, Status, race,
-};
+use gpuderby::kernel::builtin::Builtin;
+use gpuderby::ops::Chain;
+use gpuderby::path::{Identity, Limits, Path, PathError, PathKind};
+use gpuderby::race::{Answer, Candidate, Entry, GpuLane, Lane, Protocol, Sample, Setup, Status};
+use gpuderby::select::Reading;
 
-use crate::support::{direct, entry, lane, simulated_gpus, vulkan, work};
+use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
 
 /// Races the built-in kernel with one piece of its text replaced, and gives the reason it lost.
 fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) -> String {
     let work = work(words);
-    let builtin = work.operation.plan(path.limits())[0].kernel;
+    let builtin = work.chain.last().default_kernel(path.limits());
     let source = builtin.source().1.replace(
         "#include \"tiled_product.glsl\"",
         include_str!("../../shaders/tiled_product.glsl"),
@@ -25,14 +25,14 @@ fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) 
     let mut lane = GpuLane::new(path);
     lane.substitute(builtin, &kernel).unwrap();
 
-    let results = race(
-        &work,
-        &mut [entry(PathKind::Vulkan, Box::new(lane))],
-        |_| {},
-    );
+    let results = race(&work, &mut [entry(PathKind::Vulkan, Box::new(lane))]);
     let outcome = &results.outcomes[0];
     assert_eq!(outcome.status, Status::Wrong, "{:?}", outcome.reason);
-    assert!(results.winner().is_none() && outcome.samples.is_empty() && outcome.output.is_none());
+    assert!(
+        results.preferences().next().is_none()
+            && outcome.samples.is_empty()
+            && outcome.output.is_none()
+    );
     outcome.reason.clone().unwrap()
 }
 
@@ -102,11 +102,23 @@ impl Lane for Scripted<dyn Lane> {
         self.inner.identity()
     }
 
-    fn prepare(&mut self, operation: &Operation) -> Result<Box<dyn Candidate>, PathError> {
+    fn limits(&self) -> Option<&Limits> {
+        None
+    }
+
+    fn sense(&mut self) -> Option<Reading> {
+        None
+    }
+
+    fn prepare(
+        &mut self,
+        chain: &Chain,
+        kernel: Option<Builtin>,
+    ) -> Result<Box<dyn Candidate>, PathError> {
         Ok(Box::new(Scripted {
             vice: self.vice,
             runs: 0,
-            inner: self.inner.prepare(operation)?,
+            inner: self.inner.prepare(chain, kernel)?,
         }))
     }
 }
@@ -131,14 +143,14 @@ impl Candidate for Scripted<dyn Candidate> {
         }
         Ok(Sample {
             host: Duration::from_nanos(1),
-            gpu: None,
+            ..Sample::default()
         })
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {
         let mut answer = self.inner.download()?;
         if matches!(self.vice, Vice::Miscounts) && self.runs >= 5 {
-            answer.values[3] += 0.001;
+            answer.outputs[0][3] += 0.001;
         }
         Ok(answer)
     }
@@ -147,20 +159,17 @@ impl Candidate for Scripted<dyn Candidate> {
 #[test]
 fn the_fastest_candidate_loses_if_it_goes_bad_while_being_timed() {
     let cases = [
-        (Vice::Miscounts, Status::Wrong, "after timing, y[3] is"),
+        (Vice::Miscounts, Status::Wrong, "after timing, c[0, 3] is"),
         (
             Vice::StopsWriting,
             Status::Wrong,
-            "after timing, y[0] was never written",
+            "after timing, c[0, 0] was never written",
         ),
         (Vice::LosesTheDevice, Status::Failed, "device lost"),
     ];
     for (vice, status, reason) in cases {
         let timed = |path, lane| Entry {
-            protocol: Some(Protocol {
-                samples: 10,
-                ..Protocol::default()
-            }),
+            timed: true,
             ..entry(path, lane)
         };
         let scripted = Box::new(Scripted {
@@ -172,7 +181,15 @@ fn the_fastest_candidate_loses_if_it_goes_bad_while_being_timed() {
             timed(PathKind::Vulkan, scripted as _),
             timed(PathKind::Cpu, lane(PathKind::Cpu)),
         ];
-        let results = race(&work("axpy n=100"), &mut entries, |_| {});
+        let results = gpuderby::race::race(
+            &work("gemm m=2 n=9 k=3"),
+            &mut entries,
+            &Protocol {
+                samples: 10,
+                ..Protocol::default()
+            },
+            |_| {},
+        );
         let [bad, good] = &results.outcomes[..] else {
             panic!()
         };

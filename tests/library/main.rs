@@ -1,7 +1,12 @@
 //! The library on Mesa's software drivers and the simulator.
 
 mod breakage;
+mod isolation;
 mod lowering;
 mod operations;
 mod paths;
+mod runtime;
+mod scripted;
+mod sequences;
+mod store;
 mod support;

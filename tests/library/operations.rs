@@ -2,10 +2,10 @@
 
 use gpuderby::ops::{Request, Work};
 use gpuderby::path::{Path, PathKind};
-use gpuderby::race::{Entry, GpuLane, Results, Status, race};
+use gpuderby::race::{Entry, GpuLane, Results, Status};
 use gpuderby::tensor::Tensor;
 
-use crate::support::{direct, entry, lane, simulated_gpus, vulkan, work};
+use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
 
 fn every_path() -> Vec<Entry> {
     PathKind::ALL
@@ -15,14 +15,14 @@ fn every_path() -> Vec<Entry> {
 }
 
 fn assert_right(work: &Work, entries: &mut [Entry]) -> Results {
-    let results = race(work, entries, |_| {});
+    let results = race(work, entries);
     for outcome in &results.outcomes {
         let (path, reason, device) = (outcome.path, &outcome.reason, &outcome.identity);
         assert_eq!(
             outcome.status,
             Status::Ok,
             "{path} on {device:?}, {:?}: {reason:?}",
-            work.operation
+            work.chain.last()
         );
     }
     results
@@ -74,7 +74,8 @@ fn random_work(random: &mut fastrand::Rng) -> Work {
         return plain;
     };
     let names = plain
-        .operation
+        .chain
+        .last()
         .inputs()
         .into_iter()
         .map(|array| array.name.to_owned());
@@ -210,11 +211,11 @@ fn an_array_over_the_binding_limit_is_refused_with_both_numbers_and_another_path
     ];
     assert_right(&work("axpy n=262144"), &mut entries);
 
-    let results = race(&work("axpy n=262145"), &mut entries, |_| {});
+    let results = race(&work("axpy n=262145"), &mut entries);
     assert_eq!(results.outcomes[0].status, Status::Unavailable);
     assert_eq!(
         results.outcomes[0].reason.as_deref(),
         Some("x is 1048580 bytes, and the device binds at most 1048576")
     );
-    assert_eq!(results.winner().unwrap().path, PathKind::Cpu);
+    assert_eq!(results.preferences().next().unwrap().path, PathKind::Cpu);
 }

@@ -6,9 +6,9 @@ use gpuderby::kernel::Kernel;
 use gpuderby::ops::{Request, Work};
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
-use gpuderby::path::vulkan::Vulkan;
+use gpuderby::path::vulkan::{self, Vulkan};
 use gpuderby::path::{Launch, Path, PathKind, Program};
-use gpuderby::race::{self, Entry, GpuLane, Lane, LaneOptions};
+use gpuderby::race::{self, Entry, GpuLane, Lane, LaneOptions, Protocol, Results};
 
 /// A process has one simulated host. This one leaves out GFX12, at the sight of which Mesa 22
 /// lists no Vulkan device at all.
@@ -28,7 +28,14 @@ pub fn direct(gpu: &Gpu) -> Direct {
 pub fn vulkan() -> Vulkan {
     // Drivers list the render nodes when they load, so the host must not change after that.
     simulated_gpus();
-    Vulkan::open_with(None, true).unwrap()
+    Vulkan::open(
+        None,
+        vulkan::Options {
+            validate: true,
+            ..Default::default()
+        },
+    )
+    .unwrap()
 }
 
 /// A path with no GPU: simulated, in software, or on the host.
@@ -43,11 +50,12 @@ pub fn lane(path: PathKind) -> Box<dyn Lane> {
 
 /// An entry that is checked but not timed.
 pub fn entry(path: PathKind, lane: Box<dyn Lane>) -> Entry {
-    Entry {
-        path,
-        lane: Ok(lane),
-        protocol: None,
-    }
+    Entry::new(path, Ok(lane))
+}
+
+/// Races by the usual rules.
+pub fn race(work: &Work, entries: &mut [Entry]) -> Results {
+    race::race(work, entries, &Protocol::default(), |_| {})
 }
 
 pub fn work(words: &str) -> Work {
@@ -78,4 +86,18 @@ pub fn dispatch<P: Path>(
         path.download(buffer, 0, bytemuck::cast_slice_mut(words))
             .unwrap();
     }
+}
+
+/// Runs one test of this binary again in a process of its own, where [`role`] gives `role`.
+pub fn child(test: &str, role: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command
+        .args(["--exact", test, "--nocapture"])
+        .env("GPUDERBY_TEST_ROLE", role);
+    command.stdout(std::process::Stdio::piped());
+    command
+}
+
+pub fn role() -> Option<String> {
+    std::env::var("GPUDERBY_TEST_ROLE").ok()
 }

@@ -5,9 +5,10 @@ use gpuderby::race::{LaneOptions, Status};
 use gpuderby::report::{Align, columns, json::SCHEMA};
 use serde_json::{Value, json};
 
+use crate::console;
 use crate::failure::Failure;
 use crate::site::Site;
-use crate::{console, worker};
+use crate::worker::Launcher;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -87,7 +88,10 @@ fn try_path(path: PathKind, site: &Site) -> (PathKind, Result<Identity, PathErro
         {
             options.direct = gate.admission()?;
         }
-        Ok(worker::open(path, site, &options)?.identity().clone())
+        Ok(Launcher::default()
+            .open(path, site, &options)?
+            .identity()
+            .clone())
     };
     (path, open())
 }

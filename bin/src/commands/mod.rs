@@ -7,21 +7,11 @@ pub mod probe;
 pub mod replay;
 pub mod run;
 
-use gpuderby::race::{Outcome, Results, Status};
+use gpuderby::race::{Outcome, Results};
 use gpuderby::tensor::npy;
 
 use crate::failure::Failure;
 use crate::output::Destination;
-
-/// The path whose answer is used: the winner, or where only simulated paths ran, the first right one.
-fn answering(results: &Results) -> Option<&Outcome> {
-    results.winner().or_else(|| {
-        results
-            .outcomes
-            .iter()
-            .find(|outcome| outcome.status == Status::Ok)
-    })
-}
 
 fn write_output(outcome: &Outcome, destinations: &[Destination]) -> Result<(), Failure> {
     let Some(output) = &outcome.output else {
@@ -34,20 +24,12 @@ fn write_output(outcome: &Outcome, destinations: &[Destination]) -> Result<(), F
 
 /// Fails if a path went wrong, or if none gave an answer.
 fn judge(results: &Results) -> Result<(), Failure> {
-    let unanswered = answering(results).is_none();
+    let unanswered = results.preferences().next().is_none();
     let to_blame = results
         .outcomes
         .iter()
         .filter(|outcome| unanswered || outcome.status.is_fault());
-    let explain = |outcome: &Outcome| {
-        format!(
-            "{} ({}): {}",
-            outcome.path,
-            outcome.status,
-            outcome.reason.as_deref().unwrap_or_default()
-        )
-    };
-    let causes: Vec<_> = to_blame.map(explain).collect();
+    let causes: Vec<_> = to_blame.map(Outcome::complaint).collect();
     if causes.is_empty() {
         Ok(())
     } else {

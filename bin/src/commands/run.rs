@@ -1,13 +1,17 @@
 //! `gpuderby run`.
 
-use gpuderby::report::{json, table};
+use gpuderby::ProbeReason;
+use gpuderby::ops::Work;
+use gpuderby::race::{Field, Protocol, Results};
+use gpuderby::report::json;
+use gpuderby::select::Watch;
+use gpuderby::store::Decision;
 
-use super::{answering, judge, write_output};
-use crate::console;
+use super::{judge, write_output};
+use crate::console::{self, Bar};
 use crate::failure::Failure;
-use crate::field::{Field, Purpose};
-use crate::options::{PathOptions, SHORT_TIME_CAP, TimingOptions, WorkOptions};
-use crate::site::Site;
+use crate::options::{PathOptions, StoreOptions, TimingOptions, WorkOptions};
+use crate::roster::{Purpose, Roster};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,45 +20,117 @@ pub struct Arguments {
     /// Print one JSON object instead of a line
     #[arg(long)]
     json: bool,
+    /// Race the paths first, whatever is remembered
+    #[arg(long)]
+    reprobe: bool,
     #[command(flatten)]
     what: WorkOptions,
     #[command(flatten)]
     paths: PathOptions,
     #[command(flatten)]
     timing: TimingOptions,
+    #[command(flatten)]
+    memory: StoreOptions,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let work = arguments.what.work(&arguments.work)?;
-    let destinations = arguments.what.destinations(&work.operation)?;
-    let mut field = Field::new(
-        Site::one(&arguments.paths.device)?,
-        &arguments.paths,
+    let Arguments {
+        what,
+        paths,
+        memory,
+        ..
+    } = arguments;
+    let work = what.work(&arguments.work)?;
+    let operation = work.chain.last();
+    let destinations = what.destinations(operation)?;
+    let mut roster = Roster::new(
+        paths.site()?,
+        paths,
+        memory,
         Purpose::Run,
+        (memory.open(), None),
     )?;
-    arguments.paths.direct.start_dump()?;
-    // One path needs no timing to be chosen.
-    let protocol =
-        (arguments.paths.paths().len() > 1).then(|| arguments.timing.protocol(SHORT_TIME_CAP));
-    let results = field.race(&work, protocol);
+    paths.direct.start_dump()?;
+    let (results, probed) = answer(roster.field_for(&work), &work, arguments);
 
-    if let Some(outcome) = answering(&results) {
+    if let Some(outcome) = results.preferences().next() {
         write_output(outcome, &destinations)?;
         if arguments.json {
-            console::print_json(&json::run(&results, outcome, protocol.map(|_| "first_run")))?;
+            console::print_json(&json::run(&results, outcome, probed))?;
         } else if let Some(identity) = &outcome.identity {
-            let (title, path) = (table::title(&work.operation), outcome.path);
+            let (path, kind, device) = (outcome.path, identity.kind, &identity.device);
+            let why = probed
+                .map(|reason| format!(", after a probe ({reason})"))
+                .unwrap_or_default();
             console::print(format_args!(
-                "{title}: computed and checked on {path} ({}, {})\n",
-                identity.kind, identity.device
+                "{operation}: computed and checked on {path} ({kind}, {device}){why}\n"
             ))?;
             if destinations.is_empty() {
                 console::note(format_args!(
                     "nothing was saved: add --out {}=FILE",
-                    work.operation.output().name
+                    operation.output().name
                 ));
             }
         }
     }
     judge(&results)
+}
+
+/// Computes the work on the forced path, the remembered one, or the winner of a new race.
+fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Option<ProbeReason>) {
+    let bar = Bar::new(work.chain.name().to_owned());
+    if let [forced] = arguments.paths.paths()[..] {
+        let choice = field.choice(forced, &work.chain);
+        return (
+            field
+                .solo(&choice, work, None, |step| bar.show(step))
+                .expect("the one path"),
+            None,
+        );
+    }
+    let protocol = arguments.timing.protocol(Protocol::for_choosing());
+    let reason = match field.recall(&work.chain, &protocol) {
+        _ if arguments.reprobe => ProbeReason::Manual,
+        Err(doubt) => doubt.reason,
+        Ok(decision) => match follow(field, work, decision, &bar) {
+            Some(results) => return (results, None),
+            None => ProbeReason::Drift,
+        },
+    };
+    (
+        field.race(work, &protocol, reason, |step| bar.show(step)).0,
+        Some(reason),
+    )
+}
+
+/// Goes down a remembered ranking until a candidate gives a right answer.
+fn follow(field: &mut Field, work: &Work, mut decision: Decision, bar: &Bar) -> Option<Results> {
+    for choice in decision.ranking.clone() {
+        let Some(results) = field.solo(&choice, work, None, |step| bar.show(step)) else {
+            continue;
+        };
+        let outcome = &results.outcomes[0];
+        if let Some(time) = outcome.time_ns() {
+            // Drift need not first pay for a race here: starting this program costs nearly as much.
+            let mut watch = Watch::new(0.0);
+            let runs = field
+                .store()
+                .add_live_run(&decision, &work.chain.sizes(), time.median);
+            if runs.into_iter().any(|cost| watch.observe(cost)) {
+                decision.precedent.drifted = true;
+                field.store().revise(&decision);
+            }
+            return Some(results);
+        }
+        bar.above(|| {
+            console::note(format_args!(
+                "the remembered choice gave no answer: {}",
+                outcome.complaint()
+            ))
+        });
+        if outcome.status.is_fault() {
+            field.demote(&mut decision, &choice);
+        }
+    }
+    None
 }

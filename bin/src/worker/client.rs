@@ -3,10 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use gpuderby::ops::Operation;
+use gpuderby::kernel::builtin::Builtin;
+use gpuderby::ops::Chain;
 use gpuderby::path::gpu::Gpu;
-use gpuderby::path::{Identity, PathError, PathKind, SUBMISSION_DEADLINE};
+use gpuderby::path::{Identity, Limits, PathError, PathKind, SUBMISSION_DEADLINE};
 use gpuderby::race::{Answer, Candidate, Lane, LaneOptions, Sample, Setup};
+use gpuderby::select::Reading;
 use serde::de::DeserializeOwned;
 
 use super::process::Process;
@@ -22,7 +24,7 @@ const CPU_WORK_PER_DEADLINE: u64 = 1 << 36;
 /// The GPUs of this host, or of a simulated one.
 pub fn list_gpus(simulation: Option<&str>) -> Result<Vec<Gpu>, Failure> {
     let list = |ask_vulkan| {
-        Process::start(simulation)?.call(&Request::ListGpus { ask_vulkan }, &[], CALL_DEADLINE)
+        Process::start(simulation, &[])?.call(&Request::ListGpus { ask_vulkan }, &[], CALL_DEADLINE)
     };
     // A Vulkan driver that crashes should cost its own path only.
     let (gpus, _) = list(true)
@@ -31,29 +33,73 @@ pub fn list_gpus(simulation: Option<&str>) -> Result<Vec<Gpu>, Failure> {
     Ok(gpus)
 }
 
-/// Starts a worker, and opens a path in it.
-pub fn open(
-    path: PathKind,
-    site: &Site,
-    options: &LaneOptions,
-) -> Result<Box<dyn Lane>, PathError> {
-    let worker = Worker(Arc::new(Mutex::new(Process::start(
-        site.simulation.as_deref(),
-    )?)));
-    let identity = worker.ask(&Request::Open {
-        path,
-        gpu: site.gpu.clone(),
-        options: options.clone(),
-    })?;
-    Ok(Box::new(RemoteLane {
-        worker,
-        identity,
-        candidates: 0,
-    }))
+/// How workers are started.
+#[derive(Clone, Copy)]
+pub struct Launcher {
+    /// For each call, and for each submission of a run.
+    pub deadline: Duration,
+    /// Flags to add to the drivers' variables.
+    pub environment: &'static [(&'static str, &'static str)],
+}
+
+/// A worker that keeps a GPU's clocks stable for as long as it lives. Only one context may.
+pub struct ClockHolder {
+    _worker: Worker,
+}
+
+impl Default for Launcher {
+    fn default() -> Self {
+        Self {
+            deadline: CALL_DEADLINE,
+            environment: &[],
+        }
+    }
+}
+
+impl Launcher {
+    /// Starts a worker, and opens a path in it.
+    pub fn open(
+        &self,
+        path: PathKind,
+        site: &Site,
+        options: &LaneOptions,
+    ) -> Result<Box<dyn Lane>, PathError> {
+        let worker = self.start(site)?;
+        let (identity, limits) = worker.ask(&Request::Open {
+            path,
+            gpu: site.gpu.clone(),
+            options: options.clone(),
+        })?;
+        Ok(Box::new(RemoteLane {
+            worker,
+            identity,
+            limits,
+            candidates: 0,
+        }))
+    }
+
+    pub fn hold_stable_clocks(&self, site: &Site) -> Result<ClockHolder, PathError> {
+        let worker = self.start(site)?;
+        worker.ask::<()>(&Request::HoldStableClocks {
+            gpu: site.gpu.clone(),
+        })?;
+        Ok(ClockHolder { _worker: worker })
+    }
+
+    fn start(&self, site: &Site) -> Result<Worker, PathError> {
+        let process = Process::start(site.simulation.as_deref(), self.environment)?;
+        Ok(Worker {
+            process: Arc::new(Mutex::new(process)),
+            deadline: self.deadline,
+        })
+    }
 }
 
 #[derive(Clone)]
-struct Worker(Arc<Mutex<Process>>);
+struct Worker {
+    process: Arc<Mutex<Process>>,
+    deadline: Duration,
+}
 
 impl Worker {
     fn call<T: DeserializeOwned>(
@@ -62,20 +108,21 @@ impl Worker {
         arrays: &[&[f32]],
         deadline: Duration,
     ) -> Result<(T, Vec<Vec<f32>>), PathError> {
-        self.0
+        self.process
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .call(request, arrays, deadline)
     }
 
     fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, PathError> {
-        Ok(self.call(request, &[], CALL_DEADLINE)?.0)
+        Ok(self.call(request, &[], self.deadline)?.0)
     }
 }
 
 struct RemoteLane {
     worker: Worker,
     identity: Identity,
+    limits: Option<Limits>,
     candidates: u32,
 }
 
@@ -84,15 +131,31 @@ impl Lane for RemoteLane {
         &self.identity
     }
 
-    fn prepare(&mut self, operation: &Operation) -> Result<Box<dyn Candidate>, PathError> {
+    fn limits(&self) -> Option<&Limits> {
+        self.limits.as_ref()
+    }
+
+    fn sense(&mut self) -> Option<Reading> {
+        self.worker.ask(&Request::Sense).ok()?
+    }
+
+    fn prepare(
+        &mut self,
+        chain: &Chain,
+        kernel: Option<Builtin>,
+    ) -> Result<Box<dyn Candidate>, PathError> {
         self.candidates += 1;
         let number = self.candidates;
         let setup: Setup = self.worker.ask(&Request::Prepare {
             candidate: number,
-            operation: operation.clone(),
+            chain: chain.clone(),
+            kernel,
         })?;
-        let pieces = (setup.submissions as u64).max(operation.flops() / CPU_WORK_PER_DEADLINE + 1);
-        let run_deadline = CALL_DEADLINE.saturating_mul(pieces.try_into().unwrap_or(u32::MAX));
+        let pieces = (setup.submissions as u64).max(chain.flops() / CPU_WORK_PER_DEADLINE + 1);
+        let run_deadline = self
+            .worker
+            .deadline
+            .saturating_mul(pieces.try_into().unwrap_or(u32::MAX));
         Ok(Box::new(RemoteCandidate {
             worker: self.worker.clone(),
             number,
@@ -122,7 +185,7 @@ impl Candidate for RemoteCandidate {
                     candidate: self.number,
                 },
                 inputs,
-                CALL_DEADLINE,
+                self.worker.deadline,
             )?
             .0)
     }
@@ -144,10 +207,10 @@ impl Candidate for RemoteCandidate {
         let request = Request::Download {
             candidate: self.number,
         };
-        let (Downloaded { overrun, transfer }, mut arrays) =
-            self.worker.call(&request, &[], CALL_DEADLINE)?;
+        let (Downloaded { overrun, transfer }, outputs) =
+            self.worker.call(&request, &[], self.worker.deadline)?;
         Ok(Answer {
-            values: arrays.pop().unwrap_or_default(),
+            outputs,
             overrun,
             transfer,
         })

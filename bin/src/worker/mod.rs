@@ -6,7 +6,7 @@ mod process;
 mod server;
 mod wire;
 
-pub use client::{list_gpus, open};
+pub use client::{ClockHolder, Launcher, list_gpus};
 pub use server::serve;
 
 /// Makes the hooks that are linked into this program simulate a host.

@@ -6,10 +6,12 @@ use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use gpuderby::path::PathError;
+use gpuderby::store::REQUESTS_TO_END;
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
@@ -34,7 +36,10 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(simulation: Option<&str>) -> Result<Self, PathError> {
+    pub fn start(
+        simulation: Option<&str>,
+        environment: &[(&str, &str)],
+    ) -> Result<Self, PathError> {
         let start = || -> io::Result<Self> {
             let (socket, theirs) = UnixStream::pair()?;
             let log = File::from(memfd_create("worker log", MFdFlags::MFD_CLOEXEC)?);
@@ -42,6 +47,13 @@ impl Process {
             command
                 .arg("worker")
                 .envs(simulation.map(|spec| (SIMULATION_VARIABLE, spec)));
+            for (variable, flag) in environment {
+                // Mesa's variables are lists, to which the user may have added.
+                let own = std::env::var(variable)
+                    .map(|flags| flags + ",")
+                    .unwrap_or_default();
+                command.env(variable, own + flag);
+            }
             let child = command
                 .stdin(OwnedFd::from(theirs))
                 .stdout(log.try_clone()?)
@@ -65,6 +77,11 @@ impl Process {
         arrays: &[&[f32]],
         deadline: Duration,
     ) -> Result<(T, Vec<Vec<f32>>), PathError> {
+        if let (None, Ok(Some(status))) = (&self.ended, self.child.try_wait()) {
+            self.ended = Some(PathError::Interrupted(format!(
+                "the worker died while idle ({status})"
+            )));
+        }
         if let Some(error) = &self.ended {
             return Err(error.clone());
         }
@@ -77,7 +94,7 @@ impl Process {
         let (result, arrays) = exchange().map_err(|error| self.end(&error, deadline))?;
         // A driver may hide a job that the simulator failed, or report it with no cause.
         if let Some(broken_rule) = self.read_log() {
-            return Err(PathError::Failed(broken_rule));
+            return Err(PathError::Lost(broken_rule));
         }
         Ok((result?, arrays))
     }
@@ -88,12 +105,23 @@ impl Process {
             self.kill();
             PathError::Timeout(format!("the worker did not answer within {deadline:?}"))
         } else {
-            let status = self
-                .wait()
-                .map_or_else(|| error.to_string(), |status| status.to_string());
+            let status = self.wait();
+            let was_asked_to = status
+                .and_then(|status| status.signal())
+                .is_some_and(|signal| {
+                    REQUESTS_TO_END
+                        .iter()
+                        .any(|&request| request as i32 == signal)
+                });
+            let status = status.map_or_else(|| error.to_string(), |status| status.to_string());
             let last_words = self.read_log().unwrap_or_else(|| self.last_line.clone());
             let separator = if last_words.is_empty() { "" } else { ": " };
-            PathError::Crashed(format!("the worker died ({status}){separator}{last_words}"))
+            let cause = format!("the worker died ({status}){separator}{last_words}");
+            if was_asked_to {
+                PathError::Interrupted(cause)
+            } else {
+                PathError::Crashed(cause)
+            }
         };
         self.ended.insert(verdict).clone()
     }

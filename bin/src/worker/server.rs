@@ -5,8 +5,8 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 
-use gpuderby::path::{PathError, gpu};
-use gpuderby::race::{self, Candidate, Lane};
+use gpuderby::path::{PathError, gpu, sensors};
+use gpuderby::race::{self, Candidate, Lane, LaneOptions};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use serde::Serialize;
@@ -29,6 +29,7 @@ pub fn serve() -> Result<(), Failure> {
         socket,
         candidates: HashMap::new(),
         lane: None,
+        clocks: None,
     };
     loop {
         match wire::receive(&server.socket) {
@@ -43,6 +44,7 @@ struct Server {
     socket: UnixStream,
     candidates: HashMap<u32, Box<dyn Candidate>>,
     lane: Option<Box<dyn Lane>>,
+    clocks: Option<gpuderby_pm4::StableClocks>,
 }
 
 impl Server {
@@ -58,22 +60,33 @@ impl Server {
                     gpu::list_render_nodes()
                 }),
             ),
+            Request::HoldStableClocks { gpu } => reply(
+                socket,
+                sensors::hold_stable_clocks(gpu.as_ref()).map(|held| self.clocks = Some(held)),
+            ),
+            Request::Sense => reply(socket, Ok(self.lane.as_mut().and_then(|lane| lane.sense()))),
             Request::Open { path, gpu, options } => {
-                let opened = race::open(path, gpu.as_ref(), &options);
-                reply(
-                    socket,
-                    opened.map(|lane| self.lane.insert(lane).identity().clone()),
-                )
+                let opened = race::open(
+                    path,
+                    gpu.as_ref(),
+                    &LaneOptions {
+                        owns_thread: true,
+                        ..options
+                    },
+                );
+                let lane = opened.map(|lane| &*self.lane.insert(lane));
+                reply(socket, lane.map(|lane| (lane.identity(), lane.limits())))
             }
             Request::Prepare {
                 candidate,
-                operation,
+                chain,
+                kernel,
             } => {
                 let prepared = self
                     .lane
                     .as_mut()
                     .ok_or_else(out_of_turn)
-                    .and_then(|lane| lane.prepare(&operation));
+                    .and_then(|lane| lane.prepare(&chain, kernel));
                 reply(
                     socket,
                     prepared.map(|new| candidates.entry(candidate).or_insert(new).setup().clone()),
@@ -107,7 +120,11 @@ impl Server {
                             overrun: answer.overrun,
                             transfer: answer.transfer,
                         };
-                        wire::send(socket, &Ok::<_, PathError>(downloaded), &[&answer.values])
+                        wire::send(
+                            socket,
+                            &Ok::<_, PathError>(downloaded),
+                            &Vec::from_iter(answer.outputs.iter().map(Vec::as_slice)),
+                        )
                     }
                     Err(error) => reply::<Downloaded>(socket, Err(error)),
                 }

@@ -4,7 +4,8 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use gpuderby::ops::Operation;
+use gpuderby::kernel::builtin::Builtin;
+use gpuderby::ops::Chain;
 use gpuderby::path::PathKind;
 use gpuderby::path::gpu::Gpu;
 use gpuderby::race::LaneOptions;
@@ -16,7 +17,11 @@ use serde::{Deserialize, Serialize};
 pub enum Request {
     /// `Vec<Gpu>`.
     ListGpus { ask_vulkan: bool },
-    /// `Identity`.
+    /// `()`. The clocks are held until the worker ends.
+    HoldStableClocks { gpu: Option<Gpu> },
+    /// `Option<Reading>`.
+    Sense,
+    /// `(Identity, Option<Limits>)`.
     Open {
         path: PathKind,
         gpu: Option<Gpu>,
@@ -25,19 +30,20 @@ pub enum Request {
     /// `Setup`. The parent numbers the candidates.
     Prepare {
         candidate: u32,
-        operation: Operation,
+        chain: Chain,
+        kernel: Option<Builtin>,
     },
     /// `Option<Duration>`. The inputs travel with the request.
     Upload { candidate: u32 },
     /// `Sample`.
     Run { candidate: u32 },
-    /// [`Downloaded`]. The output travels with the answer.
+    /// [`Downloaded`]. The outputs travel with the answer.
     Download { candidate: u32 },
     /// `()`.
     Release { candidate: u32 },
 }
 
-/// An `Answer` without its values.
+/// An `Answer` without its outputs.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Downloaded {
     pub overrun: Option<String>,

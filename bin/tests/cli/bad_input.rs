@@ -113,7 +113,7 @@ fn bad_options_are_usage_errors() {
 #[test]
 fn a_full_disk_is_reported_and_no_temporary_file_is_left() {
     let user = User::new();
-    let run = "run axpy --shape n=100000 --path cpu --device software";
+    let run = "run axpy --shape n=100000 --path cpu --device software --store store";
     user.run(&format!("{run} --out y=/dev/full"))
         .assert_refused(1, &["/dev/full", "No space left"]);
 
@@ -128,5 +128,9 @@ fn a_full_disk_is_reported_and_no_temporary_file_is_left() {
     assert_eq!(output.status.code(), Some(1));
     assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write"));
     assert_eq!(fs::read_to_string(user.file("y.npy")).unwrap(), "precious");
-    assert_eq!(fs::read_dir(user.file("")).unwrap().count(), 1);
+    assert_eq!(
+        fs::read_dir(user.file("")).unwrap().count(),
+        2,
+        "the output and the store"
+    );
 }

@@ -27,14 +27,12 @@ fn every_prebuilt_kernel_is_right_on_every_generation() {
         let mut lane = GpuLane::new(Direct::open(Some(&gpu), &Default::default()).unwrap());
         // With one compute unit, the tile that fits best is chosen.
         lane.limits_mut().compute_units = 1;
-        let mut entries = [Entry {
-            path: PathKind::Direct,
-            lane: Ok(Box::new(lane)),
-            protocol: None,
-        }];
+        let mut entries = [Entry::new(PathKind::Direct, Ok(Box::new(lane)))];
         for (words, variant) in works {
             let work = words.parse::<Request>().unwrap().work().unwrap();
-            let outcome = race(&work, &mut entries, |_| {}).outcomes.remove(0);
+            let outcome = race(&work, &mut entries, &Default::default(), |_| {})
+                .outcomes
+                .remove(0);
             assert_eq!(
                 outcome.status,
                 Status::Ok,

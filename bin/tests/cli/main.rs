@@ -6,8 +6,10 @@ mod devices;
 #[path = "../../../sim/tests/sim/cores/disassembler.rs"]
 mod disassembler;
 mod doctor;
+mod experiments;
 mod generations;
 mod judges;
+mod memory;
 mod numpy;
 mod probe;
 mod replay;

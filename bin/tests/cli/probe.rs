@@ -19,9 +19,8 @@ fn json_has_the_documented_fields_and_null_for_what_is_unknown() {
     for (key, value) in expected.as_object().unwrap() {
         assert_eq!(probe[key], *value, "{key}");
     }
-    assert!(probe["run_id"].is_string() && probe["spread"].as_f64().unwrap() >= 1.0);
+    assert!(probe["run_id"].is_string() && probe["spread"].is_f64());
 
-    let median = |name: &str| path(&probe, name)["time_ns"]["median"].as_f64().unwrap();
     for name in &PATHS[1..] {
         let entry = path(&probe, name);
         let time = |statistic: &str| entry["time_ns"][statistic].as_f64().unwrap();
@@ -34,7 +33,9 @@ fn json_has_the_documented_fields_and_null_for_what_is_unknown() {
         );
         assert!(time("mean") >= time("min") && time("stddev") > 0.0);
         assert!(entry["max_error"].as_f64().unwrap() < 1e-6);
-        assert!(median(probe["selected"].as_str().unwrap()) <= time("median"));
+        let ratio = |end: &str| entry["ratio"][end].as_f64().unwrap();
+        assert!(ratio("low") <= ratio("estimate") && ratio("estimate") <= ratio("high"));
+        assert_eq!(ratio("estimate") == 1.0, probe["selected"] == *name);
         let on_host = *name == "cpu";
         assert_eq!(
             entry["device_kind"],
@@ -152,7 +153,9 @@ fn a_failed_job_fails_the_probe_and_the_other_paths_finish() {
 #[test]
 fn a_worker_that_dies_is_named_and_the_race_goes_on() {
     let user = User::new();
-    let line = format!("probe {SMALL} --path vulkan,cpu --samples 100000000 --max-time 2 --json");
+    let line = format!(
+        "probe {SMALL} --path vulkan,cpu --samples 100000000 --no-early-stop --max-time 2 --json"
+    );
     let child = user
         .command(&line)
         .stdout(Stdio::piped())

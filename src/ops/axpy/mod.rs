@@ -6,22 +6,37 @@ use serde::{Deserialize, Serialize};
 use super::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
 use super::reference::integer_sum;
 use super::request::{Arguments, RequestError, Vocabulary};
-use super::{Array, Dispatch, Expected, Op, Operation};
+use super::{Array, Dispatch, Expected, Op, Operation, check_scale, typical_scale};
 use crate::kernel::builtin::Builtin;
 use crate::path::Limits;
 
-/// Invocations of a work-group, each taking four elements.
-const THREADS: u32 = 256;
 /// Elements for one CPU thread at a time: 0.75 MiB of traffic, enough to repay waking it.
 const CPU_BLOCK: usize = 1 << 16;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// `y = alpha * x + y`, in place.
+///
+/// The one input is `x`. The output slice holds `y` before and after.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Axpy {
-    n: usize,
-    alpha: f32,
+    /// The length of both vectors.
+    pub n: usize,
+    /// Scales `x`.
+    pub alpha: f32,
+}
+
+impl From<Axpy> for Operation {
+    fn from(op: Axpy) -> Self {
+        Self::Axpy(op)
+    }
 }
 
 impl Axpy {
+    /// For vectors of `n` elements.
+    pub fn new(n: usize, alpha: f32) -> Self {
+        Self { n, alpha }
+    }
+
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["x", "y"],
@@ -54,6 +69,18 @@ impl Op for Axpy {
         vec![Array::new("x", [self.n]), Array::new("y", [self.n])]
     }
 
+    fn updated_input(&self) -> Option<usize> {
+        Some(1)
+    }
+
+    fn check_parameters(&self) -> Result<(), String> {
+        check_scale("alpha", self.alpha)
+    }
+
+    fn archetype(&self) -> Operation {
+        Self::new(self.n, typical_scale(self.alpha)).into()
+    }
+
     fn output(&self) -> Array {
         Array::new("y", [self.n])
     }
@@ -62,12 +89,16 @@ impl Op for Axpy {
         1
     }
 
-    fn plan(&self, limits: &Limits) -> Vec<Dispatch> {
-        let elements_per_group = 4 * THREADS as usize;
+    fn default_kernel(&self, _: &Limits) -> Builtin {
+        Builtin::AXPY
+    }
+
+    fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {
+        let elements_per_group = 4 * kernel.invocations() as usize;
         let work_per_group = 3 * elements_per_group as u64 * WORK_PER_ELEMENT_MOVED;
         let runs = group_runs(self.n.div_ceil(elements_per_group), work_per_group, limits);
         runs.map(|groups| Dispatch {
-            kernel: Builtin::Axpy { threads: THREADS },
+            kernel,
             arrays: vec![0, 1, 2],
             groups: groups.len() as u32,
             push_constants: vec![groups.start, self.n as u32, self.alpha.to_bits()],
@@ -78,23 +109,20 @@ impl Op for Axpy {
 
     fn run_on_cpu(&self, inputs: &[&[f32]], output: &mut [f32]) {
         let (alpha, simd) = (self.alpha, pulp::Arch::new());
-        let blocks = (
-            output.par_chunks_mut(CPU_BLOCK),
-            inputs[0].par_chunks(CPU_BLOCK),
-            inputs[1].par_chunks(CPU_BLOCK),
-        );
-        blocks.into_par_iter().for_each(|(output, x, y)| {
+        let block = |(y, x): (&mut [f32], &[f32])| {
             simd.dispatch(
                 #[inline(always)]
-                || {
-                    output
-                        .iter_mut()
-                        .zip(x)
-                        .zip(y)
-                        .for_each(|((sum, x), y)| *sum = alpha * x + y)
-                },
+                || y.iter_mut().zip(x).for_each(|(y, x)| *y += alpha * x),
             );
-        });
+        };
+        if self.n <= CPU_BLOCK {
+            block((output, inputs[0]));
+        } else {
+            output
+                .par_chunks_mut(CPU_BLOCK)
+                .zip(inputs[0].par_chunks(CPU_BLOCK))
+                .for_each(block);
+        }
     }
 
     fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {

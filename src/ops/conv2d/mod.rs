@@ -12,29 +12,52 @@ use crate::kernel::builtin::Builtin;
 use crate::path::Limits;
 use crate::tensor::MAX_ELEMENTS;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Two-dimensional cross-correlation with zero padding, as in PyTorch.
+///
+/// The inputs are the images `x` (n, c, h, w), the filters `w` (k, c, r, s), and `bias` (k) if it
+/// has one. The output is (n, k, h', w'), where `h' = (h + 2 pad - dilation (r - 1) - 1) / stride + 1`.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Conv2d {
-    images: usize,
-    channels: usize,
-    filters: usize,
-    y: Axis,
-    x: Axis,
-    has_bias: bool,
+    /// Images in the batch.
+    pub images: usize,
+    /// Channels of an image, and of a filter.
+    pub channels: usize,
+    /// Filters, which are the output's channels.
+    pub filters: usize,
+    /// Along the height.
+    pub y: Axis,
+    /// Along the width.
+    pub x: Axis,
+    /// Whether a number is added to each filter's output.
+    pub has_bias: bool,
 }
 
-/// How the filter slides along the height or the width.
+/// How a filter slides along the height or the width.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Axis {
-    input: usize,
-    taps: usize,
-    stride: usize,
-    pad: usize,
-    dilation: usize,
+#[non_exhaustive]
+pub struct Axis {
+    /// The image's length.
+    pub input: usize,
+    /// The filter's length.
+    pub taps: usize,
+    /// The step between outputs.
+    pub stride: usize,
+    /// Zeros on each side of the image.
+    pub pad: usize,
+    /// The step between taps.
+    pub dilation: usize,
+}
+
+impl From<Conv2d> for Operation {
+    fn from(op: Conv2d) -> Self {
+        Self::Conv2d(op)
+    }
 }
 
 impl Axis {
     fn padded(self) -> usize {
-        self.input.saturating_add(2 * self.pad)
+        self.input.saturating_add(self.pad.saturating_mul(2))
     }
 
     fn span(self) -> usize {
@@ -51,6 +74,13 @@ impl Axis {
         let padded = self.padded();
         if self.taps == 0 {
             Err(format!("the filter's {name} is 0"))
+        } else if [self.stride, self.dilation]
+            .iter()
+            .any(|step| !(1..=MAX_ELEMENTS).contains(step))
+        {
+            Err(format!(
+                "the stride and the dilation along the {name} must be from 1 to {MAX_ELEMENTS}"
+            ))
         } else if padded > MAX_ELEMENTS {
             Err(format!(
                 "the padded {name} is {padded}, over the limit of {MAX_ELEMENTS}"
@@ -67,6 +97,55 @@ impl Axis {
 }
 
 impl Conv2d {
+    /// For images of `[n, c, h, w]` and `k` filters of `[r, s]`, with a stride of 1 and no padding.
+    pub fn new([n, c, h, w]: [usize; 4], k: usize, [r, s]: [usize; 2]) -> Self {
+        let axis = |input, taps| Axis {
+            input,
+            taps,
+            stride: 1,
+            pad: 0,
+            dilation: 1,
+        };
+        Self {
+            images: n,
+            channels: c,
+            filters: k,
+            y: axis(h, r),
+            x: axis(w, s),
+            has_bias: false,
+        }
+    }
+
+    /// Sets the stride along the height and the width.
+    #[must_use]
+    pub fn stride(mut self, stride: [usize; 2]) -> Self {
+        [self.y.stride, self.x.stride] = stride;
+        self
+    }
+
+    /// Sets the padding along the height and the width.
+    #[must_use]
+    pub fn pad(mut self, pad: [usize; 2]) -> Self {
+        [self.y.pad, self.x.pad] = pad;
+        self
+    }
+
+    /// Sets the dilation along the height and the width.
+    #[must_use]
+    pub fn dilation(mut self, dilation: [usize; 2]) -> Self {
+        [self.y.dilation, self.x.dilation] = dilation;
+        self
+    }
+
+    /// Adds a bias, as the last input.
+    #[must_use]
+    pub fn with_bias(self) -> Self {
+        Self {
+            has_bias: true,
+            ..self
+        }
+    }
+
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["x", "w", "bias"],
@@ -76,29 +155,56 @@ impl Conv2d {
         arguments.require("x", &["n", "c", "h", "w"])?;
         arguments.require("w", &["k", "c", "r", "s"])?;
         let has_bias = arguments.offer("bias", &["k"])?;
-        let (stride, pad) = (arguments.pair("stride", 1)?, arguments.pair("pad", 0)?);
-        let dilation = arguments.pair("dilation", 1)?;
         // The default sizes are those of ResNet-50's first 3x3 layer.
-        let axis = |index: usize, input, taps, name| {
-            let axis = Axis {
-                input: arguments.size(input, 56),
-                taps: arguments.size(taps, 3),
-                stride: stride[index],
-                pad: pad[index],
-                dilation: dilation[index],
-            };
-            axis.check(name)
-                .map(|()| axis)
-                .map_err(|why| arguments.refusal(why))
-        };
-        Ok(Self {
-            images: arguments.size("n", 1),
-            channels: arguments.size("c", 64),
-            filters: arguments.size("k", 64),
-            y: axis(0, "h", "r", "height")?,
-            x: axis(1, "w", "s", "width")?,
+        let defaults = [
+            ("n", 1),
+            ("c", 64),
+            ("h", 56),
+            ("w", 56),
+            ("k", 64),
+            ("r", 3),
+            ("s", 3),
+        ];
+        let [n, c, h, w, k, r, s] =
+            defaults.map(|(letter, default)| arguments.size(letter, default));
+        let plain = Self {
             has_bias,
-        })
+            ..Self::new([n, c, h, w], k, [r, s])
+        };
+        Ok(plain
+            .stride(arguments.pair("stride", 1)?)
+            .pad(arguments.pair("pad", 0)?)
+            .dilation(arguments.pair("dilation", 1)?))
+    }
+
+    fn product(&self) -> Product {
+        let (y, x) = (self.y, self.x);
+        let pairs = [
+            [y.input, x.input],
+            [y.taps, x.taps],
+            [y.output(), x.output()],
+            [y.stride, x.stride],
+            [y.pad, x.pad],
+            [y.dilation, x.dilation],
+        ];
+        let parameters = [
+            &[self.channels],
+            pairs.as_flattened(),
+            &[self.has_bias.into()],
+        ]
+        .concat();
+        Product {
+            rows: self.filters,
+            columns: self.images * self.pixels(),
+            depth: self.sum_length(),
+            // An absent bias is never read, but its binding still needs a buffer.
+            arrays: if self.has_bias {
+                vec![0, 1, 2, 3]
+            } else {
+                vec![0, 1, 0, 2]
+            },
+            parameters: parameters.into_iter().map(|value| value as u32).collect(),
+        }
     }
 
     /// Output pixels of one image.
@@ -166,6 +272,18 @@ impl Op for Conv2d {
         inputs
     }
 
+    fn updated_input(&self) -> Option<usize> {
+        None
+    }
+
+    fn check_parameters(&self) -> Result<(), String> {
+        self.y.check("height").and(self.x.check("width"))
+    }
+
+    fn archetype(&self) -> Operation {
+        (*self).into()
+    }
+
     fn output(&self) -> Array {
         Array::new(
             "y",
@@ -177,36 +295,12 @@ impl Op for Conv2d {
         self.channels * self.y.taps * self.x.taps
     }
 
-    fn plan(&self, limits: &Limits) -> Vec<Dispatch> {
-        let (y, x) = (self.y, self.x);
-        let pairs = [
-            [y.input, x.input],
-            [y.taps, x.taps],
-            [y.output(), x.output()],
-            [y.stride, x.stride],
-            [y.pad, x.pad],
-            [y.dilation, x.dilation],
-        ];
-        let parameters = [
-            &[self.channels],
-            pairs.as_flattened(),
-            &[self.has_bias.into()],
-        ]
-        .concat();
-        let product = Product {
-            kernel: Builtin::Conv2d,
-            rows: self.filters,
-            columns: self.images * self.pixels(),
-            depth: self.sum_length(),
-            // An absent bias is never read, but its binding still needs a buffer.
-            arrays: if self.has_bias {
-                vec![0, 1, 2, 3]
-            } else {
-                vec![0, 1, 0, 2]
-            },
-            parameters: parameters.into_iter().map(|value| value as u32).collect(),
-        };
-        product.dispatches(limits)
+    fn default_kernel(&self, limits: &Limits) -> Builtin {
+        Builtin::Conv2d(self.product().tiling(limits))
+    }
+
+    fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {
+        self.product().dispatches(kernel, limits)
     }
 
     fn run_on_cpu(&self, inputs: &[&[f32]], output: &mut [f32]) {
@@ -218,7 +312,7 @@ impl Op for Conv2d {
     }
 
     fn with_integer_scales(&self) -> Operation {
-        Operation::Conv2d(self.clone())
+        (*self).into()
     }
 
     fn expected_total(&self, inputs: &[&[f32]]) -> i128 {

@@ -13,20 +13,25 @@ pub fn run(op: &Gemm, inputs: &[&[f32]], output: &mut [f32]) {
     if output.is_empty() {
         return;
     }
-    let (c, bias) = op.addends();
-    let rows = output
-        .par_chunks_mut(op.n)
-        .with_min_len(FILL_BLOCK.div_ceil(op.n));
-    // Starting from +0 makes every zero +0, as on the other paths.
-    rows.enumerate().for_each(|(index, row)| {
-        row.fill(0.0);
-        if let Some(c) = c {
-            add_scaled(row, op.beta, &inputs[c][index * op.n..]);
+    // Adding +0 makes every zero +0, as on the other paths.
+    let start_row = |row: &mut [f32]| {
+        if op.beta == 0.0 {
+            row.fill(0.0);
+        } else {
+            row.iter_mut().for_each(|c| *c = op.beta * *c + 0.0);
         }
-        if let Some(bias) = bias {
-            add_scaled(row, 1.0, inputs[bias]);
+        if let Some(bias) = inputs.get(2) {
+            row.iter_mut().zip(*bias).for_each(|(c, bias)| *c += bias);
         }
-    });
+    };
+    if output.len() <= FILL_BLOCK {
+        output.chunks_mut(op.n).for_each(start_row);
+    } else {
+        output
+            .par_chunks_mut(op.n)
+            .with_min_len(FILL_BLOCK.div_ceil(op.n))
+            .for_each(start_row);
+    }
 
     let (depth, [a_strides, b_strides]) = (op.sum_length(), op.strides());
     let a = Matrix::new(inputs[0], [op.m, depth], a_strides);
@@ -35,10 +40,4 @@ pub fn run(op: &Gemm, inputs: &[&[f32]], output: &mut [f32]) {
     for mut whole in Columns::blocks(output, op.n, op.n) {
         whole.add_product(op.alpha, a, b, parallel);
     }
-}
-
-fn add_scaled(row: &mut [f32], scale: f32, addend: &[f32]) {
-    row.iter_mut()
-        .zip(addend)
-        .for_each(|(sum, value)| *sum += scale * value);
 }

@@ -7,24 +7,85 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Product;
 use super::request::{Arguments, RequestError, Vocabulary};
-use super::{Array, Dispatch, Expected, Op, Operation};
+use super::{Array, Dispatch, Expected, Op, Operation, check_scale, typical_scale};
 use crate::kernel::builtin::Builtin;
 use crate::path::Limits;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// `c = alpha * a b + beta * c + bias`, on row-major matrices.
+///
+/// The inputs are `a` (m by k), `b` (k by n), and `bias` (n) if it has one. The output slice is `c`
+/// (m by n). As in BLAS, `c` is not read when `beta` is 0, nor `a` and `b` when `alpha` is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Gemm {
-    m: usize,
-    n: usize,
-    k: usize,
-    alpha: f32,
-    /// At zero, `c` is not an input, as in BLAS.
-    beta: f32,
-    trans_a: bool,
-    trans_b: bool,
-    has_bias: bool,
+    /// Rows of the output.
+    pub m: usize,
+    /// Columns of the output.
+    pub n: usize,
+    /// Terms of each sum.
+    pub k: usize,
+    /// Scales the product.
+    pub alpha: f32,
+    /// Scales what `c` held.
+    pub beta: f32,
+    /// Whether `a` is stored k by m.
+    pub trans_a: bool,
+    /// Whether `b` is stored n by k.
+    pub trans_b: bool,
+    /// Whether a vector is added to every row.
+    pub has_bias: bool,
+}
+
+impl From<Gemm> for Operation {
+    fn from(op: Gemm) -> Self {
+        Self::Gemm(op)
+    }
 }
 
 impl Gemm {
+    /// The plain product `c = a b`.
+    pub fn new(m: usize, n: usize, k: usize) -> Self {
+        Self {
+            m,
+            n,
+            k,
+            alpha: 1.0,
+            beta: 0.0,
+            trans_a: false,
+            trans_b: false,
+            has_bias: false,
+        }
+    }
+
+    /// Sets the two scale factors.
+    #[must_use]
+    pub fn scaled(self, alpha: f32, beta: f32) -> Self {
+        Self {
+            alpha,
+            beta,
+            ..self
+        }
+    }
+
+    /// Says which operands are stored transposed.
+    #[must_use]
+    pub fn transposed(self, trans_a: bool, trans_b: bool) -> Self {
+        Self {
+            trans_a,
+            trans_b,
+            ..self
+        }
+    }
+
+    /// Adds a bias, as the last input.
+    #[must_use]
+    pub fn with_bias(self) -> Self {
+        Self {
+            has_bias: true,
+            ..self
+        }
+    }
+
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["a", "b", "c", "bias"],
@@ -55,6 +116,29 @@ impl Gemm {
             trans_b,
             has_bias,
         })
+    }
+
+    fn product(&self) -> Product {
+        let (c, bias) = self.addends();
+        let mut parameters: Vec<u32> = self
+            .strides()
+            .as_flattened()
+            .iter()
+            .map(|&stride| stride as u32)
+            .collect();
+        parameters.extend([
+            self.alpha.to_bits(),
+            self.beta.to_bits(),
+            self.has_bias.into(),
+        ]);
+        Product {
+            rows: self.m,
+            columns: self.n,
+            depth: self.sum_length(),
+            // An absent input is never read, but its binding still needs a buffer.
+            arrays: vec![0, 1, c.unwrap_or(0), bias.unwrap_or(0), self.inputs().len()],
+            parameters,
+        }
     }
 
     /// Where `c` and `bias` are among the inputs.
@@ -117,6 +201,19 @@ impl Op for Gemm {
         inputs
     }
 
+    fn updated_input(&self) -> Option<usize> {
+        self.addends().0
+    }
+
+    fn check_parameters(&self) -> Result<(), String> {
+        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))
+    }
+
+    fn archetype(&self) -> Operation {
+        self.scaled(typical_scale(self.alpha), typical_scale(self.beta))
+            .into()
+    }
+
     fn output(&self) -> Array {
         Array::new("c", [self.m, self.n])
     }
@@ -126,29 +223,12 @@ impl Op for Gemm {
         if self.alpha == 0.0 { 0 } else { self.k }
     }
 
-    fn plan(&self, limits: &Limits) -> Vec<Dispatch> {
-        let (c, bias) = self.addends();
-        let mut parameters: Vec<u32> = self
-            .strides()
-            .as_flattened()
-            .iter()
-            .map(|&stride| stride as u32)
-            .collect();
-        parameters.extend([
-            self.alpha.to_bits(),
-            self.beta.to_bits(),
-            self.has_bias.into(),
-        ]);
-        let product = Product {
-            kernel: Builtin::Gemm,
-            rows: self.m,
-            columns: self.n,
-            depth: self.sum_length(),
-            // An absent input is never read, but its binding still needs a buffer.
-            arrays: vec![0, 1, c.unwrap_or(0), bias.unwrap_or(0), self.inputs().len()],
-            parameters,
-        };
-        product.dispatches(limits)
+    fn default_kernel(&self, limits: &Limits) -> Builtin {
+        Builtin::Gemm(self.product().tiling(limits))
+    }
+
+    fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {
+        self.product().dispatches(kernel, limits)
     }
 
     fn run_on_cpu(&self, inputs: &[&[f32]], output: &mut [f32]) {

@@ -21,6 +21,8 @@ pub struct Options {
     pub gfx_ring: bool,
     /// Write back and invalidate the L2 cache too, between dependent dispatches.
     pub full_barriers: bool,
+    /// Wait in the kernel at once, as Mesa does, instead of first spinning on the fence.
+    pub never_spin: bool,
     /// A file that every submitted command buffer is appended to.
     pub dump: Option<PathBuf>,
 }
@@ -43,9 +45,12 @@ impl Options {
     }
 
     pub(crate) fn for_device(&self) -> Result<DeviceOptions, PathError> {
-        let options = DeviceOptions::default()
+        let mut options = DeviceOptions::default()
             .ring(self.ring())
             .timeout(SUBMISSION_DEADLINE);
+        if self.never_spin {
+            options = options.spin(Duration::ZERO);
+        }
         let Some(path) = &self.dump else {
             return Ok(options);
         };
@@ -163,6 +168,7 @@ impl From<pm4::Error> for PathError {
             | UnsupportedDevice(_)
             | UnsupportedKernel(_)
             | OutOfMemory(_) => Self::Unavailable(error.to_string()),
+            pm4::Error::DeviceLost(_) => Self::Lost(error.to_string()),
             Timeout(_) => Self::Timeout(error.to_string()),
             _ => Self::Failed(error.to_string()),
         }

@@ -82,6 +82,39 @@ impl Display {
     }
 }
 
+/// What was current on this thread, which is put back when this is dropped.
+pub struct Displaced {
+    egl: &'static Egl,
+    api: egl::Enum,
+    display: egl::Display,
+    surfaces: [Option<egl::Surface>; 2],
+    context: Option<egl::Context>,
+}
+
+impl Displaced {
+    pub fn note(ours: &Display) -> Self {
+        let egl = ours.egl;
+        Self {
+            egl,
+            api: egl.query_api(),
+            display: egl.get_current_display().unwrap_or(ours.raw),
+            surfaces: [egl::DRAW, egl::READ].map(|side| egl.get_current_surface(side)),
+            context: egl.get_current_context(),
+        }
+    }
+}
+
+impl Drop for Displaced {
+    fn drop(&mut self) {
+        let [draw, read] = self.surfaces;
+        // These were accepted before. If they no longer are, there is nothing to put back.
+        let _ = self
+            .egl
+            .make_current(self.display, draw, read, self.context);
+        let _ = self.egl.bind_api(self.api);
+    }
+}
+
 /// Looks up an extension's function.
 ///
 /// # Safety

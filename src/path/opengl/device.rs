@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use glow::HasContext;
 use khronos_egl as egl;
 
-use super::adapter::{self, Display, INSTALL};
+use super::adapter::{self, Displaced, Display, INSTALL};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
 use crate::path::{Identity, Limits, PathError, SUBMISSION_DEADLINE};
@@ -39,6 +39,7 @@ impl Drop for Owner {
 }
 
 pub struct Device {
+    pub stays_current: bool,
     display: Display,
     context: egl::Context,
     gl: glow::Context,
@@ -56,6 +57,7 @@ impl Device {
         let egl = display.egl;
         let too_old =
             |error| PathError::Unavailable(format!("no OpenGL 4.5 context ({error:?}): {INSTALL}"));
+        let _displaced = Displaced::note(&display);
         egl.bind_api(egl::OPENGL_API).map_err(too_old)?;
         let wishes = [
             egl::SURFACE_TYPE,
@@ -110,6 +112,7 @@ impl Device {
             nanoseconds_per_tick: 1.0,
         };
         Ok(Self {
+            stays_current: false,
             display,
             context,
             gl,
@@ -122,6 +125,7 @@ impl Device {
     /// Makes the context current on this thread.
     pub fn enter(&mut self) -> Result<Current<'_>, PathError> {
         let Display { egl, raw } = self.display;
+        let displaced = (!self.stays_current).then(|| Displaced::note(&self.display));
         if egl.get_current_context() != Some(self.context) {
             egl.bind_api(egl::OPENGL_API)
                 .and_then(|()| egl.make_current(raw, None, None, Some(self.context)))
@@ -137,7 +141,10 @@ impl Device {
                 }
             }
         }
-        Ok(Current(self))
+        Ok(Current {
+            device: self,
+            _displaced: displaced,
+        })
     }
 }
 
@@ -153,27 +160,30 @@ impl Drop for Device {
 }
 
 /// Proof that the context is current on this thread, which every OpenGL call relies on.
-pub struct Current<'a>(&'a Device);
+pub struct Current<'a> {
+    device: &'a Device,
+    _displaced: Option<Displaced>,
+}
 
 impl Deref for Current<'_> {
     type Target = glow::Context;
 
     fn deref(&self) -> &glow::Context {
-        &self.0.gl
+        &self.device.gl
     }
 }
 
 impl Current<'_> {
     pub fn own(&self, object: Garbage) -> Owner {
-        Owner(Some(object), self.0.garbage.0.clone())
+        Owner(Some(object), self.device.garbage.0.clone())
     }
 
     pub fn clock(&self) -> Clock {
-        self.0.clock
+        self.device.clock
     }
 
     pub fn egl(&self) -> &adapter::Egl {
-        self.0.display.egl
+        self.device.display.egl
     }
 
     pub fn has_extension(&self, name: &str) -> bool {
@@ -193,7 +203,7 @@ impl Current<'_> {
         }
         let name = software
             .map(str::to_owned)
-            .or_else(|| self.0.display.driver_name())
+            .or_else(|| self.device.display.driver_name())
             .unwrap_or(vendor);
         // "4.6 (Core Profile) Mesa 22.3.6", or "4.5.0 NVIDIA 550.54".
         let release = version
@@ -256,10 +266,14 @@ impl Current<'_> {
     /// Fails if any call since the last check did, or if the GPU was reset.
     pub fn check(&self, doing: &str) -> Result<(), PathError> {
         // SAFETY: the context is current.
-        let (error, reset) =
-            unsafe { (self.get_error(), self.0.reset_status.map(|status| status())) };
+        let (error, reset) = unsafe {
+            (
+                self.get_error(),
+                self.device.reset_status.map(|status| status()),
+            )
+        };
         if reset.is_some_and(|reset| reset != glow::NO_ERROR) {
-            return Err(PathError::Failed(
+            return Err(PathError::Lost(
                 "the GPU was reset, and the context is lost".into(),
             ));
         }

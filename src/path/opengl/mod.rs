@@ -31,6 +31,13 @@ pub struct OpenGl {
 }
 
 impl OpenGl {
+    /// Leaves the context current between calls, which is faster, but ties the path to this thread
+    /// and displaces any context of the program's own.
+    pub fn tied_to_this_thread(mut self) -> Self {
+        self.device.stays_current = true;
+        self
+    }
+
     /// Opens a GPU, or the software driver if there is none.
     pub fn open(gpu: Option<&Gpu>, form: ShaderForm) -> Result<Self, PathError> {
         let mut device = Device::new(adapter::Display::open(gpu)?)?;
@@ -42,6 +49,7 @@ impl OpenGl {
                 "the driver ({driver}) lacks GL_ARB_gl_spirv"
             )));
         }
+        drop(gl);
         Ok(Self {
             device,
             form,

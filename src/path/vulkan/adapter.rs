@@ -78,10 +78,10 @@ impl Instance {
         ash::ext::debug_utils::Instance::new(&self.entry, &self.raw)
     }
 
-    fn adapters(&self) -> Result<Vec<Adapter>, vk::Result> {
+    fn adapters(&self, graphics_queue: bool) -> Result<Vec<Adapter>, vk::Result> {
         // SAFETY: the instance is alive.
         let devices = unsafe { self.raw.enumerate_physical_devices() }?;
-        let describe = |raw| Adapter::describe(&self.raw, raw);
+        let describe = |raw| Adapter::describe(&self.raw, raw, graphics_queue);
         Ok(devices.into_iter().filter_map(describe).collect())
     }
 }
@@ -117,7 +117,7 @@ pub struct Adapter {
 pub fn gpus() -> Vec<Gpu> {
     let adapters = Instance::new(false)
         .ok()
-        .and_then(|instance| instance.adapters().ok());
+        .and_then(|instance| instance.adapters(false).ok());
     adapters
         .into_iter()
         .flatten()
@@ -126,7 +126,11 @@ pub fn gpus() -> Vec<Gpu> {
 }
 
 impl Adapter {
-    pub fn find(instance: &Instance, wanted: Option<&Gpu>) -> Result<Self, PathError> {
+    pub fn find(
+        instance: &Instance,
+        wanted: Option<&Gpu>,
+        graphics_queue: bool,
+    ) -> Result<Self, PathError> {
         let is_wanted = |adapter: &Adapter| match (&adapter.gpu, wanted) {
             (Some(gpu), Some(wanted)) => gpu.is_same_as(wanted),
             (None, None) => true,
@@ -138,7 +142,7 @@ impl Adapter {
         };
         // The loader fails the whole listing when it has no device, and also when one driver
         // meets a GPU that is too new for it.
-        let adapters = instance.adapters().map_err(|result| {
+        let adapters = instance.adapters(graphics_queue).map_err(|result| {
             missing(&format!(
                 "listing gave {result:?}, so install or update mesa-vulkan-drivers"
             ))
@@ -160,7 +164,11 @@ impl Adapter {
         }
     }
 
-    fn describe(instance: &ash::Instance, raw: vk::PhysicalDevice) -> Option<Self> {
+    fn describe(
+        instance: &ash::Instance,
+        raw: vk::PhysicalDevice,
+        graphics_queue: bool,
+    ) -> Option<Self> {
         // SAFETY: `raw` is one of this instance's devices.
         let (properties, families, extensions) = unsafe {
             (
@@ -176,7 +184,9 @@ impl Adapter {
         let (queue_family, family) = (0..)
             .zip(&families)
             .filter(|(_, family)| family.queue_flags.contains(vk::QueueFlags::COMPUTE))
-            .min_by_key(|(_, family)| family.queue_flags.contains(vk::QueueFlags::GRAPHICS))?;
+            .min_by_key(|(_, family)| {
+                family.queue_flags.contains(vk::QueueFlags::GRAPHICS) != graphics_queue
+            })?;
 
         let has = |name| {
             extensions

@@ -183,7 +183,7 @@ impl Commands {
     }
 
     fn check_idle(&self) -> Result<(), PathError> {
-        let lost = || PathError::Failed("an earlier submission never finished".into());
+        let lost = || PathError::Interrupted("an earlier submission never finished".into());
         self.device.is_idle().then_some(()).ok_or_else(lost)
     }
 }

@@ -19,6 +19,16 @@ pub(super) use adapter::gpus;
 use adapter::{Adapter, Instance};
 use device::Device;
 
+/// How the Vulkan path is opened.
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
+pub struct Options {
+    /// Run under the validation layer with its synchronization checks, and fail on anything that it
+    /// reports. Setting `GPUDERBY_VULKAN_VALIDATION` does the same.
+    pub validate: bool,
+    /// Use a graphics queue, as OpenGL does, even where there is one for compute alone.
+    pub graphics_queue: bool,
+}
+
 /// Vulkan 1.1 on one device, with one compute queue.
 pub struct Vulkan {
     device: Arc<Device>,
@@ -29,20 +39,10 @@ pub struct Vulkan {
 
 impl Vulkan {
     /// Opens a GPU, or the software driver if there is none.
-    ///
-    /// With `GPUDERBY_VULKAN_VALIDATION` set, the validation layer runs with its synchronization
-    /// checks, and anything that it reports is an error.
-    pub fn open(gpu: Option<&Gpu>) -> Result<Self, PathError> {
-        Self::open_with(
-            gpu,
-            std::env::var_os("GPUDERBY_VULKAN_VALIDATION").is_some(),
-        )
-    }
-
-    /// As [`Vulkan::open`], with or without validation whatever the environment says.
-    pub fn open_with(gpu: Option<&Gpu>, validate: bool) -> Result<Self, PathError> {
+    pub fn open(gpu: Option<&Gpu>, options: Options) -> Result<Self, PathError> {
+        let validate = options.validate || std::env::var_os("GPUDERBY_VULKAN_VALIDATION").is_some();
         let instance = Instance::new(validate)?;
-        let adapter = Adapter::find(&instance, gpu)?;
+        let adapter = Adapter::find(&instance, gpu, options.graphics_queue)?;
         let limits = adapter.limits(gpu);
         let identity = Identity {
             device: adapter.name.clone(),
@@ -112,6 +112,7 @@ fn failed(call: &'static str) -> impl Fn(vk::Result) -> PathError {
         vk::Result::ERROR_OUT_OF_DEVICE_MEMORY | vk::Result::ERROR_OUT_OF_HOST_MEMORY => {
             PathError::Unavailable(format!("{call} ran out of memory"))
         }
+        vk::Result::ERROR_DEVICE_LOST => PathError::Lost(format!("{call} found the device lost")),
         _ => PathError::Failed(format!("{call} returned {result:?}")),
     }
 }

@@ -226,7 +226,7 @@ impl Job {
     }
 
     fn on_lavapipe(&self) -> Outcome {
-        let mut path = Vulkan::open_with(None, false).unwrap();
+        let mut path = Vulkan::open(None, Default::default()).unwrap();
         let kernel =
             Kernel::from_spirv(self.spirv.clone(), self.options.constants.clone()).unwrap();
         let program = Program::load(&mut path, &kernel).unwrap();

@@ -1,0 +1,147 @@
+//! What choosing costs: a remembered call, a mixed run on a warm store, and a cold store.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use criterion::Criterion;
+use gpuderby::{Axpy, Gemm, Operation, PathKind, Runtime};
+
+const SIZES: [usize; 8] = [48, 64, 96, 128, 192, 256, 384, 512];
+const MIXED_CALLS: usize = 10_000;
+
+fn open(store: &Path) -> Runtime {
+    Runtime::builder().store(store).open().unwrap()
+}
+
+/// Reads and writes that this thread has made, of files or of anything else.
+fn system_calls() -> u64 {
+    let counts = std::fs::read_to_string("/proc/thread-self/io").unwrap_or_default();
+    counts
+        .lines()
+        .filter(|line| line.starts_with("sysc"))
+        .filter_map(|line| line.split_once(' ')?.1.parse::<u64>().ok())
+        .sum()
+}
+
+fn remembered_choice(criterion: &mut Criterion, store: &Path) {
+    let (runtime, axpy) = (open(store), Axpy::new(1, 2.0));
+    let mut y = [0.0];
+    let mut call = || runtime.run(black_box(axpy), &[&[0.0]], &mut y).unwrap();
+    println!("one element goes to {}", call().path);
+    criterion.bench_function("remembered/through the runtime", |bencher| {
+        bencher.iter(&mut call)
+    });
+
+    let (first, second) = (system_calls(), system_calls());
+    (0..100_000).for_each(|_| drop(call()));
+    println!(
+        "100,000 more calls made {} reads and writes\n",
+        system_calls() - second - (second - first)
+    );
+    let operation = Operation::from(axpy);
+    criterion.bench_function("remembered/the arithmetic alone", |bencher| {
+        bencher.iter(|| black_box(&operation).run_on_cpu(&[&[0.0]], &mut y));
+    });
+}
+
+/// Products of mixed sizes, in a seeded order.
+struct Mix {
+    operand: Vec<f32>,
+    output: Vec<f32>,
+}
+
+impl Mix {
+    fn time(&mut self, size: usize, compute: impl FnOnce(Gemm, &[&[f32]], &mut [f32])) -> Duration {
+        let (operand, start) = (&self.operand[..size * size], Instant::now());
+        compute(
+            Gemm::new(size, size, size),
+            &[operand, operand],
+            &mut self.output[..size * size],
+        );
+        start.elapsed()
+    }
+
+    fn through(&mut self, runtime: &Runtime, size: usize, probes: &mut usize) -> Duration {
+        self.time(size, |gemm, inputs, output| {
+            *probes += usize::from(runtime.run(gemm, inputs, output).unwrap().probed.is_some())
+        })
+    }
+}
+
+fn mixed_sizes(store: &Path) {
+    let mut mix = Mix {
+        operand: vec![0.5; 512 * 512],
+        output: vec![0.0; 512 * 512],
+    };
+    let (mut probes, start) = (0, Instant::now());
+    let runtime = open(store);
+    SIZES
+        .iter()
+        .for_each(|&size| _ = mix.through(&runtime, size, &mut probes));
+    let cold = start.elapsed();
+    println!(
+        "cold store: {cold:.2?} to open and to make {probes} races for {} sizes",
+        SIZES.len()
+    );
+
+    // What a call would cost on each path if it were always used.
+    let statistics = SIZES.map(|size| runtime.statistics(Gemm::new(size, size, size)).unwrap());
+    let mean_cost = |pick: &dyn Fn(&gpuderby::VariantStatistics) -> bool| {
+        let cost = |race: &gpuderby::Statistics| {
+            let variant = race.variants.iter().find(|variant| pick(variant))?;
+            Some(variant.median? + variant.transfer.unwrap_or_default())
+        };
+        Some(statistics.iter().map(cost).sum::<Option<Duration>>()? / SIZES.len() as u32)
+    };
+    let chosen = mean_cost(&|variant| variant.selected).unwrap();
+    for &path in PathKind::ALL {
+        match mean_cost(&|variant| variant.path == path).map(|cost| cost.saturating_sub(chosen)) {
+            Some(Duration::ZERO) => {
+                println!("  against always {path}: never repaid, as it wins every size")
+            }
+            Some(saved) => println!(
+                "  against always {path}: repaid after {:.0} calls",
+                cold.div_duration_f64(saved)
+            ),
+            None => {}
+        }
+    }
+    drop(runtime);
+
+    let start = Instant::now();
+    let runtime = open(store);
+    let opening = start.elapsed();
+    let (mut adaptive, mut bare, mut probes) = (Duration::ZERO, Duration::ZERO, 0);
+    let mut random = fastrand::Rng::with_seed(0);
+    for _ in 0..MIXED_CALLS {
+        let size = SIZES[random.usize(..SIZES.len())];
+        // The second of a pair finds the caches warm, so the order is drawn too.
+        for through_runtime in if random.bool() {
+            [true, false]
+        } else {
+            [false, true]
+        } {
+            if through_runtime {
+                adaptive += mix.through(&runtime, size, &mut probes);
+            } else {
+                bare += mix.time(size, |gemm, inputs, output| {
+                    Operation::from(gemm).run_on_cpu(inputs, output)
+                });
+            }
+        }
+    }
+    let percent = 100.0 * (adaptive.div_duration_f64(bare) - 1.0);
+    println!(
+        "warm store: {opening:.1?} to open; {MIXED_CALLS} calls took {adaptive:.3?} with {probes} races,"
+    );
+    println!("  and {bare:.3?} straight on the CPU code: {percent:+.2}%");
+}
+
+fn main() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let mut criterion = Criterion::default().configure_from_args();
+    remembered_choice(&mut criterion, &folder.path().join("remembered"));
+    mixed_sizes(&folder.path().join("mixed"));
+    criterion.final_summary();
+}

@@ -1,0 +1,109 @@
+//! Puts the samples so far before the selector.
+
+use super::entrant::Entrant;
+use super::outcome::Outcome;
+use super::protocol::{EarlyStop, Objective, Protocol};
+use crate::select::{Decision, Rules, Selector, Summary};
+
+/// With [`EarlyStop::Losers`], a loser still gets this many samples.
+const SAMPLES_WORTH_REPORTING: usize = 10;
+
+pub(super) struct Standings {
+    /// For real devices and for simulated ones, which never meet.
+    selectors: [Selector; 2],
+    early_stop: EarlyStop,
+}
+
+impl Standings {
+    /// Also brings each outcome's flags and cost up to date.
+    pub fn new(
+        entrants: &mut [Entrant],
+        protocol: &Protocol,
+        incumbent: Option<usize>,
+        gpu_is_busy: bool,
+    ) -> Self {
+        let rules = Rules {
+            max_samples: protocol.samples,
+            early_stop: true,
+            incumbent,
+        };
+        let mut selectors = [(); 2].map(|()| Selector::new(entrants.len(), rules));
+        let readings = entrants
+            .iter()
+            .flat_map(|entrant| &entrant.outcome.samples)
+            .filter_map(|sample| sample.reading);
+        // Not the very highest, which one stray reading could set.
+        let highest_clock = Summary::of(readings.filter_map(|reading| reading.shader_mhz))
+            .map_or(0.0, |clocks| clocks.p95);
+
+        for (index, entrant) in entrants.iter_mut().enumerate() {
+            let (is_ranked, outcome) = (entrant.is_ranked(), &mut entrant.outcome);
+            let is_unfit = |reading: crate::select::Reading| {
+                gpu_is_busy || reading.is_throttled(highest_clock)
+            };
+            outcome.flagged = outcome
+                .samples
+                .iter()
+                .map(|sample| sample.reading.is_some_and(is_unfit))
+                .collect();
+            outcome.overhead = overhead(outcome, protocol).unwrap_or(0.0);
+
+            let class = usize::from(outcome.is_simulated());
+            selectors[1 - class].fail(index);
+            let selector = &mut selectors[class];
+            selector.set_overhead(index, outcome.overhead);
+            for (sample, &flagged) in outcome.samples.iter().zip(&outcome.flagged) {
+                if let Some(cost) = protocol.objective.of(sample) {
+                    selector.record(index, cost, flagged);
+                }
+            }
+            // With samples but no cost, it lacks the sensor that the objective needs.
+            if !is_ranked || (!outcome.samples.is_empty() && selector.cost(index).is_none()) {
+                selector.fail(index);
+            }
+            (outcome.cost, outcome.converged) = (selector.cost(index), selector.converged(index));
+        }
+        Self {
+            selectors,
+            early_stop: protocol.early_stop,
+        }
+    }
+
+    /// Whether another sample of this entrant would tell anything.
+    pub fn wants(&self, index: usize, entrant: &Entrant) -> bool {
+        let outcome = &entrant.outcome;
+        let selector = &self.selectors[usize::from(outcome.is_simulated())];
+        match self.early_stop {
+            EarlyStop::Never => true,
+            // Simulated time is not worth waiting for.
+            EarlyStop::Losers => {
+                outcome.samples.len() < SAMPLES_WORTH_REPORTING
+                    || !(outcome.is_simulated() || selector.is_clear_loser(index))
+            }
+            EarlyStop::WhenDecided => selector.wants(index) && !self.is_unrivalled(selector, index),
+        }
+    }
+
+    fn is_unrivalled(&self, selector: &Selector, index: usize) -> bool {
+        selector.decide().is_some_and(|decision| {
+            let others = || decision.order.iter().filter(|&&other| other != index);
+            others().next().is_some() && others().all(|&other| selector.is_clear_loser(other))
+        })
+    }
+
+    pub fn decisions(self) -> [Option<Decision>; 2] {
+        self.selectors.map(|selector| selector.decide())
+    }
+}
+
+/// What a call pays for transfers, in the objective's unit.
+fn overhead(outcome: &Outcome, protocol: &Protocol) -> Option<f64> {
+    let nanoseconds = outcome
+        .transfer_ns()
+        .filter(|_| protocol.count_transfers)?
+        .median;
+    match protocol.objective {
+        Objective::Time => Some(nanoseconds),
+        Objective::Energy => Some(outcome.watts()?.median * nanoseconds * 1e-9),
+    }
+}

@@ -1,0 +1,212 @@
+//! What a Rust program calls.
+
+mod builder;
+mod engine;
+mod error;
+mod sequence;
+mod slot;
+mod slots;
+mod statistics;
+
+use std::cell::Cell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use crate::ops::{Chain, MAX_INPUTS, Operation};
+use crate::path::{PathError, PathKind};
+use crate::select::ProbeReason;
+pub use builder::{Builder, Policy};
+use engine::Engine;
+pub use error::Error;
+pub use sequence::{LoadedSequence, Sequence, Value};
+use slot::{Runner, Slot};
+use slots::Slots;
+pub use statistics::{Statistics, VariantStatistics};
+
+thread_local! {
+    /// What an array held before its update, for as long as the update might fail.
+    static BEFORE: Cell<Vec<f32>> = const { Cell::new(Vec::new()) };
+}
+
+/// Runs operations on whichever path is fastest for their size on this machine.
+///
+/// The first call for some work races the paths on random data, and the choice is remembered in
+/// the store. Share one runtime between threads: calls on the CPU run side by side, and calls on
+/// one GPU path take turns.
+pub struct Runtime {
+    slots: Slots,
+    engine: Engine,
+}
+
+/// How a call was answered.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Ran {
+    /// The path that computed it.
+    pub path: PathKind,
+    /// The kernel's configuration, or a custom variant's name.
+    pub variant: Arc<str>,
+    /// Why the paths were raced first, if they were.
+    pub probed: Option<ProbeReason>,
+}
+
+impl Runtime {
+    /// Opens every path on the best device, with the default store.
+    ///
+    /// # Errors
+    /// As [`Builder::open`].
+    pub fn open() -> Result<Self, Error> {
+        Self::builder().open()
+    }
+
+    /// Starts on a runtime with other options.
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    fn new(engine: Engine) -> Self {
+        Self {
+            slots: Slots::default(),
+            engine,
+        }
+    }
+
+    /// Computes an operation once. Each operation's page says which slices it takes.
+    ///
+    /// With a remembered choice on the CPU, this allocates nothing and touches no disk. If the
+    /// winner fails, it is demoted and the runner-up answers.
+    ///
+    /// # Errors
+    /// If the slices do not fit the operation, or if no allowed path can answer.
+    pub fn run(
+        &self,
+        operation: impl Into<Operation>,
+        inputs: &[&[f32]],
+        output: &mut [f32],
+    ) -> Result<Ran, Error> {
+        self.run_operation(&operation.into(), inputs, output)
+    }
+
+    fn run_operation(
+        &self,
+        operation: &Operation,
+        inputs: &[&[f32]],
+        output: &mut [f32],
+    ) -> Result<Ran, Error> {
+        let shared = self.slots.find(operation)?;
+        let mut slot = lock(&shared);
+        slot.check(inputs, output)?;
+        let mut probed = None;
+        if !slot
+            .seat
+            .as_ref()
+            .is_some_and(|seat| self.engine.trusts(seat))
+        {
+            probed = self.engine.seat(&mut slot)?;
+            self.slots.note_held(operation, slot.held_bytes());
+        }
+        loop {
+            let Slot {
+                seat: Some(seat),
+                chain,
+                ..
+            } = &mut *slot
+            else {
+                // Another thread's failure left it empty.
+                probed = probed.or(self.engine.seat(&mut slot)?);
+                continue;
+            };
+            let (ran, start) = (seat.ran(probed), Instant::now());
+            let failure = match &mut seat.runner {
+                Runner::Host(host) => {
+                    let host = host.clone();
+                    drop(slot);
+                    let run =
+                        |_: &[f32], output: &mut [f32]| host.run_step(operation, inputs, output);
+                    let result = if host.custom_name().is_some() {
+                        undoably(operation, output, run)
+                    } else {
+                        run(&[], output)
+                    };
+                    slot = lock(&shared);
+                    result.err().map(|error| (host.choice(), error))
+                }
+                Runner::Prepared(candidate) => {
+                    chain.steps[0].operation = *operation;
+                    let result = undoably(operation, output, |before, output| {
+                        let (all, count) = with_updated(operation, inputs, before);
+                        candidate.compute(chain, &all[..count], output)
+                    });
+                    chain.steps[0].operation = operation.archetype();
+                    result.err().map(|error| (seat.choice.clone(), error))
+                }
+            };
+            let Some((choice, error)) = failure else {
+                slot.seat.iter_mut().for_each(|seat| seat.observe(start));
+                return Ok(ran);
+            };
+            self.engine.replace(&mut slot, &choice, error)?;
+        }
+    }
+
+    /// Makes sure that a choice for this work is remembered, racing the paths now if none holds.
+    ///
+    /// # Errors
+    /// If the operation's sizes do not fit each other, or if no allowed path can do it.
+    pub fn prepare(&self, operation: impl Into<Operation>) -> Result<Statistics, Error> {
+        self.engine.prepare(&chain_for(operation.into())?, false)
+    }
+
+    /// Races the paths on this work now, whatever is remembered.
+    ///
+    /// # Errors
+    /// As [`Runtime::prepare`].
+    pub fn probe(&self, operation: impl Into<Operation>) -> Result<Statistics, Error> {
+        self.engine.prepare(&chain_for(operation.into())?, true)
+    }
+
+    /// Every variant's result in the race that decides this work, if one does.
+    pub fn statistics(&self, operation: impl Into<Operation>) -> Option<Statistics> {
+        self.engine.statistics(&chain_for(operation.into()).ok()?)
+    }
+}
+
+fn chain_for(operation: Operation) -> Result<Chain, Error> {
+    operation.check().map_err(Error::Invalid)?;
+    Ok(operation.archetype().into())
+}
+
+/// Gives `attempt` a copy of an output that is updated in place, and puts it back on failure.
+fn undoably(
+    operation: &Operation,
+    output: &mut [f32],
+    attempt: impl FnOnce(&[f32], &mut [f32]) -> Result<(), PathError>,
+) -> Result<(), PathError> {
+    if operation.updated_input().is_none() {
+        return attempt(&[], output);
+    }
+    let mut before = BEFORE.take();
+    (*output).clone_into(&mut before);
+    let result = attempt(&before, output).inspect_err(|_| output.copy_from_slice(&before));
+    BEFORE.set(before);
+    result
+}
+
+/// A call's inputs with the updated array in its place among them, and their number.
+fn with_updated<'a>(
+    operation: &Operation,
+    inputs: &[&'a [f32]],
+    updated: &'a [f32],
+) -> ([&'a [f32]; MAX_INPUTS], usize) {
+    let mut all = [updated; MAX_INPUTS];
+    let (before, after) = inputs.split_at(operation.updated_input().unwrap_or(inputs.len()));
+    let count = inputs.len() + usize::from(operation.updated_input().is_some());
+    all[..before.len()].copy_from_slice(before);
+    all[count - after.len()..count].copy_from_slice(after);
+    (all, count)
+}
+
+/// A panic elsewhere leaves nothing here half-made that a call could trip on.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

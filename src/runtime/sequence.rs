@@ -1,0 +1,235 @@
+//! Several operations that are raced, placed and submitted as one.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use super::slot::{Runner, Slot};
+use super::{Error, Ran, Runtime, Statistics};
+use crate::ops::{Chain, Operation, Step};
+
+/// Operations that feed each other. All of them run on one path, so nothing is copied between them.
+///
+/// ```
+/// use gpuderby::{Gemm, PathKind, Runtime, Sequence};
+///
+/// let mut layers = Sequence::new();
+/// let x = layers.input(2);
+/// let swap = layers.resident(vec![0.0, 1.0, 1.0, 0.0]);
+/// let sum = layers.resident(vec![10.0, 1.0]);
+/// let hidden = layers.push(Gemm::new(1, 2, 2), &[x, swap])?;
+/// layers.push(Gemm::new(1, 1, 2), &[hidden, sum])?;
+///
+/// let runtime = Runtime::builder().paths(&[PathKind::Cpu]).without_store().open()?;
+/// let mut y = [0.0];
+/// runtime.load(layers)?.run(&[&[3.0, 4.0]], &mut y)?;
+/// assert_eq!(y, [43.0]);
+/// # Ok::<(), gpuderby::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Sequence {
+    id: u64,
+    arrays: Vec<Source>,
+    /// Their `reads` are indices into `arrays`.
+    steps: Vec<Step>,
+}
+
+/// An array of a [`Sequence`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Value {
+    sequence: u64,
+    index: usize,
+    elements: usize,
+}
+
+#[derive(Debug)]
+enum Source {
+    Input,
+    Resident(Vec<f32>),
+    Step,
+}
+
+impl Default for Sequence {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Sequence {
+    /// An empty sequence.
+    pub fn new() -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        Self {
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            arrays: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// An array that every run passes anew. Runs take them in the order in which they were added.
+    pub fn input(&mut self, elements: usize) -> Value {
+        self.add(Source::Input, elements)
+    }
+
+    /// An array that is copied to the winning path once and stays there, such as a layer's weights.
+    pub fn resident(&mut self, values: impl Into<Vec<f32>>) -> Value {
+        let values = values.into();
+        let elements = values.len();
+        self.add(Source::Resident(values), elements)
+    }
+
+    /// Adds an operation and returns its output. The last one's is the sequence's.
+    ///
+    /// Nothing is updated in place here, so `reads` also names `y` after `x` for an
+    /// [`Axpy`](crate::Axpy), and `c` after `b` for a [`Gemm`](crate::Gemm) whose `beta` is not 0.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if the arrays are not the ones that the operation needs.
+    pub fn push(
+        &mut self,
+        operation: impl Into<Operation>,
+        reads: &[Value],
+    ) -> Result<Value, Error> {
+        let (operation, step) = (operation.into(), self.steps.len());
+        let refusal = |why: String| Error::Invalid(format!("step {step}: {why}"));
+        operation.check().map_err(refusal)?;
+        let inputs = operation.inputs();
+        if inputs.len() != reads.len() {
+            let names: Vec<_> = inputs.iter().map(|input| input.name).collect();
+            return Err(refusal(format!(
+                "{} reads [{}], but was given {}",
+                operation.name(),
+                names.join(", "),
+                reads.len()
+            )));
+        }
+        for (input, read) in inputs.iter().zip(reads) {
+            let (name, shape) = (input.name, &input.shape);
+            if read.sequence != self.id {
+                return Err(refusal(format!("{name} belongs to another sequence")));
+            } else if read.elements != shape.elements() {
+                return Err(refusal(format!(
+                    "{name} is {shape}, but was given {} elements",
+                    read.elements
+                )));
+            }
+        }
+        self.steps.push(Step {
+            operation,
+            reads: reads.iter().map(|read| read.index).collect(),
+        });
+        Ok(self.add(Source::Step, operation.output().shape.elements()))
+    }
+
+    fn add(&mut self, source: Source, elements: usize) -> Value {
+        self.arrays.push(source);
+        Value {
+            sequence: self.id,
+            index: self.arrays.len() - 1,
+            elements,
+        }
+    }
+
+    /// Puts the arrays in a chain's order: passing inputs, resident ones, outputs.
+    fn into_slot(mut self) -> Result<Slot, Error> {
+        if self.steps.is_empty() {
+            return Err(Error::Invalid("the sequence has no step".into()));
+        }
+        let is_read = |index| self.steps.iter().any(|step| step.reads.contains(&index));
+        if let Some(unread) = (0..self.arrays.len())
+            .find(|&index| !matches!(self.arrays[index], Source::Step) && !is_read(index))
+        {
+            return Err(Error::Invalid(format!(
+                "no step reads the array that was added as number {unread}"
+            )));
+        }
+        let mut order: Vec<usize> = (0..self.arrays.len()).collect();
+        order.sort_by_key(|&index| match self.arrays[index] {
+            Source::Input => 0,
+            Source::Resident(_) => 1,
+            Source::Step => 2,
+        });
+        let mut places = vec![0; order.len()];
+        order
+            .into_iter()
+            .enumerate()
+            .for_each(|(place, index)| places[index] = place);
+        self.steps
+            .iter_mut()
+            .flat_map(|step| &mut step.reads)
+            .for_each(|read| *read = places[*read]);
+
+        let inputs = self.arrays.len() - self.steps.len();
+        let resident = Vec::from_iter(self.arrays.into_iter().filter_map(|source| match source {
+            Source::Resident(values) => Some(values),
+            Source::Input | Source::Step => None,
+        }));
+        Ok(Slot::for_sequence(
+            Chain {
+                inputs,
+                resident: resident.len(),
+                steps: self.steps,
+            },
+            resident,
+        ))
+    }
+}
+
+/// A [`Sequence`] with its arrays on the winning path, and its dispatches recorded there.
+pub struct LoadedSequence<'a> {
+    runtime: &'a Runtime,
+    slot: Slot,
+}
+
+impl Runtime {
+    /// Takes a sequence over. It is raced as a whole by its first run, or by
+    /// [`LoadedSequence::prepare`], unless a choice for it is remembered.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if it has no step, or an array that no step reads.
+    pub fn load(&self, sequence: Sequence) -> Result<LoadedSequence<'_>, Error> {
+        Ok(LoadedSequence {
+            runtime: self,
+            slot: sequence.into_slot()?,
+        })
+    }
+}
+
+impl LoadedSequence<'_> {
+    /// As [`Runtime::prepare`], and also moves the resident arrays to the winner.
+    ///
+    /// # Errors
+    /// If no allowed path can run the sequence.
+    pub fn prepare(&mut self) -> Result<Statistics, Error> {
+        let statistics = self.runtime.engine.prepare(&self.slot.chain, false)?;
+        self.runtime.engine.seat(&mut self.slot)?;
+        Ok(statistics)
+    }
+
+    /// Copies the inputs in, replays every step in one submission, and copies the last output back.
+    /// Only work too long for a GPU's watchdog takes more submissions.
+    ///
+    /// # Errors
+    /// As [`Runtime::run`].
+    pub fn run(&mut self, inputs: &[&[f32]], output: &mut [f32]) -> Result<Ran, Error> {
+        let (engine, slot) = (&self.runtime.engine, &mut self.slot);
+        slot.check(inputs, output)?;
+        let is_seated = slot.seat.as_ref().is_some_and(|seat| engine.trusts(seat));
+        let probed = if is_seated { None } else { engine.seat(slot)? };
+        loop {
+            let seat = slot
+                .seat
+                .as_mut()
+                .expect("seated above, or by the replacement");
+            let Runner::Prepared(candidate) = &mut seat.runner else {
+                unreachable!("a sequence has state")
+            };
+            let start = Instant::now();
+            let Err(error) = candidate.compute(&slot.chain, inputs, output) else {
+                seat.observe(start);
+                return Ok(seat.ran(probed));
+            };
+            let failed = seat.choice.clone();
+            engine.replace(slot, &failed, error)?;
+        }
+    }
+}

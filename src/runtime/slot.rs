@@ -1,0 +1,169 @@
+//! The fast side of a runtime: one piece of work, and the candidate that is ready for it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::{Error, Ran};
+use crate::ops::{Array, Chain, Operation};
+use crate::race::{Candidate, HostLane};
+use crate::select::{ProbeReason, Watch};
+use crate::store::{Choice, Decision};
+
+/// Work of one kind and size.
+pub(super) struct Slot {
+    pub chain: Chain,
+    /// The values of the chain's resident inputs, kept in case the winner changes.
+    pub resident: Vec<Vec<f32>>,
+    /// What a call passes: its inputs, then the output.
+    arrays: Vec<(Array, usize)>,
+    in_sequence: bool,
+    pub seat: Option<Seat>,
+}
+
+/// A chosen candidate, and what would unseat it.
+pub(super) struct Seat {
+    pub choice: Choice,
+    pub variant: Arc<str>,
+    pub runner: Runner,
+    /// None while it only stands in.
+    pub decision: Option<Decision>,
+    pub life: Option<u64>,
+    pub epoch: u64,
+    pub expires: Option<Instant>,
+    pub watch: Option<Watch>,
+    pub has_drifted: bool,
+    pub is_stale: bool,
+}
+
+pub(super) enum Runner {
+    /// One operation on the host, which needs no state and so no lock.
+    Host(Arc<HostLane>),
+    Prepared(Box<dyn Candidate>),
+}
+
+impl Slot {
+    /// For calls that update their output in place, if the operation does.
+    pub fn for_operation(operation: Operation) -> Self {
+        let mut inputs = operation.inputs();
+        if let Some(updated) = operation.updated_input() {
+            inputs.remove(updated);
+        }
+        Self::new(operation.into(), inputs, Vec::new(), false)
+    }
+
+    pub fn for_sequence(chain: Chain, resident: Vec<Vec<f32>>) -> Self {
+        let inputs = chain
+            .arrays()
+            .into_iter()
+            .take(chain.inputs - chain.resident)
+            .collect();
+        Self::new(chain, inputs, resident, true)
+    }
+
+    fn new(chain: Chain, inputs: Vec<Array>, resident: Vec<Vec<f32>>, in_sequence: bool) -> Self {
+        let with_length = |array: Array| (array.clone(), array.shape.elements());
+        let arrays = inputs
+            .into_iter()
+            .chain([chain.last().output()])
+            .map(with_length)
+            .collect();
+        Self {
+            chain,
+            resident,
+            arrays,
+            in_sequence,
+            seat: None,
+        }
+    }
+
+    pub fn is_one_operation(&self) -> bool {
+        !self.in_sequence
+    }
+
+    /// The device memory that it holds.
+    pub fn held_bytes(&self) -> u64 {
+        let is_prepared = self
+            .seat
+            .as_ref()
+            .is_some_and(|seat| matches!(seat.runner, Runner::Prepared(_)));
+        if is_prepared { self.chain.bytes() } else { 0 }
+    }
+
+    /// Refuses slices of the wrong number or length.
+    #[inline]
+    pub fn check(&self, inputs: &[&[f32]], output: &[f32]) -> Result<(), Error> {
+        let lengths = inputs.iter().map(|input| input.len()).chain([output.len()]);
+        if lengths.clone().eq(self.arrays.iter().map(|array| array.1)) {
+            Ok(())
+        } else {
+            Err(self.mismatch(lengths.collect()))
+        }
+    }
+
+    #[cold]
+    fn mismatch(&self, lengths: Vec<usize>) -> Error {
+        let (name, inputs) = (self.chain.name(), &self.arrays[..self.arrays.len() - 1]);
+        let wrong = self
+            .arrays
+            .iter()
+            .zip(&lengths)
+            .find(|(array, given)| array.1 != **given);
+        Error::Invalid(match wrong.filter(|_| lengths.len() == self.arrays.len()) {
+            Some(((array, needed), given)) => {
+                format!(
+                    "{name}: {} is {}, which is {needed} elements, but its slice has {given}",
+                    array.name, array.shape
+                )
+            }
+            None => {
+                let names: Vec<_> = inputs.iter().map(|input| input.0.name).collect();
+                format!(
+                    "{name} takes the inputs [{}], but was given {}",
+                    names.join(", "),
+                    lengths.len() - 1
+                )
+            }
+        })
+    }
+}
+
+impl Seat {
+    pub fn new(choice: Choice, runner: Runner) -> Self {
+        let variant = match &runner {
+            Runner::Host(host) => host.variant().into(),
+            Runner::Prepared(candidate) => candidate.setup().variant.as_str().into(),
+        };
+        Self {
+            choice,
+            variant,
+            runner,
+            decision: None,
+            life: None,
+            epoch: 0,
+            expires: None,
+            watch: None,
+            has_drifted: false,
+            is_stale: false,
+        }
+    }
+
+    #[inline]
+    pub fn ran(&self, probed: Option<ProbeReason>) -> Ran {
+        Ran {
+            path: self.choice.path,
+            variant: self.variant.clone(),
+            probed,
+        }
+    }
+
+    /// Takes in the time of a call that began at `start` and has just ended.
+    #[inline]
+    pub fn observe(&mut self, start: Instant) {
+        let now = Instant::now();
+        self.has_drifted |= self
+            .watch
+            .as_mut()
+            .is_some_and(|watch| watch.observe((now - start).as_secs_f64()));
+        self.is_stale |= self.has_drifted || self.expires.is_some_and(|expires| now >= expires);
+    }
+}

@@ -1,0 +1,102 @@
+//! A race's results, for a program to read or print.
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::path::PathKind;
+use crate::report::{Align, columns, time};
+use crate::select::ProbeReason;
+use crate::store::CandidateRecord;
+
+/// How every variant did in one race. It prints as a table.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// Why the race was run just now, or `None` if it is a remembered one.
+    pub probed: Option<ProbeReason>,
+    /// One for each path, then one for each custom variant.
+    pub variants: Vec<VariantStatistics>,
+}
+
+/// How one variant did. Times are of one run with the data in place, and absent if it has a problem.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct VariantStatistics {
+    /// Its path.
+    pub path: PathKind,
+    /// The kernel's configuration, or a custom variant's name.
+    pub variant: Option<String>,
+    /// Whether it won the race.
+    pub selected: bool,
+    /// Why it has no right answer, starting with `wrong`, `unavailable`, `failed`, `crashed` or `timeout`.
+    pub problem: Option<String>,
+    /// Timed runs.
+    pub samples: usize,
+    /// The fastest.
+    pub min: Option<Duration>,
+    /// The median.
+    pub median: Option<Duration>,
+    /// The 95th percentile.
+    pub p95: Option<Duration>,
+    /// What a call spends on moving data in and out, beside that.
+    pub transfer: Option<Duration>,
+}
+
+impl Statistics {
+    pub(super) fn new(candidates: Vec<CandidateRecord>, probed: Option<ProbeReason>) -> Self {
+        let duration = |nanoseconds: f64| Duration::from_nanos(nanoseconds as u64);
+        let variant = |candidate: CandidateRecord| {
+            let times = candidate.time_ns();
+            VariantStatistics {
+                path: candidate.path,
+                variant: candidate.variant,
+                selected: candidate.selected,
+                problem: candidate
+                    .reason
+                    .map(|reason| format!("{}: {reason}", candidate.status)),
+                samples: candidate.samples.len(),
+                min: times.map(|times| duration(times.min)),
+                median: times.map(|times| duration(times.median)),
+                p95: times.map(|times| duration(times.p95)),
+                transfer: candidate.transfer_ns.map(duration),
+            }
+        };
+        Self {
+            probed,
+            variants: candidates.into_iter().map(variant).collect(),
+        }
+    }
+}
+
+impl fmt::Display for Statistics {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let row = |it: &VariantStatistics| {
+            let mark = if it.selected { "*" } else { " " };
+            let mut row = vec![
+                format!("{mark} {}", it.path),
+                it.variant.clone().unwrap_or_else(|| "-".into()),
+            ];
+            let shown = |value: Option<Duration>| {
+                value.map_or_else(|| "-".into(), |value| time(value.as_nanos() as f64))
+            };
+            match &it.problem {
+                Some(problem) => row.push(problem.clone()),
+                None => row.extend(
+                    [it.min, it.median, it.p95, it.transfer]
+                        .map(shown)
+                        .into_iter()
+                        .chain([it.samples.to_string()]),
+                ),
+            }
+            row
+        };
+        let mut headings = vec![("  path", Align::Left), ("variant", Align::Left)];
+        headings.extend(
+            ["min", "median", "p95", "transfer", "samples"].map(|heading| (heading, Align::Right)),
+        );
+        f.write_str(&columns(
+            &headings,
+            &Vec::from_iter(self.variants.iter().map(row)),
+        ))
+    }
+}

@@ -1,0 +1,176 @@
+//! Which candidate won which work, and how that choice has fared since.
+
+use std::fmt;
+use std::time::Duration;
+
+use rusqlite::{Row, Transaction, params};
+use serde::{Deserialize, Serialize};
+
+use super::{Store, duration, json_at, time_at, to_json};
+use crate::kernel::builtin::Builtin;
+use crate::path::PathKind;
+use crate::select::{Fingerprint, Precedent};
+
+/// Live runs kept for one size: the first few, which set the expectation, and the latest.
+const FIRST_LIVE_RUNS: usize = 5;
+const LATEST_LIVE_RUNS: usize = 60;
+
+/// The code that a candidate runs on its path.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Variant {
+    /// What the operation picks for the device.
+    #[default]
+    Default,
+    /// One configuration of the operation's kernel.
+    Kernel(Builtin),
+    /// A program's own code, by name.
+    Custom(String),
+}
+
+impl Variant {
+    /// The kernel that takes the default's place, if any does.
+    pub fn kernel(&self) -> Option<Builtin> {
+        match self {
+            Self::Kernel(kernel) => Some(*kernel),
+            Self::Default | Self::Custom(_) => None,
+        }
+    }
+}
+
+/// A candidate, as a decision names it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Choice {
+    /// Its path.
+    pub path: PathKind,
+    /// What it runs there.
+    pub variant: Variant,
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.variant {
+            Variant::Default => write!(f, "{}", self.path),
+            Variant::Kernel(kernel) => write!(f, "{} ({})", self.path, kernel.variant()),
+            Variant::Custom(name) => write!(f, "{} ({name})", self.path),
+        }
+    }
+}
+
+/// The outcome of a race, kept so that it need not be run again.
+#[derive(Clone, Debug)]
+pub struct Decision {
+    /// The id of its race, which [`Store::save`] gives.
+    pub race: i64,
+    /// The host, the kind of work, the paths and the objective.
+    pub question: String,
+    /// When and on what it was made.
+    pub precedent: Precedent,
+    /// How long the race took.
+    pub race_time: Duration,
+    /// The right candidates, best first.
+    pub ranking: Vec<Choice>,
+}
+
+pub(super) fn insert(store: &Transaction, race: i64, decision: &Decision) -> rusqlite::Result<()> {
+    let Precedent {
+        sizes,
+        fingerprint,
+        lifetime,
+        ..
+    } = &decision.precedent;
+    let fingerprint = [
+        &fingerprint.devices,
+        &fingerprint.drivers,
+        &fingerprint.kernels,
+    ];
+    store.execute(
+        "INSERT OR IGNORE INTO fingerprints (devices, drivers, kernels) VALUES (?, ?, ?)",
+        fingerprint,
+    )?;
+    let find = "SELECT id FROM fingerprints WHERE devices = ? AND drivers = ? AND kernels = ?";
+    let fingerprint: i64 = store.query_row(find, fingerprint, |row| row.get(0))?;
+    store.execute(
+        "INSERT OR REPLACE INTO decisions (race, question, sizes, fingerprint, lifetime_s, race_s, ranking)
+         VALUES (?, ?, ?, ?, ?, ?, ?)",
+        params![race, decision.question, to_json(sizes), fingerprint, lifetime.map(|time| time.as_secs_f64()),
+            decision.race_time.as_secs_f64(), to_json(&decision.ranking)],
+    )?;
+    Ok(())
+}
+
+fn decision_in(row: &Row) -> rusqlite::Result<Option<Decision>> {
+    let (Some(sizes), Some(ranking)) = (json_at(row, "sizes")?, json_at(row, "ranking")?) else {
+        return Ok(None);
+    };
+    let precedent = Precedent {
+        sizes,
+        fingerprint: Fingerprint {
+            devices: row.get("devices")?,
+            drivers: row.get("drivers")?,
+            kernels: row.get("kernels")?,
+        },
+        decided_at: time_at(row, "unix_time")?,
+        lifetime: row.get::<_, Option<f64>>("lifetime_s")?.map(duration),
+        drifted: row.get("drifted")?,
+    };
+    let race_time = duration(row.get("race_s")?);
+    Ok(Some(Decision {
+        race: row.get("race")?,
+        question: row.get("question")?,
+        precedent,
+        race_time,
+        ranking,
+    }))
+}
+
+impl Store {
+    /// Every decision on a question, the newest first.
+    pub fn decisions(&mut self, question: &str) -> Vec<Decision> {
+        self.read(|store| {
+            let mut query = store.prepare_cached(
+                "SELECT decisions.*, unix_time, devices, drivers, kernels FROM decisions
+                 JOIN races ON races.id = race JOIN fingerprints ON fingerprints.id = fingerprint
+                 WHERE question = ? ORDER BY race DESC",
+            )?;
+            query
+                .query_map([question], decision_in)?
+                .filter_map(Result::transpose)
+                .collect()
+        })
+    }
+
+    /// Keeps a decision's changed ranking, and whether it has drifted.
+    pub fn revise(&mut self, decision: &Decision) {
+        self.write(|store| {
+            let values = params![
+                to_json(&decision.ranking),
+                decision.precedent.drifted,
+                decision.race,
+                decision.question
+            ];
+            store.execute(
+                "UPDATE decisions SET ranking = ?, drifted = ? WHERE race = ? AND question = ?",
+                values,
+            )?;
+            // They were another candidate's.
+            store.execute("DELETE FROM live_runs WHERE decision = ?", [decision.race])
+        });
+    }
+
+    /// Adds the time of a run on a remembered choice, and returns those kept for its size, in order.
+    pub fn add_live_run(&mut self, decision: &Decision, sizes: &[u64], host_ns: f64) -> Vec<f64> {
+        let (race, sizes) = (decision.race, to_json(sizes));
+        self.write(|store| {
+            // Another process may have replaced the decision.
+            store.execute("INSERT INTO live_runs SELECT race, ?2, ?3 FROM decisions WHERE race = ?1", params![race, sizes, host_ns])?;
+            let mut query = store.prepare("SELECT rowid, host_ns FROM live_runs WHERE decision = ? AND sizes = ? ORDER BY rowid")?;
+            let rows = query.query_map(params![race, sizes], |row| Ok((row.get::<_, i64>(0)?, row.get(1)?)))?;
+            let mut runs = rows.collect::<Result<Vec<_>, _>>()?;
+            if runs.len() > FIRST_LIVE_RUNS + LATEST_LIVE_RUNS {
+                store.execute("DELETE FROM live_runs WHERE rowid = ?", [runs.remove(FIRST_LIVE_RUNS).0])?;
+            }
+            Ok(runs.into_iter().map(|run| run.1).collect())
+        })
+    }
+}

@@ -1,0 +1,102 @@
+//! Notes which candidate is running, so that one which takes the process down with it is known at
+//! the next start.
+//!
+//! Each journal is a file beside the store, locked by its process. The kernel drops the lock however
+//! the process ends, so a journal that can be locked and still names a candidate is evidence.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use super::interrupt::Excuse;
+use super::{Blame, Store};
+
+const FOLDER_SUFFIX: &str = ".running";
+
+/// A process has one at a time, which also keeps its races from disturbing each other's timings.
+pub struct Journal {
+    // Dropped first, while its file is still open.
+    _excuse: Excuse,
+    /// None where the store has no file, or its folder is read-only.
+    file: Option<(File, PathBuf)>,
+}
+
+impl Journal {
+    /// Notes that a candidate is about to run, or with `None`, that it came back.
+    pub fn note(&self, suspect: Option<&str>) {
+        if let Some((file, _)) = &self.file {
+            // No sync: after a power cut nobody should be blamed. A failed write only loses evidence.
+            let _ = file.write_all_at(format!("{}\n", suspect.unwrap_or_default()).as_bytes(), 0);
+        }
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.note(None);
+        if let Some((_, path)) = &self.file {
+            // The folder stays while another process has a journal in it.
+            let _ = fs::remove_file(path).and_then(|()| fs::remove_dir(path.with_file_name("")));
+        }
+    }
+}
+
+impl Store {
+    /// Starts a journal, after waiting for any other in this process to end.
+    pub fn journal(&self) -> Journal {
+        let create = || {
+            let folder = self.place.as_ref()?.sibling(FOLDER_SUFFIX);
+            fs::create_dir_all(&folder).ok()?;
+            let path = folder.join(format!("{}-{:016x}", std::process::id(), fastrand::u64(..)));
+            let file = File::create_new(&path).ok()?;
+            file.lock().ok()?;
+            // In the moment before the lock, another process may have swept it up.
+            path.exists().then_some((file, path))
+        };
+        let file = self
+            .place
+            .as_ref()
+            .and_then(|_| (0..3).find_map(|_| create()));
+        Journal {
+            _excuse: Excuse::new(file.as_ref().map(|(file, _)| file)),
+            file,
+        }
+    }
+
+    /// Blames each candidate that was running when its process died.
+    pub fn read_dead_journals(&mut self) {
+        let Some(Ok(journals)) = self
+            .place
+            .as_ref()
+            .map(|place| fs::read_dir(place.sibling(FOLDER_SUFFIX)))
+        else {
+            return;
+        };
+        for path in journals.flatten().map(|entry| entry.path()) {
+            let Some(mut file) = File::open(&path)
+                .ok()
+                .filter(|file| file.try_lock().is_ok())
+            else {
+                continue;
+            };
+            let mut text = Vec::new();
+            if let (Ok(_), Ok(time)) = (
+                file.read_to_end(&mut text),
+                file.metadata().and_then(|it| it.modified()),
+            ) && let Some((suspect, _)) = String::from_utf8_lossy(&text).split_once('\n')
+                && !suspect.is_empty()
+            {
+                self.blame(
+                    suspect,
+                    &Blame {
+                        time,
+                        cause: "its process died while it was running".into(),
+                    },
+                );
+            }
+            // If it stays, it is read again, to the same effect.
+            let _ = fs::remove_file(path);
+        }
+    }
+}

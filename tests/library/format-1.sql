@@ -1,0 +1,13 @@
+-- Rows as format 1 holds them. Every later release must still read these.
+PRAGMA application_id = 0x47505544;
+PRAGMA user_version = 1;
+INSERT INTO races VALUES (7, 'run', 'old', 'host', 1798000000.5, 'gemm', 'm=2,n=3,k=4', '', 'f32', 48, 104, 'manual');
+INSERT INTO candidates VALUES (1, 7, 'opengl-spirv', 't64x128-r8x8-s8', NULL, 'GPU', 'hardware', 'driver', 'ok', NULL, 1, 0, 5, 2,
+    1000, 1500, 1500, 707, 1950, 80);
+INSERT INTO timings VALUES (1, 0, 1000, 900, NULL, 0, NULL, NULL, NULL), (1, 1, 2000, 1900, 0.1, 1, 800, 101, 50);
+INSERT INTO fingerprints VALUES (3, 'the devices', 'the drivers', 'the kernels');
+INSERT INTO decisions VALUES (7, 'the question', '[2,3,4,104]', 3, NULL, 1.5, 0,
+    '[{"path":"opengl-spirv","variant":{"kernel":{"Gemm":{"threads":[8,16],"registers":[8,8],"stage_depth":8}}}},
+      {"path":"cpu","variant":{"custom":"mine"}},{"path":"cpu","variant":"default"}]');
+INSERT INTO blames VALUES ('the suspect', 1798000000, 'it hung');
+INSERT INTO tuned_kernels VALUES ('the subject', '[2,3,4,104]', '{"Gemm":{"threads":[8,16],"registers":[8,8],"stage_depth":8}}');

@@ -1,0 +1,178 @@
+//! With no workers, a candidate can take the process down. The next start must know which.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Child;
+
+use gpuderby::kernel::builtin::Builtin;
+use gpuderby::race::{Field, FieldOptions, Protocol};
+use gpuderby::store::Store;
+use gpuderby::{Axpy, PathKind, ProbeReason};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use tempfile::TempDir;
+
+use crate::scripted::{Scripted, among, axpy, pause};
+use crate::support::{child, lane, role, work};
+
+const TEST: &str =
+    "isolation::only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day";
+
+/// Starts a process whose candidate `risky` does `deed` at its fourth run.
+fn start(deed: &str, store: &Path) -> Child {
+    let mut process = child(TEST, deed)
+        .env("GPUDERBY_STORE", store)
+        .spawn()
+        .unwrap();
+    let mut lines = BufReader::new(process.stdout.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().ends_with("in the candidate")));
+    process
+}
+
+fn play(deed: String) {
+    let risky = Scripted::new("risky", move |run, _| {
+        if run == 3 {
+            println!("in the candidate");
+            match deed.as_str() {
+                "abort" => std::process::abort(),
+                "exit" => std::process::exit(0),
+                _ => pause(600_000)?,
+            }
+        }
+        Ok(())
+    });
+    let store = std::env::var_os("GPUDERBY_STORE").unwrap();
+    axpy(
+        &among(&[&Scripted::taking("innocent", 0), &risky], store.as_ref())
+            .open()
+            .unwrap(),
+        9,
+    );
+}
+
+/// The problem of each of the two candidates in a new race.
+fn problems(store: &Path) -> Vec<Option<String>> {
+    let runtime = among(
+        &[
+            &Scripted::taking("innocent", 0),
+            &Scripted::taking("risky", 0),
+        ],
+        store,
+    )
+    .open()
+    .unwrap();
+    runtime
+        .probe(Axpy::new(9, 2.0))
+        .unwrap()
+        .variants
+        .into_iter()
+        .map(|variant| variant.problem)
+        .collect()
+}
+
+#[test]
+fn only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day() {
+    if let Some(deed) = role() {
+        return play(deed);
+    }
+    let cases = [
+        ("abort", None, true),
+        ("hang", Some(Signal::SIGKILL), true),
+        ("hang", Some(Signal::SIGINT), false),
+        ("hang", Some(Signal::SIGTERM), false),
+        ("exit", None, false),
+    ];
+    for (deed, signal, is_blamed) in cases {
+        let folder = TempDir::new().unwrap();
+        let store = folder.path().join("store");
+        let mut process = start(deed, &store);
+        if let Some(signal) = signal {
+            assert_eq!(problems(&store), [None, None], "its process is still alive");
+            // A shell starts background jobs with SIGINT ignored.
+            if signal == Signal::SIGINT && ignores_sigint(&process) {
+                kill(Pid::from_raw(process.id() as i32), Signal::SIGHUP).unwrap();
+            }
+            kill(Pid::from_raw(process.id() as i32), signal).unwrap();
+        }
+        process.wait().unwrap();
+
+        let skipped = "unavailable: skipped for 24 h more, unless it is retried, because its process died while it was running";
+        assert_eq!(
+            problems(&store),
+            [None, is_blamed.then(|| skipped.to_owned())],
+            "{deed}, {signal:?}"
+        );
+        let database = rusqlite::Connection::open(&store).unwrap();
+        database
+            .execute("UPDATE blames SET unix_time = unix_time - 24 * 3600", [])
+            .unwrap();
+        assert_eq!(problems(&store), [None, None]);
+    }
+}
+
+fn ignores_sigint(process: &Child) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let ignored = status
+        .lines()
+        .find_map(|line| line.strip_prefix("SigIgn:"))
+        .unwrap();
+    u64::from_str_radix(ignored.trim(), 16).unwrap() & 2 != 0
+}
+
+#[test]
+fn a_variant_that_panics_is_named_and_skipped_until_it_is_retried_or_changed() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.path().join("store");
+    let (mut bomb, sound) = (
+        Scripted::new("bomb", |_, _| panic!("out of range")),
+        Scripted::taking("sound", 0),
+    );
+    let problem = |builder: gpuderby::Builder| {
+        builder
+            .open()
+            .unwrap()
+            .probe(Axpy::new(9, 2.0))
+            .unwrap()
+            .variants
+            .remove(0)
+            .problem
+            .unwrap()
+    };
+    assert_eq!(
+        problem(among(&[&bomb, &sound], &store)),
+        "crashed: it panicked: out of range"
+    );
+    assert!(
+        problem(among(&[&bomb, &sound], &store)).ends_with("because it panicked: out of range")
+    );
+    assert_eq!(bomb.runs(), 1);
+    assert!(problem(among(&[&bomb, &sound], &store).retry_blamed()).starts_with("crashed"));
+    bomb.version = "2";
+    assert!(problem(among(&[&bomb, &sound], &store)).starts_with("crashed"));
+}
+
+#[test]
+fn a_stored_work_group_size_that_is_no_longer_legal_is_never_dispatched() {
+    let options = FieldOptions {
+        paths: vec![PathKind::Vulkan],
+        ..FieldOptions::default()
+    };
+    let mut field = Field::new(
+        options,
+        Store::in_memory(Box::new(|_| {})),
+        Box::new(|choice| Ok(lane(choice.path))),
+    );
+    field.open_lanes();
+    let (work, protocol) = (
+        work("axpy n=999"),
+        Protocol {
+            samples: 1,
+            ..Protocol::default()
+        },
+    );
+    for (threads, used) in [(64, "g64"), (1 << 20, "g256"), (0, "g256")] {
+        field.save_tuned(PathKind::Vulkan, &work.chain, Builtin::Axpy { threads });
+        let (results, _) = field.race(&work, &protocol, ProbeReason::Manual, |_| {});
+        assert_eq!(results.winner().unwrap().variant_name().unwrap(), used);
+    }
+}

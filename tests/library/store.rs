@@ -1,0 +1,266 @@
+//! The store under many writers, damage, and other releases.
+
+use std::fs::{self, Permissions};
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
+
+use gpuderby::store::{CandidateRecord, RaceRecord, SampleRecord, Store, Variant};
+use gpuderby::{PathKind, ProbeReason};
+use nix::unistd::{Uid, setfsuid};
+use rusqlite::Connection;
+use tempfile::TempDir;
+
+use crate::scripted::{Scripted, among, axpy, listening};
+use crate::support::{child, role};
+
+fn open(path: &Path) -> Store {
+    Store::open(Some(path), Box::new(|line| panic!("{line}")))
+}
+
+fn race(label: String, samples: usize) -> RaceRecord {
+    let candidate = CandidateRecord {
+        path: PathKind::Cpu,
+        variant: None,
+        identity: None,
+        status: "ok".into(),
+        reason: None,
+        selected: true,
+        max_error: None,
+        warmups: 0,
+        transfer_ns: None,
+        samples: vec![
+            SampleRecord {
+                host_ns: u32::MAX.into(),
+                joules: Some(0.1),
+                ..SampleRecord::default()
+            };
+            samples
+        ],
+    };
+    RaceRecord {
+        run_id: "run".into(),
+        label: Some(label),
+        host: "host".into(),
+        time: SystemTime::now(),
+        op: "axpy".into(),
+        shape: "n=1".into(),
+        settings: String::new(),
+        flops: 2,
+        bytes: 12,
+        reason: ProbeReason::Manual,
+        candidates: vec![candidate],
+    }
+}
+
+#[test]
+fn sixteen_processes_write_at_once_two_are_killed_midway_and_every_finished_race_is_there() {
+    const TEST: &str = "store::sixteen_processes_write_at_once_two_are_killed_midway_and_every_finished_race_is_there";
+    if let Some(name) = role() {
+        let mut store = open(std::env::var_os("GPUDERBY_STORE").unwrap().as_ref());
+        for number in 0..5 {
+            store.save(&race(format!("{name}-{number}"), 10), None);
+        }
+        if name.starts_with("victim") {
+            println!("ready");
+            std::io::stdin().lines().next();
+            store.save(&race("unfinished".into(), 3_000_000), None);
+        }
+        return;
+    }
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("new folder/store");
+    let spawn = |name: String| {
+        child(TEST, &name)
+            .env("GPUDERBY_STORE", &path)
+            .stdin(std::process::Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
+    let victims = [0, 1].map(|number| spawn(format!("victim{number}")));
+    let writers = Vec::from_iter((0..14).map(|number| spawn(format!("writer{number}"))));
+    for mut victim in victims {
+        assert!(
+            BufReader::new(victim.stdout.take().unwrap())
+                .lines()
+                .any(|line| line.unwrap().ends_with("ready"))
+        );
+        // Rolls back what the last victim left.
+        open(&path);
+        drop(victim.stdin.take());
+        // Only a victim's race is this large, and it has reached the file before its commit.
+        while fs::metadata(&path).unwrap().len() < 1 << 20 {
+            assert!(victim.try_wait().unwrap().is_none());
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        victim.kill().unwrap();
+        victim.wait().unwrap();
+    }
+    assert!(
+        writers
+            .into_iter()
+            .all(|writer| writer.wait_with_output().unwrap().status.success())
+    );
+
+    open(&path);
+    let database = Connection::open(&path).unwrap();
+    let counts = database.query_row(
+        "SELECT count(DISTINCT label), count(*) FROM samples",
+        [],
+        |row| row.try_into(),
+    );
+    assert_eq!(counts, Ok((16 * 5, 16 * 5 * 10)));
+    assert_eq!(
+        database
+            .query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0))
+            .unwrap(),
+        "ok"
+    );
+}
+
+#[test]
+fn each_kind_of_damage_gives_one_warning_a_new_probe_and_a_sound_store_and_loses_no_file() {
+    type Damage = fn(Vec<u8>) -> Vec<u8>;
+    let damages: [(&str, Damage); 6] = [
+        ("empty", |_| Vec::new()),
+        ("halved", |bytes| bytes[..bytes.len() / 2].into()),
+        ("short", |bytes| bytes[..bytes.len() - 1].into()),
+        ("not UTF-8", |_| b"\xff\xfe\x00rubbish".repeat(99)),
+        ("doubled", |bytes| bytes.repeat(2)),
+        ("scribbled", |mut bytes| {
+            bytes[4096..].fill(0xAB);
+            bytes
+        }),
+    ];
+    let variant = Scripted::taking("only", 0);
+    for (name, damage) in damages {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("store");
+        axpy(&among(&[&variant], &path).open().unwrap(), 9);
+        let damaged = damage(fs::read(&path).unwrap());
+        fs::write(&path, &damaged).unwrap();
+
+        let (runtime, warnings) = listening(among(&[&variant], &path));
+        assert_eq!(
+            axpy(&runtime, 9).probed,
+            Some(ProbeReason::FirstRun),
+            "{name}"
+        );
+        assert_eq!(warnings.lock().unwrap().len(), 1, "{name}: {warnings:?}");
+        assert!(
+            damaged.is_empty()
+                || fs::read(folder.path().join("store.damaged-1")).unwrap() == damaged,
+            "{name}"
+        );
+        assert_eq!(
+            axpy(&among(&[&variant], &path).open().unwrap(), 9).probed,
+            None,
+            "{name}"
+        );
+    }
+}
+
+#[test]
+fn what_is_not_ours_to_change_is_left_untouched_and_the_work_still_runs() {
+    let folder = TempDir::new().unwrap();
+    let file = |name| folder.path().join(name);
+    open(&file("newer"));
+    Connection::open(file("newer"))
+        .unwrap()
+        .pragma_update(None, "user_version", 99)
+        .unwrap();
+    Connection::open(file("foreign"))
+        .unwrap()
+        .execute("CREATE TABLE theirs (x)", [])
+        .unwrap();
+    let cases = [
+        (file("newer"), "format 99"),
+        (file("foreign"), "another program's"),
+        (file("foreign/store"), "cannot be used"),
+        (file(""), "not a plain file"),
+        ("/dev/null".into(), "not a plain file"),
+        ("/proc/gpuderby/store".into(), "cannot be used"),
+    ];
+    for (path, cause) in cases {
+        let before = fs::read(&path).ok();
+        let (runtime, warnings) = listening(among(&[&Scripted::taking("only", 0)], &path));
+        assert_eq!(
+            [9, 10].map(|n| axpy(&runtime, n).probed),
+            [Some(ProbeReason::FirstRun), None]
+        );
+        assert!(
+            matches!(&warnings.lock().unwrap()[..], [line] if line.contains(cause)),
+            "{warnings:?}"
+        );
+        assert_eq!(fs::read(&path).ok(), before);
+    }
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+}
+
+#[test]
+fn a_read_only_store_warns_once_and_what_it_knows_is_still_used() {
+    let folder = TempDir::new().unwrap();
+    let (path, variant) = (folder.path().join("store"), Scripted::taking("only", 0));
+    axpy(&among(&[&variant], &path).open().unwrap(), 9);
+    let bytes = fs::read(&path).unwrap();
+    fs::set_permissions(&path, Permissions::from_mode(0o444)).unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+    // Root may write anything, so this thread and those that it starts become nobody.
+    let user = setfsuid(Uid::from_raw(65534));
+
+    let (runtime, warnings) = listening(among(&[&variant], &path));
+    let size = Some(ProbeReason::SizeChanged);
+    assert_eq!(
+        [9, 900, 9000, 10, 901].map(|n| axpy(&runtime, n).probed),
+        [None, size, size, None, None]
+    );
+    assert!(
+        matches!(&warnings.lock().unwrap()[..], [line] if line.contains("readonly")),
+        "{warnings:?}"
+    );
+    assert!(fs::read(&path).unwrap() == bytes);
+    setfsuid(user);
+}
+
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("store");
+    let database = Connection::open(&path).unwrap();
+    database
+        .execute_batch(include_str!("../../src/store/schema.sql"))
+        .unwrap();
+    database
+        .execute_batch(include_str!("format-1.sql"))
+        .unwrap();
+
+    let mut store = open(&path);
+    let decision = store.decisions("the question").remove(0);
+    let variants = Vec::from_iter(decision.ranking.iter().map(|choice| choice.to_string()));
+    assert_eq!(
+        variants,
+        ["opengl-spirv (t64x128-r8x8-s8)", "cpu (mine)", "cpu"]
+    );
+    assert_eq!(
+        (
+            decision.precedent.sizes,
+            &*decision.precedent.fingerprint.drivers
+        ),
+        (vec![2, 3, 4, 104], "the drivers")
+    );
+    assert_eq!(
+        store.candidates(decision.race)[0].time_ns().unwrap().median,
+        1500.0
+    );
+    assert_eq!(
+        Variant::Kernel(store.tuned_kernels("the subject")[0].1),
+        decision.ranking[0].variant
+    );
+    assert_eq!(store.blame_of("the suspect").unwrap().cause, "it hung");
+    let view = "SELECT label, shape, sum(host_ns), sum(flagged) FROM samples";
+    assert_eq!(
+        database.query_row(view, [], |row| row.try_into()),
+        Ok(("old".to_owned(), "m=2,n=3,k=4".to_owned(), 3000, 1))
+    );
+}
