@@ -245,10 +245,16 @@ impl Results {
 
     /// Every right answer in order of preference: the ranking, the simulated, and the unranked.
     pub fn preferences(&self) -> impl Iterator<Item = &Outcome> {
-        let unranked = self
-            .outcomes
-            .iter()
-            .filter(|outcome| outcome.status == Status::Ok && outcome.cost.is_none());
+        let is_unranked =
+            |outcome: &&Outcome| outcome.status == Status::Ok && outcome.cost.is_none();
+        let mut unranked: Vec<_> = self.outcomes.iter().filter(is_unranked).collect();
+        // Where no sensor can tell their energy, time is the next best guide.
+        unranked.sort_by_cached_key(|outcome| {
+            (
+                outcome.is_simulated(),
+                outcome.time_ns().map(|times| times.median as u64),
+            )
+        });
         self.in_order(&self.decision)
             .chain(self.in_order(&self.simulated_decision))
             .chain(unranked)
