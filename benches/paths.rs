@@ -71,7 +71,7 @@ fn sgemm(criterion: &mut Criterion) {
     for threads in thread_counts {
         let mut cpu = ready(PathKind::Cpu, None, threads, &work);
         let ours = measure(criterion, format!("cpu/{threads}"), || {
-            _ = cpu.run().unwrap()
+            _ = cpu.run(Duration::ZERO).unwrap()
         });
         let theirs = measure(criterion, format!("openblas/{threads}"), || {
             blas.sgemm(threads, a, b, &mut c)
@@ -108,7 +108,7 @@ fn direct_submission(criterion: &mut Criterion) {
     let (before, mut runs) = (node.counters().calls("CS"), 0u64);
     let mut run = |_| {
         runs += 1;
-        direct.run().unwrap().host
+        direct.run(Duration::ZERO).unwrap().host
     };
     criterion.bench_function("direct/resubmit on the null simulator", |bencher| {
         bencher.iter_custom(|count| (0..count).map(&mut run).sum());

@@ -1,5 +1,6 @@
 //! The `gpuderby` program.
 
+mod capacity;
 mod commands;
 mod console;
 mod failure;

@@ -14,9 +14,10 @@ use gpuderby::store::Store;
 use gpuderby::tensor::{Tensor, npy};
 
 use crate::failure::Failure;
-use crate::output::Destination;
+use crate::output::{Destination, is_same_file};
 use crate::site::Site;
-use crate::{console, sweep};
+use crate::worker::Launcher;
+use crate::{capacity, console, sweep};
 
 #[derive(Args)]
 #[command(next_help_heading = "The work")]
@@ -65,12 +66,10 @@ impl WorkOptions {
         }
         let request = self.request(op, Vec::new())?;
         let operation = |shape| {
-            Request {
+            fitting(&Request {
                 shape,
                 ..request.clone()
-            }
-            .operation()
-            .map_err(Failure::usage)
+            })
         };
         sweep::shapes(&self.shape)
             .map_err(Failure::usage)?
@@ -109,6 +108,7 @@ impl WorkOptions {
                 .map_err(Failure::usage)?
                 .remove(0),
         )?;
+        fitting(&request)?;
         let given: Vec<String> = request
             .inputs
             .iter()
@@ -127,6 +127,24 @@ impl WorkOptions {
         Ok(work)
     }
 
+    /// Refuses a file for packets that is one of the inputs.
+    pub fn keep_from(&self, direct: &DirectOptions) -> Result<(), Failure> {
+        let mut inputs = self
+            .inputs
+            .iter()
+            .filter_map(|pair| named_file(pair, "--in").ok());
+        match direct
+            .dump_pm4
+            .as_deref()
+            .and_then(|dump| inputs.find(|(_, file)| is_same_file(file, dump)))
+        {
+            Some((name, _)) => Err(Failure::usage(format!(
+                "--dump-pm4 would overwrite the input {name}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
     pub fn destinations(&self, operation: &Operation) -> Result<Vec<Destination>, Failure> {
         let destination = |pair: &OsString| {
             let ((name, file), known) = (named_file(pair, "--out")?, operation.output().name);
@@ -136,10 +154,22 @@ impl WorkOptions {
                     "{op}: no output is called `{name}`: there is {known}"
                 )));
             }
+            if is_same_file(file, Path::new("/dev/stdout"))
+                && !is_same_file(file, Path::new("/dev/null"))
+            {
+                return Err(Failure::usage(
+                    "--out cannot be standard output, where the results are printed",
+                ));
+            }
             Destination::new(file)
         };
         self.outputs.iter().map(destination).collect()
     }
+}
+
+fn fitting(request: &Request) -> Result<Operation, Failure> {
+    let operation = request.operation().map_err(Failure::usage)?;
+    capacity::check(&operation).map(|()| operation)
 }
 
 fn split(pair: &str, option: &str, form: &str) -> Result<(String, String), Failure> {
@@ -279,6 +309,9 @@ impl PathOptions {
             self.threads.map(|count| format!("threads={count}")),
             (self.direct.ring == Ring::Gfx).then(|| "ring=gfx".into()),
             self.direct.dumps().then(|| "dump".into()),
+            // Or a short one would get a path blamed for everyone.
+            (self.timeout < Launcher::default().deadline)
+                .then(|| format!("timeout={}", self.timeout.as_secs_f64())),
             holds_clocks.then(|| "clocks=stable".into()),
         ];
         Vec::from_iter(conditions.into_iter().flatten()).join(" ")

@@ -73,11 +73,21 @@ impl Roster {
         };
         let clocks = paths.wants_stable_clocks().then(hold).and_then(Result::ok);
 
+        let mut conditions = paths.conditions(clocks.is_some());
+        if site.kind() == DeviceKind::Simulated && paths.paths.is_empty() {
+            match purpose {
+                // A `run` would have other paths, and take that for a change of driver.
+                Purpose::Probe => conditions = format!("{conditions} simulated").trim().into(),
+                Purpose::Run => {
+                    console::note("a simulated path runs your work only if --path names it")
+                }
+            }
+        }
         let options = FieldOptions {
             paths: paths.paths(),
             untimed: stand_in.as_ref().map(|_| PathKind::Direct),
             gpu: site.key(),
-            conditions: paths.conditions(clocks.is_some()),
+            conditions,
             matched: paths.matched,
             // One path named alone is a retry in itself.
             retry: memory.retry || paths.paths().len() == 1,

@@ -123,8 +123,15 @@ impl Site {
 
     /// Whether this is a simulator that completes submissions without running them.
     pub fn computes_nothing(&self) -> bool {
-        self.simulation
-            .as_ref()
-            .is_some_and(|spec| spec.split([',', '+']).any(|option| option.trim() == "null"))
+        let from_environment = || std::env::var(worker::SIMULATION_VARIABLE).ok();
+        let spec = self
+            .simulation
+            .clone()
+            .or_else(from_environment)
+            .filter(|_| self.gpu.is_some());
+        spec.is_some_and(|spec| {
+            spec.split([',', '+'])
+                .any(|option| option.trim().eq_ignore_ascii_case("null"))
+        })
     }
 }

@@ -112,6 +112,13 @@ impl Chain {
         self.each_step(|operation| words(operation.settings(), " "))
     }
 
+    /// The names of the inputs, with `;` between steps.
+    pub fn input_names(&self) -> String {
+        self.each_step(|operation| {
+            Vec::from_iter(operation.inputs().iter().map(|array| array.name)).join(",")
+        })
+    }
+
     /// All but the sizes and the values of scale factors. Work of one kind differs only in those.
     pub fn kind(&self) -> String {
         let step = |step: &Step| {

@@ -112,13 +112,16 @@ impl Work {
     }
 }
 
-/// Stands for every scale factor but 0 and 1, which code may treat specially.
-fn typical_scale(scale: f32) -> f32 {
+/// Stands for any scale factor in a race.
+const TYPICAL_SCALE: f32 = 1.7;
+
+/// Replaces a scale factor, unless it is 0 or 1, for which code may take a way of its own.
+fn replace_scale(scale: f32, with: f32) -> f32 {
     // Adding +0 turns -0 into +0.
     if scale == 0.0 || scale == 1.0 {
         scale + 0.0
     } else {
-        1.7
+        with
     }
 }
 
@@ -185,7 +188,8 @@ pub trait Op: Sync {
 
     /// One element of the output, computed plainly in `f64`.
     fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected;
-    /// The same operation with its scale factors replaced by 2 or -2, so that integers give integers.
+    /// The same operation with scale factors other than 0 and 1 replaced by 2 or -2, so that integers
+    /// give integers.
     fn with_integer_scales(&self) -> Operation;
     /// The sum of the whole output when inputs and scale factors are integers, at about the cost
     /// of reading the inputs.

@@ -13,7 +13,9 @@ pub struct Expected {
     magnitude: f64,
     /// What may vanish because GPUs are free to flush subnormal numbers to zero.
     flushable: f64,
-    /// The largest magnitude at any stage, before or after scaling.
+    /// The magnitude of the finite terms. An infinity times a subnormal counts as unbounded.
+    finite: f64,
+    /// The largest that `finite` has been, before or after scaling.
     peak: f64,
     terms: usize,
 }
@@ -28,12 +30,16 @@ impl Expected {
         if a.is_subnormal() || b.is_subnormal() {
             self.flushable += product.abs();
         }
+        if product.is_finite() || a.is_subnormal() || b.is_subnormal() {
+            self.finite += product.abs();
+        }
         self.terms += 1;
     }
 
     pub(super) fn scale(&mut self, factor: f32) {
         let magnitude = f64::from(factor).abs();
-        self.peak = self.peak.max(self.magnitude);
+        self.peak = self.peak.max(self.finite);
+        self.finite *= magnitude;
         self.value *= f64::from(factor);
         self.magnitude *= magnitude;
         self.flushable *= magnitude.max(1.0);
@@ -50,8 +56,11 @@ impl Expected {
     /// The most that a correct `f32` computation can differ by, in any order of summation
     /// (Higham, Accuracy and Stability of Numerical Algorithms, chapter 3).
     pub fn tolerance(&self) -> f64 {
-        let roundings = (self.terms + EXTRA_ROUNDINGS) as f64;
-        (roundings * UNIT_ROUNDOFF).exp_m1() * self.magnitude + self.flushable
+        self.relative_error() * self.magnitude + self.flushable
+    }
+
+    fn relative_error(&self) -> f64 {
+        ((self.terms + EXTRA_ROUNDINGS) as f64 * UNIT_ROUNDOFF).exp_m1()
     }
 
     /// Whether a correct `f32` computation could have given this.
@@ -60,10 +69,12 @@ impl Expected {
         if self.value.is_nan() {
             return answer.is_nan();
         }
+        let may_overflow =
+            self.peak.max(self.finite) * (1.0 + self.relative_error()) > f64::from(f32::MAX);
         if self.value.is_infinite() {
-            return answer == self.value;
+            // The other terms may have overflowed the other way.
+            return answer == self.value || (may_overflow && answer.is_nan());
         }
-        let may_overflow = self.peak.max(self.magnitude + self.tolerance()) > f64::from(f32::MAX);
         (answer - self.value).abs() <= self.tolerance() || (may_overflow && !answer.is_finite())
     }
 }
@@ -106,5 +117,11 @@ mod tests {
             [false, false, true, false]
         );
         assert_eq!(admitted(&[(1e30, 1e30), (1e30, -1e30)]), [true; 4]);
+        let or_nan = [true, false, true, false];
+        assert_eq!(
+            admitted(&[(3e38, 1.0), (3e38, 1.0), (f32::INFINITY, -1.0)]),
+            or_nan
+        );
+        assert_eq!(admitted(&[(f32::INFINITY, -1e-40)]), or_nan);
     }
 }

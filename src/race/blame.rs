@@ -25,7 +25,7 @@ pub(super) fn excuse(store: &mut Store, suspect: &str) -> Option<String> {
         .as_secs()
         .div_ceil(3600);
     Some(format!(
-        "skipped for {hours} h more, unless it is retried, because {}",
+        "skipped for {hours} h more, or until --retry, because {}",
         blame.cause
     ))
 }
@@ -35,8 +35,7 @@ pub fn unless_blamed<T>(store: &mut Store, deed: &str, action: impl FnOnce() -> 
     store.read_dead_journals();
     let suspect = format!("{}; {deed}", super::record::host_name());
     excuse(store, &suspect).is_none().then(|| {
-        let journal = store.journal();
-        journal.note(Some(&suspect));
+        let _journal = store.journal(Some(&suspect));
         action()
     })
 }

@@ -7,11 +7,15 @@ use super::check::Exam;
 use super::lane::{Answer, Candidate, Lane, Sample};
 use super::outcome::{Outcome, Status};
 use super::protocol::{Objective, Protocol, Step, Tally};
-use crate::path::PathError;
+use crate::path::{DeviceKind, PathError};
 use crate::tensor::Tensor;
 
 /// Transfers timed beyond those of the checks. The first alone would be a cold one.
 const EXTRA_TRANSFERS: usize = 2;
+/// Every sample follows the candidate's own runs, so that it does not depend on who else still races.
+const LEAD_IN: Duration = Duration::from_micros(500);
+/// An idle GPU takes about this long to raise its clocks, and would lose before it had.
+const CLOCK_RAMP: Duration = Duration::from_millis(200);
 /// A power sensor averages over tens of milliseconds, so it must see one candidate for this long.
 const POWER_SETTLING: Duration = Duration::from_millis(50);
 
@@ -111,21 +115,30 @@ impl Entrant {
         protocol.share_done(self.tally())
     }
 
+    fn lead_in(&self, step: Step, protocol: &Protocol) -> Duration {
+        match self.outcome.identity.as_ref().map(|identity| identity.kind) {
+            Some(DeviceKind::Simulated) => Duration::ZERO,
+            Some(DeviceKind::Hardware) if step == Step::WarmUp && self.outcome.warmups == 0 => {
+                CLOCK_RAMP.min(protocol.max_time / 5)
+            }
+            Some(DeviceKind::Hardware)
+                if step == Step::Sample && protocol.objective == Objective::Energy =>
+            {
+                POWER_SETTLING
+            }
+            _ => LEAD_IN,
+        }
+    }
+
     /// Takes a warm-up or a sample, and says whether the candidate survived it.
     pub fn take_run(&mut self, protocol: &Protocol) -> bool {
         let step = protocol.next(self.tally());
+        let lead_in = self.lead_in(step, protocol);
         let Some(candidate) = &mut self.candidate else {
             return false;
         };
         let start = Instant::now();
-        let mut run = candidate.run();
-        let must_settle = step == Step::Sample && protocol.objective == Objective::Energy;
-        while must_settle
-            && run.as_ref().is_ok_and(|sample| sample.joules().is_some())
-            && start.elapsed() < POWER_SETTLING
-        {
-            run = candidate.run();
-        }
+        let run = candidate.run(lead_in);
         self.spent += start.elapsed();
         match run {
             Ok(_) if step == Step::WarmUp => self.outcome.warmups += 1,
@@ -191,7 +204,7 @@ struct Run {
 fn compute(candidate: &mut dyn Candidate, exam: &Exam) -> Result<Run, PathError> {
     Ok(Run {
         upload: candidate.upload(&exam.inputs())?,
-        sample: candidate.run()?,
+        sample: candidate.run(Duration::ZERO)?,
         answer: candidate.download()?,
     })
 }

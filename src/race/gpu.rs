@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::lane::{Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, poisoned};
+use super::lane::{
+    Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, last_run, poisoned,
+};
 use crate::kernel::Kernel;
 use crate::kernel::builtin::Builtin;
 use crate::ops::{Array, Chain, Dispatch};
@@ -243,13 +245,15 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         Ok(Some(start.elapsed()))
     }
 
-    fn run(&mut self) -> Result<Sample, PathError> {
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
         let Device { path, sensors, .. } = &mut *lock(&self.device);
-        let start = Instant::now();
-        self.batches
-            .iter_mut()
-            .try_for_each(|batch| path.run(batch))?;
-        let host = start.elapsed();
+        let host = last_run(lead_in, || {
+            let start = Instant::now();
+            self.batches
+                .iter_mut()
+                .try_for_each(|batch| path.run(batch))?;
+            Ok(start.elapsed())
+        })?;
         // At once, before the clock falls to idle.
         let reading = sensors.as_ref().map(Sensors::read);
         let times = self.batches.iter().map(|batch| path.gpu_time(batch));

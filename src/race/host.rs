@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::lane::{Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, poisoned};
+use super::lane::{
+    Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, last_run, poisoned,
+};
 use crate::kernel::builtin::Builtin;
 use crate::ops::{Chain, MAX_INPUTS, Operation, Step};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
@@ -17,7 +19,8 @@ use crate::store::{Choice, Variant};
 /// A program's own way of computing some operations, to be raced against the built-in ones.
 ///
 /// It is checked like any other candidate, so it can only win with right answers. It counts as a
-/// variant of the `cpu` path, whatever it calls.
+/// variant of the `cpu` path, whatever it calls. It must not use any [`Runtime`](crate::Runtime)
+/// itself, since a race holds their locks.
 pub trait CustomVariant: Send + Sync {
     /// Its name in statistics and in the store.
     fn name(&self) -> &str;
@@ -276,12 +279,14 @@ impl Candidate for HostCandidate {
         Ok(None)
     }
 
-    fn run(&mut self) -> Result<Sample, PathError> {
-        let start = Instant::now();
-        let needless = self.run_chain(None, &[], None)?;
-        Ok(Sample {
-            host: start.elapsed().saturating_sub(needless),
-            ..Sample::default()
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
+        last_run(lead_in, || {
+            let start = Instant::now();
+            let needless = self.run_chain(None, &[], None)?;
+            Ok(Sample {
+                host: start.elapsed().saturating_sub(needless),
+                ..Sample::default()
+            })
         })
     }
 

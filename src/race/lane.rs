@@ -1,7 +1,7 @@
 //! What a race asks of a path. The CPU joins here, and so does a path in another process.
 
 use std::num::NonZeroUsize;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,9 @@ use crate::select::Reading;
 pub(super) const POISON: u32 = 0x7FDE_AD5E;
 /// Poisoned elements after each array: more than any tile is wide.
 pub(super) const GUARD_ELEMENTS: usize = 1024;
+
+/// A cold start is lost in a run of this length.
+const LONG_RUN: Duration = Duration::from_millis(10);
 
 /// An opened path that can run operations.
 pub trait Lane: Send {
@@ -47,8 +50,8 @@ pub trait Candidate: Send {
     /// Copies the inputs in and poisons the outputs. Gives the time that the transfer of those which
     /// are not resident took, if there is one.
     fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError>;
-    /// Runs the chain once.
-    fn run(&mut self) -> Result<Sample, PathError>;
+    /// Runs the chain again and again for `lead_in`, and times the last run. With zero, it runs once.
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError>;
     /// Copies every step's output back.
     fn download(&mut self) -> Result<Answer, PathError>;
 
@@ -144,6 +147,23 @@ pub fn open(
         PathKind::OpenglSpirv => on_gpu(opengl(ShaderForm::Spirv)?, gpu),
         PathKind::Cpu => Box::new(HostLane::new(Cpu::new(options.threads)?, None)),
     })
+}
+
+/// The last of the runs of a [lead-in](Candidate::run). A short run is never the first, which finds
+/// cold caches and sleeping threads.
+pub(super) fn last_run<T>(
+    lead_in: Duration,
+    mut run: impl FnMut() -> Result<T, PathError>,
+) -> Result<T, PathError> {
+    let start = Instant::now();
+    let mut last = run()?;
+    if !lead_in.is_zero() && start.elapsed() < LONG_RUN {
+        last = run()?;
+    }
+    while start.elapsed() < lead_in {
+        last = run()?;
+    }
+    Ok(last)
 }
 
 pub(super) fn poisoned(elements: usize) -> Vec<f32> {

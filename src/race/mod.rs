@@ -12,6 +12,8 @@ mod protocol;
 mod record;
 mod standings;
 
+use std::time::Duration;
+
 use crate::ops::Work;
 use crate::path::{PathError, PathKind};
 use crate::select::Reading;
@@ -78,6 +80,17 @@ impl Progress {
     }
 }
 
+/// The GPU's load, if it stays high while none of our work runs. The sensor lags, so at first it
+/// may still show our own last race.
+fn foreign_load(lane: &mut dyn Lane) -> Option<f64> {
+    let mut reading = lane.sense().filter(Reading::is_busy)?;
+    for _ in 0..3 {
+        std::thread::sleep(Duration::from_millis(100));
+        reading = lane.sense().filter(Reading::is_busy)?;
+    }
+    reading.load_percent
+}
+
 /// Checks every entry, times them in turn so that drift hits all alike, and checks them again.
 pub fn race(
     work: &Work,
@@ -92,14 +105,10 @@ pub fn race(
         .map(|step| Exam::exact(&step.operation))
         .collect();
     let exam = Exam::within_rounding(work);
-    // Nothing of ours has run for a while, so any load is someone else's.
-    let at_rest = entries
+    let foreign_load = entries
         .iter_mut()
         .filter(|entry| entry.timed)
-        .find_map(|entry| entry.lane.as_mut().ok()?.sense());
-    let foreign_load = at_rest
-        .filter(Reading::is_busy)
-        .and_then(|reading| reading.load_percent);
+        .find_map(|entry| foreign_load(entry.lane.as_mut().ok()?.as_mut()));
     let incumbent = entries.iter().position(|entry| entry.incumbent);
 
     let mut entrants = Vec::new();

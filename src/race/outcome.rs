@@ -167,7 +167,7 @@ impl Outcome {
 
     /// The energy of a run.
     pub fn joules(&self) -> Option<Summary> {
-        Summary::of(self.samples.iter().filter_map(Sample::joules))
+        Summary::of(self.fit_samples().filter_map(Sample::joules))
     }
 
     /// The candidate and what became of it, on one line.
@@ -187,14 +187,24 @@ impl Outcome {
             .is_some_and(|identity| identity.kind == DeviceKind::Simulated)
     }
 
+    /// The samples that are not flagged, or all of them if there are no others.
+    fn fit_samples(&self) -> impl Iterator<Item = &Sample> {
+        let has_clean = self.flagged.contains(&false);
+        self.samples
+            .iter()
+            .zip(&self.flagged)
+            .filter(move |(_, flagged)| !(has_clean && **flagged))
+            .map(|(sample, _)| sample)
+    }
+
     /// Host time from submission to completion, in nanoseconds.
     pub fn time_ns(&self) -> Option<Summary> {
-        nanoseconds(self.samples.iter().map(|sample| sample.host))
+        nanoseconds(self.fit_samples().map(|sample| sample.host))
     }
 
     /// Time by the device's clock, in nanoseconds.
     pub fn gpu_ns(&self) -> Option<Summary> {
-        nanoseconds(self.samples.iter().filter_map(|sample| sample.gpu))
+        nanoseconds(self.fit_samples().filter_map(|sample| sample.gpu))
     }
 
     /// Time to move the inputs in and the output back, in nanoseconds.
@@ -279,17 +289,12 @@ impl Results {
 
     /// A ranked candidate's median cost over the winner's, with its 95% interval.
     pub fn against_winner(&self, outcome: &Outcome) -> Option<Ratio> {
-        let costs = |outcome: &Outcome| {
-            let has_clean = outcome.flagged.contains(&false);
-            let kept = outcome
-                .samples
-                .iter()
-                .zip(&outcome.flagged)
-                .filter(|(_, flagged)| !(has_clean && **flagged));
-            Vec::from_iter(kept.filter_map(|(sample, _)| {
-                Some(self.protocol.objective.of(sample)? + outcome.overhead)
-            }))
-        };
+        let costs =
+            |outcome: &Outcome| {
+                Vec::from_iter(outcome.fit_samples().filter_map(|sample| {
+                    Some(self.protocol.objective.of(sample)? + outcome.overhead)
+                }))
+            };
         outcome.cost.filter(|_| !outcome.is_simulated())?;
         select::ratio(&costs(outcome), &costs(self.winner()?))
     }

@@ -37,7 +37,13 @@ impl Origin {
         }
     }
 
-    pub fn record(&self, results: &Results, reason: ProbeReason, time: SystemTime) -> RaceRecord {
+    pub fn record(
+        &self,
+        results: &Results,
+        conditions: &str,
+        reason: ProbeReason,
+        time: SystemTime,
+    ) -> RaceRecord {
         let (chain, winner) = (&results.chain, results.winner().map(Outcome::choice));
         let candidate = |outcome: &Outcome| CandidateRecord {
             path: outcome.path,
@@ -67,6 +73,8 @@ impl Origin {
             op: chain.name().to_owned(),
             shape: chain.shape(),
             settings: chain.settings(),
+            inputs: chain.input_names(),
+            conditions: conditions.into(),
             flops: chain.flops(),
             bytes: chain.bytes(),
             reason,

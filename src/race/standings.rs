@@ -7,10 +7,13 @@ use crate::select::{Decision, Rules, Selector, Summary};
 
 /// With [`EarlyStop::Losers`], a loser still gets this many samples.
 const SAMPLES_WORTH_REPORTING: usize = 10;
+const SAMPLES_WITHOUT_A_RIVAL: usize = 3;
 
 pub(super) struct Standings {
     /// For real devices and for simulated ones, which never meet.
     selectors: [Selector; 2],
+    /// The entrants that each of them still weighs.
+    contenders: [Vec<usize>; 2],
     early_stop: EarlyStop,
 }
 
@@ -28,6 +31,7 @@ impl Standings {
             incumbent,
         };
         let mut selectors = [(); 2].map(|()| Selector::new(entrants.len(), rules));
+        let mut contenders = [Vec::new(), Vec::new()];
         let readings = entrants
             .iter()
             .flat_map(|entrant| &entrant.outcome.samples)
@@ -60,11 +64,14 @@ impl Standings {
             // With samples but no cost, it lacks the sensor that the objective needs.
             if !is_ranked || (!outcome.samples.is_empty() && selector.cost(index).is_none()) {
                 selector.fail(index);
+            } else {
+                contenders[class].push(index);
             }
             (outcome.cost, outcome.converged) = (selector.cost(index), selector.converged(index));
         }
         Self {
             selectors,
+            contenders,
             early_stop: protocol.early_stop,
         }
     }
@@ -72,7 +79,8 @@ impl Standings {
     /// Whether another sample of this entrant would tell anything.
     pub fn wants(&self, index: usize, entrant: &Entrant) -> bool {
         let outcome = &entrant.outcome;
-        let selector = &self.selectors[usize::from(outcome.is_simulated())];
+        let class = usize::from(outcome.is_simulated());
+        let selector = &self.selectors[class];
         match self.early_stop {
             EarlyStop::Never => true,
             // Simulated time is not worth waiting for.
@@ -80,15 +88,14 @@ impl Standings {
                 outcome.samples.len() < SAMPLES_WORTH_REPORTING
                     || !(outcome.is_simulated() || selector.is_clear_loser(index))
             }
-            EarlyStop::WhenDecided => selector.wants(index) && !self.is_unrivalled(selector, index),
+            EarlyStop::WhenDecided => {
+                let has_rival = self.contenders[class]
+                    .iter()
+                    .any(|&other| other != index && !selector.is_clear_loser(other));
+                selector.wants(index)
+                    && (has_rival || outcome.samples.len() < SAMPLES_WITHOUT_A_RIVAL)
+            }
         }
-    }
-
-    fn is_unrivalled(&self, selector: &Selector, index: usize) -> bool {
-        selector.decide().is_some_and(|decision| {
-            let others = || decision.order.iter().filter(|&&other| other != index);
-            others().next().is_some() && others().all(|&other| selector.is_clear_loser(other))
-        })
     }
 
     pub fn decisions(self) -> [Option<Decision>; 2] {

@@ -36,6 +36,7 @@ pub fn race(probe: &Probe, results: &Results) -> Value {
         "op": operation.name(),
         "shape": object(operation.dimensions()),
         "settings": object(operation.settings()),
+        "inputs": Vec::from_iter(operation.inputs().iter().map(|array| array.name)),
         "dtype": "f32",
         "flops": operation.flops(),
         "bytes": operation.bytes(),

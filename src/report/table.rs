@@ -137,7 +137,14 @@ fn verdict(results: &Results) -> String {
         ))
     };
     let energies: Vec<_> = results.ranking().into_iter().filter_map(energy).collect();
-    lines.extend((!energies.is_empty()).then(|| format!("Energy a run: {}.", energies.join(", "))));
+    let caveat = if results.protocol.objective == Objective::Energy {
+        ""
+    } else {
+        ", roughly, as the sensor averages over all paths"
+    };
+    lines.extend(
+        (!energies.is_empty()).then(|| format!("Energy a run{caveat}: {}.", energies.join(", "))),
+    );
 
     let flagged = results
         .outcomes

@@ -55,9 +55,10 @@ impl Engine {
                     .err()
                     .filter(|_| !always)
                     .map_or(ProbeReason::Manual, |doubt| doubt.reason);
-                let decision = self.race(&mut field, chain, reason)?;
+                let decision = self.race(&mut field, chain, reason);
+                // Even a race that nobody won may have shown a seated candidate to be wrong.
                 self.epoch.fetch_add(1, Ordering::Relaxed);
-                (decision, Some(reason))
+                (decision?, Some(reason))
             }
         };
         Ok(Statistics::new(
@@ -179,13 +180,14 @@ impl Engine {
         match (self.field.try_lock(), stand_in) {
             (Ok(field), _) => Some(field),
             (Err(TryLockError::Poisoned(field)), _) => Some(field.into_inner()),
-            (Err(TryLockError::WouldBlock), Some(host))
-                if slot.seat.is_some() || slot.is_one_operation() =>
+            (Err(TryLockError::WouldBlock), _)
+                if self.policy == Policy::Manual && slot.seat.is_some() =>
             {
+                None
+            }
+            (Err(TryLockError::WouldBlock), Some(host)) if slot.is_one_operation() => {
                 // Its epoch is no race's, so the next call looks again.
-                slot.seat.get_or_insert_with(|| {
-                    Seat::new(self.fallback.clone(), Runner::Host(host.clone()))
-                });
+                slot.seat = Some(Seat::new(self.fallback.clone(), Runner::Host(host.clone())));
                 None
             }
             (Err(TryLockError::WouldBlock), _) => Some(lock(&self.field)),
@@ -237,12 +239,18 @@ impl Engine {
         for choice in ranking {
             let kept =
                 kept.take_if(|seat| seat.choice == choice && seat.life == field.life(&choice));
+            // At this size it has never been raced, so it stays a suspect until its first call is over.
+            let probation = kept
+                .is_none()
+                .then(|| field.journal_for(&choice, &slot.chain))
+                .flatten();
             match kept.map_or_else(|| self.runner(field, slot, &choice), |seat| Ok(seat.runner)) {
                 Ok(runner) => {
                     let time_left = decision
                         .as_ref()
                         .map(|decision| field.time_left(decision).unwrap_or_default());
                     slot.seat = Some(Seat {
+                        probation,
                         life: field.life(&choice),
                         epoch: self.epoch.load(Ordering::Relaxed),
                         expires: time_left.and_then(|left| Instant::now().checked_add(left)),
@@ -259,6 +267,7 @@ impl Engine {
                     _ = error.get_or_insert(unavailable)
                 }
                 Err(failure) => {
+                    drop(probation);
                     field.report_failure(&choice, &slot.chain, &failure);
                     decision
                         .iter_mut()

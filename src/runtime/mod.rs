@@ -116,6 +116,7 @@ impl Runtime {
                 probed = probed.or(self.engine.seat(&mut slot)?);
                 continue;
             };
+            let _probation = seat.probation.take();
             let (ran, start) = (seat.ran(probed), Instant::now());
             let failure = match &mut seat.runner {
                 Runner::Host(host) => {

@@ -202,6 +202,11 @@ impl LoadedSequence<'_> {
     pub fn prepare(&mut self) -> Result<Statistics, Error> {
         let statistics = self.runtime.engine.prepare(&self.slot.chain, false)?;
         self.runtime.engine.seat(&mut self.slot)?;
+        // Whatever happens before the first run is not the winner's doing.
+        self.slot
+            .seat
+            .iter_mut()
+            .for_each(|seat| seat.probation = None);
         Ok(statistics)
     }
 
@@ -223,7 +228,7 @@ impl LoadedSequence<'_> {
             let Runner::Prepared(candidate) = &mut seat.runner else {
                 unreachable!("a sequence has state")
             };
-            let start = Instant::now();
+            let (_probation, start) = (seat.probation.take(), Instant::now());
             let Err(error) = candidate.compute(&slot.chain, inputs, output) else {
                 seat.observe(start);
                 return Ok(seat.ran(probed));

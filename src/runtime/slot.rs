@@ -7,7 +7,7 @@ use super::{Error, Ran};
 use crate::ops::{Array, Chain, Operation};
 use crate::race::{Candidate, HostLane};
 use crate::select::{ProbeReason, Watch};
-use crate::store::{Choice, Decision};
+use crate::store::{Choice, Decision, Journal};
 
 /// Work of one kind and size.
 pub(super) struct Slot {
@@ -27,6 +27,8 @@ pub(super) struct Seat {
     pub runner: Runner,
     /// None while it only stands in.
     pub decision: Option<Decision>,
+    /// Names it as running, from its preparation to the end of its first call.
+    pub probation: Option<Journal>,
     pub life: Option<u64>,
     pub epoch: u64,
     pub expires: Option<Instant>,
@@ -138,6 +140,7 @@ impl Seat {
             variant,
             runner,
             decision: None,
+            probation: None,
             life: None,
             epoch: 0,
             expires: None,

@@ -1,4 +1,4 @@
-//! Empties the journal when the process is asked to end, so that Ctrl-C blames nobody.
+//! Empties the journals when the process is asked to end, so that Ctrl-C blames nobody.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -14,60 +14,62 @@ pub const REQUESTS_TO_END: [Signal; 4] = [
     Signal::SIGHUP,
     Signal::SIGQUIT,
 ];
-const NO_JOURNAL: i32 = -1;
+const VACANT: i32 = -1;
 
-static JOURNAL: AtomicI32 = AtomicI32::new(NO_JOURNAL);
-static TURN: Mutex<()> = Mutex::new(());
+/// The descriptors of the open journals, in a form that a signal handler can read.
+static JOURNALS: [AtomicI32; 64] = [const { AtomicI32::new(VACANT) }; 64];
+/// Held while `JOURNALS` and the handlers change.
+static CHANGING: Mutex<()> = Mutex::new(());
 
-/// While this lives, those signals and `exit` empty the journal first. A signal that the program
+/// While this lives, those signals and `exit` empty a journal first. A signal that the program
 /// handles or ignores itself is left alone.
-pub struct Excuse {
-    borrowed: Vec<Signal>,
-    _turn: MutexGuard<'static, ()>,
-}
+pub struct Excuse(&'static AtomicI32);
 
 impl Excuse {
-    /// The journal must stay open for as long as the result lives.
-    pub fn new(journal: Option<&File>) -> Self {
-        let mut excuse = Self {
-            borrowed: Vec::new(),
-            _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner),
-        };
-        let Some(journal) = journal else {
-            return excuse;
-        };
-        JOURNAL.store(journal.as_raw_fd(), Ordering::SeqCst);
+    /// The journal must stay open for as long as the result lives. None if too many are open.
+    pub fn new(journal: &File) -> Option<Self> {
+        let _changing = changing();
+        let place = JOURNALS
+            .iter()
+            .find(|place| place.load(Ordering::SeqCst) == VACANT)?;
+        place.store(journal.as_raw_fd(), Ordering::SeqCst);
         static AT_EXIT: Once = Once::new();
         // SAFETY: the function may run at any time.
-        AT_EXIT.call_once(|| unsafe { _ = libc::atexit(empty_journal) });
-        let ours = SigAction::new(
-            SigHandler::Handler(on_request),
-            SaFlags::SA_RESETHAND,
-            SigSet::empty(),
-        );
-        for signal in REQUESTS_TO_END
-            .into_iter()
-            .filter(|&signal| handler(signal) == libc::SIG_DFL)
-        {
-            // SAFETY: the handler makes only calls that are safe in one.
-            if unsafe { sigaction(signal, &ours) }.is_ok() {
-                excuse.borrowed.push(signal);
-            }
-        }
-        excuse
+        AT_EXIT.call_once(|| unsafe { _ = libc::atexit(empty_journals) });
+        replace_handlers(libc::SIG_DFL, SigHandler::Handler(on_request));
+        Some(Self(place))
     }
 }
 
 impl Drop for Excuse {
     fn drop(&mut self) {
-        JOURNAL.store(NO_JOURNAL, Ordering::SeqCst);
-        let default = SigAction::new(SigHandler::SigDfl, SaFlags::empty(), SigSet::empty());
-        let is_ours =
-            |signal: &&Signal| handler(**signal) == on_request as *const () as libc::sighandler_t;
-        for &signal in self.borrowed.iter().filter(is_ours) {
-            // SAFETY: the default action runs no code of ours.
-            let _ = unsafe { sigaction(signal, &default) };
+        let _changing = changing();
+        self.0.store(VACANT, Ordering::SeqCst);
+        if JOURNALS
+            .iter()
+            .all(|place| place.load(Ordering::SeqCst) == VACANT)
+        {
+            replace_handlers(
+                on_request as *const () as libc::sighandler_t,
+                SigHandler::SigDfl,
+            );
         }
+    }
+}
+
+fn changing() -> MutexGuard<'static, ()> {
+    CHANGING.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn replace_handlers(old: libc::sighandler_t, new: SigHandler) {
+    let action = SigAction::new(new, SaFlags::SA_RESETHAND, SigSet::empty());
+    for signal in REQUESTS_TO_END
+        .into_iter()
+        .filter(|&signal| handler(signal) == old)
+    {
+        // SAFETY: `new` is the default, or `on_request`, which makes only calls that are safe in a
+        // handler. It fails only for a signal that cannot be caught.
+        let _ = unsafe { sigaction(signal, &action) };
     }
 }
 
@@ -80,13 +82,19 @@ fn handler(signal: Signal) -> libc::sighandler_t {
     }
 }
 
-extern "C" fn empty_journal() {
-    // SAFETY: safe in a signal handler, and harmless on the descriptor -1.
-    unsafe { libc::ftruncate(JOURNAL.load(Ordering::SeqCst), 0) };
+extern "C" fn empty_journals() {
+    for journal in JOURNALS
+        .iter()
+        .map(|place| place.load(Ordering::SeqCst))
+        .filter(|&journal| journal != VACANT)
+    {
+        // SAFETY: safe in a signal handler, and the descriptor is an open journal's.
+        unsafe { libc::ftruncate(journal, 0) };
+    }
 }
 
 extern "C" fn on_request(signal: i32) {
-    empty_journal();
+    empty_journals();
     // A program that has since installed a handler may be calling this one from it.
     if Signal::try_from(signal).is_ok_and(|signal| handler(signal) == libc::SIG_DFL) {
         // SAFETY: safe in a signal handler. SA_RESETHAND has restored the default, which ends the process.

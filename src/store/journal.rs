@@ -14,18 +14,20 @@ use super::{Blame, Store};
 
 const FOLDER_SUFFIX: &str = ".running";
 
-/// A process has one at a time, which also keeps its races from disturbing each other's timings.
-pub struct Journal {
-    // Dropped first, while its file is still open.
+/// Empty where the store has no file, or its folder is read-only.
+pub struct Journal(Option<Open>);
+
+struct Open {
+    // Dropped first, while the file is still open.
     _excuse: Excuse,
-    /// None where the store has no file, or its folder is read-only.
-    file: Option<(File, PathBuf)>,
+    file: File,
+    path: PathBuf,
 }
 
 impl Journal {
     /// Notes that a candidate is about to run, or with `None`, that it came back.
     pub fn note(&self, suspect: Option<&str>) {
-        if let Some((file, _)) = &self.file {
+        if let Some(Open { file, .. }) = &self.0 {
             // No sync: after a power cut nobody should be blamed. A failed write only loses evidence.
             let _ = file.write_all_at(format!("{}\n", suspect.unwrap_or_default()).as_bytes(), 0);
         }
@@ -35,7 +37,7 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         self.note(None);
-        if let Some((_, path)) = &self.file {
+        if let Some(Open { path, .. }) = &self.0 {
             // The folder stays while another process has a journal in it.
             let _ = fs::remove_file(path).and_then(|()| fs::remove_dir(path.with_file_name("")));
         }
@@ -43,8 +45,8 @@ impl Drop for Journal {
 }
 
 impl Store {
-    /// Starts a journal, after waiting for any other in this process to end.
-    pub fn journal(&self) -> Journal {
+    /// Starts a journal, with its first note.
+    pub fn journal(&self, suspect: Option<&str>) -> Journal {
         let create = || {
             let folder = self.place.as_ref()?.sibling(FOLDER_SUFFIX);
             fs::create_dir_all(&folder).ok()?;
@@ -52,16 +54,16 @@ impl Store {
             let file = File::create_new(&path).ok()?;
             file.lock().ok()?;
             // In the moment before the lock, another process may have swept it up.
-            path.exists().then_some((file, path))
+            let _excuse = Excuse::new(&file).filter(|_| path.exists())?;
+            Some(Open {
+                _excuse,
+                file,
+                path,
+            })
         };
-        let file = self
-            .place
-            .as_ref()
-            .and_then(|_| (0..3).find_map(|_| create()));
-        Journal {
-            _excuse: Excuse::new(file.as_ref().map(|(file, _)| file)),
-            file,
-        }
+        let journal = Journal((0..3).find_map(|_| create()));
+        journal.note(suspect);
+        journal
     }
 
     /// Blames each candidate that was running when its process died.

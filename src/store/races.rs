@@ -25,6 +25,10 @@ pub struct RaceRecord {
     pub shape: String,
     /// Its parameters, as `--set` takes them, with spaces between.
     pub settings: String,
+    /// The names of the arrays that it reads.
+    pub inputs: String,
+    /// All that is unusual about the rules, such as `matched`.
+    pub conditions: String,
     /// Floating-point operations in one run.
     pub flops: u64,
     /// The least memory traffic of one run.
@@ -76,9 +80,15 @@ pub struct SampleRecord {
 }
 
 impl CandidateRecord {
-    /// Statistics of the host times, in nanoseconds.
+    /// Statistics of the host times in nanoseconds, without flagged samples if there are others.
     pub fn time_ns(&self) -> Option<Summary> {
-        Summary::of(self.samples.iter().map(|sample| sample.host_ns as f64))
+        let times = |flagged| {
+            self.samples
+                .iter()
+                .filter(move |sample| sample.flagged == flagged)
+                .map(|sample| sample.host_ns as f64)
+        };
+        Summary::of(times(false)).or_else(|| Summary::of(times(true)))
     }
 }
 
@@ -87,10 +97,11 @@ impl Store {
     pub fn save(&mut self, race: &RaceRecord, decision: Option<&Decision>) -> i64 {
         self.write(|store| {
             store.execute(
-                "INSERT INTO races (run_id, label, host, unix_time, op, shape, settings, dtype, flops, bytes, reason)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, 'f32', ?, ?, ?)",
+                "INSERT INTO races (run_id, label, host, unix_time, op, shape, settings, dtype, flops, bytes, reason,
+                     inputs, conditions)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, 'f32', ?, ?, ?, ?, ?)",
                 params![race.run_id, race.label, race.host, unix_time(race.time), race.op, race.shape, race.settings,
-                    race.flops, race.bytes, race.reason.to_string()],
+                    race.flops, race.bytes, race.reason.to_string(), race.inputs, race.conditions],
             )?;
             let id = store.last_insert_rowid();
             race.candidates.iter().try_for_each(|candidate| insert_candidate(store, id, candidate))?;

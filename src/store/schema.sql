@@ -12,7 +12,9 @@ CREATE TABLE races (
     dtype TEXT NOT NULL,
     flops INTEGER NOT NULL,
     bytes INTEGER NOT NULL,
-    reason TEXT NOT NULL
+    reason TEXT NOT NULL,
+    inputs TEXT NOT NULL,
+    conditions TEXT NOT NULL
 );
 
 CREATE TABLE candidates (
@@ -98,7 +100,7 @@ CREATE TABLE tuned_kernels (
 CREATE VIEW samples AS
 SELECT run_id, label, host, device, device_kind, driver, op, shape, dtype, path, variant, fusion,
        sample, host_ns, gpu_ns, transfer_ns, flops, bytes, joules, flagged,
-       settings, shader_mhz, celsius, watts
+       settings, inputs, conditions, shader_mhz, celsius, watts
 FROM timings
 JOIN candidates ON candidates.id = timings.candidate
 JOIN races ON races.id = candidates.race;
@@ -107,6 +109,6 @@ CREATE VIEW summaries AS
 SELECT run_id, label, host, device, device_kind, driver, op, shape, dtype, path, variant, fusion,
        status, candidates.reason AS reason, selected, max_error, warmups, samples,
        min_ns, median_ns, mean_ns, stddev_ns, p95_ns, transfer_ns, flops, bytes,
-       settings, races.reason AS probed, unix_time
+       settings, inputs, conditions, races.reason AS probed, unix_time
 FROM candidates
 JOIN races ON races.id = candidates.race;

@@ -132,14 +132,14 @@ impl Candidate for Scripted<dyn Candidate> {
         self.inner.upload(inputs)
     }
 
-    fn run(&mut self) -> Result<Sample, PathError> {
+    fn run(&mut self, _: Duration) -> Result<Sample, PathError> {
         self.runs += 1;
         match self.vice {
             Vice::StopsWriting if self.runs >= 5 => {}
             Vice::LosesTheDevice if self.runs >= 5 => {
                 return Err(PathError::Failed("device lost".into()));
             }
-            _ => drop(self.inner.run()?),
+            _ => drop(self.inner.run(Duration::ZERO)?),
         }
         Ok(Sample {
             host: Duration::from_nanos(1),

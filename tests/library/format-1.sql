@@ -1,7 +1,7 @@
 -- Rows as format 1 holds them. Every later release must still read these.
 PRAGMA application_id = 0x47505544;
 PRAGMA user_version = 1;
-INSERT INTO races VALUES (7, 'run', 'old', 'host', 1798000000.5, 'gemm', 'm=2,n=3,k=4', '', 'f32', 48, 104, 'manual');
+INSERT INTO races VALUES (7, 'run', 'old', 'host', 1798000000.5, 'gemm', 'm=2,n=3,k=4', '', 'f32', 48, 104, 'manual', 'a,b', '');
 INSERT INTO candidates VALUES (1, 7, 'opengl-spirv', 't64x128-r8x8-s8', NULL, 'GPU', 'hardware', 'driver', 'ok', NULL, 1, 0, 5, 2,
     1000, 1500, 1500, 707, 1950, 80);
 INSERT INTO timings VALUES (1, 0, 1000, 900, NULL, 0, NULL, NULL, NULL), (1, 1, 2000, 1900, 0.1, 1, 800, 101, 50);

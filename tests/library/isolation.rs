@@ -31,10 +31,11 @@ fn start(deed: &str, store: &Path) -> Child {
 
 fn play(deed: String) {
     let risky = Scripted::new("risky", move |run, _| {
-        if run == 3 {
+        // A remembered winner's first run is the call itself.
+        if run == if deed == "abort at once" { 0 } else { 3 } {
             println!("in the candidate");
             match deed.as_str() {
-                "abort" => std::process::abort(),
+                "abort" | "abort at once" => std::process::abort(),
                 "exit" => std::process::exit(0),
                 _ => pause(600_000)?,
             }
@@ -96,7 +97,7 @@ fn only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day() {
         }
         process.wait().unwrap();
 
-        let skipped = "unavailable: skipped for 24 h more, unless it is retried, because its process died while it was running";
+        let skipped = "unavailable: skipped for 24 h more, or until --retry, because its process died while it was running";
         assert_eq!(
             problems(&store),
             [None, is_blamed.then(|| skipped.to_owned())],
@@ -108,6 +109,27 @@ fn only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day() {
             .unwrap();
         assert_eq!(problems(&store), [None, None]);
     }
+}
+
+#[test]
+fn a_remembered_winner_that_dies_in_its_first_call_is_skipped_at_the_next_start() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.path().join("store");
+    let open = || {
+        among(
+            &[
+                &Scripted::taking("innocent", 20),
+                &Scripted::taking("risky", 0),
+            ],
+            &store,
+        )
+        .open()
+        .unwrap()
+    };
+    assert_eq!(&*axpy(&open(), 9).variant, "risky");
+    start("abort at once", &store).wait().unwrap();
+    let ran = axpy(&open(), 9);
+    assert_eq!((&*ran.variant, ran.probed), ("innocent", None));
 }
 
 fn ignores_sigint(process: &Child) -> bool {

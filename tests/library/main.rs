@@ -1,6 +1,7 @@
 //! The library on Mesa's software drivers and the simulator.
 
 mod breakage;
+mod choosing;
 mod isolation;
 mod lowering;
 mod operations;

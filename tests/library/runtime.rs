@@ -2,14 +2,14 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use gpuderby::{Axpy, Conv2d, Error, Gemm, PathKind, Policy, ProbeReason, Runtime};
 use rayon::prelude::*;
 use tempfile::TempDir;
 
 use crate::scripted::{Scripted, among, axpy, listening, pause};
-use crate::support::simulated_gpus;
+use crate::support::{child, role, simulated_gpus};
 
 fn store() -> (TempDir, std::path::PathBuf) {
     let folder = TempDir::new().unwrap();
@@ -185,27 +185,21 @@ fn a_winner_that_fails_halfway_is_demoted_for_good_and_the_runner_up_answers() {
 }
 
 #[test]
-fn equal_variants_tie_on_a_clock_that_ramps_so_the_incumbent_stays() {
-    for names in [["a", "b"], ["b", "a"]] {
-        let (_folder, store) = store();
-        let start = Instant::now();
-        let ramping = |name| {
-            Scripted::new(name, move |_, _| {
-                pause(if start.elapsed().as_millis() < 200 {
-                    13
-                } else {
-                    10
-                })
-            })
-        };
-        let runtime = among(&[&ramping(names[0]), &ramping(names[1])], &store)
-            .max_probe_time(Duration::from_millis(400))
-            .open()
-            .unwrap();
-        let first = axpy(&runtime, 9).variant;
-        runtime.probe(Axpy::new(9, 2.0)).unwrap();
-        assert_eq!(axpy(&runtime, 9).variant, first);
-    }
+fn a_variant_found_wrong_is_dropped_from_the_choices_for_nearby_sizes() {
+    let (_folder, store) = store();
+    let is_broken = Arc::new(AtomicBool::new(false));
+    let breaks = is_broken.clone();
+    let fragile = Scripted::new("fragile", move |_, y| {
+        y[0] += f32::from(breaks.load(Ordering::SeqCst));
+        Ok(())
+    });
+    let runtime = among(&[&fragile, &Scripted::taking("steady", 10)], &store)
+        .open()
+        .unwrap();
+    assert_eq!(&*axpy(&runtime, 10).variant, "fragile");
+    is_broken.store(true, Ordering::SeqCst);
+    runtime.probe(Axpy::new(15, 2.0)).unwrap();
+    assert_eq!(&*axpy(&runtime, 10).variant, "steady");
 }
 
 #[test]
@@ -363,6 +357,62 @@ fn a_simulated_gpu_is_never_used_unless_a_path_is_named() {
     assert_eq!(
         Vec::from_iter(usable.map(|variant| variant.path)),
         [PathKind::Cpu]
+    );
+}
+
+#[test]
+fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
+    const TEST: &str =
+        "runtime::after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device";
+    if role().is_none() {
+        // The 200th job of each open device hangs, and is ended by a reset.
+        let output = child(TEST, "host")
+            .env("GPUDERBY_SIM", "gfx1030,fault=reset@200")
+            .output()
+            .unwrap();
+        return assert!(
+            output.status.success(),
+            "{}",
+            String::from_utf8_lossy(&output.stderr)
+        );
+    }
+    let (_folder, store) = store();
+    let (runtime, warnings) = listening(
+        Runtime::builder()
+            .paths(&[PathKind::Direct, PathKind::Cpu])
+            .store(&store),
+    );
+    let gemm = || {
+        runtime
+            .run(Gemm::new(1, 1, 1), &[&[2.0], &[3.0]], &mut [0.0])
+            .unwrap()
+            .path
+    };
+    runtime.prepare(Axpy::new(9, 2.0)).unwrap();
+    // A simulated path never wins by itself.
+    let direct_first =
+        r#"[{"path":"direct","variant":"default"},{"path":"cpu","variant":"default"}]"#;
+    runtime.prepare(Gemm::new(1, 1, 1)).unwrap();
+    rusqlite::Connection::open(&store)
+        .unwrap()
+        .execute(
+            "UPDATE decisions SET ranking = ?, race_s = 1e9",
+            [direct_first],
+        )
+        .unwrap();
+    assert_eq!(
+        (gemm(), axpy(&runtime, 9).path),
+        (PathKind::Direct, PathKind::Direct)
+    );
+
+    assert!((0..200).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
+    assert_eq!(
+        (gemm(), axpy(&runtime, 9).path),
+        (PathKind::Direct, PathKind::Cpu)
+    );
+    assert!(
+        matches!(&warnings.lock().unwrap()[..], [line] if line.contains("device lost")),
+        "{warnings:?}"
     );
 }
 

@@ -47,6 +47,8 @@ fn race(label: String, samples: usize) -> RaceRecord {
         op: "axpy".into(),
         shape: "n=1".into(),
         settings: String::new(),
+        inputs: "x,y".into(),
+        conditions: String::new(),
         flops: 2,
         bytes: 12,
         reason: ProbeReason::Manual,
@@ -249,9 +251,10 @@ fn a_store_of_format_1_opens_whole() {
         ),
         (vec![2, 3, 4, 104], "the drivers")
     );
+    let samples = store.candidates(decision.race).remove(0).samples;
     assert_eq!(
-        store.candidates(decision.race)[0].time_ns().unwrap().median,
-        1500.0
+        Vec::from_iter(samples.iter().map(|it| (it.host_ns, it.flagged))),
+        [(1000, false), (2000, true)]
     );
     assert_eq!(
         Variant::Kernel(store.tuned_kernels("the subject")[0].1),

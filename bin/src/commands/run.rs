@@ -50,6 +50,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Purpose::Run,
         (memory.open(), None),
     )?;
+    what.keep_from(&paths.direct)?;
     paths.direct.start_dump()?;
     let (results, probed) = answer(roster.field_for(&work), &work, arguments);
 
@@ -79,8 +80,8 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
 /// Computes the work on the forced path, the remembered one, or the winner of a new race.
 fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Option<ProbeReason>) {
     let bar = Bar::new(work.chain.name().to_owned());
-    if let [forced] = arguments.paths.paths()[..] {
-        let choice = field.choice(forced, &work.chain);
+    if let ([forced], false) = (&arguments.paths.paths()[..], arguments.reprobe) {
+        let choice = field.choice(*forced, &work.chain);
         return (
             field
                 .solo(&choice, work, None, |step| bar.show(step))

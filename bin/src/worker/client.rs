@@ -190,11 +190,12 @@ impl Candidate for RemoteCandidate {
             .0)
     }
 
-    fn run(&mut self) -> Result<Sample, PathError> {
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
         Ok(self
             .worker
             .call(
                 &Request::Run {
+                    lead_in,
                     candidate: self.number,
                 },
                 &[],

@@ -102,12 +102,12 @@ impl Server {
                         .and_then(|c| c.upload(&inputs)),
                 )
             }
-            Request::Run { candidate } => reply(
+            Request::Run { candidate, lead_in } => reply(
                 socket,
                 candidates
                     .get_mut(&candidate)
                     .ok_or_else(out_of_turn)
-                    .and_then(|c| c.run()),
+                    .and_then(|c| c.run(lead_in)),
             ),
             Request::Download { candidate } => {
                 match candidates

@@ -36,7 +36,7 @@ pub enum Request {
     /// `Option<Duration>`. The inputs travel with the request.
     Upload { candidate: u32 },
     /// `Sample`.
-    Run { candidate: u32 },
+    Run { candidate: u32, lead_in: Duration },
     /// [`Downloaded`]. The outputs travel with the answer.
     Download { candidate: u32 },
     /// `()`.

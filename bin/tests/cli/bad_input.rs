@@ -58,6 +58,11 @@ open('text.npy', 'w').write('1,2,3')",
             "gemm --out c=nowhere/c.npy",
             &["cannot write nowhere/c.npy", "No such file"],
         ),
+        ("gemm --out c=/dev/stdout", &["standard output"]),
+        (
+            "gemm --in a=a.npy --in b=a.npy --set trans_b=1 --dump-pm4 ./a.npy",
+            &["overwrite the input a"],
+        ),
         ("gemm --out c=.", &["cannot write .", "directory"]),
         ("conv2d --in x=x.npy --in w=w.npy", &["has c=4", "has c=3"]),
         (
@@ -133,4 +138,23 @@ fn a_full_disk_is_reported_and_no_temporary_file_is_left() {
         2,
         "the output and the store"
     );
+}
+
+#[test]
+fn work_that_cannot_fit_in_memory_is_refused_before_any_is_allocated() {
+    let limited = "ulimit -v 3000000; exec \"$0\" run axpy --shape n=1000000000 --path cpu";
+    let output = std::process::Command::new("sh")
+        .args(["-c", limited, env!("CARGO_BIN_EXE_gpuderby")])
+        .output()
+        .unwrap();
+    assert_eq!(output.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&output.stderr).contains("45776 MiB of memory"));
+}
+
+#[test]
+fn a_null_device_from_the_environment_is_refused_too() {
+    User::new()
+        .with("GPUDERBY_SIM", "gfx1100,null")
+        .run("probe axpy")
+        .assert_refused(2, &["computes nothing"]);
 }

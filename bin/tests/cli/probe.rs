@@ -151,47 +151,57 @@ fn a_failed_job_fails_the_probe_and_the_other_paths_finish() {
 }
 
 #[test]
-fn a_worker_that_dies_is_named_and_the_race_goes_on() {
-    let user = User::new();
-    let line = format!(
-        "probe {SMALL} --path vulkan,cpu --samples 100000000 --no-early-stop --max-time 2 --json"
-    );
-    let child = user
-        .command(&line)
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let workers = || {
-        let children =
-            std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap();
-        Vec::from_iter(
-            children
-                .split_whitespace()
-                .map(|pid| Pid::from_raw(pid.parse().unwrap())),
-        )
-    };
-    let vulkan = loop {
-        // Workers start in the order of the paths.
-        if let [first, _] = workers()[..] {
-            break first;
+fn a_worker_that_dies_is_named_the_race_goes_on_and_only_a_crash_is_held_against_it() {
+    for (signal, next_time) in [
+        (Signal::SIGKILL, "unavailable"),
+        (Signal::SIGTERM, "timeout"),
+    ] {
+        let user = User::new();
+        let line = "probe axpy --shape n=9 --path direct,cpu --device sim:gfx1030,fault=hang --samples 2 --timeout 5 --json --dump-pm4 dump";
+        let mut command = user.command(line);
+        let child = command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
+        // Its first submission never ends.
+        while !user
+            .file("dump")
+            .metadata()
+            .is_ok_and(|dump| dump.len() > 0)
+        {
+            std::thread::sleep(Duration::from_millis(5));
         }
-        std::thread::sleep(Duration::from_millis(5));
-    };
-    kill(vulkan, Signal::SIGKILL).unwrap();
+        // Workers start in the order of the paths.
+        let workers =
+            std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap();
+        kill(
+            Pid::from_raw(workers.split(' ').next().unwrap().parse().unwrap()),
+            signal,
+        )
+        .unwrap();
 
-    let output = child.wait_with_output().unwrap();
-    let probe: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let output = child.wait_with_output().unwrap();
+        let probe: Value = serde_json::from_slice(&output.stdout).unwrap();
+        assert_eq!(
+            (output.status.code(), &probe["selected"]),
+            (Some(1), &json!("cpu"))
+        );
+        let direct = path(&probe, "direct");
+        assert!(
+            direct["status"] == "crashed" && direct["reason"].to_string().contains(signal.as_str()),
+            "{direct}"
+        );
+        assert_eq!(path(&user.run(line).json(), "direct")["status"], next_time);
+    }
+}
+
+#[test]
+fn a_race_that_the_time_cap_ends_says_so() {
+    let probe = User::new().json(&format!("probe {SMALL} --path cpu --max-time 0.000001"));
+    let cpu = path(&probe, "cpu");
     assert_eq!(
-        (output.status.code(), &probe["selected"]),
-        (Some(1), &json!("cpu"))
+        [&cpu["samples"], &cpu["hit_time_cap"], &cpu["converged"]],
+        [&json!(1), &json!(true), &json!(false)]
     );
-    assert_eq!(path(&probe, "vulkan")["status"], "crashed");
-    assert!(
-        path(&probe, "vulkan")["reason"]
-            .as_str()
-            .unwrap()
-            .contains("SIGKILL")
-    );
-    assert_eq!(path(&probe, "cpu")["hit_time_cap"], true);
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
 use super::reference::integer_sum;
 use super::request::{Arguments, RequestError, Vocabulary};
-use super::{Array, Dispatch, Expected, Op, Operation, check_scale, typical_scale};
+use super::{Array, Dispatch, Expected, Op, Operation, TYPICAL_SCALE, check_scale, replace_scale};
 use crate::kernel::builtin::Builtin;
 use crate::path::Limits;
 
@@ -78,7 +78,7 @@ impl Op for Axpy {
     }
 
     fn archetype(&self) -> Operation {
-        Self::new(self.n, typical_scale(self.alpha)).into()
+        Self::new(self.n, replace_scale(self.alpha, TYPICAL_SCALE)).into()
     }
 
     fn output(&self) -> Array {
@@ -133,10 +133,7 @@ impl Op for Axpy {
     }
 
     fn with_integer_scales(&self) -> Operation {
-        Operation::Axpy(Self {
-            alpha: 2.0,
-            ..*self
-        })
+        Self::new(self.n, replace_scale(self.alpha, 2.0)).into()
     }
 
     fn expected_total(&self, inputs: &[&[f32]]) -> i128 {

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::plan::Product;
 use super::request::{Arguments, RequestError, Vocabulary};
-use super::{Array, Dispatch, Expected, Op, Operation, check_scale, typical_scale};
+use super::{Array, Dispatch, Expected, Op, Operation, TYPICAL_SCALE, check_scale, replace_scale};
 use crate::kernel::builtin::Builtin;
 use crate::path::Limits;
 
@@ -210,8 +210,11 @@ impl Op for Gemm {
     }
 
     fn archetype(&self) -> Operation {
-        self.scaled(typical_scale(self.alpha), typical_scale(self.beta))
-            .into()
+        self.scaled(
+            replace_scale(self.alpha, TYPICAL_SCALE),
+            replace_scale(self.beta, TYPICAL_SCALE),
+        )
+        .into()
     }
 
     fn output(&self) -> Array {
@@ -240,12 +243,11 @@ impl Op for Gemm {
     }
 
     fn with_integer_scales(&self) -> Operation {
-        let unless_zero = |scale: f32, integer| if scale == 0.0 { 0.0 } else { integer };
-        Operation::Gemm(Self {
-            alpha: unless_zero(self.alpha, 2.0),
-            beta: unless_zero(self.beta, -2.0),
-            ..*self
-        })
+        self.scaled(
+            replace_scale(self.alpha, 2.0),
+            replace_scale(self.beta, -2.0),
+        )
+        .into()
     }
 
     fn expected_total(&self, inputs: &[&[f32]]) -> i128 {

@@ -4,11 +4,13 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::Field;
 use crate::ops::{Chain, Work};
-use crate::race::{Outcome, Progress, Protocol, Results, Status, blame};
-use crate::select::{Precedent, ProbeReason, reprobe};
+use crate::race::{Objective, Outcome, Progress, Protocol, Results, Status, blame};
+use crate::select::{Fingerprint, Precedent, ProbeReason, reprobe};
 use crate::store::{Choice, Decision};
 
-/// For a choice made while the GPU was throttled or busy, or while a candidate failed in passing.
+const SAMPLES_TO_TRUST: usize = 3;
+/// For a choice made on fewer samples, or while the GPU was throttled or busy, or while a candidate
+/// failed in passing.
 const PROVISIONAL_LIFETIME: Duration = Duration::from_mins(10);
 
 /// Why work must be raced.
@@ -23,18 +25,32 @@ pub struct Doubt {
 impl Field {
     fn question(&self, chain: &Chain, protocol: &Protocol) -> String {
         let paths: Vec<_> = self.options.paths.iter().map(|path| path.name()).collect();
-        let rules = serde_json::json!([
-            protocol.objective,
-            protocol.count_transfers,
-            self.options.matched
-        ]);
         format!(
-            "{}; {}; {}; {rules}; {}",
+            "{}; {}; {}; {}",
             self.origin.host,
             chain.kind(),
             paths.join(","),
-            self.options.conditions
+            self.conditions(protocol)
         )
+    }
+
+    /// All that is unusual about a race's rules, as words.
+    fn conditions(&self, protocol: &Protocol) -> String {
+        let words = [
+            (protocol.objective == Objective::Energy, "objective=energy"),
+            (!protocol.count_transfers, "resident"),
+            (self.options.matched, "matched"),
+            (
+                !self.options.conditions.is_empty(),
+                &self.options.conditions,
+            ),
+        ];
+        Vec::from_iter(
+            words
+                .into_iter()
+                .filter_map(|(holds, word)| holds.then_some(word)),
+        )
+        .join(" ")
     }
 
     /// The decision that holds for this work, or why there is none.
@@ -86,22 +102,43 @@ impl Field {
         let fingerprint = self.line_up(chain);
         let results = self.run(0..self.entries.len(), work, protocol, progress);
 
+        for wrong in results
+            .outcomes
+            .iter()
+            .filter(|outcome| outcome.status == Status::Wrong)
+        {
+            self.retract(&wrong.choice(), chain, protocol, &fingerprint);
+        }
+        if protocol.objective == Objective::Energy
+            && reason != ProbeReason::Manual
+            && results
+                .outcomes
+                .iter()
+                .all(|outcome| outcome.cost.is_none())
+        {
+            self.store
+                .warn("no path here has a power sensor, so time decides instead of energy");
+        }
         let is_passing = |outcome: &Outcome| {
             outcome.status.is_fault() && !outcome.blamed && outcome.status != Status::Wrong
         };
         let is_blamed = |outcome: &Outcome| {
-            self.excuse_for(&self.suspect(&outcome.choice(), chain))
-                .is_some()
+            outcome.blamed
+                || self
+                    .excuse_for(&self.suspect(&outcome.choice(), chain))
+                    .is_some()
         };
-        let lifetime = if results.is_provisional() || results.outcomes.iter().any(is_passing) {
-            Some(PROVISIONAL_LIFETIME)
-        } else {
-            results
-                .outcomes
-                .iter()
-                .any(is_blamed)
-                .then_some(blame::LIFETIME)
-        };
+        let is_hasty = protocol.samples < SAMPLES_TO_TRUST && results.ranking().len() > 1;
+        let lifetime =
+            if results.is_provisional() || is_hasty || results.outcomes.iter().any(is_passing) {
+                Some(PROVISIONAL_LIFETIME)
+            } else {
+                results
+                    .outcomes
+                    .iter()
+                    .any(is_blamed)
+                    .then_some(blame::LIFETIME)
+            };
         let ranked = results
             .preferences()
             .filter(|outcome| self.options.untimed != Some(outcome.path));
@@ -118,14 +155,41 @@ impl Field {
             race_time: start.elapsed(),
             ranking: ranked.map(Outcome::choice).collect(),
         };
-        let record = self
-            .origin
-            .record(&results, reason, decision.precedent.decided_at);
+        let record = self.origin.record(
+            &results,
+            &self.conditions(protocol),
+            reason,
+            decision.precedent.decided_at,
+        );
         decision.race = self.store.save(
             &record,
             Some(&decision).filter(|decision| !decision.ranking.is_empty()),
         );
         (results, decision)
+    }
+
+    /// Takes a candidate that was wrong out of every earlier decision that could serve this work.
+    fn retract(
+        &mut self,
+        choice: &Choice,
+        chain: &Chain,
+        protocol: &Protocol,
+        fingerprint: &Fingerprint,
+    ) {
+        let question = self.question(chain, protocol);
+        for mut decision in self.store.decisions(&question) {
+            let Precedent {
+                sizes,
+                fingerprint: then,
+                ..
+            } = &decision.precedent;
+            if then == fingerprint
+                && reprobe::within_reach(sizes, &chain.sizes())
+                && decision.ranking.contains(choice)
+            {
+                self.demote(&mut decision, choice);
+            }
+        }
     }
 
     /// Takes a candidate that failed out of a decision, here and in the store.

@@ -29,7 +29,12 @@ impl Field {
     pub(super) fn suspect(&self, choice: &Choice, chain: &Chain) -> String {
         let version = self.custom(choice).map_or("", |custom| custom.version());
         // One line of a journal.
-        format!("{}; {choice} {version}", self.subject(choice.path, chain)).replace('\n', " ")
+        format!(
+            "{}; {choice} {version}; {}",
+            self.subject(choice.path, chain),
+            self.options.conditions
+        )
+        .replace('\n', " ")
     }
 
     fn custom(&self, choice: &Choice) -> Option<&dyn CustomVariant> {

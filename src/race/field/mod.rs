@@ -4,7 +4,7 @@ mod decisions;
 mod line_up;
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::host::{CustomVariant, processor_name};
@@ -13,7 +13,7 @@ use super::{Candidate, Entry, Lane, Progress, Protocol, Results, blame, race};
 use crate::kernel::builtin;
 use crate::ops::{Chain, Work};
 use crate::path::{Limits, PathError, PathKind};
-use crate::store::{Choice, Store, Variant};
+use crate::store::{Choice, Journal, Store, Variant};
 pub use decisions::Doubt;
 
 /// Opens a candidate's lane, at first and again after it has gone wrong.
@@ -145,17 +145,14 @@ impl Field {
     fn open_lane(&mut self, index: usize) -> Result<Box<dyn Lane>, PathError> {
         let choice = self.entries[index].choice.clone();
         let suspect = format!(
-            "{}; {}; opening {}",
-            self.origin.host, self.devices, choice.path
+            "{}; {}; opening {}; {}",
+            self.origin.host, self.devices, choice.path, self.options.conditions
         );
         if let Some(excuse) = self.excuse_for(&suspect) {
             return Err(PathError::Unavailable(excuse));
         }
-        let journal =
-            (self.options.in_process && choice.path != PathKind::Cpu).then(|| self.store.journal());
-        journal
-            .iter()
-            .for_each(|journal| journal.note(Some(&suspect)));
+        let _journal = (self.options.in_process && choice.path != PathKind::Cpu)
+            .then(|| self.store.journal(Some(&suspect)));
         let opened = (self.open)(&choice);
         match &opened {
             Err(error) if error.is_blameworthy() => {
@@ -222,7 +219,10 @@ impl Field {
             .iter()
             .map(|entry| self.suspect(&entry.choice, &work.chain))
             .collect();
-        let journal = self.options.in_process.then(|| self.store.journal());
+        // Two races at once would spoil each other's timings, and blur the blame for a crash.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
+        let journal = self.options.in_process.then(|| self.store.journal(None));
         let results = race(work, &mut self.entries[range.clone()], protocol, |step| {
             if let Some(journal) = &journal {
                 journal.note(step.entry().map(|index| suspects[index].as_str()));
@@ -257,6 +257,12 @@ impl Field {
     /// Which life of its lane a candidate that is prepared now would belong to.
     pub fn life(&self, choice: &Choice) -> Option<u64> {
         self.position(choice).map(|index| self.lives[index])
+    }
+
+    /// Names a candidate as running until the result is dropped, unless it is our own CPU code.
+    pub fn journal_for(&self, choice: &Choice, chain: &Chain) -> Option<Journal> {
+        let is_ours = choice.path == PathKind::Cpu && choice.variant == Variant::Default;
+        (!is_ours).then(|| self.store.journal(Some(&self.suspect(choice, chain))))
     }
 
     /// Refuses a candidate that may not do this work.

@@ -1,0 +1,40 @@
+//! Refuses work that would only end in the kernel killing a process.
+
+use gpuderby::ops::Operation;
+use nix::sys::resource::{Resource, getrlimit};
+
+use crate::failure::Failure;
+
+/// The real arrays and the integer ones, here and in at least one worker.
+const COPIES: u64 = 4;
+
+pub fn check(operation: &Operation) -> Result<(), Failure> {
+    let address_space = getrlimit(Resource::RLIMIT_AS).ok().map(|(soft, _)| soft);
+    let (needed, limit) = (
+        COPIES * operation.bytes(),
+        free_memory().into_iter().chain(address_space).min(),
+    );
+    match limit.filter(|&limit| needed > limit) {
+        Some(limit) => Err(Failure::usage(format!(
+            "{operation}: checking it takes about {} MiB of memory, and {} MiB are available",
+            needed >> 20,
+            limit >> 20
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// In bytes, swap included.
+fn free_memory() -> Option<u64> {
+    let facts = std::fs::read_to_string("/proc/meminfo").ok()?;
+    let kibibytes = |name| {
+        facts
+            .lines()
+            .find_map(|line| line.strip_prefix(name))?
+            .trim()
+            .strip_suffix(" kB")?
+            .parse::<u64>()
+            .ok()
+    };
+    Some((kibibytes("MemAvailable:")? + kibibytes("SwapFree:").unwrap_or(0)) << 10)
+}

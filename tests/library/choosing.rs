@@ -1,0 +1,258 @@
+//! Races among lanes that compute honestly on the CPU, and report whatever timings a test wants.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use gpuderby::kernel::builtin::Builtin;
+use gpuderby::ops::Chain;
+use gpuderby::path::{Identity, Limits, PathError, PathKind};
+use gpuderby::race::{
+    Answer, Candidate, Entry, Lane, Objective, Protocol, Results, Sample, Setup, race,
+};
+use gpuderby::report::{json, table};
+use gpuderby::select::Reading;
+
+use crate::support::{lane, work};
+
+/// Given the work's flops and the number of the run.
+type Timing = Arc<dyn Fn(u64, u64) -> Sample + Send + Sync>;
+
+struct Claiming<T: ?Sized> {
+    timing: Timing,
+    transfer: Duration,
+    flops: u64,
+    runs: u64,
+    inner: Box<T>,
+}
+
+impl Lane for Claiming<dyn Lane> {
+    fn identity(&self) -> &Identity {
+        self.inner.identity()
+    }
+
+    fn limits(&self) -> Option<&Limits> {
+        None
+    }
+
+    fn sense(&mut self) -> Option<Reading> {
+        None
+    }
+
+    fn prepare(
+        &mut self,
+        chain: &Chain,
+        kernel: Option<Builtin>,
+    ) -> Result<Box<dyn Candidate>, PathError> {
+        let (timing, inner) = (self.timing.clone(), self.inner.prepare(chain, kernel)?);
+        Ok(Box::new(Claiming {
+            timing,
+            transfer: self.transfer,
+            flops: chain.flops(),
+            runs: 0,
+            inner,
+        }))
+    }
+}
+
+impl Candidate for Claiming<dyn Candidate> {
+    fn setup(&self) -> &Setup {
+        self.inner.setup()
+    }
+
+    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+        self.inner.upload(inputs).map(|_| Some(self.transfer / 2))
+    }
+
+    fn run(&mut self, _: Duration) -> Result<Sample, PathError> {
+        self.runs += 1;
+        self.inner
+            .run(Duration::ZERO)
+            .map(|_| (self.timing)(self.flops, self.runs))
+    }
+
+    fn download(&mut self) -> Result<Answer, PathError> {
+        Ok(Answer {
+            transfer: Some(self.transfer / 2),
+            ..self.inner.download()?
+        })
+    }
+}
+
+fn claiming(
+    path: PathKind,
+    transfer_ns: u64,
+    timing: impl Fn(u64, u64) -> Sample + Send + Sync + 'static,
+) -> Entry {
+    let (timing, transfer) = (Arc::new(timing), Duration::from_nanos(transfer_ns));
+    let lane = Claiming {
+        timing,
+        transfer,
+        flops: 0,
+        runs: 0,
+        inner: lane(PathKind::Cpu),
+    };
+    Entry {
+        timed: true,
+        ..Entry::new(path, Ok(Box::new(lane)))
+    }
+}
+
+fn taking(nanoseconds: u64) -> Sample {
+    Sample {
+        host: Duration::from_nanos(nanoseconds),
+        ..Sample::default()
+    }
+}
+
+fn run(entries: &mut [Entry], protocol: Protocol) -> Results {
+    race(&work("axpy n=9"), entries, &protocol, |_| {})
+}
+
+fn winner(entries: &mut [Entry], protocol: Protocol) -> PathKind {
+    run(entries, protocol).winner().unwrap().path
+}
+
+#[test]
+fn the_faster_kernel_loses_to_its_transfers_unless_the_data_is_resident() {
+    let mut entries = [
+        claiming(PathKind::Vulkan, 900, |_, _| taking(100)),
+        claiming(PathKind::Cpu, 0, |_, _| taking(500)),
+    ];
+    let results = run(&mut entries, Protocol::default());
+    assert!(table::race(&results).contains("Winner: cpu, 2.00x ahead of vulkan"));
+    assert_eq!(
+        winner(
+            &mut entries,
+            Protocol {
+                count_transfers: false,
+                ..Protocol::default()
+            }
+        ),
+        PathKind::Vulkan
+    );
+}
+
+#[test]
+fn a_steady_path_beats_one_with_a_better_median_that_often_stalls() {
+    let erratic = claiming(PathKind::Vulkan, 0, |_, run| {
+        taking(if run % 3 == 0 { 5000 } else { 900 })
+    });
+    let mut entries = [erratic, claiming(PathKind::Cpu, 0, |_, _| taking(1000))];
+    assert_eq!(winner(&mut entries, Protocol::default()), PathKind::Cpu);
+}
+
+#[test]
+fn the_slower_path_wins_on_energy_if_it_draws_little_enough() {
+    let drawing = |nanoseconds, watts| Sample {
+        reading: Some(Reading {
+            watts: Some(watts),
+            ..Reading::default()
+        }),
+        ..taking(nanoseconds)
+    };
+    let mut entries = [
+        claiming(PathKind::Direct, 0, move |_, _| drawing(100, 300.0)),
+        claiming(PathKind::Vulkan, 0, move |_, _| drawing(200, 50.0)),
+        claiming(PathKind::Cpu, 0, |_, _| taking(1)),
+    ];
+    let energy = Protocol {
+        objective: Objective::Energy,
+        samples: 3,
+        ..Protocol::default()
+    };
+    assert_eq!(
+        Vec::from_iter(run(&mut entries, energy).ranking().iter().map(|it| it.path)),
+        [PathKind::Vulkan, PathKind::Direct]
+    );
+}
+
+#[test]
+fn samples_taken_while_throttled_do_not_cost_a_path_the_race() {
+    let at = |nanoseconds, clock| Sample {
+        reading: Some(Reading {
+            shader_mhz: Some(clock),
+            ..Reading::default()
+        }),
+        ..taking(nanoseconds)
+    };
+    let throttled_at_first = claiming(PathKind::Vulkan, 0, move |_, run| {
+        if run < 80 {
+            at(1400, 900.0)
+        } else {
+            at(500, 2400.0)
+        }
+    });
+    let results = run(
+        &mut [
+            throttled_at_first,
+            claiming(PathKind::Opengl, 0, move |_, _| at(1000, 2400.0)),
+        ],
+        Protocol::default(),
+    );
+    let winner = results.winner().unwrap();
+    assert_eq!(
+        (winner.path, winner.cost, winner.samples.len()),
+        (PathKind::Vulkan, Some(500.0), 100)
+    );
+    assert!(
+        !results.is_provisional()
+            && winner.flagged.iter().filter(|&&flagged| flagged).count() == 68
+    );
+}
+
+#[test]
+fn equal_paths_on_a_clock_that_ramps_for_200_ms_tie_in_either_order_and_the_incumbent_stays() {
+    for incumbent in [0, 1] {
+        let now = Arc::new(AtomicU64::new(0));
+        let mut entries = [PathKind::Vulkan, PathKind::Opengl].map(|path| {
+            let now = now.clone();
+            claiming(path, 0, move |_, _| {
+                let still_to_ramp = 200_000_000u64.saturating_sub(now.load(Ordering::SeqCst));
+                let nanoseconds = 1_000_000 + still_to_ramp * 3 / 2000;
+                now.fetch_add(nanoseconds, Ordering::SeqCst);
+                taking(nanoseconds)
+            })
+        });
+        entries[incumbent].incumbent = true;
+        let decision = run(&mut entries, Protocol::for_choosing())
+            .decision
+            .unwrap();
+        assert_eq!(
+            (decision.choice, decision.tied),
+            (incumbent, vec![1 - incumbent])
+        );
+    }
+}
+
+#[test]
+fn a_sweep_shows_where_the_winner_changes_and_a_tie_is_no_change() {
+    let mut entries = [
+        claiming(PathKind::Vulkan, 1800, |flops, _| taking(flops)),
+        claiming(PathKind::Cpu, 0, |flops, _| taking(10 * flops)),
+    ];
+    let races = [10, 100, 1000, 10_000].map(|n| {
+        race(
+            &work(&format!("axpy n={n}")),
+            &mut entries,
+            &Protocol::default(),
+            |_| {},
+        )
+    });
+    let probe = json::Probe {
+        run_id: String::new(),
+        label: None,
+        stable_clocks: false,
+        still_differs: None,
+    };
+    assert_eq!(
+        json::sweep(&probe, &races)["crossovers"],
+        serde_json::json!([2])
+    );
+    let table = table::sweep(&races);
+    assert!(
+        table.contains("\nn=1000   3.80 us  20.0 us  vulkan  <- changes here\n")
+            && table.contains("(tie)"),
+        "{table}"
+    );
+}
