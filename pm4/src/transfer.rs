@@ -7,7 +7,7 @@ use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::pm4::Stream;
 
-/// The most that one job copies: a few milliseconds even over one PCIe lane, far from the watchdog.
+/// The most that one job copies: tens of milliseconds even over one PCIe lane, far from the watchdog.
 const MAX_PIECE: usize = 8 << 20;
 
 #[derive(Debug, Default)]

@@ -135,7 +135,6 @@ pub mod dma {
     pub const CP_SYNC: Field = Field::bit("CP_SYNC", 31);
     pub const BYTE_COUNT: Field = Field::new("BYTE_COUNT", 0, 25);
 
-    pub const ADDRESS: u32 = 0;
     pub const ADDRESS_THROUGH_L2: u32 = 3;
 }
 

@@ -113,11 +113,9 @@ impl Target {
         } else {
             (1 << 26) - 32
         };
-        let route = if self.generation >= Gfx12 {
-            dma::ADDRESS
-        } else {
-            dma::ADDRESS_THROUGH_L2
-        };
+        // On GFX12 the engine still bypasses L2, and this selects the cache in front of memory.
+        // Mesa 25.0 leaves it out there; later releases always set it (`radv_cs_emit_cp_dma`).
+        let route = dma::ADDRESS_THROUGH_L2;
         for done in (0..bytes).step_by(limit) {
             let count = limit.min(bytes - done);
             // The engine runs beside the queue, and the fence would not wait for it.

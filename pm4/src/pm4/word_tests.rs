@@ -222,15 +222,12 @@ fn copies_are_cut_to_size_and_only_the_last_piece_is_waited_for() {
         copy(Gfx10_3),
         [0xC005_5000, 0xE030_0000, 0, 1, 0, 2, 32_737]
     );
-    let pieces = |control: u32| {
-        [
-            [0xC005_5000, control, 0, 1, 0, 2, 32_736],
-            [0xC005_5000, 1 << 31 | control, 32_736, 1, 32_736, 2, 1],
-        ]
-        .concat()
-    };
-    assert_eq!(copy(Gfx11), pieces(0x6030_0000));
-    assert_eq!(copy(Gfx12), pieces(0));
+    let pieces = [
+        [0xC005_5000, 0x6030_0000, 0, 1, 0, 2, 32_736],
+        [0xC005_5000, 0xE030_0000, 32_736, 1, 32_736, 2, 1],
+    ];
+    assert_eq!(copy(Gfx11), pieces.concat());
+    assert_eq!(copy(Gfx12), pieces.concat());
 }
 
 #[test]
