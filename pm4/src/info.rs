@@ -12,7 +12,8 @@ use crate::sys::{Drm, uapi};
 
 /// The oldest interface that Mesa 25 supports (Linux 4.19).
 const OLDEST_DRM_MINOR: u32 = 27;
-/// `AMDGPU_INFO_GPUVM_FAULT` came with this (Linux 6.12, `amdgpu_drv.c`).
+/// `AMDGPU_INFO_GPUVM_FAULT` came with this (Linux 6.12, `amdgpu_drv.c`). By then a killed job's wait
+/// failed, too.
 const FAULT_QUERY_DRM_MINOR: u32 = 55;
 
 /// An open GPU.

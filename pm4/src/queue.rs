@@ -163,9 +163,12 @@ impl Queue {
         for each in first_unchecked.max(first_remembered)..=job {
             self.ask_kernel(each, self.patience.timeout)?;
         }
-        // Another program's reset need not concern us, unless it may have hit a job now forgotten.
+        // Another program's reset need not concern us, as long as the kernel has vouched for each job.
+        // It cannot for one that it has forgotten, and an old kernel lets a job that it killed succeed
+        // and only counts a reset (Linux 6.1, `amdgpu_ring_soft_recovery`).
+        let vouched = self.reports_faults && first_unchecked >= first_remembered;
         let mut fatal = ContextState::GUILTY | ContextState::VRAMLOST;
-        fatal.set(ContextState::RESET, first_unchecked < first_remembered);
+        fatal.set(ContextState::RESET, !vouched);
         let state = self.drm.context_state(self.entity.context);
         if state
             .map_err(|errno| self.explain("checking for a reset", errno))?

@@ -23,7 +23,8 @@ pub enum Fault {
     /// [`Inspector::end_hang`]: crate::Inspector::end_hang
     Hang,
     /// The next job's waves are killed: it does no work, its user fence is still written, and waits
-    /// and later submissions on its ring fail with `ENODATA`. There is no reset.
+    /// and later submissions on its ring fail with `ENODATA`. The kernel counts that as a reset.
+    /// Before amdgpu 3.55 nothing fails, and the count is the only sign.
     Killed,
     /// Another process's job resets the GPU, and the next job fails with `ECANCELED`.
     Reset,

@@ -9,6 +9,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::ptr;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;
@@ -25,6 +26,10 @@ pub const MAX_INDIRECT_BUFFERS: usize = 8;
 
 /// How long an ioctl that keeps asking to be repeated is repeated.
 const RETRY_LIMIT: Duration = Duration::from_secs(5);
+
+/// The kernel sleeps only whole ticks of up to 10 ms (Linux 6.12, `amdgpu_gem_timeout`). What is left
+/// of a wait after them is polled at this pace.
+const LAST_TICK_PAUSE: Duration = Duration::from_micros(100);
 
 /// An open render node, which is one GPU address space.
 #[derive(Debug)]
@@ -236,8 +241,8 @@ impl Drm {
     /// `AMDGPU_WAIT_CS`. Returns whether the job ended in time; a job that failed gives its errno.
     pub fn wait(&self, entity: Entity, job: u64, timeout: Duration) -> nix::Result<bool> {
         // The kernel wants a moment on the monotonic clock, and takes the top bit to mean "never".
-        let deadline =
-            Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?).saturating_add(timeout);
+        let now = || clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from);
+        let deadline = now()?.saturating_add(timeout);
         let request = uapi::WaitCs {
             handle: job,
             timeout: i64::try_from(deadline.as_nanos())
@@ -247,12 +252,18 @@ impl Drm {
             ctx_id: entity.context,
             ..Default::default()
         };
-        // Signals may interrupt a long wait many times over, so its own deadline bounds the retries.
-        let answer: uapi::WaitCsOut = retry_for(timeout.saturating_add(RETRY_LIMIT), || {
-            // SAFETY: the request holds no pointer.
-            unsafe { self.ioctl_once(request) }
-        })?;
-        Ok(answer.status == 0)
+        loop {
+            // Signals may interrupt a long wait many times over, so its own deadline bounds the retries.
+            let answer: uapi::WaitCsOut = retry_for(timeout.saturating_add(RETRY_LIMIT), || {
+                // SAFETY: the request holds no pointer.
+                unsafe { self.ioctl_once(request) }
+            })?;
+            let ended = answer.status == 0;
+            if ended || now()? >= deadline {
+                return Ok(ended);
+            }
+            thread::sleep(LAST_TICK_PAUSE);
+        }
     }
 
     /// # Safety

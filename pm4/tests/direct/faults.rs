@@ -1,6 +1,6 @@
 //! Failures of the kernel and the GPU, injected into the simulator.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use gpuderby_pm4::*;
 use gpuderby_sim::{Fault, Inspector};
@@ -178,6 +178,34 @@ fn a_killed_job_is_noticed_behind_later_ones() {
         inspector.inject(Fault::Killed);
         (0..5).for_each(|_| batch.submit().unwrap());
         assert_eq!(loss(try_words(&counter)), Loss::Killed);
+    });
+}
+
+#[test]
+fn a_killed_job_is_noticed_although_an_old_kernel_lets_it_succeed() {
+    on_simulated(
+        "gfx1030,drm=3.42",
+        DeviceOptions::default().spin(Duration::ZERO),
+        |rig, inspector| {
+            let (mut batch, counter) = rig.counter(Memory::Host);
+            inspector.inject(Fault::Killed);
+            batch.submit().unwrap();
+            batch.wait().unwrap();
+            assert!(matches!(loss(try_words(&counter)), Loss::Reset { .. }));
+        },
+    );
+}
+
+#[test]
+fn a_wait_shorter_than_the_kernels_tick_does_not_give_up_early() {
+    on_gfx1100(|rig, inspector| {
+        let (mut batch, _counter) = rig.counter(Memory::Host);
+        inspector.inject(Fault::Hang);
+        batch.submit().unwrap();
+        let (timeout, start) = (Duration::from_millis(3), Instant::now());
+        assert!(matches!(batch.wait_for(timeout), Err(Error::Timeout(_))));
+        assert!(start.elapsed() >= timeout);
+        inspector.end_hang();
     });
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use libc::{EACCES, EBUSY, EINVAL};
 
 use super::queue::JobNumber;
+use super::user::monotonic_now;
 use super::{Argument, Errno, File, Guard, State, ensure, uapi};
 use crate::cp::Ring;
 
@@ -12,6 +13,8 @@ use crate::cp::Ring;
 const JOBS: u64 = 32;
 /// One entity for the graphics ring, and one for each compute ring.
 const ENTITIES: usize = 5;
+/// A tick of a kernel built for 250 Hz.
+const TICK_NS: u64 = 4_000_000;
 
 pub(super) struct Context {
     /// Unlike its handle, never reused within a file.
@@ -157,14 +160,14 @@ pub(super) fn control(
     }
 }
 
-/// The deadline is absolute, and its expiry is success with status 1.
+/// The deadline is absolute, and its expiry is success with status 1. The time until then is rounded
+/// down to whole ticks (`amdgpu_gem_timeout`).
 pub(super) fn wait(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
     let request: uapi::WaitCs = argument.get()?;
     let entity = EntityIndex::new(request.ip_type, request.ip_instance, request.ring)?;
     let job = state.entity(request.ctx_id, entity)?.job(request.handle)?;
-    let (state, done) = file.wait_until(state, request.timeout, |state| {
-        state.queue.has_completed(job)
-    });
+    let deadline = request.timeout - request.timeout.saturating_sub(monotonic_now()) % TICK_NS;
+    let (state, done) = file.wait_until(state, deadline, |state| state.queue.has_completed(job));
     state.entity(request.ctx_id, entity)?;
     argument.set([u64::from(!done), 0, 0, 0])
 }

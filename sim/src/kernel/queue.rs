@@ -22,6 +22,9 @@ use crate::{Fault, Violation};
 /// How long an injected hang lasts: the graphics ring's timeout in Linux 6.12.
 const HANG: Duration = Duration::from_secs(10);
 
+/// `amdgpu_ring_soft_recovery` gives a job no error in Linux 6.1, and does by this interface version.
+const KILLED_JOBS_FAIL_SINCE: u32 = 55;
+
 /// A job's place among all of its file, from 1. Jobs complete in this order.
 pub(super) type JobNumber = u64;
 
@@ -129,7 +132,10 @@ fn run<'a>(
             state.page_fault = Some(Fault::PAGE_FAULT_ADDRESS);
             None
         }
-        Some(Fault::Killed) => Some(ENODATA),
+        Some(Fault::Killed) => {
+            state.resets += 1;
+            (file.gpu.drm_minor >= KILLED_JOBS_FAIL_SINCE).then_some(ENODATA)
+        }
         Some(Fault::Hang) => {
             let start = Instant::now();
             while !std::mem::take(&mut state.queue.end_hang)

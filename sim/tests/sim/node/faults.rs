@@ -76,7 +76,7 @@ fn a_killed_job_writes_its_fence_and_fails_its_ring_for_good() {
     );
     assert_eq!(
         (target.read(1), fence.read(1), client.context_state()),
-        (vec![0], vec![1], 0)
+        (vec![0], vec![1], 1)
     );
     client.new_context();
     client.run(&[]).unwrap();
