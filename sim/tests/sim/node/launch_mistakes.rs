@@ -150,6 +150,17 @@ fn the_wave_size_must_be_the_kernels() {
 }
 
 #[test]
+fn an_initiator_must_enable_the_shader_and_set_no_reserved_bit() {
+    for (flipped, mention) in [(1, "COMPUTE_SHADER_EN"), (1 << 30, "reserved")] {
+        let client = Client::open("gfx1100");
+        let mut launch = Launch::new(&client, "add");
+        launch.assert_adds();
+        launch.initiator ^= flipped;
+        assert_breaks(launch.run(), "dispatch-initiator", mention);
+    }
+}
+
+#[test]
 fn a_kernarg_pointer_always_put_first_fails_before_gfx11() {
     for chip in CHIPS {
         let client = Client::open(chip);

@@ -105,6 +105,28 @@ fn a_wrong_event_number_is_refused() {
 }
 
 #[test]
+fn a_word_written_off_its_alignment_is_refused() {
+    let client = Client::open("gfx1030");
+    let target = client.buffer(&[0; 2]);
+    client.run(&write_data(target.address + 4, 7)).unwrap();
+    assert_breaks(
+        client.run(&write_data(target.address + 2, 7)),
+        "misaligned-address",
+        "WRITE_DATA",
+    );
+}
+
+#[test]
+fn a_comparison_that_does_not_exist_is_refused() {
+    let client = Client::open("gfx1030");
+    let flag = client.buffer(&[1]);
+    let mut words = wait_until_equal(flag.address, 1);
+    client.run(&words).unwrap();
+    words[1] |= 7;
+    assert_breaks(client.run(&words), "packet-field", "WAIT_REG_MEM");
+}
+
+#[test]
 fn another_generations_acquire_is_refused() {
     for [chip, other] in [["gfx900", "gfx1030"], ["gfx1100", "gfx900"]] {
         let client = Client::open(chip);
