@@ -1,6 +1,6 @@
 //! The steps themselves. None trusts a fence: each looks for the effect that it should have had.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use gpuderby_pm4::{Barrier, BatchOptions, Device, DeviceInfo, Error, Loss, Memory, RenderNode};
@@ -14,6 +14,9 @@ use crate::path::direct::Options;
 use crate::path::gpu::Gpu;
 use crate::race::{self, Entry, LaneOptions};
 
+/// Beyond the kernel's longest watchdog, 60 s. A hang must end in its verdict and its recovery, or the
+/// full barrier would never get its turn.
+const DEADLINE: Duration = Duration::from_secs(70);
 /// Enough to need several DMA packets on the chips that limit them to 32 KiB.
 const COPY_WORDS: usize = 25_000;
 /// Stale data is a matter of timing, so the barrier gets many chances to let some through...
@@ -102,7 +105,8 @@ impl<'a> Ladder<'a> {
     }
 
     fn open(&mut self) -> Result<(), Fault> {
-        self.device = Some(Device::open(self.node, self.options.for_device()?)?);
+        let options = self.options.for_device()?.timeout(DEADLINE);
+        self.device = Some(Device::open(self.node, options)?);
         Ok(())
     }
 

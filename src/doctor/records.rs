@@ -44,6 +44,8 @@ struct Subject {
     format: u32,
     device: String,
     gc_version: [u8; 3],
+    /// It decides which packets a barrier is made of.
+    firmware: (u32, u32),
     kernel_release: String,
     drm_version: (u32, u32, u32),
     driver_description: String,
@@ -151,6 +153,7 @@ impl Subject {
             format: FORMAT,
             device: name_of(&device.node, device.ring),
             gc_version: device.gc_version,
+            firmware: device.firmware,
             kernel_release: device.kernel_release.clone(),
             drm_version: device.drm_version,
             driver_description: device.description.clone(),

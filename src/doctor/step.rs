@@ -87,6 +87,9 @@ impl Step {
             Fault::Device(Error::DeviceLost(Loss::PageFault { .. })) => {
                 "a packet or a kernel was given a wrong address, which is a bug in gpuderby on this chip"
             }
+            Fault::Device(Error::Timeout(_)) => {
+                "the job hangs, and the kernel has not recovered the GPU; see `sudo dmesg`"
+            }
             _ => self.usual_suspect(),
         }
     }

@@ -173,6 +173,13 @@ fn a_failure_comes_with_its_likely_cause() {
     }
 }
 
+/// The step opens the GPU anew, and with a small BAR submits more jobs than all the steps before it.
+#[test]
+fn the_last_step_can_fail_too() {
+    let (_, error) = failing(&User::new(), "gfx900,fault=killed@15", "gemm");
+    assert!(error.contains("killed"), "{error}");
+}
+
 #[test]
 fn the_bug_report_has_versions_the_fault_and_the_packets_but_nothing_personal() {
     let user = User::new().with("USER", "a-private-name");
@@ -250,6 +257,7 @@ fn on_a_gpu_with_a_display_only_doctor_opens_the_direct_path_and_only_for_what_i
     assert_eq!(probe(&user, desktop), ("ok".into(), false));
     assert_shut(&user, &format!("{desktop} --ring gfx"), "--ring gfx");
     assert_shut(&user, &format!("{desktop},drm=3.64"), "untried");
+    assert_shut(&user, &format!("{desktop},me-feature=34"), "untried");
     assert_shut(&user, "--device sim:gfx1030,display", "untried");
 }
 
