@@ -51,13 +51,15 @@ impl Bar {
         self.0.suspend(print);
     }
 
+    pub fn show_share(&self, share: f64, message: String) {
+        self.0.set_position((share * BAR_STEPS as f64) as u64);
+        self.0.set_message(message);
+    }
+
     pub fn show(&self, progress: Progress) {
         match progress {
             Progress::Checking(_, path) => self.0.set_message(format!("checking {path}")),
-            Progress::Timing(_, share) => {
-                self.0.set_position((share * BAR_STEPS as f64) as u64);
-                self.0.set_message("timing");
-            }
+            Progress::Timing(_, share) => self.show_share(share, "timing".into()),
             Progress::Idle => {}
         }
     }

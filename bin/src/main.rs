@@ -30,6 +30,8 @@ enum Command {
     Probe(commands::probe::Arguments),
     /// Compute WORK once on the best path, probing first if needed, and write the output
     Run(commands::run::Arguments),
+    /// Advise on work-groups and tiles for WORK, or with --budget search for the best
+    Tune(commands::tune::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
@@ -47,6 +49,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Probe(arguments) => commands::probe::execute(&arguments),
         Command::Run(arguments) => commands::run::execute(&arguments),
+        Command::Tune(arguments) => commands::tune::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
         Command::Decode(arguments) => commands::decode::execute(&arguments),

@@ -32,6 +32,8 @@ pub enum Purpose {
     Probe,
     /// Getting an answer.
     Run,
+    /// Learning about the kernels of each path.
+    Tune,
 }
 
 /// The paths of one device.
@@ -77,7 +79,9 @@ impl Roster {
         if site.kind() == DeviceKind::Simulated && paths.paths.is_empty() {
             match purpose {
                 // A `run` would have other paths, and take that for a change of driver.
-                Purpose::Probe => conditions = format!("{conditions} simulated").trim().into(),
+                Purpose::Probe | Purpose::Tune => {
+                    conditions = format!("{conditions} simulated").trim().into()
+                }
                 Purpose::Run => {
                     console::note("a simulated path runs your work only if --path names it")
                 }

@@ -6,52 +6,9 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::{Constants, Kernel, KernelError};
-
-/// How a matrix product is divided among work-groups and invocations.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Tiling {
-    /// Invocations of a work-group, down the rows and across the columns.
-    pub threads: [u32; 2],
-    /// The rows and columns that one invocation sums in registers. Multiples of four.
-    pub registers: [u32; 2],
-    /// Terms of the sum that go through shared memory at a time, or 0 to use none.
-    pub stage_depth: u32,
-}
+pub use crate::select::Tiling;
 
 impl Tiling {
-    /// 128x128: the most reuse, for products with enough tiles to fill a GPU.
-    pub const LARGE: Self = Self {
-        threads: [16, 16],
-        registers: [8, 8],
-        stage_depth: 8,
-    };
-    /// 64x128: for few rows, such as a layer of 64 filters.
-    pub const WIDE: Self = Self {
-        threads: [8, 16],
-        registers: [8, 8],
-        stage_depth: 8,
-    };
-    /// 64x64: spreads a small product over more compute units.
-    pub const SMALL: Self = Self {
-        threads: [16, 16],
-        registers: [4, 4],
-        stage_depth: 16,
-    };
-    /// For software drivers, whose shared memory is no faster than any other.
-    pub const UNSTAGED: Self = Self {
-        threads: [8, 8],
-        registers: [8, 8],
-        stage_depth: 0,
-    };
-
-    /// The rows and columns that one work-group computes.
-    pub fn tile(self) -> [u32; 2] {
-        [
-            self.threads[0] * self.registers[0],
-            self.threads[1] * self.registers[1],
-        ]
-    }
-
     fn is_sound(self) -> bool {
         let whole_quads = |count: &u32| (4..=64).contains(count) && count.is_multiple_of(4);
         self.threads.iter().all(|count| (1..=1024).contains(count))
@@ -67,17 +24,6 @@ impl Tiling {
             (3, self.registers[1] / 4),
             (4, self.stage_depth),
         ])
-    }
-}
-
-impl fmt::Display for Tiling {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ([rows, columns], [own_rows, own_columns]) = (self.tile(), self.registers);
-        write!(f, "t{rows}x{columns}-r{own_rows}x{own_columns}")?;
-        if self.stage_depth != 0 {
-            write!(f, "-s{}", self.stage_depth)?;
-        }
-        Ok(())
     }
 }
 

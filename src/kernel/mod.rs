@@ -6,6 +6,7 @@ pub mod glsl;
 pub mod opengl;
 pub mod prebuilt;
 mod reflect;
+mod variants;
 
 use std::collections::BTreeMap;
 

@@ -67,11 +67,8 @@ impl Chain {
 
     /// Whether a kernel, which may have come from a file, suits some step and fits the device.
     pub fn admits(&self, kernel: Builtin, limits: &Limits) -> bool {
-        kernel.invocations() <= limits.workgroup_invocations.into()
-            && self
-                .steps
-                .iter()
-                .any(|step| kernel.can_replace(step.operation.default_kernel(limits)))
+        let suits = |step: &Step| kernel.can_replace(step.operation.default_kernel(limits));
+        self.steps.iter().any(suits) && limits.machine().fits(kernel.footprint())
     }
 
     /// Every step's dispatches, binding [`Chain::arrays`]. `kernel` takes the place of the default in

@@ -24,6 +24,7 @@ pub use chain::{Chain, Step};
 pub use conv2d::{Axis, Conv2d};
 pub use gemm::Gemm;
 pub use plan::Dispatch;
+pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
 pub use reference::Expected;
 pub use request::{Request, RequestError};
 

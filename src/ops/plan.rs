@@ -22,7 +22,9 @@ pub struct Dispatch {
 
 /// What moving one element to or from memory counts as. A small GPU does about this much
 /// arithmetic in the same time.
-pub(super) const WORK_PER_ELEMENT_MOVED: u64 = 64;
+pub(crate) const WORK_PER_ELEMENT_MOVED: u64 = 64;
+/// How much longer a GPU may take over a product that reads every operand from its buffer.
+const UNSTAGED_SLOWDOWN: u64 = 8;
 
 /// Cuts `0..groups` into runs that each fit one launch and one submission.
 pub(super) fn group_runs(
@@ -53,14 +55,21 @@ impl Product {
         let (Builtin::Gemm(tiling) | Builtin::Conv2d(tiling)) = kernel else {
             unreachable!("{kernel} is no product");
         };
+        let is_starved = tiling.stage_depth == 0 && limits.kind != DeviceKind::Software;
+        let slowdown = if is_starved { UNSTAGED_SLOWDOWN } else { 1 };
         let mut dispatches = Vec::new();
         // A sum of no terms still needs its one pass, to write the output.
         for begin in (0..self.depth.max(1)).step_by(limits.sum_length) {
             let end = self.depth.min(begin + limits.sum_length);
             let work_per_tile =
-                area(tiling) * (2 * (end - begin) as u64 + 2 * WORK_PER_ELEMENT_MOVED);
+                area(tiling) * slowdown * (2 * (end - begin) as u64 + 2 * WORK_PER_ELEMENT_MOVED);
             dispatches.extend(
-                group_runs(self.tiles(tiling), work_per_tile, limits).map(|tiles| {
+                group_runs(
+                    tiling.tiles([self.rows, self.columns]),
+                    work_per_tile,
+                    limits,
+                )
+                .map(|tiles| {
                     let shared = [
                         self.rows as u32,
                         self.columns as u32,
@@ -81,36 +90,17 @@ impl Product {
         dispatches
     }
 
-    fn tiles(&self, tiling: Tiling) -> usize {
-        let [rows, columns] = tiling.tile();
-        self.rows.div_ceil(rows as usize) * self.columns.div_ceil(columns as usize)
-    }
-
-    /// The tiling that leaves the busiest compute unit least to do.
-    pub fn tiling(&self, limits: &Limits) -> Tiling {
-        if limits.kind == DeviceKind::Software {
-            return Tiling::UNSTAGED;
-        }
-        // Rough costs of an output element, in percent: smaller tiles reuse each load less.
-        let choices = [
-            (Tiling::LARGE, 100),
-            (Tiling::WIDE, 110),
-            (Tiling::SMALL, 150),
-        ];
-        let busiest = |&(tiling, percent): &(Tiling, u64)| {
-            self.tiles(tiling)
-                .div_ceil(limits.compute_units.max(1) as usize) as u64
-                * area(tiling)
-                * percent
-        };
-        let fits = |(tiling, _): &(Tiling, u64)| {
-            tiling.threads.iter().product::<u32>() <= limits.workgroup_invocations
-        };
-        choices
-            .into_iter()
-            .filter(fits)
-            .min_by_key(busiest)
-            .map_or(Tiling::WIDE, |(tiling, _)| tiling)
+    /// The optimiser's configuration of `shader` for this product.
+    pub fn default_kernel(&self, shader: fn(Tiling) -> Builtin, limits: &Limits) -> Builtin {
+        // Every Vulkan device can run this one.
+        let (machine, safe) = (limits.machine(), Tiling::WIDE);
+        let candidates = shader(safe).default_candidates(&machine);
+        let among: Vec<_> = candidates.into_iter().filter_map(Builtin::tiling).collect();
+        shader(
+            machine
+                .advise_tiling([self.rows, self.columns], &among)
+                .unwrap_or(safe),
+        )
     }
 }
 
@@ -123,9 +113,12 @@ mod tests {
     use super::*;
     use crate::kernel::builtin::PREBUILT;
     use crate::path::gpu::Gpu;
+    use crate::select::Vendor;
 
     fn limits(compute_units: u32) -> Limits {
         let gpu = Gpu {
+            vendor: Vendor::Amd,
+            chip: Some("gfx1100".into()),
             compute_units: Some(compute_units),
             ..Gpu::named("GPU".into())
         };
@@ -173,7 +166,7 @@ mod tests {
             (256, 256, Tiling::SMALL),
         ];
         for (rows, columns, tiling) in cases {
-            let kernel = Builtin::Gemm(product(rows, columns, 64).tiling(&limits(96)));
+            let kernel = product(rows, columns, 64).default_kernel(Builtin::Gemm, &limits(96));
             assert_eq!(kernel, Builtin::Gemm(tiling));
             assert!(PREBUILT.contains(&kernel));
         }

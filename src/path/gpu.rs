@@ -6,6 +6,7 @@ use gpuderby_pm4::{Device, DeviceOptions, PciAddress, RenderNode};
 use serde::{Deserialize, Serialize};
 
 use super::{DeviceKind, PathError, vulkan};
+use crate::select::Vendor;
 
 /// Kernel drivers whose render node may have no GPU behind it.
 const VIRTUAL_DRIVERS: [&str; 6] = ["virtio_gpu", "virtio-pci", "vmwgfx", "vgem", "vkms", "qxl"];
@@ -24,6 +25,8 @@ pub struct Gpu {
     pub node: Option<PathBuf>,
     /// Vulkan's device UUID, which finds it in EGL where it has no render node.
     pub uuid: Option<[u8; 16]>,
+    /// Who made it.
+    pub vendor: Vendor,
     /// The kernel driver, such as `amdgpu`.
     pub kernel_driver: Option<String>,
     /// The AMD instruction set, such as `gfx1100`.
@@ -47,6 +50,7 @@ impl Gpu {
             pci: None,
             node: None,
             uuid: None,
+            vendor: Vendor::Other,
             kernel_driver: None,
             chip: None,
             discrete: false,
@@ -100,6 +104,9 @@ impl Gpu {
         let mut gpu = Self {
             pci: node.pci_address.map(|address| address.to_string()),
             node: Some(node.path.clone()),
+            vendor: node
+                .vendor_id
+                .map_or(Vendor::Other, |id| Vendor::with_id(id.into())),
             kernel_driver: node.driver.clone(),
             drives_display: node.drives_display,
             ..Self::named(name)

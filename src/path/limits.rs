@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DeviceKind;
 use super::gpu::Gpu;
+use crate::select::{Machine, Vendor};
 
 /// A compute unit does 128 operations a clock. At 400 MHz and a quarter of that peak, this many
 /// take 0.17 s, and recent kernels reset the GPU after 2 s.
@@ -22,6 +23,12 @@ const GPU_SUM_LENGTH: usize = 16_384;
 pub struct Limits {
     /// What kind of device this is.
     pub kind: DeviceKind,
+    /// Who made it.
+    pub vendor: Vendor,
+    /// The AMD instruction set, such as `gfx1100`.
+    pub chip: Option<String>,
+    /// Invocations that run in step, where the driver says.
+    pub wave_size: Option<u32>,
     /// The device's compute units, or a low guess where it does not say.
     pub compute_units: u32,
     /// The largest buffer that a kernel can bind.
@@ -30,6 +37,8 @@ pub struct Limits {
     pub groups: [u32; 3],
     /// The most invocations of a work-group.
     pub workgroup_invocations: u32,
+    /// The most shared memory of a work-group.
+    pub shared_bytes: u32,
     /// The largest push-constant block.
     pub push_constant_bytes: usize,
     /// The most terms that one invocation may sum in one launch.
@@ -39,6 +48,14 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// The device as the thread-configuration optimiser sees it.
+    pub fn machine(&self) -> Machine {
+        let machine = Machine::new(self.vendor, self.chip.as_deref(), self.compute_units)
+            .limited_to(self.workgroup_invocations, self.shared_bytes);
+        self.wave_size
+            .map_or(machine, |size| machine.with_wave_size(size))
+    }
+
     /// The limits that every Vulkan device meets, on a GPU or else on a software driver.
     pub fn baseline(gpu: Option<&Gpu>) -> Self {
         let kind = gpu.map_or(DeviceKind::Software, |gpu| gpu.kind);
@@ -47,10 +64,14 @@ impl Limits {
         let work = u64::from(compute_units) * WORK_PER_COMPUTE_UNIT;
         Self {
             kind,
+            vendor: gpu.map_or(Vendor::Software, |gpu| gpu.vendor),
+            chip: gpu.and_then(|gpu| gpu.chip.clone()),
+            wave_size: None,
             compute_units,
             buffer_bytes: 1 << 27,
             groups: [65_535; 3],
             workgroup_invocations: 128,
+            shared_bytes: 16_384,
             push_constant_bytes: 128,
             sum_length: if gpu.is_some() {
                 GPU_SUM_LENGTH

@@ -95,6 +95,11 @@ impl PathKind {
             Self::Cpu => "cpu",
         }
     }
+
+    /// Whether it has no compiler on this host, and so runs only the prebuilt kernels.
+    pub fn runs_only_prebuilt(self) -> bool {
+        self == Self::Direct && !crate::kernel::amdgpu::has_clang()
+    }
 }
 
 impl fmt::Display for PathKind {

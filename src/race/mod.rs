@@ -11,6 +11,7 @@ mod outcome;
 mod protocol;
 mod record;
 mod standings;
+mod tuning;
 
 use std::time::Duration;
 
@@ -28,6 +29,7 @@ pub use lane::{Answer, Candidate, Lane, LaneOptions, Sample, Setup, open};
 pub use outcome::{Outcome, Results, Status};
 pub use protocol::{EarlyStop, Objective, Protocol};
 use standings::Standings;
+pub use tuning::{Advice, Terms, Trouble, Tuned};
 
 /// A candidate in a race.
 pub struct Entry {

@@ -287,16 +287,18 @@ impl Results {
             .any(|decision| decision.provisional)
     }
 
+    /// The cost of each of a candidate's samples that counts in the choice.
+    pub fn costs(&self, outcome: &Outcome) -> Vec<f64> {
+        outcome
+            .fit_samples()
+            .filter_map(|sample| Some(self.protocol.objective.of(sample)? + outcome.overhead))
+            .collect()
+    }
+
     /// A ranked candidate's median cost over the winner's, with its 95% interval.
     pub fn against_winner(&self, outcome: &Outcome) -> Option<Ratio> {
-        let costs =
-            |outcome: &Outcome| {
-                Vec::from_iter(outcome.fit_samples().filter_map(|sample| {
-                    Some(self.protocol.objective.of(sample)? + outcome.overhead)
-                }))
-            };
         outcome.cost.filter(|_| !outcome.is_simulated())?;
-        select::ratio(&costs(outcome), &costs(self.winner()?))
+        select::ratio(&self.costs(outcome), &self.costs(self.winner()?))
     }
 
     /// How many times the worst of the ranking costs what the winner does, if it has two.

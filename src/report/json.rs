@@ -121,7 +121,7 @@ fn path(results: &Results, outcome: &Outcome) -> Value {
     })
 }
 
-fn object(pairs: Vec<(&str, impl Into<Value>)>) -> Map<String, Value> {
+pub(super) fn object(pairs: Vec<(&str, impl Into<Value>)>) -> Map<String, Value> {
     pairs
         .into_iter()
         .map(|(key, value)| (key.to_owned(), value.into()))

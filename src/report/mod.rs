@@ -3,6 +3,7 @@
 pub mod json;
 mod layout;
 pub mod table;
+pub mod tuning;
 
 pub use layout::{Align, columns, time};
 

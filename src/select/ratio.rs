@@ -17,6 +17,15 @@ pub struct Ratio {
     pub high: f64,
 }
 
+impl Ratio {
+    /// That of a candidate to itself.
+    pub const ONE: Self = Self {
+        estimate: 1.0,
+        low: 1.0,
+        high: 1.0,
+    };
+}
+
 /// The ratio of two medians. It needs two samples on each side, all positive and finite.
 ///
 /// The interval is Price and Bonett's ("Distribution-free confidence intervals for difference and

@@ -26,6 +26,7 @@ use file::{Place, Trouble};
 pub use interrupt::REQUESTS_TO_END;
 pub use journal::Journal;
 pub use races::{CandidateRecord, RaceRecord, SampleRecord};
+pub use tuning::Trial;
 
 /// Receives warnings, one line each.
 pub type Warn = Box<dyn Fn(&str) + Send + Sync>;

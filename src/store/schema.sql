@@ -97,6 +97,16 @@ CREATE TABLE tuned_kernels (
     PRIMARY KEY (subject, sizes)
 );
 
+-- Each kernel that a search has tried. `search` is the subject, the sizes and the objective.
+CREATE TABLE tuning_trials (
+    search TEXT NOT NULL,
+    kernel TEXT NOT NULL,
+    unix_time REAL NOT NULL,
+    costs TEXT NOT NULL,
+    complaint TEXT,
+    PRIMARY KEY (search, kernel)
+);
+
 CREATE VIEW samples AS
 SELECT run_id, label, host, device, device_kind, driver, op, shape, dtype, path, variant, fusion,
        sample, host_ns, gpu_ns, transfer_ns, flops, bytes, joules, flagged,

@@ -11,3 +11,4 @@ INSERT INTO decisions VALUES (7, 'the question', '[2,3,4,104]', 3, NULL, 1.5, 0,
       {"path":"cpu","variant":{"custom":"mine"}},{"path":"cpu","variant":"default"}]');
 INSERT INTO blames VALUES ('the suspect', 1798000000, 'it hung');
 INSERT INTO tuned_kernels VALUES ('the subject', '[2,3,4,104]', '{"Gemm":{"threads":[8,16],"registers":[8,8],"stage_depth":8}}');
+INSERT INTO tuning_trials VALUES ('the search', '{"Axpy":{"threads":64}}', 1798000000, '[1500.0,1600.0]', NULL);

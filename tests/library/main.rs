@@ -11,3 +11,4 @@ mod scripted;
 mod sequences;
 mod store;
 mod support;
+mod tuning;

@@ -260,6 +260,7 @@ fn a_store_of_format_1_opens_whole() {
         Variant::Kernel(store.tuned_kernels("the subject")[0].1),
         decision.ranking[0].variant
     );
+    assert_eq!(store.trials("the search")[0].costs, [1500.0, 1600.0]);
     assert_eq!(store.blame_of("the suspect").unwrap().cause, "it hung");
     let view = "SELECT label, shape, sum(host_ns), sum(flagged) FROM samples";
     assert_eq!(

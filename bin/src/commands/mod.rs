@@ -6,6 +6,7 @@ pub mod doctor;
 pub mod probe;
 pub mod replay;
 pub mod run;
+pub mod tune;
 
 use gpuderby::race::{Outcome, Results};
 use gpuderby::tensor::npy;

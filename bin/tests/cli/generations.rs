@@ -1,10 +1,12 @@
 //! Every prebuilt kernel on every generation. The program would choose a large tile only for work
 //! that fills the GPU, so this drives the library itself.
 
+use gpuderby::kernel::builtin::PREBUILT;
 use gpuderby::ops::Request;
 use gpuderby::path::direct::Direct;
 use gpuderby::path::{PathKind, gpu};
 use gpuderby::race::{Entry, GpuLane, Status, race};
+use gpuderby::store::Variant;
 
 #[test]
 fn every_prebuilt_kernel_is_right_on_every_generation() {
@@ -24,12 +26,13 @@ fn every_prebuilt_kernel_is_right_on_every_generation() {
     let gpus = gpu::list_render_nodes();
     assert_eq!(gpus.len(), 6);
     for gpu in gpus {
-        let mut lane = GpuLane::new(Direct::open(Some(&gpu), &Default::default()).unwrap());
-        // With one compute unit, the tile that fits best is chosen.
-        lane.limits_mut().compute_units = 1;
+        let lane = GpuLane::new(Direct::open(Some(&gpu), &Default::default()).unwrap());
         let mut entries = [Entry::new(PathKind::Direct, Ok(Box::new(lane)))];
         for (words, variant) in works {
             let work = words.parse::<Request>().unwrap().work().unwrap();
+            let name = format!("{}-{variant}", work.chain.name());
+            let kernel = PREBUILT.iter().find(|it| it.to_string() == name).unwrap();
+            entries[0].choice.variant = Variant::Kernel(*kernel);
             let outcome = race(&work, &mut entries, &Default::default(), |_| {})
                 .outcomes
                 .remove(0);

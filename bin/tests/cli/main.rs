@@ -14,3 +14,4 @@ mod numpy;
 mod probe;
 mod replay;
 mod support;
+mod tune;

@@ -102,6 +102,11 @@ pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
     Clang::find()?.compile(ir, target)
 }
 
+/// Whether [`compile`] would find a clang to use.
+pub fn has_clang() -> bool {
+    Clang::find().is_ok()
+}
+
 /// A hash, in hexadecimal, of all that [`compile`] passes to clang.
 ///
 /// Code objects embed the revision of the clang that made them, so their bytes cannot tell whether

@@ -14,7 +14,7 @@ mod translate;
 use std::collections::BTreeMap;
 
 pub use arguments::{BufferArgument, BufferTooLarge, pack_arguments};
-pub use clang::{ClangError, TARGETS, compile, fingerprint};
+pub use clang::{ClangError, TARGETS, compile, fingerprint, has_clang};
 pub use error::{LowerError, SourceLine};
 
 /// The name of the one kernel in a lowered module.

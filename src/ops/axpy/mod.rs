@@ -89,8 +89,12 @@ impl Op for Axpy {
         1
     }
 
-    fn default_kernel(&self, _: &Limits) -> Builtin {
-        Builtin::AXPY
+    fn default_kernel(&self, limits: &Limits) -> Builtin {
+        let machine = limits.machine();
+        let candidates = Builtin::AXPY.default_candidates(&machine);
+        let widths: Vec<_> = candidates.iter().map(|it| it.workgroup()[0]).collect();
+        (machine.advise_stream(self.n.div_ceil(4), &widths))
+            .map_or(Builtin::AXPY, |threads| Builtin::Axpy { threads })
     }
 
     fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {

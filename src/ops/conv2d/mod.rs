@@ -296,7 +296,7 @@ impl Op for Conv2d {
     }
 
     fn default_kernel(&self, limits: &Limits) -> Builtin {
-        Builtin::Conv2d(self.product().tiling(limits))
+        self.product().default_kernel(Builtin::Conv2d, limits)
     }
 
     fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {

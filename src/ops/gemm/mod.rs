@@ -227,7 +227,7 @@ impl Op for Gemm {
     }
 
     fn default_kernel(&self, limits: &Limits) -> Builtin {
-        Builtin::Gemm(self.product().tiling(limits))
+        self.product().default_kernel(Builtin::Gemm, limits)
     }
 
     fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {

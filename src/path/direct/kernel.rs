@@ -23,6 +23,8 @@ pub fn load(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> 
 fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
     let options = amdgpu::Options {
         constants: kernel.constants().clone(),
+        // As for the prebuilt ones, which tuning compares it with.
+        bounds_checks: kernel.builtin().is_none(),
         ..Default::default()
     };
     let ir = amdgpu::lower(kernel.spirv(), &options).map_err(|error| match error {

@@ -96,6 +96,7 @@ impl Direct {
             buffer_bytes: u32::MAX as usize,
             groups: [i32::MAX as u32, 65_535, 65_535],
             workgroup_invocations: 1024,
+            shared_bytes: 65_536,
             push_constant_bytes: 256,
             ..Limits::baseline(gpu)
         };

@@ -231,6 +231,7 @@ impl Current<'_> {
                 workgroup_invocations: self
                     .get_parameter_i32(glow::MAX_COMPUTE_WORK_GROUP_INVOCATIONS)
                     as u32,
+                shared_bytes: self.get_parameter_i32(glow::MAX_COMPUTE_SHARED_MEMORY_SIZE) as u32,
                 push_constant_bytes: MAX_PUSH_CONSTANT_BYTES,
                 ..Limits::baseline(gpu)
             }

@@ -8,6 +8,7 @@ use super::{failed, validation};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
 use crate::path::{Limits, PathError};
+use crate::select::Vendor;
 
 const INSTALL: &str = "install mesa-vulkan-drivers and libvulkan1, or your GPU's own driver";
 
@@ -111,6 +112,7 @@ pub struct Adapter {
     gpu: Option<Gpu>,
     limits: vk::PhysicalDeviceLimits,
     max_allocation: u64,
+    wave_size: u32,
 }
 
 /// The GPUs that Vulkan can reach. Some have no render node, such as NVIDIA's in a container.
@@ -159,6 +161,8 @@ impl Adapter {
             buffer_bytes: self.max_allocation.min(own.max_storage_buffer_range.into()) as usize,
             groups: own.max_compute_work_group_count,
             workgroup_invocations: own.max_compute_work_group_invocations,
+            shared_bytes: own.max_compute_shared_memory_size,
+            wave_size: Some(self.wave_size),
             push_constant_bytes: own.max_push_constants_size as usize,
             ..Limits::baseline(gpu)
         }
@@ -195,12 +199,14 @@ impl Adapter {
         };
         let mut ids = vk::PhysicalDeviceIDProperties::default();
         let mut sizes = vk::PhysicalDeviceMaintenance3Properties::default();
+        let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         let mut pci = vk::PhysicalDevicePCIBusInfoPropertiesEXT::default();
         let mut drm = vk::PhysicalDeviceDrmPropertiesEXT::default();
         let mut chain = vk::PhysicalDeviceProperties2::default()
             .push_next(&mut ids)
-            .push_next(&mut sizes);
+            .push_next(&mut sizes)
+            .push_next(&mut subgroups);
         if has(ash::khr::driver_properties::NAME) {
             chain = chain.push_next(&mut driver);
         }
@@ -224,6 +230,7 @@ impl Adapter {
             }),
             node: (drm.has_render == vk::TRUE)
                 .then(|| format!("/dev/dri/renderD{}", drm.render_minor).into()),
+            vendor: Vendor::with_id(properties.vendor_id),
             uuid: Some(ids.device_uuid),
             discrete: properties.device_type == vk::PhysicalDeviceType::DISCRETE_GPU,
             ..Gpu::named(name.clone())
@@ -244,6 +251,7 @@ impl Adapter {
             },
             gpu,
             limits: properties.limits,
+            wave_size: subgroups.subgroup_size,
             max_allocation: sizes.max_memory_allocation_size,
         })
     }

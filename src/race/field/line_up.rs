@@ -67,6 +67,12 @@ impl Field {
         {
             return Some(format!("the device cannot run {kernel} for this work"));
         }
+        if let Some(kernel) = choice.variant.kernel()
+            && !kernel.is_prebuilt()
+            && choice.path.runs_only_prebuilt()
+        {
+            return Some(format!("{kernel} is not prebuilt, and there is no clang"));
+        }
         self.vetoes
             .get(&choice.path)
             .cloned()

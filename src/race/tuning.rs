@@ -1,0 +1,341 @@
+//! Tunes one path: searches its kernel's configurations, and races the best against those in use.
+
+use std::time::{Duration, SystemTime};
+
+use super::{EarlyStop, Field, Outcome, Protocol, Results, Status};
+use crate::kernel::builtin::Builtin;
+use crate::ops::{Chain, Request, WORK_PER_ELEMENT_MOVED, Work};
+use crate::path::{DeviceKind, Identity, Limits, PathKind};
+use crate::select::{self, Ratio, Search, Tuner};
+use crate::store::{Choice, Trial, Variant};
+
+/// The best of a search that meet in the final. One measurement each may have ranked them by luck.
+const FINALISTS: usize = 2;
+/// A lone invocation uses one lane in up to 64, so its work must be this much below a submission's.
+const REDUCTION: u64 = 128;
+/// The simulator takes as long over a lone invocation as over a whole wave.
+const SIMULATED_REDUCTION: u64 = 1 << 14;
+
+/// Why a path cannot be tuned.
+pub type Trouble = (Status, String);
+
+/// What the optimiser says of a path, without measuring.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Advice {
+    /// The path.
+    pub path: PathKind,
+    /// Its device and driver.
+    pub identity: Identity,
+    /// Its limits.
+    pub limits: Limits,
+    /// The optimiser's kernel.
+    pub default: Builtin,
+    /// The winner of an earlier search at about this size, which runs instead.
+    pub last_winner: Option<Builtin>,
+    /// Every kernel that a search could try, those two included.
+    pub space: Vec<Builtin>,
+    /// Whether the space is cut down to the prebuilt kernels, for want of clang.
+    pub is_prebuilt_only: bool,
+}
+
+/// The terms of a search.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// How many kernels get a result, counting those of earlier searches.
+    pub budget: usize,
+    /// Seeds the search.
+    pub seed: u64,
+    /// How each kernel is timed.
+    pub protocol: Protocol,
+    /// Earlier results that are older are measured again.
+    pub max_age: Duration,
+    /// Whether kernels that failed in an earlier search are tried again.
+    pub retry: bool,
+}
+
+/// What a search found.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Tuned {
+    /// Each kernel's result, in the order measured.
+    pub trials: Vec<Trial>,
+    /// How many of the first trials come from earlier searches.
+    pub resumed: usize,
+    /// The race of the best kernels against the last winner and the default.
+    pub final_race: Results,
+    /// Whether later runs use the winner. They do not if the GPU was throttled or busy throughout.
+    pub is_remembered: bool,
+    /// The default's cost over the winner's.
+    pub over_default: Option<Ratio>,
+    /// A 1x1x1 work-group's cost over the winner's, and the reduced work on which it was measured.
+    pub over_single: Option<(Ratio, Chain)>,
+}
+
+impl Tuned {
+    /// The winner of the final race, unless all in it failed.
+    pub fn winner(&self) -> Option<&Outcome> {
+        self.final_race
+            .preferences()
+            .find(|outcome| outcome.cost.is_some())
+    }
+}
+
+impl Advice {
+    /// Opens a GPU path and asks the optimiser, or says why the path is unavailable.
+    pub fn ask(field: &mut Field, path: PathKind, chain: &Chain) -> Result<Self, Trouble> {
+        let (identity, limits) = field
+            .open_gpu(path)
+            .map_err(|error| (Status::from(&error), error.to_string()))?;
+        let default = chain.last().default_kernel(&limits);
+        let last_winner = field.choice(path, chain).variant.kernel();
+        let mut space = default.alternatives(&limits.machine());
+        for kernel in last_winner.into_iter().chain([default]) {
+            if !space.contains(&kernel) {
+                space.push(kernel);
+            }
+        }
+        let is_prebuilt_only = path.runs_only_prebuilt();
+        space.retain(|kernel| !is_prebuilt_only || kernel.is_prebuilt());
+        Ok(Self {
+            path,
+            identity,
+            limits,
+            default,
+            last_winner,
+            space,
+            is_prebuilt_only,
+        })
+    }
+
+    /// The kernels that a winner has to beat, in the order in which they win a tie.
+    fn defenders(&self) -> impl Iterator<Item = Builtin> {
+        self.last_winner.into_iter().chain([self.default])
+    }
+
+    fn place(&self, kernel: Builtin) -> Option<usize> {
+        self.space.iter().position(|&it| it == kernel)
+    }
+
+    /// Searches the space, keeping each result as it comes, and remembers the winner.
+    /// `progress` hears of each kernel before it runs, with the share of the search that is done.
+    /// Fails, with the reason, if even the default is unavailable for this work.
+    pub fn tune(
+        &self,
+        field: &mut Field,
+        work: &Work,
+        terms: &Terms,
+        mut progress: impl FnMut(f64, Builtin),
+    ) -> Result<Tuned, Trouble> {
+        // Transfers are the same for every kernel, and would only blur the differences.
+        let protocol = Protocol {
+            count_transfers: false,
+            ..terms.protocol
+        };
+        let (subject, sizes) = (field.subject(self.path, &work.chain), work.chain.sizes());
+        let search = format!("{subject}; {sizes:?}; {:?}", protocol.objective);
+
+        let mut trials = field.store().trials(&search);
+        trials.retain(|trial| {
+            self.space.contains(&trial.kernel)
+                && trial.time.elapsed().is_ok_and(|age| age < terms.max_age)
+                && !(terms.retry && trial.complaint.is_some())
+        });
+        let resumed = trials.len();
+        let mut tuner = self.tuner(terms, &trials);
+        while let Some(place) = tuner.ask() {
+            let kernel = self.space[place];
+            progress(
+                trials.len() as f64 / terms.budget.min(self.space.len()) as f64,
+                kernel,
+            );
+            let choice = Choice {
+                path: self.path,
+                variant: Variant::Kernel(kernel),
+            };
+            let results = field
+                .solo(&choice, work, Some(&protocol), |_| {})
+                .expect("an open path");
+            let outcome = &results.outcomes[0];
+            if kernel == self.default && outcome.status == Status::Unavailable {
+                return Err((outcome.status, outcome.reason.clone().unwrap_or_default()));
+            }
+            let trial = Trial {
+                kernel,
+                time: SystemTime::now(),
+                costs: results.costs(outcome),
+                complaint: (outcome.reason.as_ref())
+                    .map(|reason| format!("{}: {reason}", outcome.status)),
+            };
+            if is_lasting(&results) {
+                field.store().save_trial(&search, &trial);
+            }
+            tuner.tell(place, &trial.costs);
+            trials.push(trial);
+        }
+
+        let has_worked = |kernel: &Builtin| {
+            tuner
+                .leaders()
+                .any(|(place, _)| self.space[place] == *kernel)
+        };
+        let leaders = tuner
+            .leaders()
+            .take(FINALISTS)
+            .map(|(place, _)| self.space[place]);
+        let mut finalists = Vec::new();
+        for kernel in self.defenders().filter(has_worked).chain(leaders) {
+            if !finalists.contains(&kernel) {
+                finalists.push(kernel);
+            }
+        }
+        if finalists.is_empty() {
+            let complaint = trials.iter().find_map(|trial| trial.complaint.as_deref());
+            return Err(match complaint {
+                Some(complaint) => (
+                    Status::Failed,
+                    format!("no kernel worked; the first was {complaint}"),
+                ),
+                None => (
+                    Status::Unavailable,
+                    "it has no power sensor to measure energy by".into(),
+                ),
+            });
+        }
+        progress(1.0, finalists[0]);
+        let tuned = self.conclude(field, work, &protocol, &finalists);
+        Ok(Tuned {
+            trials,
+            resumed,
+            ..tuned
+        })
+    }
+
+    fn tuner(&self, terms: &Terms, earlier: &[Trial]) -> Tuner {
+        let numbers = |kernel: &Builtin| kernel.constants().into_values().map(f64::from).collect();
+        let configurations: Vec<Vec<f64>> = self.space.iter().map(numbers).collect();
+        let search = Search {
+            budget: terms.budget,
+            seed: terms.seed,
+            required: self
+                .defenders()
+                .filter_map(|kernel| self.place(kernel))
+                .collect(),
+        };
+        let mut tuner = Tuner::new(&configurations, search);
+        for trial in earlier {
+            tuner.tell(
+                self.place(trial.kernel).expect("a trial of this space"),
+                &trial.costs,
+            );
+        }
+        tuner
+    }
+
+    /// Decides on fresh samples taken in turn, since a search outlasts changes of clock and load.
+    fn conclude(
+        &self,
+        field: &mut Field,
+        work: &Work,
+        protocol: &Protocol,
+        finalists: &[Builtin],
+    ) -> Tuned {
+        let early_stop = match protocol.early_stop {
+            EarlyStop::WhenDecided => EarlyStop::Losers,
+            other => other,
+        };
+        let protocol = Protocol {
+            early_stop,
+            ..*protocol
+        };
+        let mut tuned = Tuned {
+            trials: Vec::new(),
+            resumed: 0,
+            final_race: field.race_kernels(self.path, finalists, work, &protocol),
+            is_remembered: false,
+            over_default: None,
+            over_single: None,
+        };
+        let Some(winner) = tuned.winner().and_then(|outcome| outcome.variant.kernel()) else {
+            return tuned;
+        };
+        tuned.is_remembered = !tuned.final_race.is_provisional();
+        if tuned.is_remembered {
+            field.save_tuned(self.path, &work.chain, winner);
+        }
+        tuned.over_default = speed_up(&tuned.final_race, winner, self.default);
+        if !self.is_prebuilt_only {
+            let small = Work::random(self.reduced(&work.chain), 0);
+            let race = field.race_kernels(self.path, &[winner, winner.single()], &small, &protocol);
+            tuned.over_single =
+                speed_up(&race, winner, winner.single()).map(|ratio| (ratio, small.chain));
+        }
+        tuned
+    }
+
+    /// The last operation, with its largest sizes halved until a lone invocation can do it safely.
+    fn reduced(&self, chain: &Chain) -> Chain {
+        let most = self.limits.work_per_submission
+            / if self.limits.kind == DeviceKind::Simulated {
+                SIMULATED_REDUCTION
+            } else {
+                REDUCTION
+            };
+        let mut operation = *chain.last();
+        while operation
+            .flops()
+            .max(operation.bytes() / 4 * WORK_PER_ELEMENT_MOVED)
+            > most
+        {
+            let mut sizes = operation.dimensions();
+            sizes.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
+            let halving = |&(halved, _): &(&str, usize)| {
+                let size = |&(letter, size): &(&str, usize)| {
+                    (
+                        letter.to_owned(),
+                        if letter == halved { size / 2 } else { size },
+                    )
+                };
+                let request = Request {
+                    op: operation.name().into(),
+                    shape: sizes.iter().map(size).collect(),
+                    settings: (operation.settings().into_iter())
+                        .map(|(name, value)| (name.into(), value))
+                        .collect(),
+                    ..Request::default()
+                };
+                request.operation().ok()
+            };
+            match sizes.iter().filter(|(_, size)| *size > 1).find_map(halving) {
+                Some(smaller) => operation = smaller,
+                None => break,
+            }
+        }
+        operation.into()
+    }
+}
+
+/// Whether a lone candidate's result tells of the kernel, rather than of a passing state of the host.
+fn is_lasting(results: &Results) -> bool {
+    let outcome = &results.outcomes[0];
+    match outcome.status {
+        Status::Ok => outcome.cost.is_some() && !results.is_provisional(),
+        Status::Wrong => true,
+        _ => outcome.blamed,
+    }
+}
+
+fn speed_up(race: &Results, winner: Builtin, rival: Builtin) -> Option<Ratio> {
+    let costs = |kernel| {
+        let outcome = race
+            .outcomes
+            .iter()
+            .find(|it| it.variant.kernel() == Some(kernel))?;
+        Some(race.costs(outcome))
+    };
+    if winner == rival {
+        Some(Ratio::ONE)
+    } else {
+        select::ratio(&costs(rival)?, &costs(winner)?)
+    }
+}

@@ -1,0 +1,213 @@
+//! The optimiser's advice and the tuner's findings, as text and as JSON.
+
+use serde_json::{Value, json};
+
+use super::json::{SCHEMA, object};
+use super::layout::{Align, columns, figure, time};
+use crate::kernel::builtin::Builtin;
+use crate::ops::Operation;
+use crate::path::{DeviceKind, PathKind};
+use crate::race::{Advice, Status, Trouble, Tuned};
+use crate::select::{Ratio, Summary};
+use crate::store::Trial;
+
+/// All that `tune` learnt of one path.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    /// The path.
+    pub path: PathKind,
+    /// The optimiser's advice, if the path opened.
+    pub advice: Option<Advice>,
+    /// The search, if there was one.
+    pub tuned: Option<Tuned>,
+    /// What kept the path from opening, or from giving a winner.
+    pub trouble: Option<Trouble>,
+}
+
+/// The JSON object of `tune`.
+pub fn json(operation: &Operation, budget: usize, findings: &[Finding]) -> Value {
+    json!({
+        "schema": SCHEMA,
+        "op": operation.name(),
+        "shape": object(operation.dimensions()),
+        "settings": object(operation.settings()),
+        "dtype": "f32",
+        "budget": budget,
+        "paths": Vec::from_iter(findings.iter().map(path_json)),
+    })
+}
+
+fn path_json(finding: &Finding) -> Value {
+    let (advice, trouble) = (finding.advice.as_ref(), finding.trouble.as_ref());
+    json!({
+        "path": finding.path,
+        "status": trouble.map_or(Status::Ok, |it| it.0),
+        "reason": trouble.map(|it| &it.1),
+        "device": advice.map(|it| &it.identity.device),
+        "device_kind": advice.map(|it| it.identity.kind),
+        "driver": advice.map(|it| &it.identity.driver),
+        "vendor": advice.map(|it| it.limits.vendor),
+        "wave_size": advice.map(|it| it.limits.machine().wave_size),
+        "default": advice.map(|it| kernel_json(it, it.default)),
+        "last_winner": advice.and_then(|it| Some(kernel_json(it, it.last_winner?))),
+        "configurations": advice.map(|it| it.space.len()),
+        "prebuilt_only": advice.map(|it| it.is_prebuilt_only),
+        "search": advice.zip(finding.tuned.as_ref()).map(search_json),
+    })
+}
+
+fn kernel_json(advice: &Advice, kernel: Builtin) -> Value {
+    let footprint = kernel.footprint();
+    json!({
+        "variant": kernel.variant(),
+        "workgroup": kernel.workgroup(),
+        "tile": kernel.tiling().map(|tiling| tiling.tile()),
+        "registers": footprint.registers,
+        "shared_bytes": footprint.shared_bytes,
+        "occupancy": advice.limits.machine().occupancy(footprint),
+    })
+}
+
+fn search_json((advice, tuned): (&Advice, &Tuned)) -> Value {
+    let trial = |trial: &Trial| {
+        json!({
+            "variant": trial.kernel.variant(),
+            "cost": Summary::of(trial.costs.iter().copied()).map(|costs| costs.median),
+            "rejected": trial.complaint,
+        })
+    };
+    let (winner, single) = (tuned.winner(), tuned.over_single.as_ref());
+    json!({
+        "objective": tuned.final_race.protocol.objective,
+        "winner": winner.and_then(|it| Some(kernel_json(advice, it.variant.kernel()?))),
+        "time_ns": winner.and_then(|it| it.time_ns()),
+        "remembered": tuned.is_remembered,
+        "speedup_over_default": tuned.over_default,
+        "speedup_over_1x1x1": single.map(|it| it.0),
+        "reduced_shape": single.map(|it| object(it.1.last().dimensions())),
+        "resumed": tuned.resumed,
+        "trials": Vec::from_iter(tuned.trials.iter().map(trial)),
+    })
+}
+
+/// One path's part of what `tune` prints.
+pub fn text(finding: &Finding) -> String {
+    let mut text = finding.path.to_string();
+    if let Some(advice) = &finding.advice {
+        let (identity, machine) = (&advice.identity, advice.limits.machine());
+        text += &format!(
+            " on {} ({}), waves of {}\n",
+            identity.device, identity.kind, machine.wave_size
+        );
+        text += &kernels(advice, finding.tuned.as_ref());
+        if advice.is_prebuilt_only {
+            text += "Without clang there are only the prebuilt kernels, and no 1x1x1 work-group.\n";
+        }
+        text.extend(finding.tuned.iter().map(|tuned| findings(advice, tuned)));
+    } else {
+        text += ": ";
+    }
+    text.extend(
+        finding
+            .trouble
+            .iter()
+            .map(|(status, why)| format!("{status}: {why}\n")),
+    );
+    text
+}
+
+fn kernels(advice: &Advice, tuned: Option<&Tuned>) -> String {
+    let roles = [
+        ("default", Some(advice.default)),
+        ("last winner", advice.last_winner),
+        ("winner", tuned.and_then(|it| it.winner()?.variant.kernel())),
+    ];
+    let row = |(role, kernel): (&str, Option<Builtin>)| {
+        let kernel = kernel?;
+        let ([x, y, z], footprint) = (kernel.workgroup(), kernel.footprint());
+        let occupancy = advice.limits.machine().occupancy(footprint);
+        let median = tuned.and_then(|tuned| {
+            let mut outcomes = tuned.final_race.outcomes.iter();
+            outcomes
+                .find(|it| it.variant.kernel() == Some(kernel))?
+                .time_ns()
+        });
+        Some(vec![
+            role.to_owned(),
+            kernel.variant(),
+            format!("{x}x{y}x{z}"),
+            format!("~{}", footprint.registers),
+            format!("{} B", footprint.shared_bytes),
+            occupancy.map_or("-".into(), |it| {
+                format!("{:.0}% ({})", 100.0 * it.share, it.limited_by)
+            }),
+            median.map_or(String::new(), |times| time(times.median)),
+        ])
+    };
+    let headings = [
+        ("", Align::Left),
+        ("variant", Align::Left),
+        ("work-group", Align::Right),
+        ("registers", Align::Right),
+        ("shared", Align::Right),
+        ("occupancy (limit)", Align::Left),
+        (if tuned.is_some() { "median" } else { "" }, Align::Right),
+    ];
+    columns(
+        &headings,
+        &Vec::from_iter(roles.into_iter().filter_map(row)),
+    )
+}
+
+fn findings(advice: &Advice, tuned: &Tuned) -> String {
+    let mut lines = vec![format!(
+        "Tried {} of {} configurations",
+        tuned.trials.len(),
+        advice.space.len()
+    )];
+    lines[0] += &match tuned.resumed {
+        0 => ".".into(),
+        resumed => format!(", {resumed} of them in an earlier search."),
+    };
+    lines.extend(tuned.trials.iter().filter_map(|trial| {
+        Some(format!(
+            "Rejected {}, {}",
+            trial.kernel.variant(),
+            trial.complaint.as_ref()?
+        ))
+    }));
+    let failures = tuned
+        .final_race
+        .outcomes
+        .iter()
+        .filter(|it| it.status != Status::Ok);
+    lines.extend(failures.map(|it| format!("Rejected in the final: {}", it.complaint())));
+    let times = |it: Ratio| {
+        format!(
+            "{}x (95%: {} to {})",
+            figure(it.estimate),
+            figure(it.low),
+            figure(it.high)
+        )
+    };
+    lines.extend(tuned.over_default.map(|ratio| match ratio {
+        Ratio::ONE => "Nothing measurably beats the default.".into(),
+        _ => format!("Speed-up over the default: {}.", times(ratio)),
+    }));
+    lines.extend(tuned.over_single.iter().map(|(ratio, chain)| {
+        format!(
+            "Speed-up over a 1x1x1 work-group: {}, at {}.",
+            times(*ratio),
+            chain.shape()
+        )
+    }));
+    if tuned.winner().is_some() && !tuned.is_remembered {
+        lines.push("The GPU was throttled or busy, so the winner is not remembered.".into());
+    }
+    if advice.identity.kind == DeviceKind::Simulated {
+        lines.push(
+            "These are the simulator's times. They say nothing of a GPU, and tune none.".into(),
+        );
+    }
+    lines.join("\n") + "\n"
+}
