@@ -6,12 +6,20 @@ pub(super) const Z_95: f64 = 1.96;
 const LONE_SAMPLE_NOISE: f64 = 0.1;
 /// A smaller share is no difference, however steady the samples: the next run would move it.
 const SMALLEST_DIFFERENCE: f64 = 0.01;
+/// Samples this many times dearer than a rival's cost have lost, however much they scatter.
+pub(super) const LOSING_FACTOR: f64 = 1.5;
+/// With this many on each side, equal candidates' samples fall wholly apart once in 35 races.
+const SAMPLES_TO_FALL_APART: usize = 4;
 
 /// A cost, with the half-width of its 95% interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) struct Estimate {
     pub cost: f64,
     pub noise: f64,
+    /// At least three quarters of the samples cost this much.
+    lower_quartile: f64,
+    /// The cheapest sample and the dearest, if there are enough for that to tell.
+    range: Option<[f64; 2]>,
 }
 
 impl Estimate {
@@ -32,20 +40,35 @@ impl Estimate {
             [_] => (sorted[count - 1] - sorted[0]) / 2.0,
             _ => trimmed_noise(sorted, kept),
         };
-        Some(Self { cost, noise })
+        Some(Self {
+            cost,
+            noise,
+            lower_quartile: sorted[(count - 1) / 4],
+            range: (count >= SAMPLES_TO_FALL_APART).then(|| [sorted[0], sorted[count - 1]]),
+        })
     }
 
     pub fn plus(self, overhead: f64) -> Self {
         Self {
             cost: self.cost + overhead,
+            lower_quartile: self.lower_quartile + overhead,
+            range: self.range.map(|ends| ends.map(|end| end + overhead)),
             ..self
         }
     }
 
-    /// Whether this is cheaper by more than the noise of both.
+    /// Whether this is measurably cheaper.
+    ///
+    /// Slow runs widen an interval on both sides, although they only ever add to a cost. So the
+    /// samples' order counts too, or a loser could buy a tie by being erratic.
     pub fn beats(self, other: Self) -> bool {
-        let noise = self.noise.hypot(other.noise);
-        other.cost - self.cost > noise.max(self.cost * SMALLEST_DIFFERENCE)
+        let gap = other.cost - self.cost;
+        let are_apart = (self.range.zip(other.range))
+            .is_some_and(|([_, dearest], [cheapest, _])| dearest < cheapest);
+        gap > self.cost * SMALLEST_DIFFERENCE
+            && (gap > self.noise.hypot(other.noise)
+                || are_apart
+                || other.lower_quartile > self.cost * LOSING_FACTOR)
     }
 }
 

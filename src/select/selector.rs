@@ -2,12 +2,10 @@
 
 use serde::Serialize;
 
-use super::estimate::Estimate;
+use super::estimate::{Estimate, LOSING_FACTOR};
 
 /// Samples that both sides need before one is dropped: two could both be cold starts.
 const SAMPLES_TO_LOSE: usize = 3;
-/// A candidate whose very best sample costs this many times the leader's cost cannot recover.
-const LOSING_FACTOR: f64 = 1.5;
 /// Fewer samples can agree by luck.
 const SAMPLES_TO_CONVERGE: usize = 10;
 /// A cost has converged when its 95% interval reaches no further than this share of it.
@@ -273,6 +271,30 @@ mod tests {
             race(2, Rules::default(), cost).0.decide().unwrap().choice
         };
         assert_eq!((winner(3), winner(50)), (1, 0));
+    }
+
+    #[test]
+    fn an_erratic_loser_neither_ties_nor_keeps_its_place() {
+        let losers: [&[f64]; 5] = [
+            &[40.0, 900.0],
+            &[40.0, 187.0, 5000.0],
+            &[40.0, 45.0, 50.0, 60.0, 90.0, 99.0, 900.0, 4e3, 9e3, 2e4],
+            &[0.9, 45.0, 50.0, 60.0, 90.0, 99.0, 900.0, 4e3, 9e3, 2e4],
+            &[1.2, 1.2, 1.2, 1.2, 1.2, 1.2, 1.2, 50.0, 90.0, 99.0],
+        ];
+        for loser in losers {
+            let rules = Rules {
+                max_samples: loser.len(),
+                early_stop: false,
+                incumbent: Some(1),
+            };
+            let cost = |candidate, count: usize| match candidate {
+                0 => 1.0 + 0.01 * count as f64,
+                _ => loser[count],
+            };
+            let decision = race(2, rules, cost).0.decide().unwrap();
+            assert_eq!((decision.choice, decision.tied), (0, vec![]), "{loser:?}");
+        }
     }
 
     #[test]
