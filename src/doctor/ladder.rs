@@ -14,9 +14,6 @@ use crate::path::direct::Options;
 use crate::path::gpu::Gpu;
 use crate::race::{self, Entry, LaneOptions};
 
-/// Beyond the kernel's longest watchdog, 60 s. A hang must end in its verdict and its recovery, or the
-/// full barrier would never get its turn.
-const DEADLINE: Duration = Duration::from_secs(70);
 /// Enough to need several DMA packets on the chips that limit them to 32 KiB.
 const COPY_WORDS: usize = 25_000;
 /// Stale data is a matter of timing, so the barrier gets many chances to let some through...
@@ -105,7 +102,7 @@ impl<'a> Ladder<'a> {
     }
 
     fn open(&mut self) -> Result<(), Fault> {
-        let options = self.options.for_device()?.timeout(DEADLINE);
+        let options = self.options.for_device()?;
         self.device = Some(Device::open(self.node, options)?);
         Ok(())
     }

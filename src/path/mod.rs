@@ -22,7 +22,8 @@ pub use launch::{Launch, Program};
 pub use limits::Limits;
 
 /// How long any path waits for one submission. [`Limits::work_per_submission`] keeps them far shorter.
-pub const SUBMISSION_DEADLINE: Duration = Duration::from_secs(60);
+/// It is beyond the kernel's longest watchdog, 60 s, so that a hang ends in the kernel's verdict.
+pub const SUBMISSION_DEADLINE: Duration = Duration::from_secs(70);
 
 /// A way of reaching a GPU, opened on one device.
 pub trait Path: Send + Sized + 'static {

@@ -17,7 +17,8 @@ use crate::failure::Failure;
 use crate::site::Site;
 
 /// Longer than a path's own, so that the path gets to explain a hang first.
-const CALL_DEADLINE: Duration = SUBMISSION_DEADLINE.saturating_mul(2);
+const CALL_DEADLINE: Duration = Duration::from_secs(120);
+const _: () = assert!(CALL_DEADLINE.as_secs() > SUBMISSION_DEADLINE.as_secs());
 /// A slow core does this many operations within a deadline.
 const CPU_WORK_PER_DEADLINE: u64 = 1 << 36;
 
