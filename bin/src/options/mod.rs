@@ -1,0 +1,23 @@
+//! The options that several commands share.
+
+mod paths;
+mod store;
+mod timing;
+mod work;
+
+use std::time::Duration;
+
+pub use paths::{DirectOptions, PathOptions};
+pub use store::StoreOptions;
+pub use timing::TimingOptions;
+pub use work::WorkOptions;
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let duration = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or("a time is a positive number of seconds")
+}

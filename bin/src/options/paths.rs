@@ -1,0 +1,145 @@
+//! Which paths run, on which device, and how.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum};
+use gpuderby::path::{PathKind, direct, vulkan};
+use gpuderby::race::LaneOptions;
+
+use super::seconds;
+use crate::failure::Failure;
+use crate::output::Destination;
+use crate::site::Site;
+use crate::worker::Launcher;
+
+#[derive(Args)]
+#[command(next_help_heading = "Where it runs")]
+pub struct PathOptions {
+    /// Only these of direct, vulkan, opengl, opengl-spirv and cpu. A forced path never falls back
+    #[arg(long = "path", value_name = "P[,P]", value_delimiter = ',')]
+    pub paths: Vec<PathKind>,
+    /// auto, an index, a PCI address, software, sim:CHIP, or for probe, all
+    #[arg(long, value_name = "D", default_value = "auto")]
+    pub device: String,
+    /// Threads of the cpu path [default: one a core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    #[command(flatten)]
+    pub direct: DirectOptions,
+    /// Give every GPU path the same kernel, wave size, ring and way of waiting, and say what still differs
+    #[arg(long)]
+    pub matched: bool,
+    /// With `stable`, an AMD GPU's clocks are held fixed while this runs
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Clocks::Default)]
+    clocks: Clocks,
+    /// Seconds that a worker may take to answer, for each submission, before it is killed
+    #[arg(long, value_name = "S", value_parser = seconds, default_value = "120")]
+    pub timeout: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Clocks {
+    Default,
+    Stable,
+}
+
+#[derive(Args)]
+pub struct DirectOptions {
+    /// The ring that the direct path submits to. OpenGL uses gfx
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Ring::Compute)]
+    ring: Ring,
+    /// List every packet that the direct path submits in FILE. This slows the path
+    #[arg(long, value_name = "FILE")]
+    pub(super) dump_pm4: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Ring {
+    Compute,
+    Gfx,
+}
+
+impl PathOptions {
+    /// The paths to race, each once and in the usual order.
+    pub fn paths(&self) -> Vec<PathKind> {
+        let wanted = |path: &PathKind| self.paths.is_empty() || self.paths.contains(path);
+        PathKind::ALL.iter().copied().filter(wanted).collect()
+    }
+
+    /// The devices that `--device` names. The CPU alone needs none looked for.
+    pub fn sites(&self) -> Result<Vec<Site>, Failure> {
+        Site::all(self.device_to_find())
+    }
+
+    pub fn site(&self) -> Result<Site, Failure> {
+        Site::one(self.device_to_find())
+    }
+
+    fn device_to_find(&self) -> &str {
+        if self.device == "auto" && self.paths() == [PathKind::Cpu] {
+            "software"
+        } else {
+            &self.device
+        }
+    }
+
+    pub fn wants_stable_clocks(&self) -> bool {
+        self.clocks == Clocks::Stable
+    }
+
+    pub fn lane_options(&self) -> LaneOptions {
+        let mut direct = self.direct.options();
+        // OpenGL has no choice in either.
+        direct.gfx_ring |= self.matched;
+        direct.never_spin = self.matched;
+        let vulkan = vulkan::Options {
+            graphics_queue: self.matched,
+            ..Default::default()
+        };
+        LaneOptions {
+            threads: self.threads,
+            direct,
+            vulkan,
+            ..LaneOptions::default()
+        }
+    }
+
+    /// What would make a choice unfit for a run with the usual options.
+    pub fn conditions(&self, holds_clocks: bool) -> String {
+        let conditions = [
+            self.threads.map(|count| format!("threads={count}")),
+            (self.direct.ring == Ring::Gfx).then(|| "ring=gfx".into()),
+            self.direct.dumps().then(|| "dump".into()),
+            // Or a short one would get a path blamed for everyone.
+            (self.timeout < Launcher::default().deadline)
+                .then(|| format!("timeout={}", self.timeout.as_secs_f64())),
+            holds_clocks.then(|| "clocks=stable".into()),
+        ];
+        Vec::from_iter(conditions.into_iter().flatten()).join(" ")
+    }
+}
+
+impl DirectOptions {
+    pub fn options(&self) -> direct::Options {
+        direct::Options {
+            gfx_ring: self.ring == Ring::Gfx,
+            dump: self.dump_pm4.clone(),
+            ..Default::default()
+        }
+    }
+
+    /// Empties the dump, to which every submission is then appended.
+    pub fn start_dump(&self) -> Result<(), Failure> {
+        let Some(path) = &self.dump_pm4 else {
+            return Ok(());
+        };
+        Destination::new(path)?.write(|_| Ok(()))
+    }
+
+    /// Whether the direct path's times include writing a dump.
+    pub fn dumps(&self) -> bool {
+        self.dump_pm4.is_some()
+    }
+}

@@ -1,0 +1,206 @@
+//! What to compute, and its files.
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use gpuderby::ops::{Operation, Request, Work};
+use gpuderby::tensor::{Tensor, npy};
+
+use super::DirectOptions;
+use crate::failure::Failure;
+use crate::output::{Destination, is_same_file};
+use crate::{capacity, console, sweep};
+
+#[derive(Args)]
+#[command(next_help_heading = "The work")]
+pub struct WorkOptions {
+    /// An input array, as a .npy file. Without inputs, the data is random
+    #[arg(long = "in", value_name = "NAME=FILE", requires = "work")]
+    inputs: Vec<OsString>,
+    /// Where the output goes, as a .npy file
+    #[arg(long = "out", value_name = "NAME=FILE", requires = "work")]
+    outputs: Vec<OsString>,
+    /// Sizes of random data, such as m=512,n=512,k=512. probe also sweeps: m=64..2048:x2,n=m,k=m or n=1000/10000
+    #[arg(
+        long,
+        value_name = "KEY=SIZE,...",
+        value_delimiter = ',',
+        requires = "work"
+    )]
+    shape: Vec<String>,
+    /// A parameter of the operation, such as stride=2
+    #[arg(long = "set", value_name = "KEY=VALUE", requires = "work")]
+    settings: Vec<String>,
+    /// The element type of random data
+    #[arg(long, value_enum, ignore_case = true, default_value_t = DataType::F32)]
+    dtype: DataType,
+    /// Seeds random data
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum DataType {
+    F32,
+}
+
+impl WorkOptions {
+    pub fn is_sweep(&self) -> bool {
+        sweep::is_sweep(&self.shape)
+    }
+
+    /// The work at each size of a sweep. All are checked now, and their data is made when it is needed.
+    pub fn sweep(&self, op: &str) -> Result<Vec<Operation>, Failure> {
+        if !(self.inputs.is_empty() && self.outputs.is_empty()) {
+            return Err(Failure::usage(
+                "a sweep runs on random data, so it takes neither --in nor --out",
+            ));
+        }
+        let request = self.request(op, Vec::new())?;
+        let operation = |shape| {
+            fitting(&Request {
+                shape,
+                ..request.clone()
+            })
+        };
+        sweep::shapes(&self.shape)
+            .map_err(Failure::usage)?
+            .into_iter()
+            .map(operation)
+            .collect()
+    }
+
+    fn request(&self, op: &str, shape: sweep::Shape) -> Result<Request, Failure> {
+        Ok(Request {
+            op: op.to_owned(),
+            shape,
+            settings: self
+                .settings
+                .iter()
+                .map(|pair| split(pair, "--set", "KEY=VALUE"))
+                .collect::<Result<_, _>>()?,
+            inputs: self
+                .inputs
+                .iter()
+                .map(|pair| read_input(pair))
+                .collect::<Result<_, _>>()?,
+            seed: self.seed,
+        })
+    }
+
+    pub fn work(&self, op: &str) -> Result<Work, Failure> {
+        if self.is_sweep() {
+            return Err(Failure::usage(
+                "only probe takes a sweep: give --shape one size for each key",
+            ));
+        }
+        let request = self.request(
+            op,
+            sweep::shapes(&self.shape)
+                .map_err(Failure::usage)?
+                .remove(0),
+        )?;
+        fitting(&request)?;
+        let given: Vec<String> = request
+            .inputs
+            .iter()
+            .map(|input| input.0.to_lowercase())
+            .collect();
+        let work = request.work().map_err(Failure::usage)?;
+        let read = work.chain.last().inputs();
+        for name in given
+            .iter()
+            .filter(|name| read.iter().all(|array| array.name != *name))
+        {
+            console::note(format_args!(
+                "with these parameters, {op} does not read its input {name}"
+            ));
+        }
+        Ok(work)
+    }
+
+    /// Refuses a file for packets that is one of the inputs.
+    pub fn keep_from(&self, direct: &DirectOptions) -> Result<(), Failure> {
+        let mut inputs = self
+            .inputs
+            .iter()
+            .filter_map(|pair| named_file(pair, "--in").ok());
+        match direct
+            .dump_pm4
+            .as_deref()
+            .and_then(|dump| inputs.find(|(_, file)| is_same_file(file, dump)))
+        {
+            Some((name, _)) => Err(Failure::usage(format!(
+                "--dump-pm4 would overwrite the input {name}"
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn destinations(&self, operation: &Operation) -> Result<Vec<Destination>, Failure> {
+        let destination = |pair: &OsString| {
+            let ((name, file), known) = (named_file(pair, "--out")?, operation.output().name);
+            if !name.eq_ignore_ascii_case(known) {
+                let op = operation.name();
+                return Err(Failure::usage(format!(
+                    "{op}: no output is called `{name}`: there is {known}"
+                )));
+            }
+            if is_same_file(file, Path::new("/dev/stdout"))
+                && !is_same_file(file, Path::new("/dev/null"))
+            {
+                return Err(Failure::usage(
+                    "--out cannot be standard output, where the results are printed",
+                ));
+            }
+            Destination::new(file)
+        };
+        self.outputs.iter().map(destination).collect()
+    }
+}
+
+fn fitting(request: &Request) -> Result<Operation, Failure> {
+    let operation = request.operation().map_err(Failure::usage)?;
+    capacity::check(&operation).map(|()| operation)
+}
+
+fn split(pair: &str, option: &str, form: &str) -> Result<(String, String), Failure> {
+    let (key, value) = pair
+        .split_once('=')
+        .ok_or_else(|| Failure::usage(format!("{option} takes {form}, not `{pair}`")))?;
+    Ok((key.to_owned(), value.to_owned()))
+}
+
+/// Splits bytes rather than text, as a file's name need not be UTF-8.
+fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &'a Path), Failure> {
+    let bytes = pair.as_bytes();
+    match bytes
+        .iter()
+        .position(|&byte| byte == b'=')
+        .filter(|at| at + 1 < bytes.len())
+    {
+        Some(at) => {
+            let name = String::from_utf8_lossy(&bytes[..at]).trim().to_owned();
+            Ok((name, Path::new(OsStr::from_bytes(&bytes[at + 1..]))))
+        }
+        None => Err(Failure::usage(format!(
+            "{option} takes NAME=FILE, not `{}`",
+            pair.display()
+        ))),
+    }
+}
+
+fn read_input(pair: &OsStr) -> Result<(String, Tensor), Failure> {
+    let (name, file) = named_file(pair, "--in")?;
+    let loaded =
+        npy::read(file).map_err(|error| Failure::usage(format!("{}: {error}", file.display())))?;
+    if let Some(stored) = loaded.converted_from {
+        console::note(format_args!(
+            "{} holds {stored}, which was converted to float32",
+            file.display()
+        ));
+    }
+    Ok((name, loaded.tensor))
+}
