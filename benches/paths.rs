@@ -14,6 +14,8 @@ use gpuderby::select::Summary;
 use gpuderby_sim::Inspector;
 
 const SIZE: usize = 1024;
+const TURNS: usize = 40;
+const RUNS_A_TURN: usize = 4;
 
 fn work(words: &str) -> Work {
     words.parse::<Request>().unwrap().work().unwrap()
@@ -41,21 +43,22 @@ fn ready(
     candidate
 }
 
-/// Benchmarks `run`, and gives the median of all its runs in nanoseconds, unless it was filtered out.
-fn measure(criterion: &mut Criterion, name: String, mut run: impl FnMut()) -> Option<f64> {
-    let mut times = Vec::new();
-    let mut timed = |_| {
-        let start = Instant::now();
-        run();
-        *times.push_mut(start.elapsed())
-    };
-    let mut group = criterion.benchmark_group("sgemm1024");
-    group.throughput(Throughput::Elements(2 * SIZE.pow(3) as u64));
-    group.bench_function(name, |bencher| {
-        bencher.iter_custom(|runs| (0..runs).map(&mut timed).sum::<Duration>())
-    });
-    group.finish();
-    Summary::of(times.iter().map(|time| time.as_nanos() as f64)).map(|summary| summary.median)
+/// The median nanoseconds of each of two rivals. They take turns, so that a noisy host hits both alike.
+fn in_turns(mut rivals: [&mut dyn FnMut(); 2]) -> [f64; 2] {
+    let mut times = [Vec::new(), Vec::new()];
+    for _ in 0..TURNS {
+        for (run, times) in rivals.iter_mut().zip(&mut times) {
+            // OpenBLAS's threads spin for a while after a call. The first run after that is cold.
+            std::thread::sleep(Duration::from_millis(120));
+            run();
+            times.extend((0..RUNS_A_TURN).map(|_| {
+                let start = Instant::now();
+                run();
+                start.elapsed().as_nanos() as f64
+            }));
+        }
+    }
+    times.map(|times| Summary::of(times).unwrap().median)
 }
 
 fn sgemm(criterion: &mut Criterion) {
@@ -70,15 +73,18 @@ fn sgemm(criterion: &mut Criterion) {
     thread_counts.dedup();
     for threads in thread_counts {
         let mut cpu = ready(PathKind::Cpu, None, threads, &work);
-        let ours = measure(criterion, format!("cpu/{threads}"), || {
-            _ = cpu.run(Duration::ZERO).unwrap()
+        let mut ours = || _ = cpu.run(Duration::ZERO).unwrap();
+        let mut theirs = || blas.sgemm(threads, a, b, &mut c);
+        let mut group = criterion.benchmark_group("sgemm1024");
+        group.throughput(Throughput::Elements(work.chain.flops()));
+        group.bench_function(format!("cpu/{threads}"), |bencher| bencher.iter(&mut ours));
+        group.bench_function(format!("openblas/{threads}"), |bencher| {
+            bencher.iter(&mut theirs)
         });
-        let theirs = measure(criterion, format!("openblas/{threads}"), || {
-            blas.sgemm(threads, a, b, &mut c)
-        });
-        let (Some(ours), Some(theirs)) = (ours, theirs) else {
-            continue;
-        };
+        group.finish();
+
+        let [ours, theirs] = in_turns([&mut ours, &mut theirs])
+            .map(|nanoseconds| work.chain.flops() as f64 / nanoseconds);
         let answer = cpu.download().unwrap().outputs.remove(0);
         assert!(
             answer
@@ -87,8 +93,6 @@ fn sgemm(criterion: &mut Criterion) {
                 .all(|(ours, theirs)| (ours - theirs).abs() < 1e-3),
             "the answers differ"
         );
-        let [ours, theirs] =
-            [ours, theirs].map(|nanoseconds| work.chain.flops() as f64 / nanoseconds);
         let (ratio, peer) = (ours / theirs, blas.configuration());
         println!(
             "threads={threads}: cpu {ours:.0} GFLOPS, {peer} {theirs:.0} GFLOPS, ratio {ratio:.2}\n"

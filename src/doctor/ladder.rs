@@ -1,6 +1,6 @@
 //! The steps themselves. None trusts a fence: each looks for the effect that it should have had.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use gpuderby_pm4::{Barrier, BatchOptions, Device, DeviceInfo, Error, Loss, Memory, RenderNode};

@@ -75,6 +75,15 @@ impl<'a> Columns<'a> {
 
     /// Adds `scale * left * right`, on the current rayon pool if `parallel`.
     pub fn add_product(&mut self, scale: f32, left: Matrix, right: Matrix, parallel: bool) {
+        self.product(true, scale, [left, right], parallel);
+    }
+
+    /// The same, but replacing what the columns held.
+    pub fn set_product(&mut self, scale: f32, left: Matrix, right: Matrix, parallel: bool) {
+        self.product(false, scale, [left, right], parallel);
+    }
+
+    fn product(&mut self, adds: bool, scale: f32, [left, right]: [Matrix; 2], parallel: bool) {
         let depth = left.shape[1];
         assert_eq!(
             (left.shape, right.shape),
@@ -102,7 +111,7 @@ impl<'a> Columns<'a> {
                 self.first,
                 1,
                 self.row_stride as isize,
-                true,
+                adds,
                 left.values.as_ptr(),
                 left_column,
                 left_row,

@@ -25,7 +25,7 @@ pub enum ProbeReason {
     KernelChanged,
     /// The choice is past its age limit.
     Expired,
-    /// Live timings have moved, or every remembered path has since failed.
+    /// Live calls have slowed down, or every remembered path has since failed.
     Drift,
     /// It was asked for.
     Manual,

@@ -12,7 +12,7 @@ pub struct Watch {
     first: [f64; SETTLING_CALLS],
     calls: usize,
     drift: Option<Drift>,
-    /// How far calls have strayed from the expectation, in all.
+    /// What calls have cost beyond the expectation, in all.
     strayed: f64,
     price_of_a_race: f64,
 }
@@ -45,10 +45,15 @@ impl Watch {
         if !drift.observe(cost) {
             return false;
         }
-        // Starting over means that drift counts only for as long as it lasts.
         let expected = self.first[SETTLING_CALLS / 2];
+        if cost < expected {
+            // A winner that has sped up has only widened its lead. Its new pace is the one to keep.
+            *self = Self::new(self.price_of_a_race);
+            return false;
+        }
+        // Starting over means that drift counts only for as long as it lasts.
         *drift = Drift::new(expected);
-        self.strayed += (cost - expected).abs() * f64::from(Drift::PATIENCE);
+        self.strayed += (cost - expected) * f64::from(Drift::PATIENCE);
         self.strayed >= self.price_of_a_race
     }
 }
@@ -72,7 +77,17 @@ mod tests {
     fn a_race_waits_until_lasting_drift_has_cost_as_much_as_it() {
         assert_eq!(calls_until_a_race(0.0, 11.0), None);
         assert_eq!(calls_until_a_race(0.0, 30.0), Some(20));
-        assert_eq!(calls_until_a_race(0.0, 3.0), Some(20));
+
         assert_eq!(calls_until_a_race(2000.0, 30.0), Some(100));
+    }
+
+    #[test]
+    fn a_winner_that_speeds_up_is_not_raced_but_is_held_to_its_new_pace() {
+        let mut watch = Watch::new(0.0);
+        let mut calls = |cost, count| (0..count).any(|_| watch.observe(cost));
+        assert_eq!(
+            [calls(10.0, 5), calls(3.0, 100), calls(10.0, 20)],
+            [false, false, true]
+        );
     }
 }

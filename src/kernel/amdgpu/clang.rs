@@ -179,7 +179,11 @@ impl Clang {
                 .arg(format!("-mcpu={target}"))
                 .args(FLAGS)
                 .args(attempt)
-.args(NO_COALESCER.iter().filter(|_| self.version < SOUND_COALESCER_VERSION))
+                .args(
+                    NO_COALESCER
+                        .iter()
+                        .filter(|_| self.version < SOUND_COALESCER_VERSION),
+                )
                 .args(if is_affected {
                     hoisting::DUMP_FLAGS.as_slice()
                 } else {
