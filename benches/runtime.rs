@@ -5,10 +5,11 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
+use gpuderby::select::Summary;
 use gpuderby::{Axpy, Gemm, Operation, PathKind, Runtime};
 
 const SIZES: [usize; 8] = [48, 64, 96, 128, 192, 256, 384, 512];
-const MIXED_CALLS: usize = 10_000;
+const MIXED_CALLS: usize = 40_000;
 
 fn open(store: &Path) -> Runtime {
     Runtime::builder().store(store).open().unwrap()
@@ -112,30 +113,33 @@ fn mixed_sizes(store: &Path) {
     let start = Instant::now();
     let runtime = open(store);
     let opening = start.elapsed();
-    let (mut adaptive, mut bare, mut probes) = (Duration::ZERO, Duration::ZERO, 0);
+    let (mut differences, mut bare, mut probes) = (Vec::new(), 0.0, 0);
     let mut random = fastrand::Rng::with_seed(0);
     for _ in 0..MIXED_CALLS {
         let size = SIZES[random.usize(..SIZES.len())];
+        let mut pair = [Duration::ZERO; 2];
         // The second of a pair finds the caches warm, so the order is drawn too.
-        for through_runtime in if random.bool() {
-            [true, false]
-        } else {
-            [false, true]
-        } {
-            if through_runtime {
-                adaptive += mix.through(&runtime, size, &mut probes);
-            } else {
-                bare += mix.time(size, |gemm, inputs, output| {
+        for side in if random.bool() { [0, 1] } else { [1, 0] } {
+            pair[side] = match side {
+                0 => mix.through(&runtime, size, &mut probes),
+                _ => mix.time(size, |gemm, inputs, output| {
                     Operation::from(gemm).run_on_cpu(inputs, output)
-                });
-            }
+                }),
+            };
         }
+        differences.push(pair[0].as_secs_f64() - pair[1].as_secs_f64());
+        bare += pair[1].as_secs_f64();
     }
-    let percent = 100.0 * (adaptive.div_duration_f64(bare) - 1.0);
+    let (extra, calls) = (Summary::of(differences).unwrap(), MIXED_CALLS as f64);
+    let [percent, noise] = [
+        extra.mean * calls,
+        1.96 * extra.stddev.unwrap() * calls.sqrt(),
+    ]
+    .map(|seconds| 100.0 * seconds / bare);
     println!(
-        "warm store: {opening:.1?} to open; {MIXED_CALLS} calls took {adaptive:.3?} with {probes} races,"
+        "warm store: {opening:.1?} to open; {MIXED_CALLS} calls take {bare:.2} s straight on the CPU code,"
     );
-    println!("  and {bare:.3?} straight on the CPU code: {percent:+.2}%");
+    println!("  and {percent:+.2}% (95%: +-{noise:.2}) through the runtime, with {probes} races");
 }
 
 fn main() {
