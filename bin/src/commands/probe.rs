@@ -93,8 +93,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Programme::Sweep(_) => {}
     }
     let (protocol, sites) = (arguments.timing.protocol(usual), paths.sites()?);
-    what.keep_from(&paths.direct)?;
-    paths.direct.start_dump()?;
+    what.start_dump(&paths.direct)?;
     if paths.direct.dumps() {
         console::note("the direct path's times include writing the dump");
     }

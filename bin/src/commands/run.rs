@@ -50,8 +50,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Purpose::Run,
         (memory.open(), None),
     )?;
-    what.keep_from(&paths.direct)?;
-    paths.direct.start_dump()?;
+    what.start_dump(&paths.direct)?;
     let (results, probed) = answer(roster.field_for(&work), &work, arguments);
 
     if let Some(outcome) = results.preferences().next() {

@@ -71,7 +71,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Purpose::Tune,
         (memory.open(), None),
     )?;
-    paths.direct.start_dump()?;
+    what.start_dump(&paths.direct)?;
 
     let print = |text: String| {
         if arguments.json {

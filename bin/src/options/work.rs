@@ -121,8 +121,8 @@ impl WorkOptions {
         Ok(work)
     }
 
-    /// Refuses a file for packets that is one of the inputs.
-    pub fn keep_from(&self, direct: &DirectOptions) -> Result<(), Failure> {
+    /// Starts the file for packets, unless it is one of the inputs.
+    pub fn start_dump(&self, direct: &DirectOptions) -> Result<(), Failure> {
         let mut inputs = self
             .inputs
             .iter()
@@ -135,7 +135,7 @@ impl WorkOptions {
             Some((name, _)) => Err(Failure::usage(format!(
                 "--dump-pm4 would overwrite the input {name}"
             ))),
-            None => Ok(()),
+            None => direct.start_dump(),
         }
     }
 
