@@ -43,14 +43,10 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let work = what.work(&arguments.work)?;
     let operation = work.chain.last();
     let destinations = what.destinations(operation)?;
-    let mut roster = Roster::new(
-        paths.site()?,
-        paths,
-        memory,
-        Purpose::Run,
-        (memory.open(), None),
-    )?;
+    let site = paths.site()?;
     what.start_dump(&paths.direct)?;
+    let mut roster = Roster::new(site, paths, memory, Purpose::Run, (memory.open(), None))?;
+
     let (results, probed) = answer(roster.field_for(&work), &work, arguments);
 
     if let Some(outcome) = results.preferences().next() {

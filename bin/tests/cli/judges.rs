@@ -168,11 +168,11 @@ impl Mesa {
         }
     }
 
-    /// What `path` dispatches for a GEMM.
+    /// What `path` dispatches for a GEMM so narrow that every wave size gets the smallest tile.
     fn dispatches(&self, chip: &str, path: &str) -> Vec<Dispatch> {
         let user = self.user().with("GPUDERBY_SIM_TRACE", "trace");
         user.json(&format!(
-            "run gemm --shape m=130,n=70,k=8 --device sim:{chip} --path {path} --out c=c.npy"
+            "run gemm --shape m=430,n=50,k=8 --device sim:{chip} --path {path} --out c=c.npy"
         ));
         std::fs::read_to_string(user.file("trace"))
             .unwrap()
