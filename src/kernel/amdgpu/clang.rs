@@ -22,11 +22,6 @@ pub const TARGETS: [&str; 5] = [
 /// Generic targets arrived in LLVM 19.
 const OLDEST_VERSION: u32 = 19;
 
-/// clang 19's register coalescer loses values in nested divergent branches. This is the first release
-/// in which we have seen that it does not.
-const SOUND_COALESCER_VERSION: u32 = 22;
-const NO_COALESCER: [&str; 2] = ["-mllvm", "-join-liveintervals=false"];
-
 /// The release that the tests use comes first.
 const CANDIDATES: [&str; 5] = ["clang-22", "clang", "clang-21", "clang-20", "clang-19"];
 
@@ -179,11 +174,6 @@ impl Clang {
                 .arg(format!("-mcpu={target}"))
                 .args(FLAGS)
                 .args(attempt)
-                .args(
-                    NO_COALESCER
-                        .iter()
-                        .filter(|_| self.version < SOUND_COALESCER_VERSION),
-                )
                 .args(if is_affected {
                     hoisting::DUMP_FLAGS.as_slice()
                 } else {
