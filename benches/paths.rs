@@ -33,11 +33,11 @@ fn ready(
     };
     let mut candidate = race::open(path, gpu, &options)
         .unwrap()
-        .prepare(&work.chain, None)
+        .prepare(&work.chain, &Default::default())
         .unwrap();
     candidate
         .upload(&Vec::from_iter(
-            work.inputs.iter().map(|input| input.values()),
+            work.inputs.iter().map(|input| input.slice()),
         ))
         .unwrap();
     candidate
@@ -65,8 +65,8 @@ fn sgemm(criterion: &mut Criterion) {
     let blas = OpenBlas::load();
     let work = work(&format!("gemm m={SIZE} n={SIZE} k={SIZE}"));
     let (a, b, mut c) = (
-        work.inputs[0].values(),
-        work.inputs[1].values(),
+        work.inputs[0].slice().of::<f32>(),
+        work.inputs[1].slice().of::<f32>(),
         vec![0.0; SIZE * SIZE],
     );
     let mut thread_counts = vec![1, std::thread::available_parallelism().unwrap().get()];
@@ -88,6 +88,8 @@ fn sgemm(criterion: &mut Criterion) {
         let answer = cpu.download().unwrap().outputs.remove(0);
         assert!(
             answer
+                .slice()
+                .of::<f32>()
                 .iter()
                 .zip(&c)
                 .all(|(ours, theirs)| (ours - theirs).abs() < 1e-3),

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use criterion::Criterion;
+use gpuderby::ops::Form;
 use gpuderby::select::Summary;
 use gpuderby::{Axpy, Gemm, Operation, PathKind, Runtime};
 
@@ -42,7 +43,13 @@ fn remembered_choice(criterion: &mut Criterion, store: &Path) {
     );
     let operation = Operation::from(axpy);
     criterion.bench_function("remembered/the arithmetic alone", |bencher| {
-        bencher.iter(|| black_box(&operation).run_on_cpu(&[&[0.0]], &mut y));
+        bencher.iter(|| {
+            black_box(&operation).run_on_cpu(
+                Form::Fused,
+                &[(&[0f32]).into()],
+                &mut [(&mut y).into()],
+            )
+        });
     });
 }
 
@@ -123,7 +130,8 @@ fn mixed_sizes(store: &Path) {
             pair[side] = match side {
                 0 => mix.through(&runtime, size, &mut probes),
                 _ => mix.time(size, |gemm, inputs, output| {
-                    Operation::from(gemm).run_on_cpu(inputs, output)
+                    let inputs = [inputs[0].into(), inputs[1].into()];
+                    Operation::from(gemm).run_on_cpu(Form::Fused, &inputs, &mut [output.into()])
                 }),
             };
         }

@@ -6,54 +6,75 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use gpuderby::kernel::builtin::PREBUILT;
-use gpuderby::kernel::{Kernel, amdgpu, prebuilt};
+use gpuderby::kernel::{Digest, Kernel, Shader, amdgpu, prebuilt};
 use rayon::prelude::*;
 
-fn main() -> Result<(), Box<dyn Error>> {
-    let folder = PathBuf::from(env::args_os().nth(1).ok_or("usage: build_shaders FOLDER")?);
-    let mut index = String::from("// Written by scripts/build-shaders.\n&[\n");
-    let mut inputs = String::new();
-    let mut objects = Vec::new();
-    let mut modules = BTreeMap::new();
-    for builtin in PREBUILT {
-        let (name, source) = builtin.source();
-        let kernel = Kernel::from_glsl(name, source, builtin.constants())?;
-        modules.insert(folder.join(format!("{name}.spv")), kernel.spirv().to_vec());
-        let ir = prebuilt::ir(&kernel)?;
-        let compiled: Vec<_> = amdgpu::TARGETS
-            .par_iter()
-            .map(|target| (target, amdgpu::compile(&ir, target)))
-            .collect();
-        for (target, object) in compiled {
-            let file = format!("{builtin}.{target}.hsaco");
-            writeln!(
-                index,
-                r#"    Prebuilt {{ kernel: "{builtin}", target: "{target}", object: include_bytes!("{file}") }},"#
-            )?;
-            writeln!(inputs, "{} {file}", amdgpu::fingerprint(&ir, target))?;
-            objects.push((folder.join(file), object?));
-        }
+type Failure = Box<dyn Error + Send + Sync>;
+
+struct File {
+    digest: Digest,
+    target: &'static str,
+    inputs: String,
+    bytes: Vec<u8>,
+}
+
+/// A shader's module and code objects, by name. Only those whose inputs have changed are compiled.
+fn build(shader: &Shader) -> Result<Vec<(String, File)>, Failure> {
+    let kernel = Kernel::from_glsl(shader.module(), &shader.text(), shader.constants().clone())?;
+    let ((module, digest), ir) = (shader.digests(), prebuilt::ir(&kernel)?);
+    let spirv = File {
+        digest: module,
+        target: prebuilt::SPIRV,
+        inputs: String::new(),
+        bytes: bytemuck::cast_slice(kernel.spirv()).to_vec(),
+    };
+    let mut files = vec![(format!("{}.spv", shader.module()), spirv)];
+    for target in amdgpu::TARGETS {
+        let inputs = amdgpu::fingerprint(&ir, target).to_string();
+        let bytes = match prebuilt::FILES.iter().find(|file| file.inputs == inputs) {
+            Some(unchanged) => unchanged.bytes.to_vec(),
+            None => amdgpu::compile(&ir, target)?,
+        };
+        let object = File {
+            digest,
+            target,
+            inputs,
+            bytes,
+        };
+        files.push((format!("{shader}.{target}.hsaco"), object));
     }
+    Ok(files)
+}
+
+fn main() -> Result<(), Failure> {
+    let folder = PathBuf::from(env::args_os().nth(1).ok_or("usage: build_shaders FOLDER")?);
+    let built = gpuderby::prebuilt_shaders()
+        .into_par_iter()
+        .map(|it| build(&it));
+    let built: Vec<_> = built.collect::<Result<_, _>>()?;
+    let files: BTreeMap<_, _> = built.into_iter().flatten().collect();
 
     // The library embeds the folder, so it is touched only once everything has compiled.
+    let write = |name: &str, bytes: &[u8]| match fs::read(folder.join(name)) {
+        Ok(old) if old == bytes => Ok(()),
+        _ => fs::write(folder.join(name), bytes),
+    };
+    let mut index = String::from("// Written by scripts/build-shaders.\n&[\n");
+    for (name, file) in &files {
+        write(name, &file.bytes)?;
+        writeln!(
+            index,
+            r#"    File {{ name: "{name}", digest: {:#018x}, target: "{}", inputs: "{}", bytes: include_bytes!("{name}") }},"#,
+            file.digest, file.target, file.inputs
+        )?;
+    }
+    write("index.rs", (index + "]\n").as_bytes())?;
     for entry in fs::read_dir(&folder)? {
-        let path = entry?.path();
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "hsaco")
-        {
-            fs::remove_file(path)?;
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        if name != "index.rs" && !files.contains_key(&name) {
+            fs::remove_file(folder.join(name))?;
         }
     }
-    for (path, object) in &objects {
-        fs::write(path, object)?;
-    }
-    for (path, words) in modules {
-        fs::write(path, bytemuck::cast_slice(&words))?;
-    }
-    fs::write(folder.join("index.rs"), index + "]\n")?;
-    fs::write(folder.join("inputs.txt"), inputs)?;
-    println!("{} code objects in {}", objects.len(), folder.display());
+    println!("{} files in {}", files.len(), folder.display());
     Ok(())
 }

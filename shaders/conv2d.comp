@@ -1,6 +1,5 @@
 #version 450
 #extension GL_EXT_control_flow_attributes : require
-#extension GL_GOOGLE_include_directive : require
 
 // Convolution as an implicit matrix product. A row is a filter, a column is an output pixel of any
 // image, and the sum runs over a filter's taps. The matrix of patches is never built.

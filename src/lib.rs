@@ -49,7 +49,7 @@ mod runtime;
 
 #[doc(inline)]
 pub use {
-    ops::{Axis, Axpy, Conv2d, Gemm, Operation},
+    ops::{Axis, Axpy, Conv2d, Fusion, Gemm, Operation},
     path::PathKind,
     race::{CustomVariant, Objective},
     runtime::{
@@ -57,4 +57,19 @@ pub use {
         VariantStatistics,
     },
     select::ProbeReason,
+    tensor::{DType, Element, Float, Slice, SliceMut},
 };
+
+#[doc(no_inline)]
+pub use half::f16;
+
+/// Every kernel that `scripts/build-shaders` compiles ahead of time.
+#[doc(hidden)]
+pub fn prebuilt_shaders() -> Vec<kernel::Shader> {
+    let mut shaders = ops::prebuilt();
+    shaders.extend(doctor::shaders());
+    // Operations share some.
+    shaders.sort_by_cached_key(ToString::to_string);
+    shaders.dedup();
+    shaders
+}

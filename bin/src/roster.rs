@@ -1,6 +1,6 @@
 //! Which paths take part on a device, each in a worker of its own.
 
-use gpuderby::ops::Work;
+use gpuderby::ops::{Fusion, Recipe, Work};
 use gpuderby::path::{DeviceKind, Limits, PathError, PathKind};
 use gpuderby::race::{Field, FieldOptions, Lane, LaneOptions};
 use gpuderby::store::{Choice, Store};
@@ -58,6 +58,9 @@ impl Roster {
                 "a null device computes nothing, so no answer could be right: leave out `,null`",
             ));
         }
+        if paths.fusion() == Fusion::Compare && purpose != Purpose::Probe {
+            return Err(Failure::usage("only probe takes --fusion compare"));
+        }
         let needs_stand_in = site.for_want_of_a_gpu
             && purpose == Purpose::Probe
             && paths.paths().contains(&PathKind::Direct);
@@ -93,6 +96,7 @@ impl Roster {
             gpu: site.key(),
             conditions,
             matched: paths.matched,
+            fusion: paths.fusion(),
             // One path named alone is a retry in itself.
             retry: memory.retry || paths.paths().len() == 1,
             max_age: memory.max_age.unwrap_or(FieldOptions::default().max_age),
@@ -129,7 +133,9 @@ impl Roster {
         if let Some(stand_in) = &self.stand_in {
             let plan = work
                 .chain
-                .plan(None, &Limits::baseline(stand_in.gpu.as_ref()));
+                .plan(&Recipe::default(), &Limits::baseline(stand_in.gpu.as_ref()))
+                .unwrap_or_default()
+                .dispatches;
             let too_long = (plan.iter().map(|dispatch| dispatch.work).sum::<u64>()
                 > STAND_IN_BUDGET)
                 .then(|| {

@@ -5,21 +5,52 @@ use gpuderby_pm4::{Access, Barrier, BatchOptions, CodeObject, Device, Dispatch, 
 
 use super::step::Fault;
 use crate::kernel::amdgpu::{self, BufferArgument, pack_arguments};
-use crate::kernel::builtin::Builtin;
-use crate::kernel::prebuilt;
+use crate::kernel::{Shader, prebuilt};
+
+/// One configuration of the shader.
+#[derive(Clone, Copy)]
+pub(super) struct Trial {
+    threads: u32,
+    /// Whether the invocations exchange their values through shared memory.
+    shared: bool,
+}
+
+impl Trial {
+    /// The least that can be launched: a work-group of one wave, on any chip.
+    pub const ONE_WAVE: Self = Self {
+        threads: 32,
+        shared: false,
+    };
+    /// Tests shared memory, and the barrier between waves.
+    pub const EXCHANGE: Self = Self {
+        threads: 256,
+        shared: true,
+    };
+
+    fn shader(self) -> Shader {
+        Shader::new("doctor", include_str!("../../shaders/doctor.comp"))
+            .specialized([self.threads, self.shared.into()])
+    }
+}
+
+/// The kernels that the ladder runs.
+pub fn shaders() -> [Shader; 2] {
+    [Trial::ONE_WAVE, Trial::EXCHANGE].map(Trial::shader)
+}
 
 /// Runs a chain of dispatches, each reading what the one before wrote. Returns the words checked.
 pub(super) fn run(
     device: &Device,
-    builtin: Builtin,
+    trial: Trial,
     groups: u32,
     dispatches: usize,
     barrier: Barrier,
 ) -> Result<usize, Fault> {
-    let Builtin::Doctor { threads, shared } = builtin else {
-        unreachable!("{builtin} is not one of doctor's kernels");
-    };
-    let object = prebuilt::find(builtin, device.info().chip.generation().generic_target());
+    let Trial { threads, shared } = trial;
+    let object = prebuilt::find(
+        trial.shader().digests().1,
+        device.info().chip.generation().generic_target(),
+    );
     let kernel = device.load(
         &CodeObject::parse(object.expect("a prebuilt kernel"))?,
         amdgpu::ENTRY,

@@ -7,7 +7,6 @@ use gpuderby_pm4::{Barrier, BatchOptions, Device, DeviceInfo, Error, Loss, Memor
 
 use super::kernels::{self, compare, pattern};
 use super::step::{Fault, Step};
-use crate::kernel::builtin::Builtin;
 use crate::ops::Request;
 use crate::path::PathKind;
 use crate::path::direct::Options;
@@ -89,11 +88,13 @@ impl<'a> Ladder<'a> {
                 ))
             }
             Step::OneWave => {
-                let words = kernels::run(self.device(), Builtin::ONE_WAVE, 1, 1, Barrier::Full)?;
+                let words =
+                    kernels::run(self.device(), kernels::Trial::ONE_WAVE, 1, 1, Barrier::Full)?;
                 Ok(format!("all {words} invocations gave the right value"))
             }
             Step::SharedMemory => {
-                let words = kernels::run(self.device(), Builtin::EXCHANGE, 2, 1, Barrier::Full)?;
+                let words =
+                    kernels::run(self.device(), kernels::Trial::EXCHANGE, 2, 1, Barrier::Full)?;
                 Ok(format!("all {words} values crossed their work-group"))
             }
             Step::Barrier => self.choose_barrier(),
@@ -115,7 +116,7 @@ impl<'a> Ladder<'a> {
         let chain = |ladder: &Self| {
             kernels::run(
                 ladder.device(),
-                Builtin::EXCHANGE,
+                kernels::Trial::EXCHANGE,
                 BARRIER_GROUPS,
                 BARRIER_DISPATCHES,
                 ladder.barrier(),

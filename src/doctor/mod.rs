@@ -15,6 +15,7 @@ use gpuderby_pm4::{Barrier, DeviceInfo, RenderNode, Ring};
 use crate::path::direct::{self, Options};
 use crate::path::gpu::Gpu;
 pub use gate::Gate;
+pub use kernels::shaders;
 use ladder::Ladder;
 pub use records::Records;
 use records::{Chart, Standing};

@@ -1,19 +1,12 @@
 //! GLSL to SPIR-V, through glslang.
 
 use glslang::error::GlslangError;
-use glslang::include::{IncludeHandler, IncludeResult, IncludeType};
 use glslang::{
     Compiler, CompilerOptions, OpenGlVersion, ShaderInput, ShaderSource, ShaderStage, SpirvVersion,
     Target, VulkanVersion,
 };
 
 use super::KernelError;
-
-/// The files that `#include` can name.
-pub(super) const INCLUDES: [(&str, &str); 1] = [(
-    "tiled_product.glsl",
-    include_str!("../../shaders/tiled_product.glsl"),
-)];
 
 /// Compiles a Vulkan-flavoured compute shader for Vulkan 1.1.
 pub fn compile(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
@@ -49,16 +42,9 @@ fn compile_for(target: Target, name: &str, source: &str) -> Result<Vec<u32>, Ker
         ..CompilerOptions::default()
     };
     let no_defines: Option<&[(&str, Option<&str>)]> = None;
-    let mut includes = Embedded;
-    ShaderInput::new(
-        &source,
-        ShaderStage::Compute,
-        &options,
-        no_defines,
-        Some(&mut includes),
-    )
-    .and_then(|input| compiler.create_shader(input)?.compile())
-    .map_err(|error| refuse(complaints(&error)))
+    ShaderInput::new(&source, ShaderStage::Compute, &options, no_defines, None)
+        .and_then(|input| compiler.create_shader(input)?.compile())
+        .map_err(|error| refuse(complaints(&error)))
 }
 
 /// The compiler's log on one line.
@@ -75,18 +61,6 @@ fn complaints(error: &GlslangError) -> String {
             lines.collect::<Vec<_>>().join("; ")
         }
         other => other.to_string(),
-    }
-}
-
-struct Embedded;
-
-impl IncludeHandler for Embedded {
-    fn include(&mut self, _: IncludeType, name: &str, _: &str, _: usize) -> Option<IncludeResult> {
-        let (_, text) = INCLUDES.iter().find(|(known, _)| *known == name)?;
-        Some(IncludeResult {
-            name: name.to_owned(),
-            data: (*text).to_owned(),
-        })
     }
 }
 

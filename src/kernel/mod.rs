@@ -1,16 +1,16 @@
 //! Kernels: GLSL in, SPIR-V as the one form, and its translations for each path.
 
 pub mod amdgpu;
-pub mod builtin;
 pub mod glsl;
 pub mod opengl;
 pub mod prebuilt;
 mod reflect;
-mod variants;
+mod shader;
 
 use std::collections::BTreeMap;
 
 pub use reflect::{Binding, Interface};
+pub use shader::{Digest, Shader};
 
 /// Values of specialization constants, by id.
 pub type Constants = BTreeMap<u32, u32>;
@@ -41,7 +41,7 @@ pub struct Kernel {
     spirv: Vec<u32>,
     constants: Constants,
     interface: Interface,
-    builtin: Option<builtin::Builtin>,
+    builtin: Option<Digest>,
 }
 
 impl Kernel {
@@ -76,8 +76,8 @@ impl Kernel {
         &self.interface
     }
 
-    /// Which built-in kernel this is, if it is one.
-    pub fn builtin(&self) -> Option<builtin::Builtin> {
+    /// Identifies it if it is one of ours, which stay within their buffers unchecked.
+    pub fn builtin(&self) -> Option<Digest> {
         self.builtin
     }
 }

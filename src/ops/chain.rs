@@ -1,9 +1,10 @@
 //! Operations that run one after another, each on inputs or on earlier outputs.
 
+use std::fmt::Display;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Array, Dispatch, Operation};
-use crate::kernel::builtin::Builtin;
+use super::{Array, Config, Form, Operation, Plan, Recipe};
 use crate::path::Limits;
 
 /// What a candidate runs: one operation, or several with no copies between them.
@@ -13,7 +14,7 @@ pub struct Chain {
     pub inputs: usize,
     /// How many of those, counted from the end, stay on the device between calls.
     pub resident: usize,
-    /// At least one. The last gives the output.
+    /// At least one. The last gives the outputs.
     pub steps: Vec<Step>,
 }
 
@@ -41,57 +42,113 @@ impl From<Operation> for Chain {
 }
 
 impl Chain {
-    /// The operation that gives the output.
+    /// The operation that gives the outputs.
     pub fn last(&self) -> &Operation {
         &self.steps[self.steps.len() - 1].operation
     }
 
-    /// The inputs, and then each step's output.
+    /// The first operation that reads an input, and the input's place among those that it reads.
+    pub(super) fn first_reader(&self, input: usize) -> (&Operation, usize) {
+        let reader = self.steps.iter().find_map(|step| {
+            let position = step.reads.iter().position(|&read| read == input)?;
+            Some((&step.operation, position))
+        });
+        reader.expect("every input is read")
+    }
+
+    /// The inputs, and then each step's outputs.
     pub fn arrays(&self) -> Vec<Array> {
-        let uses = || {
-            self.steps
-                .iter()
-                .flat_map(|step| step.reads.iter().zip(step.operation.inputs()))
-        };
         let input = |index| {
-            uses()
-                .find(|(read, _)| **read == index)
-                .expect("every input is read")
-                .1
+            let (operation, position) = self.first_reader(index);
+            operation.inputs().swap_remove(position)
         };
-        (0..self.inputs)
-            .map(input)
-            .chain(self.steps.iter().map(|step| step.operation.output()))
-            .collect()
+        (0..self.inputs).map(input).chain(self.outputs()).collect()
     }
 
-    /// Whether a kernel, which may have come from a file, suits some step and fits the device.
-    pub fn admits(&self, kernel: Builtin, limits: &Limits) -> bool {
-        let suits = |step: &Step| kernel.can_replace(step.operation.default_kernel(limits));
-        self.steps.iter().any(suits) && limits.machine().fits(kernel.footprint())
+    /// Each step's outputs.
+    pub fn outputs(&self) -> Vec<Array> {
+        let steps = self.steps.iter();
+        steps.flat_map(|step| step.operation.outputs()).collect()
     }
 
-    /// Every step's dispatches, binding [`Chain::arrays`]. `kernel` takes the place of the default in
-    /// each step that it can.
-    pub fn plan(&self, kernel: Option<Builtin>, limits: &Limits) -> Vec<Dispatch> {
-        let mut dispatches = Vec::new();
-        for (output, step) in (self.inputs..).zip(&self.steps) {
-            let default = step.operation.default_kernel(limits);
-            let kernel = kernel
-                .filter(|kernel| kernel.can_replace(default))
-                .unwrap_or(default);
-            for mut dispatch in step.operation.plan(kernel, limits) {
-                for array in &mut dispatch.arrays {
-                    *array = step.reads.get(*array).copied().unwrap_or(output);
-                }
-                dispatches.push(dispatch);
+    /// Whether some step has more than one form.
+    pub fn can_fuse(&self) -> bool {
+        self.steps.iter().any(|step| step.operation.can_fuse())
+    }
+
+    /// Whether a configuration, which may have come from a file, suits some step and fits the device.
+    pub fn admits(&self, config: &Config, limits: &Limits) -> bool {
+        let mut steps = self.steps.iter();
+        steps.any(|step| step.operation.admits(config, limits))
+    }
+
+    /// Configurations that some step wants raced beside its default.
+    pub fn rivals(&self, limits: &Limits) -> Vec<Config> {
+        let mut rivals = Vec::new();
+        for rival in self
+            .steps
+            .iter()
+            .flat_map(|step| step.operation.rivals(limits))
+        {
+            if !rivals.contains(&rival) {
+                rivals.push(rival);
             }
         }
+        rivals
+    }
+
+    /// Each step's configuration.
+    pub fn configs(&self, recipe: &Recipe, limits: &Limits) -> Vec<Config> {
+        let config = |Step { operation, .. }: &Step| {
+            let wanted = recipe.config.as_ref();
+            (wanted.filter(|config| operation.geometry(config, limits).is_some()))
+                .map_or_else(|| operation.default_config(limits), Config::clone)
+        };
+        self.steps.iter().map(config).collect()
+    }
+
+    /// Every step's dispatches, binding [`Chain::arrays`] and then the scratch.
+    pub fn plan(&self, recipe: &Recipe, limits: &Limits) -> Result<Plan, String> {
+        let (mut whole, mut next_output) = (Plan::default(), self.inputs);
+        let first_scratch = self.inputs + self.outputs().len();
+        for (step, config) in self.steps.iter().zip(self.configs(recipe, limits)) {
+            let form = step
+                .operation
+                .form(recipe.form.unwrap_or(Form::presumed(false)));
+            let plan = step.operation.plan(&config, form, limits)?;
+            let outputs = next_output..next_output + step.operation.outputs().len();
+            let scratch = (first_scratch + whole.scratch.len()..).take(plan.scratch.len());
+            next_output = outputs.end;
+            let places: Vec<_> = step
+                .reads
+                .iter()
+                .copied()
+                .chain(outputs)
+                .chain(scratch)
+                .collect();
+            for mut dispatch in plan.dispatches {
+                dispatch
+                    .arrays
+                    .iter_mut()
+                    .for_each(|array| *array = places[*array]);
+                whole.dispatches.push(dispatch);
+            }
+            whole.scratch.extend(plan.scratch);
+        }
+        Ok(whole)
+    }
+
+    /// Whether the direct path can run it with no compiler on the host.
+    pub fn is_prebuilt(&self, recipe: &Recipe, limits: &Limits) -> bool {
+        let mut dispatches = self.plan(recipe, limits).unwrap_or_default().dispatches;
+        dispatches.dedup_by(|a, b| a.shader == b.shader);
         dispatches
+            .iter()
+            .all(|dispatch| dispatch.shader.is_prebuilt())
     }
 
     /// The operation's name, or `sequence`.
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         if self.steps.len() == 1 {
             self.last().name()
         } else {
@@ -112,7 +169,7 @@ impl Chain {
     /// The names of the inputs, with `;` between steps.
     pub fn input_names(&self) -> String {
         self.each_step(|operation| {
-            Vec::from_iter(operation.inputs().iter().map(|array| array.name)).join(",")
+            Vec::from_iter(operation.inputs().into_iter().map(|array| array.name)).join(",")
         })
     }
 
@@ -127,14 +184,15 @@ impl Chain {
                 .zip(&step.reads)
                 .collect();
             format!(
-                "{}({}) {}",
+                "{} {}({}) {}",
+                operation.element_type(),
                 operation.name(),
                 words(reads, ","),
                 words(operation.settings(), " ")
             )
         };
         let steps: Vec<_> = self.steps.iter().map(step).collect();
-        format!("f32 {}, {} resident", steps.join("; "), self.resident)
+        format!("{}, {} resident", steps.join("; "), self.resident)
     }
 
     /// Every dimension, and then the bytes in all.
@@ -168,10 +226,10 @@ impl Chain {
     }
 }
 
-fn words(pairs: Vec<(&str, impl ToString)>, separator: &str) -> String {
+fn words(pairs: Vec<(impl Display, impl Display)>, separator: &str) -> String {
     let words: Vec<_> = pairs
         .iter()
-        .map(|(key, value)| format!("{key}={}", value.to_string()))
+        .map(|(key, value)| format!("{key}={value}"))
         .collect();
     words.join(separator)
 }

@@ -1,5 +1,7 @@
 //! Reference answers in `f64`, each with the error that `f32` arithmetic may honestly make.
 
+use super::judge::Expectation;
+
 const UNIT_ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
 /// Roundings that a term may meet besides the additions of the sum: its product, the scale
 /// factor, and two addends.
@@ -48,23 +50,23 @@ impl Expected {
         }
     }
 
-    /// The right answer.
-    pub fn value(&self) -> f64 {
+    fn relative_error(&self) -> f64 {
+        ((self.terms + EXTRA_ROUNDINGS) as f64 * UNIT_ROUNDOFF).exp_m1()
+    }
+}
+
+impl Expectation for Expected {
+    fn value(&self) -> f64 {
         self.value
     }
 
     /// The most that a correct `f32` computation can differ by, in any order of summation
     /// (Higham, Accuracy and Stability of Numerical Algorithms, chapter 3).
-    pub fn tolerance(&self) -> f64 {
+    fn tolerance(&self) -> f64 {
         self.relative_error() * self.magnitude + self.flushable
     }
 
-    fn relative_error(&self) -> f64 {
-        ((self.terms + EXTRA_ROUNDINGS) as f64 * UNIT_ROUNDOFF).exp_m1()
-    }
-
-    /// Whether a correct `f32` computation could have given this.
-    pub fn admits(&self, answer: f32) -> bool {
+    fn admits(&self, answer: f32) -> bool {
         let answer = f64::from(answer);
         if self.value.is_nan() {
             return answer.is_nan();

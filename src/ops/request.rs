@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use super::{NAMES, Operation, Work, axpy, conv2d, gemm};
-use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
+use super::{Arguments, NAMES, Operation, Work, from_arguments};
+use crate::tensor::{DType, Tensor};
 
 /// Why a request describes no work. The message names the cause.
 #[derive(Debug, thiserror::Error)]
@@ -22,12 +22,14 @@ pub struct Request {
     pub shape: Vec<(String, usize)>,
     /// Parameters by name.
     pub settings: Vec<(String, String)>,
-    /// Seeds the random inputs, which are uniform in [-1, 1).
+    /// The type to compute in. With none, the inputs decide.
+    pub dtype: Option<DType>,
+    /// Seeds the random inputs.
     pub seed: u64,
 }
 
 impl Request {
-    /// Checks the request, and makes up inputs if it has none.
+    /// Checks the request, and converts its inputs to the types needed or makes some up.
     pub fn work(self) -> Result<Work, RequestError> {
         let operation = self.operation()?;
         if self.inputs.is_empty() {
@@ -37,7 +39,7 @@ impl Request {
         let inputs = operation
             .inputs()
             .into_iter()
-            .filter_map(|array| inputs.remove(array.name));
+            .filter_map(|array| Some(inputs.remove(&*array.name)?.convert(array.dtype)));
         Ok(Work {
             inputs: inputs.collect(),
             chain: operation.into(),
@@ -46,36 +48,36 @@ impl Request {
 
     /// Checks the request.
     pub fn operation(&self) -> Result<Operation, RequestError> {
-        let shapes = self
+        let arrays = self
             .inputs
             .iter()
-            .map(|(name, array)| (name.clone(), array.shape().clone()));
+            .map(|(name, array)| (name.clone(), (array.dtype(), array.shape().clone())));
+        let name = self.op.trim().to_lowercase();
         let mut arguments = Arguments {
-            op: self.op.to_lowercase(),
-            shapes: by_name(shapes.collect(), "input")?,
+            op: name.clone(),
+            arrays: by_name(arrays.collect(), "input")?,
+            dtype: self.dtype,
             sizes: (by_name(self.shape.clone(), "size")?.into_iter())
                 .map(|(letter, size)| (letter, (size, "--shape".to_owned())))
                 .collect(),
             settings: by_name(self.settings.clone(), "parameter")?,
         };
-        let operation = match arguments.op.as_str() {
-            "conv2d" => Operation::Conv2d(conv2d::Conv2d::from_arguments(&mut arguments)?),
-            "gemm" => Operation::Gemm(gemm::Gemm::from_arguments(&mut arguments)?),
-            "axpy" => Operation::Axpy(axpy::Axpy::from_arguments(&mut arguments)?),
-            _ => {
-                let known = NAMES.join(", ");
-                return Err(RequestError(format!(
-                    "no operation is called `{}`: there are {known}",
-                    self.op
-                )));
-            }
-        };
+        let operation = from_arguments(&name, &mut arguments).unwrap_or_else(|| {
+            let known = NAMES.join(", ");
+            Err(RequestError(format!(
+                "no operation is called `{}`: there are {known}",
+                self.op
+            )))
+        })?;
+        if let Some(dtype) = self.dtype.filter(|&it| it != operation.element_type()) {
+            return Err(arguments.refusal(format!("it does not compute in {dtype}")));
+        }
         operation.check().map_err(RequestError)?;
         Ok(operation)
     }
 }
 
-/// Random work from words such as `gemm m=3 n=4 k=5 alpha=2`. A key of one letter is a size.
+/// Random work from words such as `gemm m=3 n=4 k=5 alpha=2 dtype=f16`. A key of one letter is a size.
 impl FromStr for Request {
     type Err = RequestError;
 
@@ -93,6 +95,7 @@ impl FromStr for Request {
                         .shape
                         .push((letter.into(), size.parse().map_err(|_| malformed())?));
                 }
+                ("dtype", name) => request.dtype = Some(name.parse().map_err(RequestError)?),
                 (name, value) => request.settings.push((name.into(), value.into())),
             }
         }
@@ -108,133 +111,4 @@ fn by_name<T>(pairs: Vec<(String, T)>, what: &str) -> Result<BTreeMap<String, T>
         }
     }
     Ok(named)
-}
-
-/// The names that an operation takes.
-pub(super) struct Vocabulary {
-    pub inputs: &'static [&'static str],
-    pub sizes: &'static [&'static str],
-    pub settings: &'static [&'static str],
-}
-
-/// A request as an operation reads it.
-pub(super) struct Arguments {
-    op: String,
-    shapes: BTreeMap<String, Shape>,
-    /// Each size known so far, and where it came from.
-    sizes: BTreeMap<String, (usize, String)>,
-    settings: BTreeMap<String, String>,
-}
-
-impl Arguments {
-    /// Refuses any name that the operation does not take.
-    pub fn allow(&self, vocabulary: Vocabulary) -> Result<(), RequestError> {
-        self.refuse_unknown("input", &self.shapes, vocabulary.inputs)?;
-        self.refuse_unknown("size", &self.sizes, vocabulary.sizes)?;
-        self.refuse_unknown("parameter", &self.settings, vocabulary.settings)
-    }
-
-    fn refuse_unknown<T>(
-        &self,
-        what: &str,
-        given: &BTreeMap<String, T>,
-        known: &[&str],
-    ) -> Result<(), RequestError> {
-        match given.keys().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => Err(self.refusal(format!(
-                "no {what} is called `{name}`: there are {}",
-                known.join(", ")
-            ))),
-            None => Ok(()),
-        }
-    }
-
-    pub fn refusal(&self, why: String) -> RequestError {
-        RequestError(format!("{}: {why}", self.op))
-    }
-
-    /// Learns sizes from an input, which must be there unless all inputs are random.
-    pub fn require(&mut self, input: &str, letters: &[&str]) -> Result<(), RequestError> {
-        if self.offer(input, letters)? || self.shapes.is_empty() {
-            return Ok(());
-        }
-        let letters = letters.join(", ");
-        Err(self.refusal(format!(
-            "the input {input} [{letters}] is missing: add --in {input}=FILE"
-        )))
-    }
-
-    /// Learns sizes from an input if it is there, and says whether it is.
-    pub fn offer(&mut self, input: &str, letters: &[&str]) -> Result<bool, RequestError> {
-        let Some(shape) = self.shapes.get(input) else {
-            return Ok(false);
-        };
-        let pattern = letters.join(", ");
-        if shape.0.len() != letters.len() {
-            return Err(self.refusal(format!(
-                "{input} must be [{pattern}], but its shape is {shape}"
-            )));
-        }
-        let here = format!("{input} {shape}");
-        for (&letter, &size) in letters.iter().zip(&shape.0) {
-            let (known, origin) = self
-                .sizes
-                .entry(letter.to_owned())
-                .or_insert((size, here.clone()))
-                .clone();
-            if known != size {
-                let clash =
-                    format!("{here} has {letter}={size}, but {origin} has {letter}={known}");
-                return Err(self.refusal(format!("the shapes do not fit: {clash}")));
-            }
-        }
-        Ok(true)
-    }
-
-    pub fn size(&self, letter: &str, default: usize) -> usize {
-        self.sizes.get(letter).map_or(default, |known| known.0)
-    }
-
-    pub fn number(&self, name: &str, default: f32) -> Result<f32, RequestError> {
-        self.setting(name, default, "a finite number", |text| {
-            text.parse().ok().filter(|x: &f32| x.is_finite())
-        })
-    }
-
-    pub fn flag(&self, name: &str) -> Result<bool, RequestError> {
-        self.setting(name, false, "true or false", |text| match text {
-            "true" | "yes" | "on" | "1" => Some(true),
-            "false" | "no" | "off" | "0" => Some(false),
-            _ => None,
-        })
-    }
-
-    /// One number for both axes, or `H,W`. The least value is also the default.
-    pub fn pair(&self, name: &str, least: usize) -> Result<[usize; 2], RequestError> {
-        let wanted = format!("a whole number from {least} to {MAX_ELEMENTS}, or two as H,W");
-        self.setting(name, [least; 2], &wanted, |text| {
-            let (height, width) = text.split_once(',').unwrap_or((text, text));
-            let one = |text: &str| {
-                text.trim()
-                    .parse()
-                    .ok()
-                    .filter(|n| (least..=MAX_ELEMENTS).contains(n))
-            };
-            Some([one(height)?, one(width)?])
-        })
-    }
-
-    fn setting<T>(
-        &self,
-        name: &str,
-        default: T,
-        wanted: &str,
-        parse: impl Fn(&str) -> Option<T>,
-    ) -> Result<T, RequestError> {
-        let Some(text) = self.settings.get(name) else {
-            return Ok(default);
-        };
-        parse(&text.trim().to_lowercase())
-            .ok_or_else(|| self.refusal(format!("{name} must be {wanted}, not `{text}`")))
-    }
 }

@@ -7,8 +7,7 @@ use super::check::Exam;
 use super::lane::{Answer, Candidate, Lane, Sample};
 use super::outcome::{Outcome, Status};
 use super::protocol::{Objective, Protocol, Step, Tally};
-use crate::path::{DeviceKind, PathError};
-use crate::tensor::Tensor;
+use crate::path::{DeviceKind, PathError, PathKind};
 
 /// Transfers timed beyond those of the checks. The first alone would be a cold one.
 const EXTRA_TRANSFERS: usize = 2;
@@ -36,24 +35,26 @@ pub(super) struct Entrant {
     /// Present for as long as it is being timed.
     candidate: Option<Box<dyn Candidate>>,
     timed: bool,
+    shares_lane: bool,
     spent: Duration,
 }
 
 impl Entrant {
-    /// Checks each step on integers, then the whole on the real inputs.
-    pub fn qualify(entry: &mut Entry, exact: &[Exam], exam: &Exam) -> Self {
+    /// Checks each step on its drills, then the whole on the real inputs.
+    pub fn qualify(entry: &mut Entry, drills: &[Exam], exam: &Exam) -> Self {
         let mut outcome = Outcome::new(entry.choice.clone());
         outcome.identity = entry.lane.as_ref().ok().map(|lane| lane.identity().clone());
         let mut entrant = Self {
             outcome,
             candidate: None,
             timed: entry.timed,
+            shares_lane: entry.shares_lane,
             spent: Duration::ZERO,
         };
         let qualified = match (&mut entry.lane, &entry.excuse) {
             (Err(error), _) => Err(error.clone().into()),
             (_, Some(excuse)) => Err(PathError::Unavailable(excuse.clone()).into()),
-            (Ok(lane), None) => entrant.first_checks(lane.as_mut(), exact, exam),
+            (Ok(lane), None) => entrant.first_checks(lane.as_mut(), drills, exam),
         };
         entrant.note(qualified);
         entrant
@@ -62,16 +63,16 @@ impl Entrant {
     fn first_checks(
         &mut self,
         lane: &mut dyn Lane,
-        exact: &[Exam],
+        drills: &[Exam],
         exam: &Exam,
     ) -> Result<(), Exit> {
-        let kernel = self.outcome.variant.kernel();
-        for exam in exact {
-            let mut on_integers = lane.prepare(exam.chain(), kernel)?;
-            self.outcome.setup = Some(on_integers.setup().clone());
-            verdict(exam, &compute(on_integers.as_mut(), exam)?.answer, "")?;
+        let recipe = self.outcome.choice().recipe();
+        for exam in drills {
+            let mut drilled = lane.prepare(exam.chain(), &recipe)?;
+            self.outcome.setup = Some(drilled.setup().clone());
+            verdict(exam, &compute(drilled.as_mut(), exam)?.answer, "")?;
         }
-        let mut candidate = lane.prepare(exam.chain(), kernel)?;
+        let mut candidate = lane.prepare(exam.chain(), &recipe)?;
         self.outcome.setup = Some(candidate.setup().clone());
         let run = compute(candidate.as_mut(), exam)?;
         let sample = run.sample;
@@ -93,6 +94,29 @@ impl Entrant {
         }
         self.candidate = Some(candidate);
         Ok(())
+    }
+
+    /// Why an entry cannot go on, if this one has taken the lane that they share down.
+    pub fn has_felled(&self, path: PathKind, shares_lane: bool) -> Option<PathError> {
+        let outcome = &self.outcome;
+        (outcome.blamed
+            && outcome.identity.is_some()
+            && outcome.path == path
+            && self.shares_lane
+            && shares_lane)
+            .then(|| PathError::Failed(format!("its path went down with {}", outcome.choice())))
+    }
+
+    /// Takes those that still race out of it, if they shared a lane with one that has gone down.
+    pub fn spread_fall(entrants: &mut [Self], fallen: usize) {
+        for index in 0..entrants.len() {
+            let other = &entrants[index];
+            if let Some(error) = entrants[fallen].has_felled(other.outcome.path, other.shares_lane)
+                && other.candidate.is_some()
+            {
+                entrants[index].note(Err(error.into()));
+            }
+        }
     }
 
     pub fn is_ranked(&self) -> bool {
@@ -172,11 +196,16 @@ impl Entrant {
                 .zip(run.answer.transfer)
                 .map(|(up, down)| up + down),
         );
-        outcome.output = run
+        let arrays = exam.chain().last().outputs();
+        let last = run
             .answer
             .outputs
-            .pop()
-            .map(|values| Tensor::new(exam.chain().last().output().shape, values));
+            .split_off(run.answer.outputs.len() - arrays.len());
+        let shaped = last
+            .into_iter()
+            .zip(arrays)
+            .map(|(values, array)| values.reshaped(array.shape));
+        outcome.outputs = shaped.collect();
         Ok(())
     }
 

@@ -1,20 +1,20 @@
 //! Runs an operation's dispatches on any [`Path`].
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::cast_slice;
 
-use super::lane::{
-    Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, last_run, poisoned,
-};
-use crate::kernel::Kernel;
-use crate::kernel::builtin::Builtin;
-use crate::ops::{Array, Chain, Dispatch};
+use super::lane::{Answer, Candidate, Lane, Sample, Setup, last_run};
+use super::poison::{GUARD_ELEMENTS, is_all_poison, poisoned};
+use crate::kernel::{Kernel, Shader};
+use crate::ops::{Array, Chain, Dispatch, Plan, Recipe};
 use crate::path::sensors::Sensors;
 use crate::path::{DeviceKind, Identity, Launch, Limits, Path, PathError, Program};
 use crate::select::Reading;
+use crate::tensor::{Slice, SliceMut, Tensor};
 
 const QUAD_BYTES: usize = size_of::<[f32; 4]>();
 
@@ -27,7 +27,7 @@ pub struct GpuLane<P: Path> {
 
 /// What a lane and its candidates share.
 struct Device<P: Path> {
-    programs: HashMap<Builtin, Arc<Program<P>>>,
+    programs: HashMap<Shader, Arc<Program<P>>>,
     sensors: Option<Sensors>,
     path: P,
 }
@@ -56,14 +56,16 @@ impl<P: Path> GpuLane<P> {
         &mut self.limits
     }
 
-    /// Runs `kernel` wherever a plan asks for `builtin`.
-    pub fn substitute(&mut self, builtin: Builtin, kernel: &Kernel) -> Result<(), PathError> {
-        lock(&self.device).load(builtin, kernel)
+    /// Runs `kernel` wherever a plan asks for `shader`.
+    pub fn substitute(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
+        lock(&self.device).load(shader, kernel)
     }
+}
 
-    fn allocate(&self, array: Array) -> Result<Resident<P>, PathError> {
+impl<P: Path> Device<P> {
+    fn allocate(&mut self, array: Array, limits: &Limits) -> Result<Resident<P>, PathError> {
         // Kernels may load the whole quad that holds an array's last element.
-        let limit = self.limits.buffer_bytes / QUAD_BYTES * QUAD_BYTES;
+        let limit = limits.buffer_bytes / QUAD_BYTES * QUAD_BYTES;
         let bytes = array.bytes();
         let Some(spare) = limit.checked_sub(bytes) else {
             let name = array.name;
@@ -71,22 +73,22 @@ impl<P: Path> GpuLane<P> {
                 "{name} is {bytes} bytes, and the device binds at most {limit}"
             )));
         };
-        let guard = poisoned(GUARD_ELEMENTS.min(spare / size_of::<f32>()));
-        let path = &mut lock(&self.device).path;
-        let buffer = Arc::new(path.allocate(bytes + size_of_val(&guard[..]))?);
-        path.upload(&buffer, bytes, cast_slice(&guard))?;
+        let guard_bytes =
+            (bytes + GUARD_ELEMENTS * array.dtype.size()).next_multiple_of(QUAD_BYTES) - bytes;
+        let guard = poisoned(array.dtype, guard_bytes.min(spare) / array.dtype.size());
+        let guard = guard.slice();
+        let buffer = Arc::new(self.path.allocate(bytes + guard.bytes().len())?);
+        self.path.upload(&buffer, bytes, guard.bytes())?;
         Ok(Resident {
             array,
             buffer,
             guard_elements: guard.len(),
         })
     }
-}
 
-impl<P: Path> Device<P> {
-    fn load(&mut self, builtin: Builtin, kernel: &Kernel) -> Result<(), PathError> {
+    fn load(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
         self.programs
-            .insert(builtin, Program::load(&mut self.path, kernel)?);
+            .insert(shader.clone(), Program::load(&mut self.path, kernel)?);
         Ok(())
     }
 
@@ -96,18 +98,18 @@ impl<P: Path> Device<P> {
         arrays: &[Resident<P>],
         limits: &Limits,
     ) -> Result<Launch<P>, PathError> {
-        if !self.programs.contains_key(&dispatch.kernel) {
-            self.load(dispatch.kernel, &dispatch.kernel.kernel()?)?;
+        if !self.programs.contains_key(&dispatch.shader) {
+            self.load(&dispatch.shader, &dispatch.shader.kernel()?)?;
         }
         Launch::new(
             limits,
-            self.programs[&dispatch.kernel].clone(),
+            self.programs[&dispatch.shader].clone(),
             dispatch
                 .arrays
                 .iter()
                 .map(|&array| arrays[array].buffer.clone())
                 .collect(),
-            [dispatch.groups, 1, 1],
+            dispatch.groups,
             cast_slice(&dispatch.push_constants).to_vec(),
         )
     }
@@ -126,21 +128,15 @@ impl<P: Path> Lane for GpuLane<P> {
         lock(&self.device).sensors.as_ref().map(Sensors::read)
     }
 
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        kernel: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError> {
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
+        let end = chain.arrays().len();
         let mut candidate = GpuCandidate {
             batches: Vec::new(),
-            arrays: chain
-                .arrays()
-                .into_iter()
-                .map(|array| self.allocate(array))
-                .collect::<Result<_, _>>()?,
+            arrays: Vec::new(),
+            results: end - chain.last().outputs().len()..end,
             device: self.device.clone(),
             chain: chain.clone(),
-            kernel,
+            recipe: recipe.clone(),
             limits: self.limits.clone(),
             setup: Setup::default(),
         };
@@ -174,31 +170,45 @@ struct Resident<P: Path> {
 
 struct GpuCandidate<P: Path> {
     batches: Vec<P::Batch>,
-    /// The inputs, then each step's output.
+    /// The inputs, each step's outputs, and the scratch.
     arrays: Vec<Resident<P>>,
+    /// Where among them the last step's outputs are.
+    results: Range<usize>,
     device: Arc<Mutex<Device<P>>>,
     /// What `batches` compute.
     chain: Chain,
-    kernel: Option<Builtin>,
+    recipe: Recipe,
     limits: Limits,
     setup: Setup,
 }
 
 impl<P: Path> GpuCandidate<P> {
     fn record(&mut self, chain: &Chain) -> Result<(), PathError> {
-        let (mut device, dispatches) = (lock(&self.device), chain.plan(self.kernel, &self.limits));
+        let mut device = lock(&self.device);
+        let plan = chain.plan(&self.recipe, &self.limits);
+        let Plan {
+            dispatches,
+            scratch,
+        } = plan.map_err(PathError::Unavailable)?;
+        // Other scale factors never need other arrays.
+        for array in chain
+            .arrays()
+            .into_iter()
+            .chain(scratch)
+            .skip(self.arrays.len())
+        {
+            self.arrays.push(device.allocate(array, &self.limits)?);
+        }
         let mut batches = Vec::new();
         for submission in submissions(&dispatches, self.limits.work_per_submission) {
             let launch = |dispatch| device.launch(dispatch, &self.arrays, &self.limits);
             let launches = submission.iter().map(launch).collect::<Result<_, _>>()?;
             batches.push(device.path.record(launches)?);
         }
-        let mut variants: Vec<_> = dispatches
-            .iter()
-            .map(|dispatch| dispatch.kernel.variant())
-            .collect();
+        let configs = chain.configs(&self.recipe, &self.limits).into_iter();
+        let mut variants: Vec<_> = configs.map(|config| config.name).collect();
         variants.dedup();
-        let variant = if variants.is_empty() {
+        let variant = if dispatches.is_empty() {
             "empty".into()
         } else {
             variants.join("+")
@@ -216,12 +226,12 @@ impl<P: Path> GpuCandidate<P> {
 fn upload<P: Path>(
     path: &mut P,
     arrays: &[Resident<P>],
-    inputs: &[&[f32]],
+    inputs: &[Slice],
 ) -> Result<(), PathError> {
     arrays
         .iter()
         .zip(inputs)
-        .try_for_each(|(array, values)| path.upload(&array.buffer, 0, cast_slice(values)))
+        .try_for_each(|(array, values)| path.upload(&array.buffer, 0, values.bytes()))
 }
 
 impl<P: Path> Candidate for GpuCandidate<P> {
@@ -229,14 +239,11 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         &self.setup
     }
 
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         let path = &mut lock(&self.device).path;
         for output in &self.arrays[self.chain.inputs..] {
-            path.upload(
-                &output.buffer,
-                0,
-                cast_slice(&poisoned(output.array.shape.elements())),
-            )?;
+            let poison = poisoned(output.array.dtype, output.array.shape.elements());
+            path.upload(&output.buffer, 0, poison.slice().bytes())?;
         }
         let (passing, resident) = inputs.split_at(self.chain.inputs - self.chain.resident);
         upload(path, &self.arrays[passing.len()..], resident)?;
@@ -274,24 +281,31 @@ impl<P: Path> Candidate for GpuCandidate<P> {
             overrun: None,
             transfer: None,
         };
-        for output in &self.arrays[self.chain.inputs..] {
+        for index in self.chain.inputs..self.results.end {
+            let Resident { array, buffer, .. } = &self.arrays[index];
             // Not zeros, which would leave the page faults of fresh memory to be timed.
             let values = answer
                 .outputs
-                .push_mut(poisoned(output.array.shape.elements()));
+                .push_mut(poisoned(array.dtype, array.shape.elements()));
             let start = Instant::now();
-            path.download(&output.buffer, 0, cast_slice_mut(values))?;
-            answer.transfer = Some(start.elapsed());
+            path.download(buffer, 0, values.slice_mut().bytes())?;
+            if self.results.contains(&index) {
+                *answer.transfer.get_or_insert_default() += start.elapsed();
+            }
         }
-        for resident in &self.arrays {
-            let mut guard = vec![0.0; resident.guard_elements];
-            path.download(
-                &resident.buffer,
-                resident.array.bytes(),
-                cast_slice_mut(&mut guard),
-            )?;
-            if !guard.into_iter().all(is_poison) {
-                answer.overrun = Some(resident.array.name.to_owned());
+        for Resident {
+            array,
+            buffer,
+            guard_elements,
+        } in &self.arrays
+        {
+            // Kernels write whole words.
+            let start = array.bytes().next_multiple_of(size_of::<u32>());
+            let padding = (start - array.bytes()) / array.dtype.size();
+            let mut guard = Tensor::zeros(array.dtype, [guard_elements - padding].into());
+            path.download(buffer, start, guard.slice_mut().bytes())?;
+            if !is_all_poison(guard.slice()) {
+                answer.overrun = Some(array.name.to_string());
             }
         }
         Ok(answer)
@@ -300,8 +314,8 @@ impl<P: Path> Candidate for GpuCandidate<P> {
     fn compute(
         &mut self,
         chain: &Chain,
-        inputs: &[&[f32]],
-        output: &mut [f32],
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
     ) -> Result<(), PathError> {
         if *chain != self.chain {
             self.record(chain)?;
@@ -311,10 +325,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         self.batches
             .iter_mut()
             .try_for_each(|batch| path.run(batch))?;
-        path.download(
-            &self.arrays[self.arrays.len() - 1].buffer,
-            0,
-            cast_slice_mut(output),
-        )
+        (self.arrays[self.results.clone()].iter().zip(outputs))
+            .try_for_each(|(array, output)| path.download(&array.buffer, 0, output.bytes()))
     }
 }

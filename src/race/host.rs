@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use super::lane::{
-    Answer, Candidate, GUARD_ELEMENTS, Lane, Sample, Setup, is_poison, last_run, poisoned,
-};
-use crate::kernel::builtin::Builtin;
-use crate::ops::{Chain, MAX_INPUTS, Operation, Step};
+use super::lane::{Answer, Candidate, Lane, Sample, Setup, last_run};
+use super::poison::{GUARD_ELEMENTS, is_all_poison, poison, poisoned};
+use crate::ops::{Array, Chain, Few, Form, Operation, Recipe};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use crate::select::Reading;
 use crate::store::{Choice, Variant};
+use crate::tensor::{Slice, SliceMut, Tensor};
 
 /// A program's own way of computing some operations, to be raced against the built-in ones.
 ///
@@ -28,19 +27,19 @@ pub trait CustomVariant: Send + Sync {
     /// Change this whenever the code changes, so that remembered choices are raced again.
     fn version(&self) -> &str;
 
-    /// Whether it can compute this. The answer may not depend on the values of scale factors,
+    /// Whether it can compute this, in its type. The answer may not depend on the values of scale factors,
     /// beyond their being 0 or 1.
     fn supports(&self, operation: &Operation) -> bool;
 
-    /// Computes it, on slices as [`Runtime::run`](crate::Runtime::run) takes them.
+    /// Computes it, on slices as [`Runtime::run_mixed`](crate::Runtime::run_mixed) takes them.
     ///
     /// # Errors
     /// An error or a panic takes the variant out, and another candidate answers.
     fn run(
         &self,
         operation: &Operation,
-        inputs: &[&[f32]],
-        output: &mut [f32],
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
     ) -> Result<(), Box<dyn std::error::Error + Send + Sync>>;
 }
 
@@ -64,10 +63,10 @@ impl Cpu {
         })
     }
 
-    fn run(&self, operation: &Operation, inputs: &[&[f32]], output: &mut [f32]) {
+    fn run(&self, operation: &Operation, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
         match &self.pool {
-            Some(pool) => pool.install(|| operation.run_on_cpu(inputs, output)),
-            None => operation.run_on_cpu(inputs, output),
+            Some(pool) => pool.install(|| operation.run_on_cpu(form, inputs, outputs)),
+            None => operation.run_on_cpu(form, inputs, outputs),
         }
     }
 
@@ -124,10 +123,7 @@ impl HostLane {
         let variant = self
             .custom_name()
             .map_or(Variant::Default, |name| Variant::Custom(name.into()));
-        Choice {
-            path: PathKind::Cpu,
-            variant,
-        }
+        Choice::new(PathKind::Cpu, variant)
     }
 
     /// How results name it.
@@ -140,18 +136,20 @@ impl HostLane {
     pub fn run_step(
         &self,
         operation: &Operation,
-        inputs: &[&[f32]],
-        output: &mut [f32],
+        form: Option<Form>,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
     ) -> Result<(), PathError> {
         let Some(custom) = self
             .custom
             .as_ref()
             .filter(|custom| custom.supports(operation))
         else {
-            self.cpu.run(operation, inputs, output);
+            let form = operation.form(form.unwrap_or(Form::presumed(true)));
+            self.cpu.run(operation, form, inputs, outputs);
             return Ok(());
         };
-        match catch_unwind(AssertUnwindSafe(|| custom.run(operation, inputs, output))) {
+        match catch_unwind(AssertUnwindSafe(|| custom.run(operation, inputs, outputs))) {
             Ok(result) => result.map_err(|error| PathError::Failed(error.to_string())),
             Err(panic) => {
                 let message = panic
@@ -180,14 +178,9 @@ impl Lane for HostLane {
         None
     }
 
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        _: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError> {
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
         let variant = self.variant();
-        let output =
-            |step: &Step| poisoned(step.operation.output().shape.elements() + GUARD_ELEMENTS);
+        let output = |array: &Array| poisoned(array.dtype, array.shape.elements() + GUARD_ELEMENTS);
         Ok(Box::new(HostCandidate {
             lane: self.clone(),
             chain: chain.clone(),
@@ -196,7 +189,13 @@ impl Lane for HostLane {
                 ..Setup::default()
             },
             inputs: Vec::new(),
-            outputs: chain.steps.iter().map(output).collect(),
+            outputs: chain.outputs().iter().map(output).collect(),
+            output_counts: chain
+                .steps
+                .iter()
+                .map(|step| step.operation.outputs().len())
+                .collect(),
+            form: recipe.form,
         }))
     }
 }
@@ -205,23 +204,33 @@ struct HostCandidate {
     lane: HostLane,
     chain: Chain,
     setup: Setup,
-    inputs: Vec<Vec<f32>>,
+    form: Option<Form>,
+    inputs: Vec<Tensor>,
     /// Each step's, followed by a guard.
-    outputs: Vec<Vec<f32>>,
+    outputs: Vec<Tensor>,
+    /// How many of them each step has.
+    output_counts: Vec<usize>,
 }
 
-fn unguarded(output: &[f32]) -> &[f32] {
-    &output[..output.len() - GUARD_ELEMENTS]
+/// An output's own elements, and its guard.
+fn split_guard(output: &Tensor) -> (Slice<'_>, Slice<'_>) {
+    let values = output.slice();
+    values.split_at(values.len() - GUARD_ELEMENTS)
+}
+
+fn unguarded(output: &mut Tensor) -> SliceMut<'_> {
+    let length = split_guard(output).0.len();
+    output.slice_mut().truncated(length)
 }
 
 impl HostCandidate {
-    /// Runs a chain on `passing` inputs and then the uploaded ones, with the last output going to
-    /// `last` if there is one. Gives the time that was spent on a copy which a real call does not need.
+    /// Runs a chain on `passing` inputs and then the uploaded ones, with the last outputs going to
+    /// `last` if there are any. Gives the time that was spent on a copy which a real call does not need.
     fn run_chain(
         &mut self,
         chain: Option<&Chain>,
-        passing: &[&[f32]],
-        mut last: Option<&mut [f32]>,
+        passing: &[Slice],
+        mut last: Option<&mut [SliceMut]>,
     ) -> Result<Duration, PathError> {
         let chain = chain.unwrap_or(&self.chain);
         if passing.len().max(self.inputs.len()) < chain.inputs {
@@ -229,37 +238,35 @@ impl HostCandidate {
                 "the inputs have not been uploaded".into(),
             ));
         }
-        let mut needless = Duration::ZERO;
-        for (index, step) in chain.steps.iter().enumerate() {
-            let (earlier, own) = self.outputs.split_at_mut(index);
-            let array = |read: usize| match read.checked_sub(chain.inputs) {
-                Some(step) => unguarded(&earlier[step]),
-                None => passing
-                    .get(read)
-                    .copied()
-                    .unwrap_or_else(|| &self.inputs[read]),
+        let (mut needless, mut written) = (Duration::ZERO, 0);
+        for (index, (step, &count)) in chain.steps.iter().zip(&self.output_counts).enumerate() {
+            let (earlier, later) = self.outputs.split_at_mut(written);
+            written += count;
+            let array = |&read: &usize| match read.checked_sub(chain.inputs) {
+                Some(output) => split_guard(&earlier[output]).0,
+                None => (passing.get(read).copied()).unwrap_or_else(|| self.inputs[read].slice()),
             };
-            let length = unguarded(&own[0]).len();
-            let output = last
-                .take_if(|_| index + 1 == chain.steps.len())
-                .unwrap_or(&mut own[0][..length]);
-            let (mut inputs, mut count) = ([&[][..]; MAX_INPUTS], 0);
-            for (position, &read) in step.reads.iter().enumerate() {
-                if step.operation.updated_input() == Some(position) {
+            let mut inputs: Few<_> = step.reads.iter().map(array).collect();
+            let mut run = |outputs: &mut [SliceMut]| {
+                if let Some(position) = step.operation.updated_input() {
                     let start = Instant::now();
-                    output.copy_from_slice(array(read));
+                    outputs[0]
+                        .bytes()
+                        .copy_from_slice(inputs.remove(position).bytes());
                     // Alone, the operation would work in place.
-                    needless = if chain.steps.len() == 1 {
-                        start.elapsed()
-                    } else {
-                        Duration::ZERO
-                    };
-                } else {
-                    (inputs[count], count) = (array(read), count + 1);
+                    if chain.steps.len() == 1 {
+                        needless = start.elapsed();
+                    }
                 }
+                self.lane
+                    .run_step(&step.operation, self.form, &inputs, outputs)
+            };
+            match last.take_if(|_| index + 1 == chain.steps.len()) {
+                Some(outputs) => run(outputs)?,
+                None => run(&mut Few::from_iter(
+                    later[..count].iter_mut().map(unguarded),
+                ))?,
             }
-            self.lane
-                .run_step(&step.operation, &inputs[..count], output)?;
         }
         Ok(needless)
     }
@@ -270,11 +277,12 @@ impl Candidate for HostCandidate {
         &self.setup
     }
 
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
-        self.inputs = inputs.iter().map(|input| input.to_vec()).collect();
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
+        self.inputs = inputs.iter().copied().map(Tensor::copy_of).collect();
         self.outputs
             .iter_mut()
-            .for_each(|output| *output = poisoned(output.len()));
+            .map(Tensor::slice_mut)
+            .for_each(poison);
         // The copy only keeps the race honest. Real work on the CPU needs none.
         Ok(None)
     }
@@ -291,26 +299,12 @@ impl Candidate for HostCandidate {
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {
-        let is_intact = |output: &Vec<f32>| {
-            output
-                .iter()
-                .rev()
-                .take(GUARD_ELEMENTS)
-                .copied()
-                .all(is_poison)
-        };
-        let overrun = self
-            .outputs
-            .iter()
-            .zip(&self.chain.steps)
-            .find(|(output, _)| !is_intact(output));
+        let mut named = self.outputs.iter().zip(self.chain.outputs());
+        let overrun = named.find(|(output, _)| !is_all_poison(split_guard(output).1));
+        let copy = |output| Tensor::copy_of(split_guard(output).0);
         Ok(Answer {
-            outputs: self
-                .outputs
-                .iter()
-                .map(|output| unguarded(output).to_vec())
-                .collect(),
-            overrun: overrun.map(|(_, step)| step.operation.output().name.to_owned()),
+            outputs: self.outputs.iter().map(copy).collect(),
+            overrun: overrun.map(|(_, array)| array.name.into_owned()),
             transfer: None,
         })
     }
@@ -318,9 +312,9 @@ impl Candidate for HostCandidate {
     fn compute(
         &mut self,
         chain: &Chain,
-        inputs: &[&[f32]],
-        output: &mut [f32],
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
     ) -> Result<(), PathError> {
-        self.run_chain(Some(chain), inputs, Some(output)).map(drop)
+        self.run_chain(Some(chain), inputs, Some(outputs)).map(drop)
     }
 }

@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::GpuLane;
 use super::host::{Cpu, HostLane};
-use crate::kernel::builtin::Builtin;
-use crate::ops::Chain;
+use crate::ops::{Chain, Recipe};
 use crate::path::direct::{self, Direct};
 use crate::path::gpu::Gpu;
 use crate::path::opengl::{OpenGl, ShaderForm};
@@ -16,12 +15,7 @@ use crate::path::sensors::Sensors;
 use crate::path::vulkan::{self, Vulkan};
 use crate::path::{Identity, Limits, Path, PathError, PathKind};
 use crate::select::Reading;
-
-/// Fills outputs before a run, and the space after every array. It is a NaN that no arithmetic
-/// on other numbers produces.
-pub(super) const POISON: u32 = 0x7FDE_AD5E;
-/// Poisoned elements after each array: more than any tile is wide.
-pub(super) const GUARD_ELEMENTS: usize = 1024;
+use crate::tensor::{Slice, SliceMut, Tensor};
 
 /// A cold start is lost in a run of this length.
 const LONG_RUN: Duration = Duration::from_millis(10);
@@ -34,13 +28,8 @@ pub trait Lane: Send {
     fn limits(&self) -> Option<&Limits>;
     /// The GPU's sensors now, if it has any.
     fn sense(&mut self) -> Option<Reading>;
-    /// Loads kernels, allocates arrays of its own, and records the work. `kernel` takes the place
-    /// of the default in each step that it can.
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        kernel: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError>;
+    /// Loads kernels, allocates arrays of its own, and records the work.
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError>;
 }
 
 /// A chain of operations, ready to run on one path.
@@ -49,20 +38,20 @@ pub trait Candidate: Send {
     fn setup(&self) -> &Setup;
     /// Copies the inputs in and poisons the outputs. Gives the time that the transfer of those which
     /// are not resident took, if there is one.
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError>;
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError>;
     /// Runs the chain again and again for `lead_in`, and times the last run. With zero, it runs once.
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError>;
-    /// Copies every step's output back.
+    /// Copies every step's outputs back.
     fn download(&mut self) -> Result<Answer, PathError>;
 
-    /// Does real work with no checks: from the inputs that are not resident to the last output.
+    /// Does real work with no checks: from the inputs that are not resident to the last step's outputs.
     /// `chain` may differ from the prepared one in its scale factors. Resident inputs are those
     /// last uploaded.
     fn compute(
         &mut self,
         _chain: &Chain,
-        _inputs: &[&[f32]],
-        _output: &mut [f32],
+        _inputs: &[Slice],
+        _outputs: &mut [SliceMut],
     ) -> Result<(), PathError> {
         Err(PathError::Unavailable(
             "this candidate is for racing only".into(),
@@ -102,11 +91,11 @@ impl Sample {
 /// What a candidate computed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Answer {
-    /// Each step's output.
-    pub outputs: Vec<Vec<f32>>,
+    /// Each step's outputs, as vectors.
+    pub outputs: Vec<Tensor>,
     /// An array that was written past its end, by name.
     pub overrun: Option<String>,
-    /// The time that the transfer of the last output took, if there is one.
+    /// The time that the transfer of the last step's outputs took, if there is one.
     pub transfer: Option<Duration>,
 }
 
@@ -164,12 +153,4 @@ pub(super) fn last_run<T>(
         last = run()?;
     }
     Ok(last)
-}
-
-pub(super) fn poisoned(elements: usize) -> Vec<f32> {
-    vec![f32::from_bits(POISON); elements]
-}
-
-pub(super) fn is_poison(value: f32) -> bool {
-    value.to_bits() == POISON
 }

@@ -8,8 +8,10 @@ mod gpu;
 mod host;
 mod lane;
 mod outcome;
+mod poison;
 mod protocol;
 mod record;
+mod shared_lane;
 mod standings;
 mod tuning;
 
@@ -43,20 +45,20 @@ pub struct Entry {
     pub timed: bool,
     /// Whether it is the one in use, which keeps its place in a tie.
     pub incumbent: bool,
+    /// Whether it has its lane in common with the other such entries of its path.
+    pub shares_lane: bool,
 }
 
 impl Entry {
     /// A path's default code, to be checked but not timed.
     pub fn new(path: PathKind, lane: Result<Box<dyn Lane>, PathError>) -> Self {
         Self {
-            choice: Choice {
-                path,
-                variant: Variant::Default,
-            },
+            choice: Choice::new(path, Variant::Default),
             lane,
             excuse: None,
             timed: false,
             incumbent: false,
+            shares_lane: false,
         }
     }
 }
@@ -100,23 +102,27 @@ pub fn race(
     protocol: &Protocol,
     mut progress: impl FnMut(Progress),
 ) -> Results {
-    let exact: Vec<_> = work
+    let drills = work
         .chain
         .steps
         .iter()
-        .map(|step| Exam::exact(&step.operation))
-        .collect();
-    let exam = Exam::within_rounding(work);
+        .flat_map(|step| step.operation.drills());
+    let (drills, exam) = (Vec::from_iter(drills.map(Exam::from)), Exam::new(work));
     let foreign_load = entries
         .iter_mut()
         .filter(|entry| entry.timed)
         .find_map(|entry| foreign_load(entry.lane.as_mut().ok()?.as_mut()));
     let incumbent = entries.iter().position(|entry| entry.incumbent);
 
-    let mut entrants = Vec::new();
+    let mut entrants: Vec<Entrant> = Vec::new();
     for (index, entry) in entries.iter_mut().enumerate() {
         progress(Progress::Checking(index, entry.choice.path));
-        entrants.push(Entrant::qualify(entry, &exact, &exam));
+        let felled = |other: &Entrant| other.has_felled(entry.choice.path, entry.shares_lane);
+        if let Some(error) = entrants.iter().find_map(felled) {
+            entry.lane = Err(error);
+        }
+        entrants.push(Entrant::qualify(entry, &drills, &exam));
+        Entrant::spread_fall(&mut entrants, index);
     }
     let standings = |entrants: &mut [Entrant]| {
         Standings::new(entrants, protocol, incumbent, foreign_load.is_some())
@@ -146,13 +152,15 @@ pub fn race(
             if !entrants[index].take_run(protocol) {
                 // Those that lost to it deserve another look.
                 next_look = 0;
+                Entrant::spread_fall(&mut entrants, index);
             }
         }
     }
 
-    for (index, entrant) in entrants.iter_mut().enumerate() {
-        progress(Progress::Checking(index, entrant.outcome.path));
-        entrant.finish(&exam, protocol);
+    for index in 0..entrants.len() {
+        progress(Progress::Checking(index, entrants[index].outcome.path));
+        entrants[index].finish(&exam, protocol);
+        Entrant::spread_fall(&mut entrants, index);
     }
     progress(Progress::Idle);
     let [decision, simulated_decision] = standings(&mut entrants).decisions();

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::lane::{Sample, Setup};
 use super::protocol::Protocol;
-use crate::ops::Chain;
+use crate::ops::{Chain, Form};
 use crate::path::{DeviceKind, Identity, PathError, PathKind};
 use crate::select::{self, Decision, Ratio, Summary};
 use crate::store::{Choice, Variant};
@@ -63,7 +63,7 @@ impl fmt::Display for Status {
     }
 }
 
-/// One path's result. Unless it is `ok`, it has no timings and no output.
+/// One candidate's result. Unless it is `ok`, it has no timings and no output.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
@@ -71,6 +71,8 @@ pub struct Outcome {
     pub path: PathKind,
     /// The code that it ran.
     pub variant: Variant,
+    /// Its form, if the work has more than one.
+    pub form: Option<Form>,
     /// How it ended.
     pub status: Status,
     /// Why it is not `ok`.
@@ -99,15 +101,22 @@ pub struct Outcome {
     pub hit_time_cap: bool,
     /// Upload plus download, for each check on the real inputs.
     pub transfers: Vec<Duration>,
-    /// The answer that was checked last.
-    pub output: Option<Tensor>,
+    /// The last step's outputs, as they were checked last.
+    pub outputs: Vec<Tensor>,
 }
 
 impl Outcome {
-    pub(super) fn new(Choice { path, variant }: Choice) -> Self {
+    pub(super) fn new(
+        Choice {
+            path,
+            variant,
+            form,
+        }: Choice,
+    ) -> Self {
         Self {
             path,
             variant,
+            form,
             status: Status::Ok,
             reason: None,
             blamed: false,
@@ -122,7 +131,7 @@ impl Outcome {
             converged: false,
             hit_time_cap: false,
             transfers: Vec::new(),
-            output: None,
+            outputs: Vec::new(),
         }
     }
 
@@ -143,6 +152,7 @@ impl Outcome {
         Choice {
             path: self.path,
             variant: self.variant.clone(),
+            form: self.form,
         }
     }
 
@@ -150,7 +160,7 @@ impl Outcome {
     pub fn variant_name(&self) -> Option<String> {
         match (&self.setup, &self.variant) {
             (Some(setup), _) => Some(setup.variant.clone()),
-            (None, Variant::Kernel(kernel)) => Some(kernel.variant()),
+            (None, Variant::Kernel(config)) => Some(config.name.clone()),
             (None, Variant::Custom(name)) => Some(name.clone()),
             (None, Variant::Default) => None,
         }
@@ -217,7 +227,17 @@ fn nanoseconds(times: impl Iterator<Item = Duration>) -> Option<Summary> {
     Summary::of(times.map(|time| time.as_nanos() as f64))
 }
 
-/// Every path's result on one piece of work.
+fn first_of_each_path<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<&'a Outcome> {
+    let mut firsts: Vec<&Outcome> = Vec::new();
+    for outcome in outcomes {
+        if firsts.iter().all(|first| first.path != outcome.path) {
+            firsts.push(outcome);
+        }
+    }
+    firsts
+}
+
+/// Every candidate's result on one piece of work.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Results {
@@ -270,13 +290,26 @@ impl Results {
             .chain(unranked)
     }
 
-    /// The candidates that cannot be told from the winner.
+    /// Each path's best candidate, or else the one whose trouble is most telling, in the entries' order.
+    pub fn by_path(&self) -> Vec<&Outcome> {
+        let faults = self.outcomes.iter().filter(|it| it.status.is_fault());
+        let mut best = first_of_each_path(self.preferences().chain(faults).chain(&self.outcomes));
+        best.sort_by_key(|best| self.outcomes.iter().position(|it| it.path == best.path));
+        best
+    }
+
+    /// The best candidate of each path in the ranking, the winner first.
+    pub fn path_ranking(&self) -> Vec<&Outcome> {
+        first_of_each_path(self.ranking())
+    }
+
+    /// The best candidates of the other paths that cannot be told from the winner.
     pub fn tied(&self) -> Vec<&Outcome> {
-        self.decision
-            .iter()
-            .flat_map(|decision| &decision.tied)
-            .map(|&index| &self.outcomes[index])
-            .collect()
+        let tied = self.decision.iter().flat_map(|decision| &decision.tied);
+        let tied = tied.map(|&index| &self.outcomes[index]);
+        let mut tied = first_of_each_path(self.winner().into_iter().chain(tied));
+        tied.drain(..tied.len().min(1));
+        tied
     }
 
     /// Whether some candidate had only samples from a throttled or busy GPU.
@@ -301,9 +334,9 @@ impl Results {
         select::ratio(&self.costs(outcome), &self.costs(self.winner()?))
     }
 
-    /// How many times the worst of the ranking costs what the winner does, if it has two.
+    /// How many times the worst path costs what the winner does, if two are ranked.
     pub fn spread(&self) -> Option<f64> {
-        let ranking = self.ranking();
+        let ranking = self.path_ranking();
         let ratios = ranking
             .get(1..)?
             .iter()

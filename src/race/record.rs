@@ -48,6 +48,7 @@ impl Origin {
         let candidate = |outcome: &Outcome| CandidateRecord {
             path: outcome.path,
             variant: outcome.variant_name(),
+            form: outcome.form,
             identity: outcome.identity.clone(),
             status: outcome.status.to_string(),
             reason: outcome.reason.clone(),
@@ -73,6 +74,7 @@ impl Origin {
             op: chain.name().to_owned(),
             shape: chain.shape(),
             settings: chain.settings(),
+            dtype: chain.last().element_type(),
             inputs: chain.input_names(),
             conditions: conditions.into(),
             flops: chain.flops(),

@@ -3,8 +3,9 @@
 use std::time::{Duration, SystemTime};
 
 use super::{EarlyStop, Field, Outcome, Protocol, Results, Status};
-use crate::kernel::builtin::Builtin;
-use crate::ops::{Chain, Request, WORK_PER_ELEMENT_MOVED, Work};
+use crate::ops::{
+    Chain, Config, Geometry, Operation, Recipe, Request, WORK_PER_ELEMENT_MOVED, Work,
+};
 use crate::path::{DeviceKind, Identity, Limits, PathKind};
 use crate::select::{self, Ratio, Search, Tuner};
 use crate::store::{Choice, Trial, Variant};
@@ -30,13 +31,14 @@ pub struct Advice {
     /// Its limits.
     pub limits: Limits,
     /// The optimiser's kernel.
-    pub default: Builtin,
+    pub default: Config,
     /// The winner of an earlier search at about this size, which runs instead.
-    pub last_winner: Option<Builtin>,
+    pub last_winner: Option<Config>,
     /// Every kernel that a search could try, those two included.
-    pub space: Vec<Builtin>,
+    pub space: Vec<Config>,
     /// Whether the space is cut down to the prebuilt kernels, for want of clang.
     pub is_prebuilt_only: bool,
+    operation: Operation,
 }
 
 /// The terms of a search.
@@ -87,16 +89,20 @@ impl Advice {
         let (identity, limits) = field
             .open_gpu(path)
             .map_err(|error| (Status::from(&error), error.to_string()))?;
-        let default = chain.last().default_kernel(&limits);
-        let last_winner = field.choice(path, chain).variant.kernel();
-        let mut space = default.alternatives(&limits.machine());
-        for kernel in last_winner.into_iter().chain([default]) {
-            if !space.contains(&kernel) {
-                space.push(kernel);
+        let default = chain.last().default_config(&limits);
+        let last_winner = field.tuned(path, chain);
+        let mut space = chain.last().tuning_space(&limits);
+        for kernel in last_winner.iter().chain([&default]) {
+            if !space.contains(kernel) {
+                space.push(kernel.clone());
             }
         }
         let is_prebuilt_only = path.runs_only_prebuilt();
-        space.retain(|kernel| !is_prebuilt_only || kernel.is_prebuilt());
+        let recipe = |config: &Config| Recipe {
+            config: Some(config.clone()),
+            form: None,
+        };
+        space.retain(|config| !is_prebuilt_only || chain.is_prebuilt(&recipe(config), &limits));
         Ok(Self {
             path,
             identity,
@@ -105,16 +111,22 @@ impl Advice {
             last_winner,
             space,
             is_prebuilt_only,
+            operation: chain.last().clone(),
         })
     }
 
-    /// The kernels that a winner has to beat, in the order in which they win a tie.
-    fn defenders(&self) -> impl Iterator<Item = Builtin> {
-        self.last_winner.into_iter().chain([self.default])
+    /// The work-group of a configuration of its space.
+    pub fn geometry(&self, config: &Config) -> Option<Geometry> {
+        self.operation.geometry(config, &self.limits)
     }
 
-    fn place(&self, kernel: Builtin) -> Option<usize> {
-        self.space.iter().position(|&it| it == kernel)
+    /// The kernels that a winner has to beat, in the order in which they win a tie.
+    fn defenders(&self) -> impl Iterator<Item = &Config> {
+        self.last_winner.iter().chain([&self.default])
+    }
+
+    fn place(&self, kernel: &Config) -> Option<usize> {
+        self.space.iter().position(|it| it == kernel)
     }
 
     /// Searches the space, keeping each result as it comes, and remembers the winner.
@@ -125,7 +137,7 @@ impl Advice {
         field: &mut Field,
         work: &Work,
         terms: &Terms,
-        mut progress: impl FnMut(f64, Builtin),
+        mut progress: impl FnMut(f64, &Config),
     ) -> Result<Tuned, Trouble> {
         // Transfers are the same for every kernel, and would only blur the differences.
         let protocol = Protocol {
@@ -144,24 +156,21 @@ impl Advice {
         let resumed = trials.len();
         let mut tuner = self.tuner(terms, &trials);
         while let Some(place) = tuner.ask() {
-            let kernel = self.space[place];
+            let kernel = &self.space[place];
             progress(
                 trials.len() as f64 / terms.budget.min(self.space.len()) as f64,
                 kernel,
             );
-            let choice = Choice {
-                path: self.path,
-                variant: Variant::Kernel(kernel),
-            };
+            let choice = Choice::new(self.path, Variant::Kernel(kernel.clone()));
             let results = field
                 .solo(&choice, work, Some(&protocol), |_| {})
                 .expect("an open path");
             let outcome = &results.outcomes[0];
-            if kernel == self.default && outcome.status == Status::Unavailable {
+            if *kernel == self.default && outcome.status == Status::Unavailable {
                 return Err((outcome.status, outcome.reason.clone().unwrap_or_default()));
             }
             let trial = Trial {
-                kernel,
+                kernel: kernel.clone(),
                 time: SystemTime::now(),
                 costs: results.costs(outcome),
                 complaint: (outcome.reason.as_ref())
@@ -174,19 +183,19 @@ impl Advice {
             trials.push(trial);
         }
 
-        let has_worked = |kernel: &Builtin| {
+        let has_worked = |kernel: &&Config| {
             tuner
                 .leaders()
-                .any(|(place, _)| self.space[place] == *kernel)
+                .any(|(place, _)| self.space[place] == **kernel)
         };
         let leaders = tuner
             .leaders()
             .take(FINALISTS)
-            .map(|(place, _)| self.space[place]);
+            .map(|(place, _)| &self.space[place]);
         let mut finalists = Vec::new();
         for kernel in self.defenders().filter(has_worked).chain(leaders) {
-            if !finalists.contains(&kernel) {
-                finalists.push(kernel);
+            if !finalists.contains(kernel) {
+                finalists.push(kernel.clone());
             }
         }
         if finalists.is_empty() {
@@ -202,7 +211,7 @@ impl Advice {
                 ),
             });
         }
-        progress(1.0, finalists[0]);
+        progress(1.0, &finalists[0]);
         let tuned = self.conclude(field, work, &protocol, &finalists);
         Ok(Tuned {
             trials,
@@ -212,7 +221,7 @@ impl Advice {
     }
 
     fn tuner(&self, terms: &Terms, earlier: &[Trial]) -> Tuner {
-        let numbers = |kernel: &Builtin| kernel.constants().into_values().map(f64::from).collect();
+        let numbers = |kernel: &Config| kernel.values.iter().copied().map(f64::from).collect();
         let configurations: Vec<Vec<f64>> = self.space.iter().map(numbers).collect();
         let search = Search {
             budget: terms.budget,
@@ -225,7 +234,7 @@ impl Advice {
         let mut tuner = Tuner::new(&configurations, search);
         for trial in earlier {
             tuner.tell(
-                self.place(trial.kernel).expect("a trial of this space"),
+                self.place(&trial.kernel).expect("a trial of this space"),
                 &trial.costs,
             );
         }
@@ -238,7 +247,7 @@ impl Advice {
         field: &mut Field,
         work: &Work,
         protocol: &Protocol,
-        finalists: &[Builtin],
+        finalists: &[Config],
     ) -> Tuned {
         let early_stop = match protocol.early_stop {
             EarlyStop::WhenDecided => EarlyStop::Losers,
@@ -256,19 +265,30 @@ impl Advice {
             over_default: None,
             over_single: None,
         };
-        let Some(winner) = tuned.winner().and_then(|outcome| outcome.variant.kernel()) else {
+        let Some(winner) = tuned
+            .winner()
+            .and_then(|outcome| outcome.variant.config().cloned())
+        else {
             return tuned;
         };
         tuned.is_remembered = !tuned.final_race.is_provisional();
         if tuned.is_remembered {
-            field.save_tuned(self.path, &work.chain, winner);
+            field.save_tuned(self.path, &work.chain, &winner);
         }
-        tuned.over_default = speed_up(&tuned.final_race, winner, self.default);
-        if !self.is_prebuilt_only {
+        tuned.over_default = speed_up(&tuned.final_race, &winner, &self.default);
+        if let Some(single) = self
+            .operation
+            .single_config()
+            .filter(|_| !self.is_prebuilt_only)
+        {
             let small = Work::random(self.reduced(&work.chain), 0);
-            let race = field.race_kernels(self.path, &[winner, winner.single()], &small, &protocol);
-            tuned.over_single =
-                speed_up(&race, winner, winner.single()).map(|ratio| (ratio, small.chain));
+            let race = field.race_kernels(
+                self.path,
+                &[winner.clone(), single.clone()],
+                &small,
+                &protocol,
+            );
+            tuned.over_single = speed_up(&race, &winner, &single).map(|ratio| (ratio, small.chain));
         }
         tuned
     }
@@ -281,7 +301,7 @@ impl Advice {
             } else {
                 REDUCTION
             };
-        let mut operation = *chain.last();
+        let mut operation = chain.last().clone();
         while operation
             .flops()
             .max(operation.bytes() / 4 * WORK_PER_ELEMENT_MOVED)
@@ -302,6 +322,7 @@ impl Advice {
                     settings: (operation.settings().into_iter())
                         .map(|(name, value)| (name.into(), value))
                         .collect(),
+                    dtype: Some(operation.element_type()),
                     ..Request::default()
                 };
                 request.operation().ok()
@@ -325,12 +346,12 @@ fn is_lasting(results: &Results) -> bool {
     }
 }
 
-fn speed_up(race: &Results, winner: Builtin, rival: Builtin) -> Option<Ratio> {
+fn speed_up(race: &Results, winner: &Config, rival: &Config) -> Option<Ratio> {
     let costs = |kernel| {
         let outcome = race
             .outcomes
             .iter()
-            .find(|it| it.variant.kernel() == Some(kernel))?;
+            .find(|it| it.variant.config() == Some(kernel))?;
         Some(race.costs(outcome))
     };
     if winner == rival {

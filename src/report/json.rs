@@ -24,11 +24,13 @@ pub struct Probe {
 /// One race.
 pub fn race(probe: &Probe, results: &Results) -> Value {
     let operation = results.chain.last();
-    let paths: Vec<_> = results
-        .outcomes
-        .iter()
-        .map(|outcome| path(results, outcome))
-        .collect();
+    let with_variants = |best: &Outcome| {
+        let own = results.outcomes.iter().filter(|it| it.path == best.path);
+        let mut row = candidate(results, best);
+        row["variants"] = own.map(|it| candidate(results, it)).collect();
+        row
+    };
+    let paths: Vec<_> = results.by_path().into_iter().map(with_variants).collect();
     json!({
         "schema": SCHEMA,
         "run_id": probe.run_id,
@@ -36,8 +38,8 @@ pub fn race(probe: &Probe, results: &Results) -> Value {
         "op": operation.name(),
         "shape": object(operation.dimensions()),
         "settings": object(operation.settings()),
-        "inputs": Vec::from_iter(operation.inputs().iter().map(|array| array.name)),
-        "dtype": "f32",
+        "inputs": Vec::from_iter(operation.inputs().into_iter().map(|array| array.name)),
+        "dtype": operation.element_type(),
         "flops": operation.flops(),
         "bytes": operation.bytes(),
         "max_time_s": results.protocol.max_time.as_secs_f64(),
@@ -74,19 +76,20 @@ pub fn run(results: &Results, outcome: &Outcome, probed: Option<ProbeReason>) ->
         "schema": SCHEMA,
         "op": results.chain.last().name(),
         "shape": object(results.chain.last().dimensions()),
-        "dtype": "f32",
+        "dtype": results.chain.last().element_type(),
         "path": outcome.path,
         "device": identity.map(|identity| &identity.device),
         "device_kind": identity.map(|identity| identity.kind),
         "driver": identity.map(|identity| &identity.driver),
         "variant": setup.map(|setup| &setup.variant),
+        "fusion": outcome.form,
         "dispatches": setup.map(|setup| setup.dispatches),
         "max_error": outcome.max_error,
         "probed": probed,
     })
 }
 
-fn path(results: &Results, outcome: &Outcome) -> Value {
+fn candidate(results: &Results, outcome: &Outcome) -> Value {
     let (identity, setup) = (outcome.identity.as_ref(), outcome.setup.as_ref());
     let median = outcome
         .time_ns()
@@ -101,7 +104,7 @@ fn path(results: &Results, outcome: &Outcome) -> Value {
         "device_kind": identity.map(|identity| identity.kind),
         "driver": identity.map(|identity| &identity.driver),
         "variant": outcome.variant_name(),
-        "fusion": null,
+        "fusion": outcome.form,
         "dispatches": setup.map(|setup| setup.dispatches),
         "submissions": setup.map(|setup| setup.submissions),
         "max_error": outcome.max_error,

@@ -2,7 +2,8 @@
 
 use super::crossovers;
 use super::layout::{Align, columns, figure, time};
-use crate::path::DeviceKind;
+use crate::ops::Form;
+use crate::path::{DeviceKind, PathKind};
 use crate::race::{Objective, Outcome, Results, Status};
 
 const HEADINGS: [(&str, Align); 13] = [
@@ -22,7 +23,7 @@ const HEADINGS: [(&str, Align); 13] = [
 ];
 const RATE_COLUMN: usize = 9;
 
-/// The title, a row a path with the fastest first, and the verdict.
+/// The title, a row a candidate with the fastest first, and the verdict.
 pub fn race(results: &Results) -> String {
     let operation = results.chain.last();
     let mut headings = HEADINGS;
@@ -45,13 +46,13 @@ pub fn race(results: &Results) -> String {
         .map(|outcome| timed_row(results, outcome, work))
         .collect();
     for outcome in right.into_iter().filter(|outcome| outcome.is_simulated()) {
-        let mut row = verdict_cells(outcome);
+        let mut row = verdict_cells(results, outcome);
         row.push("checked, not ranked: simulated time is not GPU time".into());
         rows.push(row);
     }
     rows.extend(others.into_iter().map(|outcome| {
         let reason = outcome.reason.clone().unwrap_or_default();
-        vec![outcome.path.to_string(), outcome.status.to_string(), reason]
+        vec![label(results, outcome), outcome.status.to_string(), reason]
     }));
     format!(
         "{}\n\n{}\n{}\n",
@@ -61,7 +62,26 @@ pub fn race(results: &Results) -> String {
     )
 }
 
-fn verdict_cells(outcome: &Outcome) -> Vec<String> {
+/// The path, and what tells the candidate from the path's others.
+fn label(results: &Results, outcome: &Outcome) -> String {
+    let own = || results.outcomes.iter().filter(|it| it.path == outcome.path);
+    let is_contested = own().any(|other| other.variant != outcome.variant);
+    let variant = outcome.variant_name().filter(|_| is_contested);
+    let form = outcome.form.map(|form| match form {
+        Form::Fused => "fused".into(),
+        Form::Separate => "unfused".into(),
+        Form::Naive => "naive".into(),
+    });
+    Vec::from_iter(
+        [outcome.path.to_string()]
+            .into_iter()
+            .chain(variant)
+            .chain(form),
+    )
+    .join(" ")
+}
+
+fn verdict_cells(results: &Results, outcome: &Outcome) -> Vec<String> {
     let kind = outcome
         .identity
         .as_ref()
@@ -74,7 +94,7 @@ fn verdict_cells(outcome: &Outcome) -> Vec<String> {
         }
     });
     vec![
-        outcome.path.to_string(),
+        label(results, outcome),
         outcome.status.to_string(),
         or_dash(kind),
         or_dash(error),
@@ -82,7 +102,7 @@ fn verdict_cells(outcome: &Outcome) -> Vec<String> {
 }
 
 fn timed_row(results: &Results, outcome: &Outcome, work: u64) -> Vec<String> {
-    let mut row = verdict_cells(outcome);
+    let mut row = verdict_cells(results, outcome);
     if let Some(times) = outcome.time_ns() {
         let statistics = [
             Some(times.min),
@@ -136,7 +156,11 @@ fn verdict(results: &Results) -> String {
             figure(watts)
         ))
     };
-    let energies: Vec<_> = results.ranking().into_iter().filter_map(energy).collect();
+    let energies: Vec<_> = results
+        .path_ranking()
+        .into_iter()
+        .filter_map(energy)
+        .collect();
     let caveat = if results.protocol.objective == Objective::Energy {
         ""
     } else {
@@ -174,7 +198,7 @@ fn winning(results: &Results, winner: &Outcome) -> String {
         .map(|outcome| outcome.path.name())
         .collect();
     let margin = results
-        .ranking()
+        .path_ranking()
         .get(1)
         .and_then(|second| Some((second.path, results.against_winner(second)?)));
     let margin = match margin {
@@ -195,7 +219,7 @@ fn winning(results: &Results, winner: &Outcome) -> String {
         .map(|spread| format!(" The spread from best to worst is {}x.", figure(spread)));
     format!(
         "Winner: {}{margin}.{}",
-        winner.path,
+        label(results, winner),
         spread.unwrap_or_default()
     )
 }
@@ -205,18 +229,14 @@ pub fn sweep(races: &[Results]) -> String {
     let Some(first) = races.first() else {
         return String::new();
     };
-    let is_timed = |index: &usize| {
-        races.iter().any(|race| {
-            race.outcomes[*index].cost.is_some() && !race.outcomes[*index].is_simulated()
-        })
+    let cost_on = |race: &Results, path| {
+        let mut ranking = race.ranking().into_iter();
+        ranking.find(|outcome| outcome.path == path)?.cost
     };
-    let timed: Vec<usize> = (0..first.outcomes.len()).filter(is_timed).collect();
+    let is_timed = |path: &PathKind| races.iter().any(|race| cost_on(race, *path).is_some());
+    let timed: Vec<_> = PathKind::ALL.iter().copied().filter(is_timed).collect();
     let mut headings = vec![("shape", Align::Left)];
-    headings.extend(
-        timed
-            .iter()
-            .map(|&index| (first.outcomes[index].path.name(), Align::Right)),
-    );
+    headings.extend(timed.iter().map(|path| (path.name(), Align::Right)));
     headings.push(("winner", Align::Left));
 
     let changes = crossovers(races);
@@ -229,7 +249,7 @@ pub fn sweep(races: &[Results]) -> String {
         row.extend(
             timed
                 .iter()
-                .map(|&path| or_dash(race.outcomes[path].cost.map(cost))),
+                .map(|&path| or_dash(cost_on(race, path).map(cost))),
         );
         let note = if changes.contains(&index) {
             "  <- changes here"

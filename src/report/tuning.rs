@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::json::{SCHEMA, object};
 use super::layout::{Align, columns, figure, time};
-use crate::kernel::builtin::Builtin;
-use crate::ops::Operation;
+use crate::ops::{Config, Geometry, Operation};
 use crate::path::{DeviceKind, PathKind};
 use crate::race::{Advice, Status, Trouble, Tuned};
 use crate::select::{Ratio, Summary};
@@ -31,7 +30,7 @@ pub fn json(operation: &Operation, budget: usize, findings: &[Finding]) -> Value
         "op": operation.name(),
         "shape": object(operation.dimensions()),
         "settings": object(operation.settings()),
-        "dtype": "f32",
+        "dtype": operation.element_type(),
         "budget": budget,
         "paths": Vec::from_iter(findings.iter().map(path_json)),
     })
@@ -48,30 +47,30 @@ fn path_json(finding: &Finding) -> Value {
         "driver": advice.map(|it| &it.identity.driver),
         "vendor": advice.map(|it| it.limits.vendor),
         "wave_size": advice.map(|it| it.limits.machine().wave_size),
-        "default": advice.map(|it| kernel_json(it, it.default)),
-        "last_winner": advice.and_then(|it| Some(kernel_json(it, it.last_winner?))),
+        "default": advice.map(|it| kernel_json(it, &it.default)),
+        "last_winner": advice.and_then(|it| Some(kernel_json(it, it.last_winner.as_ref()?))),
         "configurations": advice.map(|it| it.space.len()),
         "prebuilt_only": advice.map(|it| it.is_prebuilt_only),
         "search": advice.zip(finding.tuned.as_ref()).map(search_json),
     })
 }
 
-fn kernel_json(advice: &Advice, kernel: Builtin) -> Value {
-    let footprint = kernel.footprint();
+fn kernel_json(advice: &Advice, config: &Config) -> Value {
+    let geometry = advice.geometry(config);
     json!({
-        "variant": kernel.variant(),
-        "workgroup": kernel.workgroup(),
-        "tile": kernel.tiling().map(|tiling| tiling.tile()),
-        "registers": footprint.registers,
-        "shared_bytes": footprint.shared_bytes,
-        "occupancy": advice.limits.machine().occupancy(footprint),
+        "variant": config.name,
+        "workgroup": geometry.map(|it| it.workgroup),
+        "tile": geometry.and_then(|it| it.tile),
+        "registers": geometry.map(|it| it.footprint.registers),
+        "shared_bytes": geometry.map(|it| it.footprint.shared_bytes),
+        "occupancy": geometry.and_then(|it| advice.limits.machine().occupancy(it.footprint)),
     })
 }
 
 fn search_json((advice, tuned): (&Advice, &Tuned)) -> Value {
     let trial = |trial: &Trial| {
         json!({
-            "variant": trial.kernel.variant(),
+            "variant": trial.kernel.name,
             "cost": Summary::of(trial.costs.iter().copied()).map(|costs| costs.median),
             "rejected": trial.complaint,
         })
@@ -79,7 +78,7 @@ fn search_json((advice, tuned): (&Advice, &Tuned)) -> Value {
     let (winner, single) = (tuned.winner(), tuned.over_single.as_ref());
     json!({
         "objective": tuned.final_race.protocol.objective,
-        "winner": winner.and_then(|it| Some(kernel_json(advice, it.variant.kernel()?))),
+        "winner": winner.and_then(|it| Some(kernel_json(advice, it.variant.config()?))),
         "time_ns": winner.and_then(|it| it.time_ns()),
         "remembered": tuned.is_remembered,
         "speedup_over_default": tuned.over_default,
@@ -118,23 +117,27 @@ pub fn text(finding: &Finding) -> String {
 
 fn kernels(advice: &Advice, tuned: Option<&Tuned>) -> String {
     let roles = [
-        ("default", Some(advice.default)),
-        ("last winner", advice.last_winner),
-        ("winner", tuned.and_then(|it| it.winner()?.variant.kernel())),
+        ("default", Some(&advice.default)),
+        ("last winner", advice.last_winner.as_ref()),
+        ("winner", tuned.and_then(|it| it.winner()?.variant.config())),
     ];
-    let row = |(role, kernel): (&str, Option<Builtin>)| {
+    let row = |(role, kernel): (&str, Option<&Config>)| {
         let kernel = kernel?;
-        let ([x, y, z], footprint) = (kernel.workgroup(), kernel.footprint());
+        let Geometry {
+            workgroup: [x, y, z],
+            footprint,
+            ..
+        } = advice.geometry(kernel)?;
         let occupancy = advice.limits.machine().occupancy(footprint);
         let median = tuned.and_then(|tuned| {
             let mut outcomes = tuned.final_race.outcomes.iter();
             outcomes
-                .find(|it| it.variant.kernel() == Some(kernel))?
+                .find(|it| it.variant.config() == Some(kernel))?
                 .time_ns()
         });
         Some(vec![
             role.to_owned(),
-            kernel.variant(),
+            kernel.name.clone(),
             format!("{x}x{y}x{z}"),
             format!("~{}", footprint.registers),
             format!("{} B", footprint.shared_bytes),
@@ -172,7 +175,7 @@ fn findings(advice: &Advice, tuned: &Tuned) -> String {
     lines.extend(tuned.trials.iter().filter_map(|trial| {
         Some(format!(
             "Rejected {}, {}",
-            trial.kernel.variant(),
+            trial.kernel.name,
             trial.complaint.as_ref()?
         ))
     }));

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::engine::Engine;
 use super::{Error, Runtime};
 use crate::doctor::Gate;
+use crate::ops::Fusion;
 use crate::path::gpu::{self, Gpu};
 use crate::path::{DeviceKind, PathError, PathKind};
 use crate::race::{
@@ -57,6 +58,12 @@ impl Builder {
             keeps_results: true,
             warn: Box::new(|line| eprintln!("gpuderby: {line}")),
         }
+    }
+
+    /// Says whether an operation of several steps runs as one kernel. By default the faster form does.
+    pub fn fusion(mut self, fusion: Fusion) -> Self {
+        self.field.fusion = fusion;
+        self
     }
 
     /// Uses only these paths, and never falls back to another.
@@ -162,15 +169,10 @@ impl Builder {
         {
             return Err(Error::Invalid(format!("two variants are called `{twice}`")));
         }
-        match self.field.paths.len() + names.len() {
-            0 => {
-                return Err(Error::Invalid(
-                    "there is no path and no variant to run on".into(),
-                ));
-            }
-            // With no rival, a race is only a check.
-            1 => (self.protocol.warmups, self.protocol.samples) = (Some(0), 1),
-            _ => {}
+        if self.field.paths.is_empty() && names.is_empty() {
+            return Err(Error::Invalid(
+                "there is no path and no variant to run on".into(),
+            ));
         }
         let mut store = if self.keeps_results {
             Store::open(self.store.as_deref(), self.warn)
@@ -205,10 +207,7 @@ impl Builder {
         let last_path = self.field.paths.last().copied();
         let fallback = last_path.map_or_else(
             || hosts[1].choice(),
-            |path| Choice {
-                path,
-                variant: Variant::Default,
-            },
+            |path| Choice::new(path, Variant::Default),
         );
         let mut field = Field::new(self.field, store, Box::new(open));
         field.open_lanes();
@@ -227,7 +226,8 @@ pub(super) fn host_for<'a>(
     hosts: &'a [Arc<HostLane>],
     choice: &Choice,
 ) -> Option<&'a Arc<HostLane>> {
-    hosts.iter().find(|host| host.choice() == *choice)
+    let wanted = Choice::new(choice.path, choice.variant.clone());
+    hosts.iter().find(|host| host.choice() == wanted)
 }
 
 fn find_gpu(device: &str, store: &mut Store) -> Result<Option<Gpu>, Error> {

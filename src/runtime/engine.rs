@@ -7,11 +7,12 @@ use std::time::Instant;
 use super::builder::host_for;
 use super::slot::{Runner, Seat, Slot};
 use super::{Error, Policy, Statistics, lock};
-use crate::ops::{Chain, Work};
+use crate::ops::{Chain, Fusion, Work};
 use crate::path::PathError;
 use crate::race::{Field, HostLane, Outcome, Protocol};
 use crate::select::{ProbeReason, Watch};
-use crate::store::{Choice, Decision};
+use crate::store::{Choice, Decision, Variant};
+use crate::tensor::{Slice, Tensor};
 
 /// Drivers compile shaders on the calling thread, and expect the main thread's stack.
 const RACE_STACK_BYTES: usize = 8 << 20;
@@ -23,6 +24,7 @@ pub(super) struct Engine {
     hosts: Vec<Arc<HostLane>>,
     /// What runs under the manual policy until something is known.
     fallback: Choice,
+    fusion: Fusion,
     /// Counts the races that were asked for, after each of which every slot looks again.
     epoch: AtomicU64,
 }
@@ -36,6 +38,7 @@ impl Engine {
         fallback: Choice,
     ) -> Self {
         Self {
+            fusion: field.fusion(),
             field: Mutex::new(field),
             protocol,
             policy,
@@ -187,7 +190,12 @@ impl Engine {
             }
             (Err(TryLockError::WouldBlock), Some(host)) if slot.is_one_operation() => {
                 // Its epoch is no race's, so the next call looks again.
-                slot.seat = Some(Seat::new(self.fallback.clone(), Runner::Host(host.clone())));
+                let form = slot.chain.can_fuse().then(|| self.fusion.forms(true)[0]);
+                let choice = Choice {
+                    form,
+                    ..self.fallback.clone()
+                };
+                slot.seat = Some(Seat::new(choice, Runner::Host(host.clone())));
                 None
             }
             (Err(TryLockError::WouldBlock), _) => Some(lock(&self.field)),
@@ -233,7 +241,10 @@ impl Engine {
             .map(|decision| decision.ranking.clone())
             .unwrap_or_default();
         if self.policy == Policy::Manual && (decision.is_none() || error.is_none()) {
-            ranking.push(self.fallback.clone());
+            ranking.push(match self.fallback.variant {
+                Variant::Default => field.choice(self.fallback.path, &slot.chain),
+                _ => self.fallback.clone(),
+            });
         }
         let mut kept = slot.seat.take();
         for choice in ranking {
@@ -290,9 +301,10 @@ impl Engine {
         }
         let mut candidate = field.prepare(choice, &slot.chain)?;
         if !slot.resident.is_empty() {
-            let passing = std::iter::repeat_n(&[][..], slot.chain.inputs - slot.resident.len());
+            let nothing = Slice::from(&[0u8; 0]);
+            let passing = std::iter::repeat_n(nothing, slot.chain.inputs - slot.resident.len());
             candidate.upload(&Vec::from_iter(
-                passing.chain(slot.resident.iter().map(Vec::as_slice)),
+                passing.chain(slot.resident.iter().map(Tensor::slice)),
             ))?;
         }
         Ok(Runner::Prepared(candidate))

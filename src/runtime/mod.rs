@@ -12,9 +12,10 @@ use std::cell::Cell;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use crate::ops::{Chain, MAX_INPUTS, Operation};
+use crate::ops::{Chain, Few, Operation};
 use crate::path::{PathError, PathKind};
 use crate::select::ProbeReason;
+use crate::tensor::{Float, Slice, SliceMut, Tensor};
 pub use builder::{Builder, Policy};
 use engine::Engine;
 pub use error::Error;
@@ -25,7 +26,7 @@ pub use statistics::{Statistics, VariantStatistics};
 
 thread_local! {
     /// What an array held before its update, for as long as the update might fail.
-    static BEFORE: Cell<Vec<f32>> = const { Cell::new(Vec::new()) };
+    static BEFORE: Cell<Option<Tensor>> = const { Cell::new(None) };
 }
 
 /// Runs operations on whichever path is fastest for their size on this machine.
@@ -46,6 +47,8 @@ pub struct Ran {
     pub path: PathKind,
     /// The kernel's configuration, or a custom variant's name.
     pub variant: Arc<str>,
+    /// Whether its steps ran as one kernel, if it has several.
+    pub fused: Option<bool>,
     /// Why the paths were raced first, if they were.
     pub probed: Option<ProbeReason>,
 }
@@ -78,24 +81,37 @@ impl Runtime {
     ///
     /// # Errors
     /// If the slices do not fit the operation, or if no allowed path can answer.
-    pub fn run(
+    pub fn run<T: Float, U: Float>(
         &self,
         operation: impl Into<Operation>,
-        inputs: &[&[f32]],
-        output: &mut [f32],
+        inputs: &[&[T]],
+        output: &mut [U],
     ) -> Result<Ran, Error> {
-        self.run_operation(&operation.into(), inputs, output)
+        self.run_operation(&operation.into(), &untyped(inputs), &mut [output.into()])
+    }
+
+    /// As [`Runtime::run`], for an operation with several outputs, or with arrays of several types.
+    ///
+    /// # Errors
+    /// As [`Runtime::run`].
+    pub fn run_mixed(
+        &self,
+        operation: impl Into<Operation>,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<Ran, Error> {
+        self.run_operation(&operation.into(), inputs, outputs)
     }
 
     fn run_operation(
         &self,
         operation: &Operation,
-        inputs: &[&[f32]],
-        output: &mut [f32],
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
     ) -> Result<Ran, Error> {
         let shared = self.slots.find(operation)?;
         let mut slot = lock(&shared);
-        slot.check(inputs, output)?;
+        slot.check(inputs, outputs)?;
         let mut probed = None;
         if !slot
             .seat
@@ -120,25 +136,30 @@ impl Runtime {
             let (ran, start) = (seat.ran(probed), Instant::now());
             let failure = match &mut seat.runner {
                 Runner::Host(host) => {
-                    let host = host.clone();
+                    let (host, form) = (host.clone(), seat.choice.form);
                     drop(slot);
-                    let run =
-                        |_: &[f32], output: &mut [f32]| host.run_step(operation, inputs, output);
+                    let run = |_: Option<Slice>, outputs: &mut [SliceMut]| {
+                        host.run_step(operation, form, inputs, outputs)
+                    };
                     let result = if host.custom_name().is_some() {
-                        undoably(operation, output, run)
+                        undoably(operation, outputs, run)
                     } else {
-                        run(&[], output)
+                        run(None, outputs)
                     };
                     slot = lock(&shared);
                     result.err().map(|error| (host.choice(), error))
                 }
                 Runner::Prepared(candidate) => {
-                    chain.steps[0].operation = *operation;
-                    let result = undoably(operation, output, |before, output| {
-                        let (all, count) = with_updated(operation, inputs, before);
-                        candidate.compute(chain, &all[..count], output)
+                    let archetype =
+                        std::mem::replace(&mut chain.steps[0].operation, operation.clone());
+                    let result = undoably(operation, outputs, |before, outputs| {
+                        let mut all = Few::from_slice(inputs);
+                        if let Some((position, before)) = operation.updated_input().zip(before) {
+                            all.insert(position, before);
+                        }
+                        candidate.compute(chain, &all, outputs)
                     });
-                    chain.steps[0].operation = operation.archetype();
+                    chain.steps[0].operation = archetype;
                     result.err().map(|error| (seat.choice.clone(), error))
                 }
             };
@@ -177,34 +198,30 @@ fn chain_for(operation: Operation) -> Result<Chain, Error> {
     Ok(operation.archetype().into())
 }
 
+#[inline]
+fn untyped<'a, T: Float>(slices: &[&'a [T]]) -> Few<Slice<'a>> {
+    slices.iter().map(|&slice| slice.into()).collect()
+}
+
 /// Gives `attempt` a copy of an output that is updated in place, and puts it back on failure.
 fn undoably(
     operation: &Operation,
-    output: &mut [f32],
-    attempt: impl FnOnce(&[f32], &mut [f32]) -> Result<(), PathError>,
+    outputs: &mut [SliceMut],
+    attempt: impl FnOnce(Option<Slice>, &mut [SliceMut]) -> Result<(), PathError>,
 ) -> Result<(), PathError> {
     if operation.updated_input().is_none() {
-        return attempt(&[], output);
+        return attempt(None, outputs);
     }
-    let mut before = BEFORE.take();
-    (*output).clone_into(&mut before);
-    let result = attempt(&before, output).inspect_err(|_| output.copy_from_slice(&before));
-    BEFORE.set(before);
+    let (dtype, length) = (outputs[0].as_slice().dtype(), outputs[0].as_slice().len());
+    let holds_it = |room: &Tensor| room.dtype() == dtype && room.slice().len() >= length;
+    let mut room =
+        (BEFORE.take().filter(holds_it)).unwrap_or_else(|| Tensor::zeros(dtype, [length].into()));
+    let mut before = room.slice_mut().truncated(length);
+    before.bytes().copy_from_slice(outputs[0].bytes());
+    let result = attempt(Some(before.as_slice()), outputs)
+        .inspect_err(|_| outputs[0].bytes().copy_from_slice(before.bytes()));
+    BEFORE.set(Some(room));
     result
-}
-
-/// A call's inputs with the updated array in its place among them, and their number.
-fn with_updated<'a>(
-    operation: &Operation,
-    inputs: &[&'a [f32]],
-    updated: &'a [f32],
-) -> ([&'a [f32]; MAX_INPUTS], usize) {
-    let mut all = [updated; MAX_INPUTS];
-    let (before, after) = inputs.split_at(operation.updated_input().unwrap_or(inputs.len()));
-    let count = inputs.len() + usize::from(operation.updated_input().is_some());
-    all[..before.len()].copy_from_slice(before);
-    all[count - after.len()..count].copy_from_slice(after);
-    (all, count)
 }
 
 /// A panic elsewhere leaves nothing here half-made that a call could trip on.

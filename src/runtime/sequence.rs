@@ -4,8 +4,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use super::slot::{Runner, Slot};
-use super::{Error, Ran, Runtime, Statistics};
+use super::{Error, Ran, Runtime, Statistics, untyped};
 use crate::ops::{Chain, Operation, Step};
+use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor};
 
 /// Operations that feed each other. All of them run on one path, so nothing is copied between them.
 ///
@@ -14,8 +15,8 @@ use crate::ops::{Chain, Operation, Step};
 ///
 /// let mut layers = Sequence::new();
 /// let x = layers.input(2);
-/// let swap = layers.resident(vec![0.0, 1.0, 1.0, 0.0]);
-/// let sum = layers.resident(vec![10.0, 1.0]);
+/// let swap = layers.resident(vec![0.0f32, 1.0, 1.0, 0.0]);
+/// let sum = layers.resident(vec![10.0f32, 1.0]);
 /// let hidden = layers.push(Gemm::new(1, 2, 2), &[x, swap])?;
 /// layers.push(Gemm::new(1, 1, 2), &[hidden, sum])?;
 ///
@@ -38,13 +39,14 @@ pub struct Sequence {
 pub struct Value {
     sequence: u64,
     index: usize,
+    dtype: DType,
     elements: usize,
 }
 
 #[derive(Debug)]
 enum Source {
     Input,
-    Resident(Vec<f32>),
+    Resident(Tensor),
     Step,
 }
 
@@ -65,19 +67,25 @@ impl Sequence {
         }
     }
 
-    /// An array that every run passes anew. Runs take them in the order in which they were added.
+    /// An array of `f32` that every run passes anew. Runs take them in the order in which they were added.
     pub fn input(&mut self, elements: usize) -> Value {
-        self.add(Source::Input, elements)
+        self.input_of(DType::F32, elements)
+    }
+
+    /// The same, of another type.
+    pub fn input_of(&mut self, dtype: DType, elements: usize) -> Value {
+        self.add(Source::Input, dtype, elements)
     }
 
     /// An array that is copied to the winning path once and stays there, such as a layer's weights.
-    pub fn resident(&mut self, values: impl Into<Vec<f32>>) -> Value {
+    pub fn resident<T: Element>(&mut self, values: impl Into<Vec<T>>) -> Value {
         let values = values.into();
         let elements = values.len();
-        self.add(Source::Resident(values), elements)
+        let values = Tensor::new([elements].into(), values);
+        self.add(Source::Resident(values), T::DTYPE, elements)
     }
 
-    /// Adds an operation and returns its output. The last one's is the sequence's.
+    /// Adds an operation and returns its first output. The last one's outputs are the sequence's.
     ///
     /// Nothing is updated in place here, so `reads` also names `y` after `x` for an
     /// [`Axpy`](crate::Axpy), and `c` after `b` for a [`Gemm`](crate::Gemm) whose `beta` is not 0.
@@ -89,12 +97,24 @@ impl Sequence {
         operation: impl Into<Operation>,
         reads: &[Value],
     ) -> Result<Value, Error> {
+        Ok(self.push_many(operation, reads)?[0])
+    }
+
+    /// As [`Sequence::push`], but returns every output.
+    ///
+    /// # Errors
+    /// As [`Sequence::push`].
+    pub fn push_many(
+        &mut self,
+        operation: impl Into<Operation>,
+        reads: &[Value],
+    ) -> Result<Vec<Value>, Error> {
         let (operation, step) = (operation.into(), self.steps.len());
         let refusal = |why: String| Error::Invalid(format!("step {step}: {why}"));
         operation.check().map_err(refusal)?;
         let inputs = operation.inputs();
         if inputs.len() != reads.len() {
-            let names: Vec<_> = inputs.iter().map(|input| input.name).collect();
+            let names: Vec<_> = inputs.iter().map(|input| &*input.name).collect();
             return Err(refusal(format!(
                 "{} reads [{}], but was given {}",
                 operation.name(),
@@ -103,9 +123,14 @@ impl Sequence {
             )));
         }
         for (input, read) in inputs.iter().zip(reads) {
-            let (name, shape) = (input.name, &input.shape);
+            let (name, shape) = (&input.name, &input.shape);
             if read.sequence != self.id {
                 return Err(refusal(format!("{name} belongs to another sequence")));
+            } else if read.dtype != input.dtype {
+                return Err(refusal(format!(
+                    "{name} is {}, but was given {}",
+                    input.dtype, read.dtype
+                )));
             } else if read.elements != shape.elements() {
                 return Err(refusal(format!(
                     "{name} is {shape}, but was given {} elements",
@@ -113,18 +138,22 @@ impl Sequence {
                 )));
             }
         }
+        let outputs = operation.outputs().into_iter();
         self.steps.push(Step {
             operation,
             reads: reads.iter().map(|read| read.index).collect(),
         });
-        Ok(self.add(Source::Step, operation.output().shape.elements()))
+        Ok(outputs
+            .map(|array| self.add(Source::Step, array.dtype, array.shape.elements()))
+            .collect())
     }
 
-    fn add(&mut self, source: Source, elements: usize) -> Value {
+    fn add(&mut self, source: Source, dtype: DType, elements: usize) -> Value {
         self.arrays.push(source);
         Value {
             sequence: self.id,
             index: self.arrays.len() - 1,
+            dtype,
             elements,
         }
     }
@@ -158,7 +187,8 @@ impl Sequence {
             .flat_map(|step| &mut step.reads)
             .for_each(|read| *read = places[*read]);
 
-        let inputs = self.arrays.len() - self.steps.len();
+        let is_input = |source: &&Source| !matches!(source, Source::Step);
+        let inputs = self.arrays.iter().filter(is_input).count();
         let resident = Vec::from_iter(self.arrays.into_iter().filter_map(|source| match source {
             Source::Resident(values) => Some(values),
             Source::Input | Source::Step => None,
@@ -215,9 +245,21 @@ impl LoadedSequence<'_> {
     ///
     /// # Errors
     /// As [`Runtime::run`].
-    pub fn run(&mut self, inputs: &[&[f32]], output: &mut [f32]) -> Result<Ran, Error> {
+    pub fn run<T: Float, U: Float>(
+        &mut self,
+        inputs: &[&[T]],
+        output: &mut [U],
+    ) -> Result<Ran, Error> {
+        self.run_mixed(&untyped(inputs), &mut [output.into()])
+    }
+
+    /// As [`LoadedSequence::run`], with several outputs, or with arrays of several types.
+    ///
+    /// # Errors
+    /// As [`Runtime::run`].
+    pub fn run_mixed(&mut self, inputs: &[Slice], outputs: &mut [SliceMut]) -> Result<Ran, Error> {
         let (engine, slot) = (&self.runtime.engine, &mut self.slot);
-        slot.check(inputs, output)?;
+        slot.check(inputs, outputs)?;
         let is_seated = slot.seat.as_ref().is_some_and(|seat| engine.trusts(seat));
         let probed = if is_seated { None } else { engine.seat(slot)? };
         loop {
@@ -229,7 +271,7 @@ impl LoadedSequence<'_> {
                 unreachable!("a sequence has state")
             };
             let (_probation, start) = (seat.probation.take(), Instant::now());
-            let Err(error) = candidate.compute(&slot.chain, inputs, output) else {
+            let Err(error) = candidate.compute(&slot.chain, inputs, outputs) else {
                 seat.observe(start);
                 return Ok(seat.ran(probed));
             };

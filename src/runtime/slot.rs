@@ -4,18 +4,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Error, Ran};
-use crate::ops::{Array, Chain, Operation};
+use crate::ops::{Array, Chain, Form, Operation};
 use crate::race::{Candidate, HostLane};
 use crate::select::{ProbeReason, Watch};
 use crate::store::{Choice, Decision, Journal};
+use crate::tensor::{Slice, SliceMut, Tensor};
 
 /// Work of one kind and size.
 pub(super) struct Slot {
     pub chain: Chain,
     /// The values of the chain's resident inputs, kept in case the winner changes.
-    pub resident: Vec<Vec<f32>>,
-    /// What a call passes: its inputs, then the output.
+    pub resident: Vec<Tensor>,
+    /// What a call passes: its inputs, then the outputs, each with its length.
     arrays: Vec<(Array, usize)>,
+    /// How many of those are inputs.
+    inputs: usize,
     in_sequence: bool,
     pub seat: Option<Seat>,
 }
@@ -53,7 +56,7 @@ impl Slot {
         Self::new(operation.into(), inputs, Vec::new(), false)
     }
 
-    pub fn for_sequence(chain: Chain, resident: Vec<Vec<f32>>) -> Self {
+    pub fn for_sequence(chain: Chain, resident: Vec<Tensor>) -> Self {
         let inputs = chain
             .arrays()
             .into_iter()
@@ -62,17 +65,19 @@ impl Slot {
         Self::new(chain, inputs, resident, true)
     }
 
-    fn new(chain: Chain, inputs: Vec<Array>, resident: Vec<Vec<f32>>, in_sequence: bool) -> Self {
+    fn new(chain: Chain, inputs: Vec<Array>, resident: Vec<Tensor>, in_sequence: bool) -> Self {
         let with_length = |array: Array| (array.clone(), array.shape.elements());
+        let count = inputs.len();
         let arrays = inputs
             .into_iter()
-            .chain([chain.last().output()])
+            .chain(chain.last().outputs())
             .map(with_length)
             .collect();
         Self {
             chain,
             resident,
             arrays,
+            inputs: count,
             in_sequence,
             seat: None,
         }
@@ -91,41 +96,54 @@ impl Slot {
         if is_prepared { self.chain.bytes() } else { 0 }
     }
 
-    /// Refuses slices of the wrong number or length.
+    /// Refuses slices of the wrong number, type or length.
     #[inline]
-    pub fn check(&self, inputs: &[&[f32]], output: &[f32]) -> Result<(), Error> {
-        let lengths = inputs.iter().map(|input| input.len()).chain([output.len()]);
-        if lengths.clone().eq(self.arrays.iter().map(|array| array.1)) {
+    pub fn check(&self, inputs: &[Slice], outputs: &[SliceMut]) -> Result<(), Error> {
+        let given = inputs
+            .iter()
+            .copied()
+            .chain(outputs.iter().map(SliceMut::as_slice));
+        let wanted = self
+            .arrays
+            .iter()
+            .map(|(array, length)| (array.dtype, *length));
+        if inputs.len() == self.inputs && given.clone().map(|it| (it.dtype(), it.len())).eq(wanted)
+        {
             Ok(())
         } else {
-            Err(self.mismatch(lengths.collect()))
+            Err(Error::Invalid(self.mismatch(inputs.len(), given.collect())))
         }
     }
 
     #[cold]
-    fn mismatch(&self, lengths: Vec<usize>) -> Error {
-        let (name, inputs) = (self.chain.name(), &self.arrays[..self.arrays.len() - 1]);
-        let wrong = self
-            .arrays
+    fn mismatch(&self, inputs: usize, given: Vec<Slice>) -> String {
+        let op = self.chain.name();
+        let (wanted_inputs, wanted_outputs) = self.arrays.split_at(self.inputs);
+        for (verb, role, wanted, count) in [
+            ("takes", "inputs", wanted_inputs, inputs),
+            ("gives", "outputs", wanted_outputs, given.len() - inputs),
+        ] {
+            if wanted.len() != count {
+                let names = Vec::from_iter(wanted.iter().map(|it| &*it.0.name)).join(", ");
+                return format!("{op} {verb} the {role} [{names}], but was given {count}");
+            }
+        }
+        let complaint = |((array, needed), given): (&(Array, usize), Slice)| {
+            let Array { name, dtype, shape } = array;
+            if given.dtype() != *dtype {
+                return Some(format!(
+                    "{op}: {name} is {dtype}, but its slice holds {}",
+                    given.dtype()
+                ));
+            }
+            let length = given.len();
+            (length != *needed).then(|| format!("{op}: {name} is {shape}, which is {needed} elements, but its slice has {length}"))
+        };
+        self.arrays
             .iter()
-            .zip(&lengths)
-            .find(|(array, given)| array.1 != **given);
-        Error::Invalid(match wrong.filter(|_| lengths.len() == self.arrays.len()) {
-            Some(((array, needed), given)) => {
-                format!(
-                    "{name}: {} is {}, which is {needed} elements, but its slice has {given}",
-                    array.name, array.shape
-                )
-            }
-            None => {
-                let names: Vec<_> = inputs.iter().map(|input| input.0.name).collect();
-                format!(
-                    "{name} takes the inputs [{}], but was given {}",
-                    names.join(", "),
-                    lengths.len() - 1
-                )
-            }
-        })
+            .zip(given)
+            .find_map(complaint)
+            .unwrap_or_default()
     }
 }
 
@@ -155,6 +173,7 @@ impl Seat {
         Ran {
             path: self.choice.path,
             variant: self.variant.clone(),
+            fused: self.choice.form.map(|form| form == Form::Fused),
             probed,
         }
     }

@@ -16,26 +16,14 @@ const MAX_SLOTS: usize = 4096;
 const MAX_DEVICE_BYTES: u64 = 1 << 30;
 
 /// An archetype, whose scale factors are among a few plain numbers.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Key(Operation);
 
 impl Eq for Key {}
 
 impl Hash for Key {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        match self.0 {
-            Operation::Conv2d(op) => [
-                op.images,
-                op.channels,
-                op.filters,
-                op.y.input,
-                op.x.input,
-                op.x.taps,
-            ]
-            .hash(state),
-            Operation::Gemm(op) => [op.m, op.n, op.k].hash(state),
-            Operation::Axpy(op) => op.n.hash(state),
-        }
+        self.0.key_sizes().hash(state);
     }
 }
 
@@ -63,7 +51,7 @@ impl Slots {
         self.note_held(operation, 0);
         let mut slots = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
         Ok(slots
-            .entry(key)
+            .entry(key.clone())
             .or_insert_with(|| Arc::new(Mutex::new(Slot::for_operation(key.0))))
             .clone())
     }

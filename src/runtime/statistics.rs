@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::ops::Form;
 use crate::path::PathKind;
 use crate::report::{Align, columns, time};
 use crate::select::ProbeReason;
@@ -14,7 +15,7 @@ use crate::store::CandidateRecord;
 pub struct Statistics {
     /// Why the race was run just now, or `None` if it is a remembered one.
     pub probed: Option<ProbeReason>,
-    /// One for each path, then one for each custom variant.
+    /// Each path's, then the custom ones.
     pub variants: Vec<VariantStatistics>,
 }
 
@@ -26,6 +27,8 @@ pub struct VariantStatistics {
     pub path: PathKind,
     /// The kernel's configuration, or a custom variant's name.
     pub variant: Option<String>,
+    /// Whether it ran the steps as one kernel, if the work has several.
+    pub fused: Option<bool>,
     /// Whether it won the race.
     pub selected: bool,
     /// Why it has no right answer, starting with `wrong`, `unavailable`, `failed`, `crashed` or `timeout`.
@@ -50,6 +53,7 @@ impl Statistics {
             VariantStatistics {
                 path: candidate.path,
                 variant: candidate.variant,
+                fused: candidate.form.map(|form| form == Form::Fused),
                 selected: candidate.selected,
                 problem: candidate
                     .reason
@@ -72,9 +76,12 @@ impl fmt::Display for Statistics {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let row = |it: &VariantStatistics| {
             let mark = if it.selected { "*" } else { " " };
+            let form = it
+                .fused
+                .map_or("", |fused| if fused { " fused" } else { " unfused" });
             let mut row = vec![
                 format!("{mark} {}", it.path),
-                it.variant.clone().unwrap_or_else(|| "-".into()),
+                format!("{}{form}", it.variant.as_deref().unwrap_or("-")),
             ];
             let shown = |value: Option<Duration>| {
                 value.map_or_else(|| "-".into(), |value| time(value.as_nanos() as f64))

@@ -7,7 +7,7 @@ use rusqlite::{Row, Transaction, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, duration, json_at, time_at, to_json};
-use crate::kernel::builtin::Builtin;
+use crate::ops::{Config, Form, Recipe};
 use crate::path::PathKind;
 use crate::select::{Fingerprint, Precedent};
 
@@ -23,16 +23,16 @@ pub enum Variant {
     #[default]
     Default,
     /// One configuration of the operation's kernel.
-    Kernel(Builtin),
+    Kernel(Config),
     /// A program's own code, by name.
     Custom(String),
 }
 
 impl Variant {
-    /// The kernel that takes the default's place, if any does.
-    pub fn kernel(&self) -> Option<Builtin> {
+    /// The configuration that takes the default's place, if any does.
+    pub fn config(&self) -> Option<&Config> {
         match self {
-            Self::Kernel(kernel) => Some(*kernel),
+            Self::Kernel(config) => Some(config),
             Self::Default | Self::Custom(_) => None,
         }
     }
@@ -45,14 +45,44 @@ pub struct Choice {
     pub path: PathKind,
     /// What it runs there.
     pub variant: Variant,
+    /// The form that it runs in, if the work has more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub form: Option<Form>,
+}
+
+impl Choice {
+    /// In the presumed form.
+    pub fn new(path: PathKind, variant: Variant) -> Self {
+        Self {
+            path,
+            variant,
+            form: None,
+        }
+    }
+
+    /// What its lane is asked to prepare.
+    pub fn recipe(&self) -> Recipe {
+        Recipe {
+            config: self.variant.config().cloned(),
+            form: self.form,
+        }
+    }
 }
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.variant {
-            Variant::Default => write!(f, "{}", self.path),
-            Variant::Kernel(kernel) => write!(f, "{} ({})", self.path, kernel.variant()),
-            Variant::Custom(name) => write!(f, "{} ({name})", self.path),
+        let variant = match &self.variant {
+            Variant::Default => None,
+            Variant::Kernel(config) => Some(config.name.clone()),
+            Variant::Custom(name) => Some(name.clone()),
+        };
+        let form = self.form.map(|form| format!("fusion {form}"));
+        match Vec::from_iter(variant.into_iter().chain(form))
+            .join(", ")
+            .as_str()
+        {
+            "" => write!(f, "{}", self.path),
+            details => write!(f, "{} ({details})", self.path),
         }
     }
 }

@@ -5,8 +5,10 @@ use std::time::SystemTime;
 use rusqlite::{Transaction, params};
 
 use super::{Decision, Store, decisions, unix_time};
+use crate::ops::Form;
 use crate::path::{Identity, PathKind};
 use crate::select::{ProbeReason, Reading, Summary};
+use crate::tensor::DType;
 
 /// One race, as the documented views show it.
 #[derive(Clone, Debug)]
@@ -25,6 +27,8 @@ pub struct RaceRecord {
     pub shape: String,
     /// Its parameters, as `--set` takes them, with spaces between.
     pub settings: String,
+    /// The type that it computes in.
+    pub dtype: DType,
     /// The names of the arrays that it reads.
     pub inputs: String,
     /// All that is unusual about the rules, such as `matched`.
@@ -46,6 +50,8 @@ pub struct CandidateRecord {
     pub path: PathKind,
     /// Its kernel's configuration, or a registered variant's name.
     pub variant: Option<String>,
+    /// Its form, if the work has more than one.
+    pub form: Option<Form>,
     /// The device and driver, if the path opened.
     pub identity: Option<Identity>,
     /// `ok`, `wrong` and so on.
@@ -99,9 +105,9 @@ impl Store {
             store.execute(
                 "INSERT INTO races (run_id, label, host, unix_time, op, shape, settings, dtype, flops, bytes, reason,
                      inputs, conditions)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, 'f32', ?, ?, ?, ?, ?)",
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 params![race.run_id, race.label, race.host, unix_time(race.time), race.op, race.shape, race.settings,
-                    race.flops, race.bytes, race.reason.to_string(), race.inputs, race.conditions],
+                    race.dtype.to_string(), race.flops, race.bytes, race.reason.to_string(), race.inputs, race.conditions],
             )?;
             let id = store.last_insert_rowid();
             race.candidates.iter().try_for_each(|candidate| insert_candidate(store, id, candidate))?;
@@ -132,6 +138,9 @@ impl Store {
                 Ok(Some(CandidateRecord {
                     path,
                     variant: row.get("variant")?,
+                    form: row
+                        .get::<_, Option<String>>("fusion")?
+                        .and_then(|name| serde_json::from_value(name.into()).ok()),
                     identity: None,
                     status: row.get("status")?,
                     reason: row.get("reason")?,
@@ -155,13 +164,13 @@ fn insert_candidate(
     let (identity, times) = (candidate.identity.as_ref(), candidate.time_ns());
     store.execute(
         "INSERT INTO candidates (race, path, variant, device, device_kind, driver, status, reason, selected,
-             max_error, warmups, samples, min_ns, median_ns, mean_ns, stddev_ns, p95_ns, transfer_ns)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             max_error, warmups, samples, min_ns, median_ns, mean_ns, stddev_ns, p95_ns, transfer_ns, fusion)
+         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         params![race, candidate.path.name(), candidate.variant, identity.map(|it| &it.device),
             identity.map(|it| it.kind.to_string()), identity.map(|it| &it.driver), candidate.status, candidate.reason,
             candidate.selected, candidate.max_error, candidate.warmups, candidate.samples.len(), times.map(|it| it.min),
             times.map(|it| it.median), times.map(|it| it.mean), times.and_then(|it| it.stddev), times.map(|it| it.p95),
-            candidate.transfer_ns],
+            candidate.transfer_ns, candidate.form.map(|form| form.to_string())],
     )?;
     let id = store.last_insert_rowid();
     let mut insert = store.prepare("INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;

@@ -89,11 +89,12 @@ CREATE TABLE blames (
     cause TEXT NOT NULL
 );
 
--- `subject` names the host, the device, the path, its driver, the shaders and the kind of work.
-CREATE TABLE tuned_kernels (
+-- `subject` names the host, the device, the path, its driver, the shaders, the kind of work, and what
+-- `best` is: a tuned configuration, the winner among the path's variants, or its faster form.
+CREATE TABLE preferences (
     subject TEXT NOT NULL,
     sizes TEXT NOT NULL,
-    kernel TEXT NOT NULL,
+    best TEXT NOT NULL,
     PRIMARY KEY (subject, sizes)
 );
 

@@ -1,17 +1,19 @@
-//! What tuning found.
+//! What tuning found, and what else each path does best.
 
 use std::time::SystemTime;
 
 use rusqlite::params;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::{Store, json_at, time_at, to_json, unix_time};
-use crate::kernel::builtin::Builtin;
+use crate::ops::Config;
 
 /// One kernel's result in a search.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trial {
-    /// The kernel.
-    pub kernel: Builtin,
+    /// Its configuration.
+    pub kernel: Config,
     /// When it ran.
     pub time: SystemTime,
     /// Its samples, in nanoseconds or joules. A rejected kernel has none.
@@ -58,24 +60,23 @@ impl Store {
         })
     }
 
-    /// Remembers the best kernel at one size. `subject` names the device, path, driver and work.
-    pub fn save_tuned_kernel(&mut self, subject: &str, sizes: &[u64], kernel: Builtin) {
-        let values = [subject, &to_json(sizes), &to_json(&kernel)];
+    /// Remembers what is best at one size. `subject` names the device, path, driver, work and aspect.
+    pub fn save_preference(&mut self, subject: &str, sizes: &[u64], best: &impl Serialize) {
+        let values = [subject, &to_json(sizes), &to_json(best)];
         self.write(|store| {
             store.execute(
-                "INSERT OR REPLACE INTO tuned_kernels VALUES (?, ?, ?)",
+                "INSERT OR REPLACE INTO preferences VALUES (?, ?, ?)",
                 values,
             )
         });
     }
 
-    /// The best kernel at each size that has been tuned.
-    pub fn tuned_kernels(&mut self, subject: &str) -> Vec<(Vec<u64>, Builtin)> {
+    /// What is best at each size that has been measured.
+    pub fn preferences<T: DeserializeOwned>(&mut self, subject: &str) -> Vec<(Vec<u64>, T)> {
         self.read(|store| {
-            let mut query =
-                store.prepare_cached("SELECT * FROM tuned_kernels WHERE subject = ?")?;
+            let mut query = store.prepare_cached("SELECT * FROM preferences WHERE subject = ?")?;
             let rows = query.query_map([subject], |row| {
-                Ok(json_at(row, "sizes")?.zip(json_at(row, "kernel")?))
+                Ok(json_at(row, "sizes")?.zip(json_at(row, "best")?))
             })?;
             rows.filter_map(Result::transpose).collect()
         })

@@ -1,14 +1,24 @@
 //! Arrays on the host, and their files.
 
+mod dtype;
 pub mod npy;
+mod slice;
 
 use std::fmt;
+
+use bytemuck::allocation::cast_vec;
+use bytemuck::{cast_slice, cast_slice_mut};
+use serde::{Deserialize, Serialize};
+
+pub(crate) use dtype::with_element;
+pub use dtype::{DType, Element, Float};
+pub use slice::{Slice, SliceMut};
 
 /// The most elements in one array: shaders index bytes with 32 bits.
 pub const MAX_ELEMENTS: usize = (1 << 30) - 4096;
 
 /// The lengths of an array's axes, slowest first.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Shape(pub Vec<usize>);
 
 impl Shape {
@@ -41,11 +51,21 @@ impl fmt::Display for Shape {
     }
 }
 
-/// A row-major array of `f32`.
-#[derive(Clone, Debug, PartialEq)]
+/// A row-major array. Two are equal if their bits are.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tensor {
     shape: Shape,
-    values: Vec<f32>,
+    dtype: DType,
+    storage: Storage,
+}
+
+/// Elements by their width, so that a vector of any type is taken over without a copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Storage {
+    Bytes(Vec<u8>),
+    Halves(Vec<u16>),
+    Words(Vec<u32>),
+    Doubles(Vec<u64>),
 }
 
 impl Tensor {
@@ -53,19 +73,63 @@ impl Tensor {
     ///
     /// # Panics
     /// If their number is not the shape's.
-    pub fn new(shape: Shape, values: Vec<f32>) -> Self {
+    pub fn new<T: Element>(shape: Shape, values: Vec<T>) -> Self {
         assert_eq!(
             shape.elements(),
             values.len(),
             "values for the shape {shape}"
         );
-        Self { shape, values }
+        let storage = match size_of::<T>() {
+            1 => Storage::Bytes(cast_vec(values)),
+            2 => Storage::Halves(cast_vec(values)),
+            4 => Storage::Words(cast_vec(values)),
+            _ => Storage::Doubles(cast_vec(values)),
+        };
+        Self {
+            shape,
+            dtype: T::DTYPE,
+            storage,
+        }
     }
 
-    /// Fills an array from a function of the row-major index.
-    pub fn from_fn(shape: Shape, value: impl FnMut(usize) -> f32) -> Self {
-        let values = (0..shape.elements()).map(value).collect();
-        Self { shape, values }
+    /// Fills an array from a function of the row-major index, converting as [`Tensor::convert`] does.
+    pub fn from_fn(dtype: DType, shape: Shape, mut value: impl FnMut(usize) -> f64) -> Self {
+        let indices = 0..shape.elements();
+        with_element!(dtype, T => {
+            let values = indices.map(|index| <T as Element>::from_f64(value(index)));
+            Self::new(shape, values.collect())
+        })
+    }
+
+    /// An array of zeros.
+    pub fn zeros(dtype: DType, shape: Shape) -> Self {
+        let length = shape.elements();
+        with_element!(dtype, T => Self::new(shape, bytemuck::zeroed_vec::<T>(length)))
+    }
+
+    /// A copy of some elements, as a vector.
+    pub fn copy_of(slice: Slice) -> Self {
+        with_element!(slice.dtype(), T => Self::new([slice.len()].into(), slice.of::<T>().to_vec()))
+    }
+
+    /// The same elements in another shape.
+    ///
+    /// # Panics
+    /// If their number is not the shape's.
+    #[must_use]
+    pub fn reshaped(self, shape: Shape) -> Self {
+        assert_eq!(shape.elements(), self.shape.elements(), "{shape}");
+        Self { shape, ..self }
+    }
+
+    /// The array in another type. Floats round to the nearest; integers are cut and saturate.
+    #[must_use]
+    pub fn convert(self, dtype: DType) -> Self {
+        if dtype == self.dtype {
+            return self;
+        }
+        let values = self.slice();
+        Self::from_fn(dtype, self.shape.clone(), |index| values.get(index))
     }
 
     /// The lengths of the axes.
@@ -73,8 +137,35 @@ impl Tensor {
         &self.shape
     }
 
-    /// The elements in row-major order.
-    pub fn values(&self) -> &[f32] {
-        &self.values
+    /// The type of the elements.
+    pub fn dtype(&self) -> DType {
+        self.dtype
     }
+
+    /// The elements in row-major order.
+    pub fn slice(&self) -> Slice<'_> {
+        with_element!(self.dtype, T => match &self.storage {
+            Storage::Bytes(values) => cast_slice::<_, T>(values),
+            Storage::Halves(values) => cast_slice(values),
+            Storage::Words(values) => cast_slice(values),
+            Storage::Doubles(values) => cast_slice(values),
+        }
+        .into())
+    }
+
+    /// The same, to write to.
+    pub fn slice_mut(&mut self) -> SliceMut<'_> {
+        with_element!(self.dtype, T => match &mut self.storage {
+            Storage::Bytes(values) => cast_slice_mut::<_, T>(values),
+            Storage::Halves(values) => cast_slice_mut(values),
+            Storage::Words(values) => cast_slice_mut(values),
+            Storage::Doubles(values) => cast_slice_mut(values),
+        }
+        .into())
+    }
+}
+
+/// The elements of each array.
+pub fn slices(tensors: &[Tensor]) -> Vec<Slice<'_>> {
+    tensors.iter().map(Tensor::slice).collect()
 }

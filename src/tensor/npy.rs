@@ -3,9 +3,9 @@
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
-use npyz::{DType, NpyFile, Order, TypeChar, WriterBuilder};
+use npyz::{NpyFile, Order, TypeChar, WriterBuilder};
 
-use super::{MAX_ELEMENTS, Shape, Tensor};
+use super::{DType, Element, MAX_ELEMENTS, Shape, Tensor, with_element};
 
 /// NumPy's own limit on a header that it will parse.
 const MAX_HEADER_BYTES: usize = 10_000;
@@ -37,7 +37,7 @@ pub enum NpyError {
         /// The bytes after the header.
         found: usize,
     },
-    /// The elements are not numbers that convert to `f32`.
+    /// The elements are neither floats nor integers.
     #[error("elements of type {0} are not supported (save the array as float32)")]
     Type(String),
     /// The array is beyond [`MAX_ELEMENTS`].
@@ -45,21 +45,12 @@ pub enum NpyError {
     TooLarge,
 }
 
-/// An array from a file.
-#[derive(Debug)]
-pub struct Loaded {
-    /// The array, row-major whatever the file's order.
-    pub tensor: Tensor,
-    /// The file's element type, such as `float64`, if it was not `float32`.
-    pub converted_from: Option<String>,
-}
-
 /// Reads a file of floats or integers, in either byte order and either axis order.
-pub fn read(path: &Path) -> Result<Loaded, NpyError> {
+pub fn read(path: &Path) -> Result<Tensor, NpyError> {
     parse(&std::fs::read(path).map_err(NpyError::Io)?)
 }
 
-fn parse(bytes: &[u8]) -> Result<Loaded, NpyError> {
+fn parse(bytes: &[u8]) -> Result<Tensor, NpyError> {
     let data_bytes = screen_header(bytes)?;
     let header_error = |error: io::Error| {
         NpyError::Header(
@@ -76,7 +67,7 @@ fn parse(bytes: &[u8]) -> Result<Loaded, NpyError> {
     if shape.elements() > MAX_ELEMENTS {
         return Err(NpyError::TooLarge);
     }
-    let DType::Plain(element) = file.dtype() else {
+    let npyz::DType::Plain(element) = file.dtype() else {
         return Err(NpyError::Type("record".into()));
     };
     let (kind, size) = (element.type_char(), element.size_field());
@@ -96,34 +87,13 @@ fn parse(bytes: &[u8]) -> Result<Loaded, NpyError> {
         });
     }
 
-    let order = file.order();
-    macro_rules! convert {
-        ($stored:ty) => {
-            file.into_vec::<$stored>()
-                .map(|all| all.into_iter().map(|x| x as f32).collect())
-        };
-    }
-    let values: io::Result<Vec<f32>> = match (kind, size) {
-        (TypeChar::Float, 4) => file.into_vec(),
-        (TypeChar::Float, 8) => convert!(f64),
-        (TypeChar::Int, 1) => convert!(i8),
-        (TypeChar::Int, 2) => convert!(i16),
-        (TypeChar::Int, 4) => convert!(i32),
-        (TypeChar::Int, 8) => convert!(i64),
-        (TypeChar::Uint, 1) => convert!(u8),
-        (TypeChar::Uint, 2) => convert!(u16),
-        (TypeChar::Uint, 4) => convert!(u32),
-        (TypeChar::Uint, 8) => convert!(u64),
-        _ => return Err(NpyError::Type(name)),
-    };
-    let values = values.map_err(header_error)?;
-    let tensor = match order {
-        Order::C => Tensor::new(shape, values),
-        Order::Fortran => from_column_major(shape, &values),
-    };
-    Ok(Loaded {
-        tensor,
-        converted_from: (name != "float32").then_some(name),
+    let (order, dtype) = (file.order(), name.parse::<DType>());
+    with_element!(dtype.map_err(|_| NpyError::Type(name))?, T => {
+        let values = file.into_vec::<T>().map_err(header_error)?;
+        Ok(match order {
+            Order::C => Tensor::new(shape, values),
+            Order::Fortran => from_column_major(shape, &values),
+        })
     })
 }
 
@@ -162,26 +132,29 @@ fn screen_header(bytes: &[u8]) -> Result<usize, NpyError> {
     Ok(rest.len() - length)
 }
 
-fn from_column_major(shape: Shape, stored: &[f32]) -> Tensor {
-    let axes = shape.0.clone();
-    Tensor::from_fn(shape, |mut index| {
+fn from_column_major<T: Element>(shape: Shape, stored: &[T]) -> Tensor {
+    let value = |mut index| {
         let mut at = 0;
-        for axis in axes.iter().rev() {
+        for axis in shape.0.iter().rev() {
             at = at * axis + index % axis;
             index /= axis;
         }
         stored[at]
-    })
+    };
+    let values = (0..stored.len()).map(value).collect();
+    Tensor::new(shape, values)
 }
 
 /// Writes an array in NumPy's format.
 pub fn write(tensor: &Tensor, destination: impl Write) -> io::Result<()> {
     let shape: Vec<u64> = tensor.shape().0.iter().map(|&axis| axis as u64).collect();
     let mut buffered = BufWriter::new(destination);
-    let options = npyz::WriteOptions::new().default_dtype().shape(&shape);
-    let mut writer = options.writer(&mut buffered).begin_nd()?;
-    writer.extend(tensor.values().iter().copied())?;
-    writer.finish()?;
+    with_element!(tensor.dtype(), T => {
+        let options = npyz::WriteOptions::<T>::new().default_dtype().shape(&shape);
+        let mut writer = options.writer(&mut buffered).begin_nd()?;
+        writer.extend(tensor.slice().of::<T>().iter().copied())?;
+        writer.finish()?;
+    });
     buffered.flush()
 }
 
@@ -205,22 +178,21 @@ mod tests {
             [2, 0, 3].into(),
             [2, 3].into(),
         ] {
-            let tensor = Tensor::from_fn(shape, |index| index as f32 - 1.5);
+            let tensor = Tensor::from_fn(DType::F16, shape, |index| index as f64 - 1.5);
             let mut bytes = Vec::new();
             write(&tensor, &mut bytes).unwrap();
-            assert_eq!(parse(&bytes).unwrap().tensor, tensor);
+            assert_eq!(parse(&bytes).unwrap(), tensor);
         }
     }
 
     #[test]
-    fn big_endian_integers_in_fortran_order_become_row_major_floats() {
+    fn big_endian_integers_in_fortran_order_become_row_major() {
         let data: Vec<u8> = [1i16, 4, 2, 5, 3, -6]
             .iter()
             .flat_map(|x| x.to_be_bytes())
             .collect();
         let loaded = parse(&file("'>i2'", "True", "(2, 3)", &data)).unwrap();
-        assert_eq!(loaded.tensor.values(), [1.0, 2.0, 3.0, 4.0, 5.0, -6.0]);
-        assert_eq!(loaded.converted_from.as_deref(), Some("int16"));
+        assert_eq!(loaded.slice().of::<i16>(), [1, 2, 3, 4, 5, -6]);
     }
 
     #[test]
@@ -251,7 +223,7 @@ mod tests {
             ),
             (file("'|O'", "False", "(1,)", &[0; 8]), "pickled"),
             (file("'<c8'", "False", "(1,)", &[0; 8]), "<c8"),
-            (file("'<f2'", "False", "(1,)", &[0; 2]), "float16"),
+            (file("'<f16'", "False", "(1,)", &[0; 16]), "float128"),
             (file("[('a', '<f4')]", "False", "(1,)", &[0; 4]), "record"),
             (file(&"[".repeat(500), "False", "(1,)", &[]), "nested"),
             (

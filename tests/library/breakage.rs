@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use gpuderby::Slice;
 use gpuderby::kernel::Kernel;
-use gpuderby::kernel::builtin::Builtin;
-use gpuderby::ops::Chain;
+use gpuderby::ops::{Chain, Recipe};
 use gpuderby::path::{Identity, Limits, Path, PathError, PathKind};
 use gpuderby::race::{Answer, Candidate, Entry, GpuLane, Lane, Protocol, Sample, Setup, Status};
 use gpuderby::select::Reading;
@@ -14,16 +14,18 @@ use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
 /// Races the built-in kernel with one piece of its text replaced, and gives the reason it lost.
 fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) -> String {
     let work = work(words);
-    let builtin = work.chain.last().default_kernel(path.limits());
-    let source = builtin.source().1.replace(
-        "#include \"tiled_product.glsl\"",
-        include_str!("../../shaders/tiled_product.glsl"),
-    );
+    let plan = work.chain.plan(&Recipe::default(), path.limits()).unwrap();
+    let shader = &plan.dispatches[0].shader;
+    let source = shader.text();
     assert!(source.contains(right), "the shader no longer has `{right}`");
-    let kernel =
-        Kernel::from_glsl("edited", &source.replace(right, wrong), builtin.constants()).unwrap();
+    let kernel = Kernel::from_glsl(
+        "edited",
+        &source.replace(right, wrong),
+        shader.constants().clone(),
+    )
+    .unwrap();
     let mut lane = GpuLane::new(path);
-    lane.substitute(builtin, &kernel).unwrap();
+    lane.substitute(shader, &kernel).unwrap();
 
     let results = race(&work, &mut [entry(PathKind::Vulkan, Box::new(lane))]);
     let outcome = &results.outcomes[0];
@@ -31,7 +33,7 @@ fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) 
     assert!(
         results.preferences().next().is_none()
             && outcome.samples.is_empty()
-            && outcome.output.is_none()
+            && outcome.outputs.is_empty()
     );
     outcome.reason.clone().unwrap()
 }
@@ -110,15 +112,11 @@ impl Lane for Scripted<dyn Lane> {
         None
     }
 
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        kernel: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError> {
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
         Ok(Box::new(Scripted {
             vice: self.vice,
             runs: 0,
-            inner: self.inner.prepare(chain, kernel)?,
+            inner: self.inner.prepare(chain, recipe)?,
         }))
     }
 }
@@ -128,7 +126,7 @@ impl Candidate for Scripted<dyn Candidate> {
         self.inner.setup()
     }
 
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         self.inner.upload(inputs)
     }
 
@@ -150,7 +148,7 @@ impl Candidate for Scripted<dyn Candidate> {
     fn download(&mut self) -> Result<Answer, PathError> {
         let mut answer = self.inner.download()?;
         if matches!(self.vice, Vice::Miscounts) && self.runs >= 5 {
-            answer.outputs[0][3] += 0.001;
+            answer.outputs[0].slice_mut().of::<f32>()[3] += 0.001;
         }
         Ok(answer)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use gpuderby::kernel::builtin::Builtin;
-use gpuderby::ops::Chain;
+use gpuderby::Slice;
+use gpuderby::ops::{Chain, Recipe};
 use gpuderby::path::{Identity, Limits, PathError, PathKind};
 use gpuderby::race::{
     Answer, Candidate, Entry, Lane, Objective, Protocol, Results, Sample, Setup, race,
@@ -39,12 +39,8 @@ impl Lane for Claiming<dyn Lane> {
         None
     }
 
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        kernel: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError> {
-        let (timing, inner) = (self.timing.clone(), self.inner.prepare(chain, kernel)?);
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
+        let (timing, inner) = (self.timing.clone(), self.inner.prepare(chain, recipe)?);
         Ok(Box::new(Claiming {
             timing,
             transfer: self.transfer,
@@ -60,7 +56,7 @@ impl Candidate for Claiming<dyn Candidate> {
         self.inner.setup()
     }
 
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         self.inner.upload(inputs).map(|_| Some(self.transfer / 2))
     }
 

@@ -7,8 +7,8 @@ INSERT INTO candidates VALUES (1, 7, 'opengl-spirv', 't64x128-r8x8-s8', NULL, 'G
 INSERT INTO timings VALUES (1, 0, 1000, 900, NULL, 0, NULL, NULL, NULL), (1, 1, 2000, 1900, 0.1, 1, 800, 101, 50);
 INSERT INTO fingerprints VALUES (3, 'the devices', 'the drivers', 'the kernels');
 INSERT INTO decisions VALUES (7, 'the question', '[2,3,4,104]', 3, NULL, 1.5, 0,
-    '[{"path":"opengl-spirv","variant":{"kernel":{"Gemm":{"threads":[8,16],"registers":[8,8],"stage_depth":8}}}},
-      {"path":"cpu","variant":{"custom":"mine"}},{"path":"cpu","variant":"default"}]');
+    '[{"path":"opengl-spirv","variant":{"kernel":{"family":"gemm","name":"t64x128-r8x8-s8","values":[16,8,2,2,8]}}},
+      {"path":"cpu","variant":{"custom":"mine"}},{"path":"cpu","variant":"default","form":"off"}]');
 INSERT INTO blames VALUES ('the suspect', 1798000000, 'it hung');
-INSERT INTO tuned_kernels VALUES ('the subject', '[2,3,4,104]', '{"Gemm":{"threads":[8,16],"registers":[8,8],"stage_depth":8}}');
-INSERT INTO tuning_trials VALUES ('the search', '{"Axpy":{"threads":64}}', 1798000000, '[1500.0,1600.0]', NULL);
+INSERT INTO preferences VALUES ('the subject', '[2,3,4,104]', '{"family":"gemm","name":"t64x128-r8x8-s8","values":[16,8,2,2,8]}');
+INSERT INTO tuning_trials VALUES ('the search', '{"family":"axpy","name":"g64","values":[64]}', 1798000000, '[1500.0,1600.0]', NULL);

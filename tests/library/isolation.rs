@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Child;
 
-use gpuderby::kernel::builtin::Builtin;
+use gpuderby::ops::Config;
 use gpuderby::race::{Field, FieldOptions, Protocol};
 use gpuderby::store::Store;
 use gpuderby::{Axpy, PathKind, ProbeReason};
@@ -193,7 +193,12 @@ fn a_stored_work_group_size_that_is_no_longer_legal_is_never_dispatched() {
         },
     );
     for (threads, used) in [(64, "g64"), (1 << 20, "g256"), (0, "g256")] {
-        field.save_tuned(PathKind::Vulkan, &work.chain, Builtin::Axpy { threads });
+        let config = Config {
+            name: format!("g{threads}"),
+            values: vec![threads],
+            ..work.chain.last().single_config().unwrap()
+        };
+        field.save_tuned(PathKind::Vulkan, &work.chain, &config);
         let (results, _) = field.race(&work, &protocol, ProbeReason::Manual, |_| {});
         assert_eq!(results.winner().unwrap().variant_name().unwrap(), used);
     }

@@ -6,6 +6,7 @@ mod isolation;
 mod lowering;
 mod operations;
 mod paths;
+mod prebuilt;
 mod runtime;
 mod scripted;
 mod sequences;

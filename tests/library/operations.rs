@@ -3,7 +3,7 @@
 use gpuderby::ops::{Request, Work};
 use gpuderby::path::{Path, PathKind};
 use gpuderby::race::{Entry, GpuLane, Results, Status};
-use gpuderby::tensor::Tensor;
+use gpuderby::tensor::{DType, Tensor};
 
 use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
 
@@ -78,11 +78,11 @@ fn random_work(random: &mut fastrand::Rng) -> Work {
         .last()
         .inputs()
         .into_iter()
-        .map(|array| array.name.to_owned());
+        .map(|array| array.name.into_owned());
     let mut inputs: Vec<_> = names.zip(plain.inputs).collect();
     inputs.push((
         "bias".into(),
-        Tensor::from_fn([length].into(), |_| random.f32()),
+        Tensor::from_fn(DType::F32, [length].into(), |_| random.f64()),
     ));
     Request {
         inputs,
@@ -95,7 +95,10 @@ fn random_work(random: &mut fastrand::Rng) -> Work {
 /// The same work with each value replaced.
 fn with_values(mut work: Work, mut value: impl FnMut(f32) -> f32) -> Work {
     for input in &mut work.inputs {
-        *input = Tensor::from_fn(input.shape().clone(), |index| value(input.values()[index]));
+        let old = input.slice();
+        *input = Tensor::from_fn(old.dtype(), input.shape().clone(), |index| {
+            value(old.get(index) as f32).into()
+        });
     }
     work
 }
@@ -125,10 +128,7 @@ fn small_integers_give_the_same_bits_on_every_path() {
             &with_values(work(words), |x| (2.0 * x).round()),
             &mut entries,
         );
-        let bits = |index: usize| {
-            let output = results.outcomes[index].output.as_ref().unwrap();
-            Vec::from_iter(output.values().iter().map(|value| value.to_bits()))
-        };
+        let bits = |index: usize| &results.outcomes[index].outputs;
         for index in 1..results.outcomes.len() {
             assert!(
                 bits(index) == bits(0),

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gpuderby::{Axpy, Builder, CustomVariant, Operation, Ran, Runtime};
+use gpuderby::{Axpy, Builder, CustomVariant, Operation, Ran, Runtime, Slice, SliceMut};
 
 type Script = dyn Fn(usize, &mut [f32]) -> Result<(), Box<dyn Error + Send + Sync>> + Send + Sync;
 
@@ -65,14 +65,15 @@ impl CustomVariant for Scripted {
     fn run(
         &self,
         operation: &Operation,
-        inputs: &[&[f32]],
-        y: &mut [f32],
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
     ) -> Result<(), Box<dyn Error + Send + Sync>> {
         let Operation::Axpy(axpy) = operation else {
             unreachable!()
         };
+        let y = outputs[0].values::<f32>().unwrap();
         y.iter_mut()
-            .zip(inputs[0])
+            .zip(inputs[0].values::<f32>().unwrap())
             .for_each(|(y, x)| *y += axpy.alpha * x);
         (self.script)(self.runs.fetch_add(1, Ordering::SeqCst), y)
     }

@@ -23,6 +23,7 @@ fn race(label: String, samples: usize) -> RaceRecord {
     let candidate = CandidateRecord {
         path: PathKind::Cpu,
         variant: None,
+        form: None,
         identity: None,
         status: "ok".into(),
         reason: None,
@@ -46,6 +47,7 @@ fn race(label: String, samples: usize) -> RaceRecord {
         time: SystemTime::now(),
         op: "axpy".into(),
         shape: "n=1".into(),
+        dtype: gpuderby::DType::F32,
         settings: String::new(),
         inputs: "x,y".into(),
         conditions: String::new(),
@@ -257,7 +259,7 @@ fn a_store_of_format_1_opens_whole() {
         [(1000, false), (2000, true)]
     );
     assert_eq!(
-        Variant::Kernel(store.tuned_kernels("the subject")[0].1),
+        Variant::Kernel(store.preferences("the subject").remove(0).1),
         decision.ranking[0].variant
     );
     assert_eq!(store.trials("the search")[0].costs, [1500.0, 1600.0]);

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gpuderby::kernel::builtin::Builtin;
-use gpuderby::ops::Chain;
+use gpuderby::Slice;
+use gpuderby::ops::{Chain, Recipe};
 use gpuderby::path::{Identity, Limits, PathError, PathKind};
 use gpuderby::race::{
     Advice, Answer, Candidate, Field, FieldOptions, Lane, Protocol, Sample, Setup, Terms, Tuned,
@@ -44,15 +44,11 @@ impl Lane for Scripted<Box<dyn Lane>> {
         None
     }
 
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        kernel: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError> {
-        let width = kernel.unwrap().workgroup()[0];
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
+        let width = recipe.config.as_ref().unwrap().values[0];
         self.log.lock().unwrap().push(width);
         Ok(Box::new(Scripted {
-            real: self.real.prepare(chain, None)?,
+            real: self.real.prepare(chain, &Recipe::default())?,
             limits: self.limits.clone(),
             width,
             script: self.script,
@@ -66,7 +62,7 @@ impl Candidate for Scripted<Box<dyn Candidate>> {
         self.real.setup()
     }
 
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         self.real.upload(inputs)
     }
 
@@ -84,7 +80,7 @@ impl Candidate for Scripted<Box<dyn Candidate>> {
     fn download(&mut self) -> Result<Answer, PathError> {
         let mut answer = self.real.download()?;
         if self.width == WRONG {
-            answer.outputs[0][0] += 1.0;
+            answer.outputs[0].slice_mut().of::<f32>()[0] += 1.0;
         }
         Ok(answer)
     }
@@ -129,7 +125,7 @@ fn tune(field: &mut Field, budget: usize, max_age: Duration) -> (u32, Tuned) {
     let tuned = advice.tune(field, &work, &terms, |_, _| {}).unwrap();
     let remembered = field.choice(PATH, &work.chain).variant;
     assert_eq!(remembered, tuned.winner().unwrap().variant);
-    (remembered.kernel().unwrap().workgroup()[0], tuned)
+    (remembered.config().unwrap().values[0], tuned)
 }
 
 fn new_store() -> Store {
@@ -161,10 +157,7 @@ fn the_fastest_right_kernel_wins_and_the_rejected_are_named_and_not_run_again() 
     );
     assert_eq!(reduced.shape(), "n=250");
     let complaint = |threads| {
-        let trial = tuned
-            .trials
-            .iter()
-            .find(|it| it.kernel == Builtin::Axpy { threads });
+        let trial = tuned.trials.iter().find(|it| it.kernel.values == [threads]);
         trial.unwrap().complaint.clone().unwrap()
     };
     assert!(complaint(WRONG).starts_with("wrong"));

@@ -14,13 +14,11 @@ use gpuderby::tensor::npy;
 use crate::failure::Failure;
 use crate::output::Destination;
 
-fn write_output(outcome: &Outcome, destinations: &[Destination]) -> Result<(), Failure> {
-    let Some(output) = &outcome.output else {
-        return Ok(());
-    };
-    destinations
-        .iter()
-        .try_for_each(|destination| destination.write(|file| npy::write(output, file)))
+/// Each destination comes with the position of its output.
+fn write_output(outcome: &Outcome, destinations: &[(usize, Destination)]) -> Result<(), Failure> {
+    destinations.iter().try_for_each(|(position, destination)| {
+        destination.write(|file| npy::write(&outcome.outputs[*position], file))
+    })
 }
 
 /// Fails if a path went wrong, or if none gave an answer.

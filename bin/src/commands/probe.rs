@@ -72,7 +72,7 @@ impl Programme {
             Self::One(work) => race(work),
             Self::Sweep(all) | Self::Suite(all) => all
                 .iter()
-                .try_for_each(|&one| race(&Work::random(one.into(), seed))),
+                .try_for_each(|one| race(&Work::random(one.clone().into(), seed))),
         }
     }
 }
@@ -125,7 +125,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             results
                 .outcomes
                 .iter_mut()
-                .for_each(|outcome| outcome.output = None);
+                .for_each(|outcome| outcome.outputs.clear());
             races.push(results);
             Ok(())
         })?;

@@ -64,7 +64,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             if destinations.is_empty() {
                 console::note(format_args!(
                     "nothing was saved: add --out {}=FILE",
-                    operation.output().name
+                    operation.outputs()[0].name
                 ));
             }
         }

@@ -52,7 +52,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     if paths.paths.contains(&PathKind::Cpu) {
         return Err(Failure::usage("the cpu path has no work-groups to tune"));
     }
-    if operation.output().bytes() == 0 {
+    if operation.outputs().iter().all(|array| array.bytes() == 0) {
         return Err(Failure::usage(
             "the output is empty, so there is nothing to tune",
         ));
@@ -113,7 +113,7 @@ fn examine(field: &mut Field, path: PathKind, work: &Work, terms: &Terms) -> Fin
         if terms.budget > 0 {
             let bar = Bar::new(path.to_string());
             let tuned = advice.tune(field, work, terms, |share, kernel| {
-                bar.show_share(share, kernel.variant())
+                bar.show_share(share, kernel.name.clone())
             })?;
             if finding.tuned.insert(tuned).winner().is_none() {
                 return Err((

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
+use gpuderby::Fusion;
 use gpuderby::path::{PathKind, direct, vulkan};
 use gpuderby::race::LaneOptions;
 
@@ -31,6 +32,9 @@ pub struct PathOptions {
     /// Give every GPU path the same kernel, wave size, ring and way of waiting, and say what still differs
     #[arg(long)]
     pub matched: bool,
+    /// Whether the steps of an operation run as one kernel. With `compare`, probe shows what that gains
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Fusing::Auto)]
+    fusion: Fusing,
     /// With `stable`, an AMD GPU's clocks are held fixed while this runs
     #[arg(long, value_enum, ignore_case = true, default_value_t = Clocks::Default)]
     clocks: Clocks,
@@ -43,6 +47,14 @@ pub struct PathOptions {
 enum Clocks {
     Default,
     Stable,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Fusing {
+    Auto,
+    On,
+    Off,
+    Compare,
 }
 
 #[derive(Args)]
@@ -82,6 +94,15 @@ impl PathOptions {
             "software"
         } else {
             &self.device
+        }
+    }
+
+    pub fn fusion(&self) -> Fusion {
+        match self.fusion {
+            Fusing::Auto => Fusion::Auto,
+            Fusing::On => Fusion::On,
+            Fusing::Off => Fusion::Off,
+            Fusing::Compare => Fusion::Compare,
         }
     }
 

@@ -4,9 +4,9 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use gpuderby::ops::{Operation, Request, Work};
-use gpuderby::tensor::{Tensor, npy};
+use gpuderby::tensor::{DType, Tensor, npy};
 
 use super::DirectOptions;
 use crate::failure::Failure;
@@ -19,7 +19,7 @@ pub struct WorkOptions {
     /// An input array, as a .npy file. Without inputs, the data is random
     #[arg(long = "in", value_name = "NAME=FILE", requires = "work")]
     inputs: Vec<OsString>,
-    /// Where the output goes, as a .npy file
+    /// Where an output goes, as a .npy file
     #[arg(long = "out", value_name = "NAME=FILE", requires = "work")]
     outputs: Vec<OsString>,
     /// Sizes of random data, such as m=512,n=512,k=512. probe also sweeps: m=64..2048:x2,n=m,k=m or n=1000/10000
@@ -33,17 +33,20 @@ pub struct WorkOptions {
     /// A parameter of the operation, such as stride=2
     #[arg(long = "set", value_name = "KEY=VALUE", requires = "work")]
     settings: Vec<String>,
-    /// The element type of random data
-    #[arg(long, value_enum, ignore_case = true, default_value_t = DataType::F32)]
-    dtype: DataType,
+    /// The type to compute in, f32 or f16 [default: f16 if every input is, or else f32]
+    #[arg(long, value_name = "TYPE", value_parser = float_type)]
+    dtype: Option<DType>,
     /// Seeds random data
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum DataType {
-    F32,
+fn float_type(name: &str) -> Result<DType, &'static str> {
+    let is_offered = |dtype: &DType| matches!(dtype, DType::F32 | DType::F16);
+    name.parse()
+        .ok()
+        .filter(is_offered)
+        .ok_or("the types are f32 and f16")
 }
 
 impl WorkOptions {
@@ -86,6 +89,7 @@ impl WorkOptions {
                 .iter()
                 .map(|pair| read_input(pair))
                 .collect::<Result<_, _>>()?,
+            dtype: self.dtype,
             seed: self.seed,
         })
     }
@@ -102,23 +106,24 @@ impl WorkOptions {
                 .map_err(Failure::usage)?
                 .remove(0),
         )?;
-        fitting(&request)?;
-        let given: Vec<String> = request
-            .inputs
-            .iter()
-            .map(|input| input.0.to_lowercase())
-            .collect();
-        let work = request.work().map_err(Failure::usage)?;
-        let read = work.chain.last().inputs();
-        for name in given
-            .iter()
-            .filter(|name| read.iter().all(|array| array.name != *name))
-        {
-            console::note(format_args!(
-                "with these parameters, {op} does not read its input {name}"
-            ));
+        let read = fitting(&request)?.inputs();
+        for (name, given) in &request.inputs {
+            match read
+                .iter()
+                .find(|array| array.name.eq_ignore_ascii_case(name))
+            {
+                None => console::note(format_args!(
+                    "with these parameters, {op} does not read its input {name}"
+                )),
+                Some(array) if array.dtype != given.dtype() => console::note(format_args!(
+                    "the input {name} holds {}, which was converted to {}",
+                    given.dtype().numpy_name(),
+                    array.dtype.numpy_name()
+                )),
+                Some(_) => {}
+            }
         }
-        Ok(work)
+        request.work().map_err(Failure::usage)
     }
 
     /// Starts the file for packets, unless it is one of the inputs.
@@ -139,15 +144,23 @@ impl WorkOptions {
         }
     }
 
-    pub fn destinations(&self, operation: &Operation) -> Result<Vec<Destination>, Failure> {
+    pub fn destinations(
+        &self,
+        operation: &Operation,
+    ) -> Result<Vec<(usize, Destination)>, Failure> {
         let destination = |pair: &OsString| {
-            let ((name, file), known) = (named_file(pair, "--out")?, operation.output().name);
-            if !name.eq_ignore_ascii_case(known) {
-                let op = operation.name();
+            let ((name, file), outputs) = (named_file(pair, "--out")?, operation.outputs());
+            let known: Vec<_> = outputs.iter().map(|array| &*array.name).collect();
+            let Some(position) = known.iter().position(|it| it.eq_ignore_ascii_case(&name)) else {
+                let (op, verb) = (
+                    operation.name(),
+                    if known.len() == 1 { "is" } else { "are" },
+                );
                 return Err(Failure::usage(format!(
-                    "{op}: no output is called `{name}`: there is {known}"
+                    "{op}: no output is called `{name}`: there {verb} {}",
+                    known.join(", ")
                 )));
-            }
+            };
             if is_same_file(file, Path::new("/dev/stdout"))
                 && !is_same_file(file, Path::new("/dev/null"))
             {
@@ -155,7 +168,7 @@ impl WorkOptions {
                     "--out cannot be standard output, where the results are printed",
                 ));
             }
-            Destination::new(file)
+            Ok((position, Destination::new(file)?))
         };
         self.outputs.iter().map(destination).collect()
     }
@@ -194,13 +207,6 @@ fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &'a Path), F
 
 fn read_input(pair: &OsStr) -> Result<(String, Tensor), Failure> {
     let (name, file) = named_file(pair, "--in")?;
-    let loaded =
-        npy::read(file).map_err(|error| Failure::usage(format!("{}: {error}", file.display())))?;
-    if let Some(stored) = loaded.converted_from {
-        console::note(format_args!(
-            "{} holds {stored}, which was converted to float32",
-            file.display()
-        ));
-    }
-    Ok((name, loaded.tensor))
+    let refusal = |error| Failure::usage(format!("{}: {error}", file.display()));
+    Ok((name, npy::read(file).map_err(refusal)?))
 }

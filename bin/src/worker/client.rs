@@ -3,12 +3,12 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use gpuderby::kernel::builtin::Builtin;
-use gpuderby::ops::Chain;
+use gpuderby::ops::{Chain, Recipe};
 use gpuderby::path::gpu::Gpu;
 use gpuderby::path::{Identity, Limits, PathError, PathKind, SUBMISSION_DEADLINE};
 use gpuderby::race::{Answer, Candidate, Lane, LaneOptions, Sample, Setup};
 use gpuderby::select::Reading;
+use gpuderby::tensor::{Slice, Tensor};
 use serde::de::DeserializeOwned;
 
 use super::process::Process;
@@ -106,9 +106,9 @@ impl Worker {
     fn call<T: DeserializeOwned>(
         &self,
         request: &Request,
-        arrays: &[&[f32]],
+        arrays: &[Slice],
         deadline: Duration,
-    ) -> Result<(T, Vec<Vec<f32>>), PathError> {
+    ) -> Result<(T, Vec<Tensor>), PathError> {
         self.process
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
@@ -140,17 +140,13 @@ impl Lane for RemoteLane {
         self.worker.ask(&Request::Sense).ok()?
     }
 
-    fn prepare(
-        &mut self,
-        chain: &Chain,
-        kernel: Option<Builtin>,
-    ) -> Result<Box<dyn Candidate>, PathError> {
+    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
         self.candidates += 1;
         let number = self.candidates;
         let setup: Setup = self.worker.ask(&Request::Prepare {
             candidate: number,
             chain: chain.clone(),
-            kernel,
+            recipe: recipe.clone(),
         })?;
         let pieces = (setup.submissions as u64).max(chain.flops() / CPU_WORK_PER_DEADLINE + 1);
         let run_deadline = self
@@ -178,7 +174,7 @@ impl Candidate for RemoteCandidate {
         &self.setup
     }
 
-    fn upload(&mut self, inputs: &[&[f32]]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         Ok(self
             .worker
             .call(

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use gpuderby::path::PathError;
 use gpuderby::store::REQUESTS_TO_END;
+use gpuderby::tensor::{Slice, Tensor};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
@@ -74,9 +75,9 @@ impl Process {
     pub fn call<T: DeserializeOwned>(
         &mut self,
         request: &Request,
-        arrays: &[&[f32]],
+        arrays: &[Slice],
         deadline: Duration,
-    ) -> Result<(T, Vec<Vec<f32>>), PathError> {
+    ) -> Result<(T, Vec<Tensor>), PathError> {
         if let (None, Ok(Some(status))) = (&self.ended, self.child.try_wait()) {
             self.ended = Some(PathError::Interrupted(format!(
                 "the worker died while idle ({status})"

@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use gpuderby::path::{PathError, gpu, sensors};
 use gpuderby::race::{self, Candidate, Lane, LaneOptions};
+use gpuderby::tensor::{Tensor, slices};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use serde::Serialize;
@@ -48,7 +49,7 @@ struct Server {
 }
 
 impl Server {
-    fn answer(&mut self, request: Request, arrays: &[Vec<f32>]) -> io::Result<()> {
+    fn answer(&mut self, request: Request, arrays: &[Tensor]) -> io::Result<()> {
         let out_of_turn = || PathError::Failed("the worker was asked out of turn".into());
         let (socket, candidates) = (&self.socket, &mut self.candidates);
         match request {
@@ -80,20 +81,20 @@ impl Server {
             Request::Prepare {
                 candidate,
                 chain,
-                kernel,
+                recipe,
             } => {
                 let prepared = self
                     .lane
                     .as_mut()
                     .ok_or_else(out_of_turn)
-                    .and_then(|lane| lane.prepare(&chain, kernel));
+                    .and_then(|lane| lane.prepare(&chain, &recipe));
                 reply(
                     socket,
                     prepared.map(|new| candidates.entry(candidate).or_insert(new).setup().clone()),
                 )
             }
             Request::Upload { candidate } => {
-                let inputs: Vec<&[f32]> = arrays.iter().map(Vec::as_slice).collect();
+                let inputs = slices(arrays);
                 reply(
                     socket,
                     candidates
@@ -123,7 +124,7 @@ impl Server {
                         wire::send(
                             socket,
                             &Ok::<_, PathError>(downloaded),
-                            &Vec::from_iter(answer.outputs.iter().map(Vec::as_slice)),
+                            &slices(&answer.outputs),
                         )
                     }
                     Err(error) => reply::<Downloaded>(socket, Err(error)),

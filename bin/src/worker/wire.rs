@@ -4,11 +4,11 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-use gpuderby::kernel::builtin::Builtin;
-use gpuderby::ops::Chain;
+use gpuderby::ops::{Chain, Recipe};
 use gpuderby::path::PathKind;
 use gpuderby::path::gpu::Gpu;
 use gpuderby::race::LaneOptions;
+use gpuderby::tensor::{DType, Slice, Tensor};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -31,7 +31,7 @@ pub enum Request {
     Prepare {
         candidate: u32,
         chain: Chain,
-        kernel: Option<Builtin>,
+        recipe: Recipe,
     },
     /// `Option<Duration>`. The inputs travel with the request.
     Upload { candidate: u32 },
@@ -51,31 +51,28 @@ pub struct Downloaded {
 }
 
 /// Sends a message, then arrays as plain bytes, which is many times faster than encoding them.
-pub fn send(
-    mut socket: &UnixStream,
-    message: &impl Serialize,
-    arrays: &[&[f32]],
-) -> io::Result<()> {
-    let lengths: Vec<usize> = arrays.iter().map(|array| array.len()).collect();
+pub fn send(mut socket: &UnixStream, message: &impl Serialize, arrays: &[Slice]) -> io::Result<()> {
+    let lengths: Vec<_> = arrays
+        .iter()
+        .map(|array| (array.dtype(), array.len()))
+        .collect();
     let head = rmp_serde::to_vec(&(message, lengths)).map_err(io::Error::other)?;
     socket.write_all(&[&(head.len() as u32).to_le_bytes(), &head[..]].concat())?;
     arrays
         .iter()
-        .try_for_each(|array| socket.write_all(bytemuck::cast_slice(array)))
+        .try_for_each(|array| socket.write_all(array.bytes()))
 }
 
-pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<Vec<f32>>)> {
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<Tensor>)> {
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;
     let mut head = vec![0; u32::from_le_bytes(length) as usize];
     socket.read_exact(&mut head)?;
-    let (message, lengths): (T, Vec<usize>) =
+    let (message, lengths): (T, Vec<(DType, usize)>) =
         rmp_serde::from_slice(&head).map_err(io::Error::other)?;
-    let arrays = lengths.into_iter().map(|length| {
-        let mut array = vec![0.0; length];
-        socket
-            .read_exact(bytemuck::cast_slice_mut(&mut array))
-            .map(|()| array)
+    let arrays = lengths.into_iter().map(|(dtype, length)| {
+        let mut array = Tensor::zeros(dtype, [length].into());
+        socket.read_exact(array.slice_mut().bytes()).map(|()| array)
     });
     Ok((message, arrays.collect::<io::Result<_>>()?))
 }

@@ -1,49 +1,71 @@
 //! Every prebuilt kernel on every generation. The program would choose a large tile only for work
 //! that fills the GPU, so this drives the library itself.
 
-use gpuderby::kernel::builtin::PREBUILT;
-use gpuderby::ops::Request;
+use std::collections::HashSet;
+
+use gpuderby::ops::{self, Form, Request};
 use gpuderby::path::direct::Direct;
-use gpuderby::path::{PathKind, gpu};
+use gpuderby::path::{Path, PathKind, gpu};
 use gpuderby::race::{Entry, GpuLane, Status, race};
 use gpuderby::store::Variant;
 
+/// Each runs in all of its configurations and forms that are prebuilt.
+const WORKS: &[&str] = &[
+    "gemm m=127 n=125 k=19 trans_b=1 alpha=1.7 beta=0.3",
+    "conv2d c=2 h=17 w=25 k=127 pad=1 stride=2",
+    "axpy n=1027 alpha=1.7",
+];
+
 #[test]
 fn every_prebuilt_kernel_is_right_on_every_generation() {
-    let works = [
-        ("gemm m=37 n=61 k=19 alpha=1.7 beta=0.3", "t64x64-r4x4-s16"),
-        ("gemm m=63 n=125 k=19 trans_a=1 beta=-1", "t64x128-r8x8-s8"),
-        ("gemm m=127 n=125 k=19 trans_b=1 beta=2", "t128x128-r8x8-s8"),
-        ("conv2d c=2 h=7 w=9 k=37 pad=1", "t64x64-r4x4-s16"),
-        ("conv2d c=2 h=9 w=13 k=63 pad=1", "t64x128-r8x8-s8"),
-        (
-            "conv2d c=2 h=17 w=25 k=127 pad=1 stride=2",
-            "t128x128-r8x8-s8",
-        ),
-        ("axpy n=1027 alpha=1.7", "g256"),
-    ];
     gpuderby_sim::activate("gfx900+gfx1010+gfx1030+gfx1100+gfx1151+gfx1201").unwrap();
     let gpus = gpu::list_render_nodes();
     assert_eq!(gpus.len(), 6);
     for gpu in gpus {
-        let lane = GpuLane::new(Direct::open(Some(&gpu), &Default::default()).unwrap());
-        let mut entries = [Entry::new(PathKind::Direct, Ok(Box::new(lane)))];
-        for (words, variant) in works {
+        let direct = Direct::open(Some(&gpu), &Default::default()).unwrap();
+        let limits = direct.limits().clone();
+        let mut entries = [Entry::new(
+            PathKind::Direct,
+            Ok(Box::new(GpuLane::new(direct))),
+        )];
+        let mut untried: HashSet<_> = ops::prebuilt().into_iter().collect();
+        for words in WORKS {
             let work = words.parse::<Request>().unwrap().work().unwrap();
-            let name = format!("{}-{variant}", work.chain.name());
-            let kernel = PREBUILT.iter().find(|it| it.to_string() == name).unwrap();
-            entries[0].choice.variant = Variant::Kernel(*kernel);
-            let outcome = race(&work, &mut entries, &Default::default(), |_| {})
-                .outcomes
-                .remove(0);
-            assert_eq!(
-                outcome.status,
-                Status::Ok,
-                "{words} on {}: {:?}",
-                gpu.name,
-                outcome.reason
-            );
-            assert_eq!(outcome.setup.unwrap().variant, variant);
+            let (operation, mut plans) = (work.chain.last(), Vec::new());
+            let usual = vec![operation.default_config(&limits)];
+            for config in [
+                usual,
+                operation.rivals(&limits),
+                operation.tuning_space(&limits),
+            ]
+            .concat()
+            {
+                for form in [Form::Fused, Form::Separate, Form::Naive] {
+                    let choice = &mut entries[0].choice;
+                    (choice.variant, choice.form) = (Variant::Kernel(config.clone()), Some(form));
+                    let plan = work.chain.plan(&choice.recipe(), &limits).unwrap();
+                    if plans.contains(&plan) || !work.chain.is_prebuilt(&choice.recipe(), &limits) {
+                        continue;
+                    }
+                    let results = race(&work, &mut entries, &Default::default(), |_| {});
+                    let outcome = &results.outcomes[0];
+                    assert_eq!(
+                        outcome.status,
+                        Status::Ok,
+                        "{words} on {}: {}",
+                        gpu.name,
+                        outcome.complaint()
+                    );
+                    untried.retain(|shader| plan.dispatches.iter().all(|it| it.shader != *shader));
+                    plans.push(plan);
+                }
+            }
         }
+        let untried = Vec::from_iter(untried.iter().map(ToString::to_string));
+        assert!(
+            untried.is_empty(),
+            "on {}, no work ran {untried:?}",
+            gpu.name
+        );
     }
 }

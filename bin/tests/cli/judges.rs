@@ -12,7 +12,7 @@ use crate::disassembler::{Target, assert_agreement};
 use crate::support::{User, path};
 
 /// Work for each built-in operation, with ragged edges in every dimension.
-const WORKS: [&str; 3] = [
+const WORKS: &[&str] = &[
     "conv2d --shape n=2,c=3,h=9,w=11,k=5,r=3,s=3 --set stride=2 --set pad=1",
     "gemm --shape m=70,n=50,k=90",
     "axpy --shape n=1027 --set alpha=1.5",
@@ -248,10 +248,10 @@ fn a_difference_with_no_reason_is_found() {
 
 #[test]
 fn every_built_in_operation_is_judged() {
-    assert_eq!(
-        WORKS.map(|work| work.split(' ').next().unwrap())[..],
-        gpuderby::ops::NAMES
-    );
+    for name in gpuderby::ops::NAMES {
+        let is_of_it = |work: &&str| work.split(' ').next() == Some(name);
+        assert!(WORKS.iter().any(is_of_it), "{name}");
+    }
 }
 
 /// A module with one test a chip, so that they run side by side.

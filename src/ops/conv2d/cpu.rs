@@ -6,7 +6,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use super::{Axis, Conv2d};
-use crate::ops::Op;
+use crate::ops::judge::Sums;
 use crate::ops::matrix::{Columns, Matrix, PARALLEL_PRODUCTS};
 
 /// A block is this many output pixels by this many taps: 288 KiB, which stays in the L2 cache.

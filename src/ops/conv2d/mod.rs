@@ -5,12 +5,15 @@ mod reference;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Product;
-use super::request::{Arguments, RequestError, Vocabulary};
-use super::{Array, Dispatch, Expected, Op, Operation};
-use crate::kernel::builtin::Builtin;
+use super::arguments::{Arguments, Vocabulary};
+use super::judge::Sums;
+use super::products::{self, Product, Tiling};
+use super::reference::Expected;
+use super::{Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan, RequestError};
+use crate::kernel::Shader;
 use crate::path::Limits;
 use crate::tensor::MAX_ELEMENTS;
+use crate::tensor::{DType, Slice, SliceMut};
 
 /// Two-dimensional cross-correlation with zero padding, as in PyTorch.
 ///
@@ -47,12 +50,6 @@ pub struct Axis {
     pub pad: usize,
     /// The step between taps.
     pub dilation: usize,
-}
-
-impl From<Conv2d> for Operation {
-    fn from(op: Conv2d) -> Self {
-        Self::Conv2d(op)
-    }
 }
 
 impl Axis {
@@ -146,6 +143,15 @@ impl Conv2d {
         }
     }
 
+    fn shader(tiling: Tiling) -> Shader {
+        Shader::new("conv2d", include_str!("../../../shaders/conv2d.comp"))
+            .specialized(products::constants(tiling))
+    }
+
+    pub(super) fn prebuilt() -> Vec<Shader> {
+        products::PREBUILT.map(Self::shader).into()
+    }
+
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["x", "w", "bias"],
@@ -214,8 +220,16 @@ impl Conv2d {
 }
 
 impl Op for Conv2d {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         "conv2d"
+    }
+
+    fn element_type(&self) -> DType {
+        DType::F32
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.images, self.channels, self.filters, self.x.input]
     }
 
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
@@ -264,16 +278,20 @@ impl Op for Conv2d {
         let mut inputs = vec![
             Array::new(
                 "x",
+                DType::F32,
                 [self.images, self.channels, self.y.input, self.x.input],
             ),
-            Array::new("w", [self.filters, self.channels, self.y.taps, self.x.taps]),
+            Array::new(
+                "w",
+                DType::F32,
+                [self.filters, self.channels, self.y.taps, self.x.taps],
+            ),
         ];
-        inputs.extend(self.has_bias.then(|| Array::new("bias", [self.filters])));
+        inputs.extend(
+            self.has_bias
+                .then(|| Array::new("bias", DType::F32, [self.filters])),
+        );
         inputs
-    }
-
-    fn updated_input(&self) -> Option<usize> {
-        None
     }
 
     fn check_parameters(&self) -> Result<(), String> {
@@ -284,35 +302,67 @@ impl Op for Conv2d {
         (*self).into()
     }
 
-    fn output(&self) -> Array {
-        Array::new(
+    fn outputs(&self) -> Vec<Array> {
+        vec![Array::new(
             "y",
+            DType::F32,
             [self.images, self.filters, self.y.output(), self.x.output()],
-        )
+        )]
     }
 
+    fn default_config(&self, limits: &Limits) -> Config {
+        products::config(self.name(), self.product().default_tiling(limits))
+    }
+
+    fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
+        products::tuning_space(self.name(), limits)
+    }
+
+    fn single_config(&self) -> Option<Config> {
+        Some(products::config(self.name(), Tiling::SINGLE))
+    }
+
+    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
+        products::geometry(self.name(), config)
+    }
+
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+        let tiling = products::tiling(self.name(), config).expect("it has a geometry");
+        Ok(self
+            .product()
+            .dispatches(&Self::shader(tiling), tiling, limits)
+            .into())
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        let inputs: super::Few<_> = inputs.iter().map(|input| input.of()).collect();
+        cpu::run(self, &inputs, outputs[0].of());
+    }
+
+    fn flops(&self) -> u64 {
+        self.sum_flops()
+    }
+
+    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
+        Box::new(self.within_rounding(inputs))
+    }
+
+    fn drills(&self) -> Vec<Drill> {
+        vec![self.on_integers()]
+    }
+}
+
+impl Sums for Conv2d {
     fn sum_length(&self) -> usize {
         self.channels * self.y.taps * self.x.taps
-    }
-
-    fn default_kernel(&self, limits: &Limits) -> Builtin {
-        self.product().default_kernel(Builtin::Conv2d, limits)
-    }
-
-    fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {
-        self.product().dispatches(kernel, limits)
-    }
-
-    fn run_on_cpu(&self, inputs: &[&[f32]], output: &mut [f32]) {
-        cpu::run(self, inputs, output);
     }
 
     fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
         reference::element(self, inputs, index)
     }
 
-    fn with_integer_scales(&self) -> Operation {
-        (*self).into()
+    fn with_integer_scales(&self) -> Self {
+        *self
     }
 
     fn expected_total(&self, inputs: &[&[f32]]) -> i128 {

@@ -1,8 +1,7 @@
 //! Convolution from its definition. It shares no indexing with the code that it judges.
 
 use super::Conv2d;
-use crate::ops::Expected;
-use crate::ops::reference::integer_sum;
+use crate::ops::reference::{Expected, integer_sum};
 
 /// Each tap of a filter as (channel, row, column), in the order that `w` stores them.
 fn taps(op: &Conv2d) -> impl Iterator<Item = [usize; 3]> {

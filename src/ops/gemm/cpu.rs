@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::Gemm;
-use crate::ops::Op;
+use crate::ops::judge::Sums;
 use crate::ops::matrix::{Columns, Matrix, PARALLEL_PRODUCTS};
 
 /// Elements of the output that are worth a thread of their own to fill.

@@ -5,11 +5,15 @@ mod reference;
 
 use serde::{Deserialize, Serialize};
 
-use super::plan::Product;
-use super::request::{Arguments, RequestError, Vocabulary};
-use super::{Array, Dispatch, Expected, Op, Operation, TYPICAL_SCALE, check_scale, replace_scale};
-use crate::kernel::builtin::Builtin;
+use super::arguments::{Arguments, Vocabulary};
+use super::judge::Sums;
+use super::products::{self, Product, Tiling};
+use super::reference::Expected;
+use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
+use super::{Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan, RequestError};
+use crate::kernel::Shader;
 use crate::path::Limits;
+use crate::tensor::{DType, Slice, SliceMut};
 
 /// `c = alpha * a b + beta * c + bias`, on row-major matrices.
 ///
@@ -34,12 +38,6 @@ pub struct Gemm {
     pub trans_b: bool,
     /// Whether a vector is added to every row.
     pub has_bias: bool,
-}
-
-impl From<Gemm> for Operation {
-    fn from(op: Gemm) -> Self {
-        Self::Gemm(op)
-    }
 }
 
 impl Gemm {
@@ -84,6 +82,15 @@ impl Gemm {
             has_bias: true,
             ..self
         }
+    }
+
+    fn shader(tiling: Tiling) -> Shader {
+        Shader::new("gemm", include_str!("../../../shaders/gemm.comp"))
+            .specialized(products::constants(tiling))
+    }
+
+    pub(super) fn prebuilt() -> Vec<Shader> {
+        products::PREBUILT.map(Self::shader).into()
     }
 
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
@@ -172,8 +179,16 @@ fn transposed<T>([row, column]: [T; 2], swap: bool) -> [T; 2] {
 }
 
 impl Op for Gemm {
-    fn name(&self) -> &'static str {
+    fn name(&self) -> &str {
         "gemm"
+    }
+
+    fn element_type(&self) -> DType {
+        DType::F32
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.m, self.n, self.k, 0]
     }
 
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
@@ -193,11 +208,11 @@ impl Op for Gemm {
     fn inputs(&self) -> Vec<Array> {
         let (c, bias) = self.addends();
         let mut inputs = vec![
-            Array::new("a", transposed([self.m, self.k], self.trans_a)),
-            Array::new("b", transposed([self.k, self.n], self.trans_b)),
+            Array::new("a", DType::F32, transposed([self.m, self.k], self.trans_a)),
+            Array::new("b", DType::F32, transposed([self.k, self.n], self.trans_b)),
         ];
-        inputs.extend(c.map(|_| self.output()));
-        inputs.extend(bias.map(|_| Array::new("bias", [self.n])));
+        inputs.extend(c.into_iter().flat_map(|_| self.outputs()));
+        inputs.extend(bias.map(|_| Array::new("bias", DType::F32, [self.n])));
         inputs
     }
 
@@ -217,37 +232,67 @@ impl Op for Gemm {
         .into()
     }
 
-    fn output(&self) -> Array {
-        Array::new("c", [self.m, self.n])
+    fn outputs(&self) -> Vec<Array> {
+        vec![Array::new("c", DType::F32, [self.m, self.n])]
     }
 
+    fn default_config(&self, limits: &Limits) -> Config {
+        products::config(self.name(), self.product().default_tiling(limits))
+    }
+
+    fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
+        products::tuning_space(self.name(), limits)
+    }
+
+    fn single_config(&self) -> Option<Config> {
+        Some(products::config(self.name(), Tiling::SINGLE))
+    }
+
+    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
+        products::geometry(self.name(), config)
+    }
+
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+        let tiling = products::tiling(self.name(), config).expect("it has a geometry");
+        Ok(self
+            .product()
+            .dispatches(&Self::shader(tiling), tiling, limits)
+            .into())
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        let inputs: super::Few<_> = inputs.iter().map(|input| input.of()).collect();
+        cpu::run(self, &inputs, outputs[0].of());
+    }
+
+    fn flops(&self) -> u64 {
+        self.sum_flops()
+    }
+
+    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
+        Box::new(self.within_rounding(inputs))
+    }
+
+    fn drills(&self) -> Vec<Drill> {
+        vec![self.on_integers()]
+    }
+}
+
+impl Sums for Gemm {
     /// As in BLAS, `a` and `b` are not read when `alpha` is zero.
     fn sum_length(&self) -> usize {
         if self.alpha == 0.0 { 0 } else { self.k }
-    }
-
-    fn default_kernel(&self, limits: &Limits) -> Builtin {
-        self.product().default_kernel(Builtin::Gemm, limits)
-    }
-
-    fn plan(&self, kernel: Builtin, limits: &Limits) -> Vec<Dispatch> {
-        self.product().dispatches(kernel, limits)
-    }
-
-    fn run_on_cpu(&self, inputs: &[&[f32]], output: &mut [f32]) {
-        cpu::run(self, inputs, output);
     }
 
     fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
         reference::element(self, inputs, index)
     }
 
-    fn with_integer_scales(&self) -> Operation {
+    fn with_integer_scales(&self) -> Self {
         self.scaled(
             replace_scale(self.alpha, 2.0),
             replace_scale(self.beta, -2.0),
         )
-        .into()
     }
 
     fn expected_total(&self, inputs: &[&[f32]]) -> i128 {

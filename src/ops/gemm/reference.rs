@@ -1,8 +1,8 @@
 //! GEMM from its definition. It shares no indexing with the code that it judges.
 
 use super::Gemm;
-use crate::ops::reference::integer_sum;
-use crate::ops::{Expected, Op};
+use crate::ops::judge::Sums;
+use crate::ops::reference::{Expected, integer_sum};
 
 fn a(op: &Gemm, inputs: &[&[f32]], row: usize, depth: usize) -> f32 {
     inputs[0][if op.trans_a {

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Field;
-use crate::ops::{Chain, Work};
-use crate::race::{Objective, Outcome, Progress, Protocol, Results, Status, blame};
+use crate::ops::{Chain, Form, Fusion, Work};
+use crate::race::{Entry, Objective, Outcome, Progress, Protocol, Results, Status, blame};
 use crate::select::{Fingerprint, Precedent, ProbeReason, reprobe};
 use crate::store::{Choice, Decision};
 
@@ -30,13 +30,18 @@ impl Field {
             self.origin.host,
             chain.kind(),
             paths.join(","),
-            self.conditions(protocol)
+            self.conditions(chain, protocol)
         )
     }
 
     /// All that is unusual about a race's rules, as words.
-    fn conditions(&self, protocol: &Protocol) -> String {
+    fn conditions(&self, chain: &Chain, protocol: &Protocol) -> String {
+        let fusion = format!("fusion={:?}", self.options.fusion).to_lowercase();
         let words = [
+            (
+                chain.can_fuse() && self.options.fusion != Fusion::Auto,
+                fusion.as_str(),
+            ),
             (protocol.objective == Objective::Energy, "objective=energy"),
             (!protocol.count_transfers, "resident"),
             (self.options.matched, "matched"),
@@ -55,7 +60,7 @@ impl Field {
 
     /// The decision that holds for this work, or why there is none.
     pub fn recall(&mut self, chain: &Chain, protocol: &Protocol) -> Result<Decision, Box<Doubt>> {
-        let fingerprint = self.line_up(chain);
+        let (_, fingerprint) = self.line_up(chain);
         let question = self.question(chain, protocol);
         let mut decisions = self.store.decisions(&question);
         let precedents = decisions.iter().map(|decision| &decision.precedent);
@@ -94,13 +99,26 @@ impl Field {
         let last = self
             .recall(chain, protocol)
             .map_or_else(|doubt| doubt.precedent, Some);
-        let incumbent = last.and_then(|decision| self.position(decision.ranking.first()?));
-        self.entries
-            .iter_mut()
-            .enumerate()
-            .for_each(|(index, entry)| entry.incumbent = incumbent == Some(index));
-        let fingerprint = self.line_up(chain);
-        let results = self.run(0..self.entries.len(), work, protocol, progress);
+        let incumbent = last.and_then(|decision| decision.ranking.into_iter().next());
+        let (mut entries, fingerprint) = self.line_up(chain);
+        let is_incumbent = |entry: &Entry| Some(&entry.choice) == incumbent.as_ref();
+        let is_on_its_path = |entry: &Entry| {
+            incumbent
+                .as_ref()
+                .is_some_and(|it| self.position(it) == self.position(&entry.choice))
+        };
+        let holder = (entries.iter().position(is_incumbent))
+            .or_else(|| entries.iter().position(is_on_its_path));
+        holder
+            .into_iter()
+            .for_each(|index| entries[index].incumbent = true);
+        let mut protocol = *protocol;
+        // A program waits for this race, and with no rival it is only a check.
+        if self.options.in_process && entries.len() == 1 {
+            (protocol.warmups, protocol.samples) = (Some(0), 1);
+        }
+        let protocol = &protocol;
+        let results = self.run(entries, work, protocol, progress);
 
         for wrong in results
             .outcomes
@@ -139,9 +157,9 @@ impl Field {
                     .any(is_blamed)
                     .then_some(blame::LIFETIME)
             };
-        let ranked = results
-            .preferences()
-            .filter(|outcome| self.options.untimed != Some(outcome.path));
+        let ranked = results.preferences().filter(|outcome| {
+            self.options.untimed != Some(outcome.path) && outcome.form != Some(Form::Naive)
+        });
         let mut decision = Decision {
             race: 0,
             question: self.question(chain, protocol),
@@ -155,9 +173,12 @@ impl Field {
             race_time: start.elapsed(),
             ranking: ranked.map(Outcome::choice).collect(),
         };
+        if !results.is_provisional() && !is_hasty && protocol.objective == Objective::Time {
+            self.learn_preferences(&results);
+        }
         let record = self.origin.record(
             &results,
-            &self.conditions(protocol),
+            &self.conditions(chain, protocol),
             reason,
             decision.precedent.decided_at,
         );

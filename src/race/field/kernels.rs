@@ -1,8 +1,7 @@
 //! What tuning asks of a field: several kernels of one path.
 
 use super::Field;
-use crate::kernel::builtin::Builtin;
-use crate::ops::Work;
+use crate::ops::{Config, Work};
 use crate::path::{Identity, Limits, PathError, PathKind};
 use crate::race::{Entry, Protocol, Results};
 use crate::store::{Choice, Variant};
@@ -13,34 +12,24 @@ impl Field {
     pub(in crate::race) fn race_kernels(
         &mut self,
         path: PathKind,
-        kernels: &[Builtin],
+        kernels: &[Config],
         work: &Work,
         protocol: &Protocol,
     ) -> Results {
         self.open_lanes();
-        let first = self.entries.len();
-        for (index, &kernel) in (first..).zip(kernels) {
-            let choice = Choice {
-                path,
-                variant: Variant::Kernel(kernel),
-            };
-            let excuse = self.excuse(&choice, &work.chain);
-            let lane = (self.open)(&choice);
-            self.entries.push(Entry {
-                choice,
-                lane,
-                excuse,
+        let entry = |(index, config): (usize, &Config)| {
+            let choice = Choice::new(path, Variant::Kernel(config.clone()));
+            Entry {
+                lane: (self.open)(&choice),
+                excuse: self.excuse(&choice, &work.chain),
                 timed: true,
-                incumbent: index == first,
-            });
-            self.lives.push(0);
-            self.is_open.push(true);
-        }
-        let results = self.run(first..self.entries.len(), work, protocol, |_| {});
-        self.entries.truncate(first);
-        self.lives.truncate(first);
-        self.is_open.truncate(first);
-        results
+                incumbent: index == 0,
+                shares_lane: false,
+                choice,
+            }
+        };
+        let entries = kernels.iter().enumerate().map(entry).collect();
+        self.run(entries, work, protocol, |_| {})
     }
 
     /// Opens the lanes, and describes that of a GPU path.
@@ -50,12 +39,7 @@ impl Field {
     ) -> Result<(Identity, Limits), PathError> {
         self.open_lanes();
         let no_kernels = || PathError::Unavailable("it runs no kernels here".into());
-        let entry = self.entries.iter().find(|entry| entry.choice.path == path);
-        let lane = entry
-            .ok_or_else(no_kernels)?
-            .lane
-            .as_ref()
-            .map_err(Clone::clone)?;
+        let lane = self.lane_for(&Choice::new(path, Variant::Default))?;
         Ok((
             lane.identity().clone(),
             lane.limits().ok_or_else(no_kernels)?.clone(),

@@ -3,11 +3,10 @@
 use std::sync::Arc;
 
 use super::Field;
-use crate::kernel::builtin::Builtin;
-use crate::ops::Chain;
+use crate::ops::{Chain, Config, Form, Fusion};
 use crate::path::PathKind;
-use crate::race::{CustomVariant, blame};
-use crate::select::{Fingerprint, reprobe};
+use crate::race::{CustomVariant, Entry, Lane, blame};
+use crate::select::Fingerprint;
 use crate::store::{Choice, Variant};
 
 impl Field {
@@ -62,16 +61,12 @@ impl Field {
         {
             return Some("it does not support this work".into());
         }
-        if let (Some(kernel), Some(limits)) = (choice.variant.kernel(), self.limits(choice.path))
-            && !chain.admits(kernel, limits)
-        {
-            return Some(format!("the device cannot run {kernel} for this work"));
-        }
-        if let Some(kernel) = choice.variant.kernel()
-            && !kernel.is_prebuilt()
-            && choice.path.runs_only_prebuilt()
-        {
-            return Some(format!("{kernel} is not prebuilt, and there is no clang"));
+        if let (Some(config), Some(limits)) = (choice.variant.config(), self.limits(choice.path)) {
+            if !chain.admits(config, limits) {
+                return Some(format!("the device cannot run {config} for this work"));
+            } else if self.lacks_compiler(choice, chain) {
+                return Some(format!("{config} is not prebuilt, and there is no clang"));
+            }
         }
         self.vetoes
             .get(&choice.path)
@@ -79,97 +74,94 @@ impl Field {
             .or_else(|| self.excuse_for(&self.suspect(choice, chain)))
     }
 
-    /// What tuning found best on a path at about this size.
-    pub fn tuned(&mut self, path: PathKind, chain: &Chain) -> Option<Builtin> {
-        let (sizes, subject) = (chain.sizes(), self.subject(path, chain));
-        let near = self
-            .store
-            .tuned_kernels(&subject)
-            .into_iter()
-            .filter(|(tuned, _)| reprobe::within_reach(tuned, &sizes));
-        near.min_by(|a, b| {
-            reprobe::distance(&a.0, &sizes).total_cmp(&reprobe::distance(&b.0, &sizes))
+    fn lacks_compiler(&self, choice: &Choice, chain: &Chain) -> bool {
+        self.limits(choice.path).is_some_and(|limits| {
+            choice.path.runs_only_prebuilt() && !chain.is_prebuilt(&choice.recipe(), limits)
         })
-        .map(|nearest| nearest.1)
     }
 
-    /// Makes a kernel the one that a path runs at about this size.
-    pub fn save_tuned(&mut self, path: PathKind, chain: &Chain, kernel: Builtin) {
-        let subject = self.subject(path, chain);
-        self.store
-            .save_tuned_kernel(&subject, &chain.sizes(), kernel);
-    }
-
-    /// The kernel that a GPU path should bring to a race, if not its default.
-    fn kernel_for(&mut self, path: PathKind, chain: &Chain) -> Option<Builtin> {
+    /// The one configuration that a GPU path must bring to a race, if there is one.
+    fn set_config(&mut self, path: PathKind, chain: &Chain) -> Option<Config> {
+        if !self.options.matched {
+            return self.tuned(path, chain);
+        }
         let kind = self.limits(path)?.kind;
-        if self.options.matched {
-            let first = self
-                .options
-                .paths
-                .iter()
-                .filter_map(|&path| self.limits(path))
-                .find(|limits| limits.kind == kind)?;
-            return Some(chain.last().default_kernel(first));
-        }
-        let kernel = self.tuned(path, chain)?;
-        self.excuse(
-            &Choice {
-                path,
-                variant: Variant::Kernel(kernel),
-            },
-            chain,
+        let mut all = self
+            .options
+            .paths
+            .iter()
+            .filter_map(|&path| self.limits(path));
+        Some(
+            chain
+                .last()
+                .default_config(all.find(|limits| limits.kind == kind)?),
         )
-        .is_none()
-        .then_some(kernel)
     }
 
-    /// What a path would bring to a race on this work.
-    pub fn choice(&mut self, path: PathKind, chain: &Chain) -> Choice {
-        self.open_lanes();
-        Choice {
-            path,
-            variant: self
-                .kernel_for(path, chain)
-                .map_or(Variant::Default, Variant::Kernel),
+    /// What a path brings to a race, starting with what it would run unmeasured. Configurations
+    /// race in the first form that is allowed, and the other forms in the first configuration.
+    pub(super) fn choices(&mut self, path: PathKind, chain: &Chain) -> Vec<Choice> {
+        let (set, fusion) = (self.set_config(path, chain), self.options.fusion);
+        let rivals = match self.limits(path) {
+            Some(limits) if set.is_none() && fusion != Fusion::Compare => chain.rivals(limits),
+            _ => Vec::new(),
+        };
+        let first = Choice::new(path, set.map_or(Variant::Default, Variant::Kernel));
+        let in_form = |form| Choice {
+            form: Some(form),
+            ..first.clone()
+        };
+        let mut choices = vec![first.clone()];
+        if chain.can_fuse() {
+            choices = (fusion.forms(path == PathKind::Cpu).iter().copied())
+                .map(in_form)
+                .collect();
+            if fusion != Fusion::Compare && self.lacks_compiler(&in_form(Form::Fused), chain) {
+                choices = vec![in_form(Form::Separate)];
+            }
         }
+        let form = choices[0].form;
+        choices.extend(rivals.into_iter().map(|config| Choice {
+            form,
+            ..Choice::new(path, Variant::Kernel(config))
+        }));
+        choices
     }
 
-    /// Gives each entry its code and its excuse, and returns what a decision would depend on.
-    pub(super) fn line_up(&mut self, chain: &Chain) -> Fingerprint {
+    /// Every candidate, and what a decision among them would depend on.
+    pub(super) fn line_up(&mut self, chain: &Chain) -> (Vec<Entry>, Fingerprint) {
         self.open_lanes();
         let (mut drivers, mut kernels) = (Vec::new(), vec![self.shaders.clone()]);
-        for index in 0..self.entries.len() {
-            let mut choice = self.entries[index].choice.clone();
-            match self.custom(&choice) {
-                Some(custom) => kernels.push(format!("{choice} {}", custom.version())),
-                None => {
-                    choice.variant = self
-                        .kernel_for(choice.path, chain)
-                        .map_or(Variant::Default, Variant::Kernel)
+        let mut entries = Vec::new();
+        for index in 0..self.stalls.len() {
+            let choice = self.stalls[index].choice.clone();
+            let (path, timed) = (choice.path, self.options.untimed != Some(choice.path));
+            if let Some(custom) = self.custom(&choice) {
+                kernels.push(format!("{choice} {}", custom.version()));
+                entries.push(self.entry(choice, chain, timed));
+                continue;
+            }
+            let mut choices = self.choices(path, chain);
+            match self.lane_of(path).map(Lane::identity) {
+                Some(identity) if timed => {
+                    drivers.push(format!("{path}: {}, {}", identity.driver, identity.device));
+                    let first = &choices[0];
+                    kernels.extend(first.variant.config().map(|_| first.to_string()));
                 }
+                // One row says that it is closed, and one check that it works.
+                _ => choices.truncate(1),
             }
-            let excuse = self.excuse(&choice, chain);
-            let entry = &mut self.entries[index];
-            entry.timed = self.options.untimed != Some(choice.path);
-            if let (Ok(lane), true) = (
-                &entry.lane,
-                entry.timed && !matches!(choice.variant, Variant::Custom(_)),
-            ) {
-                drivers.push(format!(
-                    "{}: {}, {}",
-                    choice.path,
-                    lane.identity().driver,
-                    lane.identity().device
-                ));
-                kernels.extend(choice.variant.kernel().map(|_| choice.to_string()));
-            }
-            (entry.choice, entry.excuse) = (choice, excuse);
+            entries.extend(
+                choices
+                    .into_iter()
+                    .map(|choice| self.entry(choice, chain, timed)),
+            );
         }
-        Fingerprint {
+        let fingerprint = Fingerprint {
             devices: self.devices.clone(),
             drivers: drivers.join("; "),
             kernels: kernels.join("; "),
-        }
+        };
+        (entries, fingerprint)
     }
 }

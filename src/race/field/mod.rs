@@ -3,6 +3,7 @@
 mod decisions;
 mod kernels;
 mod line_up;
+mod preferences;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -10,9 +11,10 @@ use std::time::Duration;
 
 use super::host::{CustomVariant, processor_name};
 use super::record::Origin;
+use super::shared_lane::SharedLane;
 use super::{Candidate, Entry, Lane, Progress, Protocol, Results, blame, race};
-use crate::kernel::builtin;
-use crate::ops::{Chain, Work};
+use crate::kernel::prebuilt;
+use crate::ops::{Chain, Fusion, Work};
 use crate::path::{Limits, PathError, PathKind};
 use crate::store::{Choice, Journal, Store, Variant};
 pub use decisions::Doubt;
@@ -35,6 +37,8 @@ pub struct FieldOptions {
     pub conditions: String,
     /// Whether every path on the GPU runs the same kernel, whatever tuning has found.
     pub matched: bool,
+    /// The forms that race.
+    pub fusion: Fusion,
     /// Whether candidates that are blamed run all the same.
     pub retry: bool,
     /// Whether candidates run in this process, which a crash would take down unrecorded.
@@ -56,6 +60,7 @@ impl Default for FieldOptions {
             gpu: String::new(),
             conditions: String::new(),
             matched: false,
+            fusion: Fusion::Auto,
             retry: false,
             in_process: false,
             max_age: Duration::from_hours(7 * 24),
@@ -65,13 +70,19 @@ impl Default for FieldOptions {
     }
 }
 
+/// A path or a custom variant, and the lane that all of its candidates share.
+struct Stall {
+    choice: Choice,
+    /// None until it is opened, and after it has been given up.
+    lane: Option<Result<SharedLane, PathError>>,
+    /// How many times its lane has been given up.
+    life: u64,
+}
+
 /// The candidates of one device, and the store that remembers how they did.
 pub struct Field {
     /// One for each path, then one for each custom variant.
-    entries: Vec<Entry>,
-    /// For each entry, how many times its lane has been given up.
-    lives: Vec<u64>,
-    is_open: Vec<bool>,
+    stalls: Vec<Stall>,
     open: Opener,
     vetoes: HashMap<PathKind, String>,
     options: FieldOptions,
@@ -85,26 +96,26 @@ impl Field {
     /// Opens nothing yet.
     pub fn new(options: FieldOptions, mut store: Store, open: Opener) -> Self {
         store.read_dead_journals();
-        let unopened = |path| {
-            Entry::new(
-                path,
-                Err(PathError::Unavailable("it has not been opened".into())),
-            )
+        let paths = options
+            .paths
+            .iter()
+            .map(|&path| Choice::new(path, Variant::Default));
+        let customs = options
+            .custom
+            .iter()
+            .map(|custom| Choice::new(PathKind::Cpu, Variant::Custom(custom.name().into())));
+        let stall = |choice| Stall {
+            choice,
+            lane: None,
+            life: 0,
         };
-        let mut entries: Vec<_> = options.paths.iter().copied().map(unopened).collect();
-        for custom in &options.custom {
-            entries.push_mut(unopened(PathKind::Cpu)).choice.variant =
-                Variant::Custom(custom.name().into());
-        }
         Self {
-            lives: vec![0; entries.len()],
-            is_open: vec![false; entries.len()],
-            entries,
+            stalls: paths.chain(customs).map(stall).collect(),
             open,
             vetoes: HashMap::new(),
             origin: Origin::new(options.label.clone(), options.run_id.clone()),
             devices: format!("{}; {}", options.gpu, processor_name()),
-            shaders: builtin::fingerprint(),
+            shaders: prebuilt::fingerprint(),
             options,
             store,
         }
@@ -113,6 +124,11 @@ impl Field {
     /// The id that races are kept under.
     pub fn run_id(&self) -> &str {
         &self.origin.run_id
+    }
+
+    /// The forms that race.
+    pub fn fusion(&self) -> Fusion {
+        self.options.fusion
     }
 
     /// The store.
@@ -135,16 +151,16 @@ impl Field {
 
     /// Opens every lane that is not open.
     pub fn open_lanes(&mut self) {
-        for index in 0..self.entries.len() {
-            if !std::mem::replace(&mut self.is_open[index], true) {
-                self.entries[index].lane = self.open_lane(index);
+        for index in 0..self.stalls.len() {
+            if self.stalls[index].lane.is_none() {
+                self.stalls[index].lane = Some(self.open_lane(index).map(SharedLane::new));
             }
         }
     }
 
     /// A driver can crash before there is any work to blame it for.
     fn open_lane(&mut self, index: usize) -> Result<Box<dyn Lane>, PathError> {
-        let choice = self.entries[index].choice.clone();
+        let choice = self.stalls[index].choice.clone();
         let suspect = format!(
             "{}; {}; opening {}; {}",
             self.origin.host, self.devices, choice.path, self.options.conditions
@@ -169,18 +185,34 @@ impl Field {
         let custom = |choice: &Choice| {
             matches!(choice.variant, Variant::Custom(_)).then(|| choice.variant.clone())
         };
-        self.entries.iter().position(|entry| {
-            entry.choice.path == choice.path && custom(&entry.choice) == custom(choice)
+        self.stalls.iter().position(|stall| {
+            stall.choice.path == choice.path && custom(&stall.choice) == custom(choice)
         })
     }
 
-    fn lane_of(&self, path: PathKind) -> Option<&dyn Lane> {
-        self.entries
-            .iter()
-            .find(|entry| entry.choice.path == path)?
-            .lane
-            .as_deref()
-            .ok()
+    fn lane_of(&self, path: PathKind) -> Option<&SharedLane> {
+        let stall = self.stalls.iter().find(|stall| stall.choice.path == path)?;
+        stall.lane.as_ref()?.as_ref().ok()
+    }
+
+    /// The lane that a candidate runs in, once the lanes are open.
+    fn lane_for(&self, choice: &Choice) -> Result<Box<dyn Lane>, PathError> {
+        let lane = self
+            .position(choice)
+            .and_then(|index| self.stalls[index].lane.clone());
+        let absent = || PathError::Unavailable("it is not among the paths".into());
+        Ok(Box::new(lane.ok_or_else(absent)??))
+    }
+
+    fn entry(&mut self, choice: Choice, chain: &Chain, timed: bool) -> Entry {
+        Entry {
+            lane: self.lane_for(&choice),
+            excuse: self.excuse(&choice, chain),
+            timed,
+            incumbent: false,
+            shares_lane: !matches!(choice.variant, Variant::Custom(_)),
+            choice,
+        }
     }
 
     /// A GPU path's limits, once its lane is open.
@@ -198,25 +230,20 @@ impl Field {
         progress: impl FnMut(Progress),
     ) -> Option<Results> {
         self.open_lanes();
-        let (index, excuse) = (self.position(choice)?, self.excuse(choice, &work.chain));
-        let entry = &mut self.entries[index];
-        (entry.choice, entry.excuse, entry.timed) = (choice.clone(), excuse, protocol.is_some());
-        Some(self.run(
-            index..index + 1,
-            work,
-            protocol.unwrap_or(&Protocol::default()),
-            progress,
-        ))
+        self.position(choice)?;
+        let entry = self.entry(choice.clone(), &work.chain, protocol.is_some());
+        let protocol = protocol.copied().unwrap_or_default();
+        Some(self.run(vec![entry], work, &protocol, progress))
     }
 
     fn run(
         &mut self,
-        range: std::ops::Range<usize>,
+        mut entries: Vec<Entry>,
         work: &Work,
         protocol: &Protocol,
         mut progress: impl FnMut(Progress),
     ) -> Results {
-        let suspects: Vec<_> = self.entries[range.clone()]
+        let suspects: Vec<_> = entries
             .iter()
             .map(|entry| self.suspect(&entry.choice, &work.chain))
             .collect();
@@ -224,14 +251,14 @@ impl Field {
         static TURN: Mutex<()> = Mutex::new(());
         let _turn = TURN.lock().unwrap_or_else(PoisonError::into_inner);
         let journal = self.options.in_process.then(|| self.store.journal(None));
-        let results = race(work, &mut self.entries[range.clone()], protocol, |step| {
+        let results = race(work, &mut entries, protocol, |step| {
             if let Some(journal) = &journal {
                 journal.note(step.entry().map(|index| suspects[index].as_str()));
             }
             progress(step);
         });
         drop(journal);
-        for ((index, outcome), suspect) in range.zip(&results.outcomes).zip(&suspects) {
+        for (outcome, suspect) in results.outcomes.iter().zip(&suspects) {
             if outcome.blamed && outcome.identity.is_some() {
                 blame::assign(
                     &mut self.store,
@@ -242,22 +269,23 @@ impl Field {
                 self.store.pardon(suspect);
             }
             if outcome.status.is_fault() {
-                self.give_up_lane(index);
+                self.give_up_lane(&outcome.choice());
             }
         }
         results
     }
 
     /// After a fault, nothing in a lane can be trusted.
-    fn give_up_lane(&mut self, index: usize) {
-        self.entries[index].lane = Err(PathError::Unavailable("it has been closed".into()));
-        self.is_open[index] = false;
-        self.lives[index] += 1;
+    fn give_up_lane(&mut self, choice: &Choice) {
+        if let Some(index) = self.position(choice) {
+            self.stalls[index].lane = None;
+            self.stalls[index].life += 1;
+        }
     }
 
     /// Which life of its lane a candidate that is prepared now would belong to.
     pub fn life(&self, choice: &Choice) -> Option<u64> {
-        self.position(choice).map(|index| self.lives[index])
+        self.position(choice).map(|index| self.stalls[index].life)
     }
 
     /// Names a candidate as running until the result is dropped, unless it is our own CPU code.
@@ -280,14 +308,7 @@ impl Field {
         chain: &Chain,
     ) -> Result<Box<dyn Candidate>, PathError> {
         self.admit(choice, chain)?;
-        let index = self
-            .position(choice)
-            .ok_or_else(|| PathError::Unavailable("it is not among the paths".into()))?;
-        self.entries[index]
-            .lane
-            .as_mut()
-            .map_err(|error| error.clone())?
-            .prepare(chain, choice.variant.kernel())
+        self.lane_for(choice)?.prepare(chain, &choice.recipe())
     }
 
     /// Takes note that a candidate failed at real work.
@@ -296,8 +317,6 @@ impl Field {
             let suspect = self.suspect(choice, chain);
             blame::assign(&mut self.store, &suspect, error.to_string());
         }
-        if let Some(index) = self.position(choice) {
-            self.give_up_lane(index);
-        }
+        self.give_up_lane(choice);
     }
 }

@@ -1,0 +1,147 @@
+//! A request as an operation reads it.
+
+use std::collections::BTreeMap;
+
+use super::RequestError;
+use crate::tensor::{DType, MAX_ELEMENTS, Shape};
+
+/// The names that an operation takes.
+pub(super) struct Vocabulary {
+    pub inputs: &'static [&'static str],
+    pub sizes: &'static [&'static str],
+    pub settings: &'static [&'static str],
+}
+
+/// Every name here is in lower case.
+pub(super) struct Arguments {
+    pub op: String,
+    /// The inputs that were given.
+    pub arrays: BTreeMap<String, (DType, Shape)>,
+    /// What `--dtype` asks for.
+    pub dtype: Option<DType>,
+    /// Each size known so far, and where it came from.
+    pub sizes: BTreeMap<String, (usize, String)>,
+    pub settings: BTreeMap<String, String>,
+}
+
+impl Arguments {
+    /// Refuses any name that the operation does not take.
+    pub fn allow(&self, vocabulary: Vocabulary) -> Result<(), RequestError> {
+        self.refuse_unknown("input", &self.arrays, vocabulary.inputs)?;
+        self.refuse_unknown("size", &self.sizes, vocabulary.sizes)?;
+        self.refuse_unknown("parameter", &self.settings, vocabulary.settings)
+    }
+
+    fn refuse_unknown<T>(
+        &self,
+        what: &str,
+        given: &BTreeMap<String, T>,
+        known: &[&str],
+    ) -> Result<(), RequestError> {
+        match given.keys().find(|name| !known.contains(&name.as_str())) {
+            Some(name) => Err(self.refusal(format!(
+                "no {what} is called `{name}`: there are {}",
+                known.join(", ")
+            ))),
+            None => Ok(()),
+        }
+    }
+
+    pub fn refusal(&self, why: String) -> RequestError {
+        RequestError(format!("{}: {why}", self.op))
+    }
+
+    /// Learns sizes from an input, which must be there unless all inputs are random.
+    pub fn require(&mut self, input: &str, letters: &[&str]) -> Result<(), RequestError> {
+        if self.offer(input, letters)? || self.arrays.is_empty() {
+            return Ok(());
+        }
+        let letters = letters.join(", ");
+        Err(self.refusal(format!(
+            "the input {input} [{letters}] is missing: add --in {input}=FILE"
+        )))
+    }
+
+    /// Learns sizes from an input if it is there, and says whether it is.
+    pub fn offer(&mut self, input: &str, letters: &[&str]) -> Result<bool, RequestError> {
+        let Some((_, shape)) = self.arrays.get(input) else {
+            return Ok(false);
+        };
+        let pattern = letters.join(", ");
+        if shape.0.len() != letters.len() {
+            return Err(self.refusal(format!(
+                "{input} must be [{pattern}], but its shape is {shape}"
+            )));
+        }
+        let here = format!("{input} {shape}");
+        for (&letter, &size) in letters.iter().zip(&shape.0) {
+            let (known, origin) = self
+                .sizes
+                .entry(letter.to_owned())
+                .or_insert((size, here.clone()))
+                .clone();
+            if known != size {
+                let clash =
+                    format!("{here} has {letter}={size}, but {origin} has {letter}={known}");
+                return Err(self.refusal(format!("the shapes do not fit: {clash}")));
+            }
+        }
+        Ok(true)
+    }
+
+    /// The type to compute in: the one asked for, or else `f16` if every float input is.
+    #[expect(dead_code, reason = "every operation is f32")]
+    pub fn float_type(&self) -> DType {
+        let given = self.arrays.values().map(|array| array.0);
+        let mut floats = given.filter(|dtype| dtype.is_float()).peekable();
+        let all_half = floats.peek().is_some() && floats.all(|dtype| dtype == DType::F16);
+        (self.dtype).unwrap_or(if all_half { DType::F16 } else { DType::F32 })
+    }
+
+    pub fn size(&self, letter: &str, default: usize) -> usize {
+        self.sizes.get(letter).map_or(default, |known| known.0)
+    }
+
+    pub fn number(&self, name: &str, default: f32) -> Result<f32, RequestError> {
+        self.setting(name, default, "a finite number", |text| {
+            text.parse().ok().filter(|x: &f32| x.is_finite())
+        })
+    }
+
+    pub fn flag(&self, name: &str) -> Result<bool, RequestError> {
+        self.setting(name, false, "true or false", |text| match text {
+            "true" | "yes" | "on" | "1" => Some(true),
+            "false" | "no" | "off" | "0" => Some(false),
+            _ => None,
+        })
+    }
+
+    /// One number for both axes, or `H,W`. The least value is also the default.
+    pub fn pair(&self, name: &str, least: usize) -> Result<[usize; 2], RequestError> {
+        let wanted = format!("a whole number from {least} to {MAX_ELEMENTS}, or two as H,W");
+        self.setting(name, [least; 2], &wanted, |text| {
+            let (height, width) = text.split_once(',').unwrap_or((text, text));
+            let one = |text: &str| {
+                text.trim()
+                    .parse()
+                    .ok()
+                    .filter(|n| (least..=MAX_ELEMENTS).contains(n))
+            };
+            Some([one(height)?, one(width)?])
+        })
+    }
+
+    fn setting<T>(
+        &self,
+        name: &str,
+        default: T,
+        wanted: &str,
+        parse: impl Fn(&str) -> Option<T>,
+    ) -> Result<T, RequestError> {
+        let Some(text) = self.settings.get(name) else {
+            return Ok(default);
+        };
+        parse(&text.trim().to_lowercase())
+            .ok_or_else(|| self.refusal(format!("{name} must be {wanted}, not `{text}`")))
+    }
+}

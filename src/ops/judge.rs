@@ -1,0 +1,296 @@
+//! Judges an answer against the reference.
+
+use rayon::prelude::*;
+
+use super::reference::Expected;
+use super::{Array, Op, Operation, Work};
+use crate::tensor::{Shape, Slice, Tensor, slices};
+
+/// Up to this many products, the reference covers the whole output.
+const WHOLE_OUTPUT_PRODUCTS: usize = 1 << 25;
+/// Beyond that it covers the edges and a sample of the interior, of at least this many elements.
+const LEAST_SAMPLE: usize = 1024;
+/// An expected element takes 48 bytes, so short sums are limited as if they were this long.
+const LEAST_SUM_LENGTH: usize = 32;
+/// Unsampled NaNs and infinities that are each traced to the inputs.
+const MOST_SURPRISES: usize = 4096;
+/// Twice this, and the addends, is still below 2^24, where `f32` stops counting exactly.
+const MAX_INTEGER_SUM: usize = (1 << 23) - 32;
+const SEED: u64 = 0x6465_7262;
+
+/// The right answer to one operation on some inputs.
+pub trait Judge: Send + Sync {
+    /// Gives the largest absolute error of a right answer, or says what is wrong with it. `inputs`
+    /// are those that it was made from. The outputs have their types and lengths, and are all written.
+    fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, String>;
+}
+
+/// Made-up work of one operation, and its judge.
+pub struct Drill {
+    /// The work.
+    pub work: Work,
+    /// What its answer must satisfy.
+    pub judge: Box<dyn Judge>,
+}
+
+/// What one element of an output should be.
+pub(super) trait Expectation: Copy + Send + Sync + 'static {
+    /// The right answer.
+    fn value(&self) -> f64;
+    /// The most that a correct computation can differ by.
+    fn tolerance(&self) -> f64;
+    /// Whether a correct computation could have given this.
+    fn admits(&self, answer: f32) -> bool;
+}
+
+type Reference<E> = Box<dyn Fn(&[&[f32]], usize) -> E + Send + Sync>;
+
+/// Judges a first output whose elements can each be worked out alone.
+pub(super) struct ByElement<E> {
+    output: Array,
+    reference: Reference<E>,
+    expected: Vec<(usize, E)>,
+    /// For integer work: the sum of the output, which covers what the sample does not.
+    exact_total: Option<i128>,
+}
+
+/// Calls `with` on the inputs as `f32`, which holds every `f16` and `i8` exactly.
+pub(super) fn widened<T>(inputs: &[Slice], with: impl FnOnce(&[&[f32]]) -> T) -> T {
+    let wide: Vec<_> = inputs.iter().map(|input| input.to_f32()).collect();
+    with(&Vec::from_iter(wide.iter().map(AsRef::as_ref)))
+}
+
+impl<E: Expectation> ByElement<E> {
+    /// `reference` gives the element at a row-major index, at about the cost of `products`.
+    pub fn new(
+        output: Array,
+        products: usize,
+        inputs: &[Slice],
+        reference: impl Fn(&[&[f32]], usize) -> E + Send + Sync + 'static,
+    ) -> Self {
+        let indices = checked_indices(&output.shape, products).into_par_iter();
+        Self {
+            expected: widened(inputs, |inputs| {
+                indices
+                    .map(|index| (index, reference(inputs, index)))
+                    .collect()
+            }),
+            output,
+            reference: Box::new(reference),
+            exact_total: None,
+        }
+    }
+}
+
+impl<E: Expectation> Judge for ByElement<E> {
+    fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
+        let values = outputs[0].to_f32();
+        let unusual = (0..values.len()).filter(|&index| !values[index].is_finite());
+        let unusual: Vec<_> = unusual.take(MOST_SURPRISES).collect();
+        let mut surprises = Vec::new();
+        if !unusual.is_empty() {
+            widened(inputs, |inputs| {
+                surprises.extend(unusual.iter().map(|&at| (at, (self.reference)(inputs, at))));
+            });
+        }
+        let mut max_error = 0f64;
+        for &(index, expected) in self.expected.iter().chain(&surprises) {
+            let (found, wanted) = (values[index], expected.value());
+            let place = || self.output.place(index);
+            if self.exact_total.is_some() && f64::from(found) != wanted {
+                return Err(format!(
+                    "on small integers {} is {found}, not {wanted}",
+                    place()
+                ));
+            }
+            if !expected.admits(found) {
+                let bound = expected.tolerance();
+                return Err(format!(
+                    "{} is {found}, not {} within {bound:.1e}",
+                    place(),
+                    wanted as f32
+                ));
+            }
+            if found.is_finite() {
+                max_error = max_error.max((f64::from(found) - wanted).abs());
+            }
+        }
+
+        if let Some(wanted) = self.exact_total {
+            let found: i128 = values.iter().map(|&value| i128::from(value as i64)).sum();
+            if found != wanted {
+                return Err(format!(
+                    "on small integers {} sums to {found}, not {wanted}",
+                    self.output.name
+                ));
+            }
+        }
+        Ok(max_error)
+    }
+}
+
+/// An operation with one output, each element of which is a sum of products.
+pub(super) trait Sums: Op + Clone + Into<Operation> + 'static {
+    /// How many products are summed into one element.
+    fn sum_length(&self) -> usize;
+    /// One element, computed plainly in `f64`.
+    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected;
+    /// The same operation with scale factors other than 0 and 1 replaced by 2 or -2, so that integers
+    /// give integers.
+    fn with_integer_scales(&self) -> Self;
+    /// The sum of the whole output when inputs and scale factors are integers, at about the cost
+    /// of reading the inputs.
+    fn expected_total(&self, inputs: &[&[f32]]) -> i128;
+
+    /// A multiply and an add for each term of each sum.
+    fn sum_flops(&self) -> u64 {
+        2 * self.outputs()[0].shape.elements() as u64 * self.sum_length() as u64
+    }
+
+    /// Judges by the rounding bound.
+    fn within_rounding(&self, inputs: &[Slice]) -> ByElement<Expected> {
+        let op = self.clone();
+        let reference = move |inputs: &[&[f32]], index| op.expected(inputs, index);
+        ByElement::new(
+            self.outputs().remove(0),
+            self.sum_length(),
+            inputs,
+            reference,
+        )
+    }
+
+    /// The operation's shapes on small positive integers. Every order of summation is then exact, and
+    /// a dropped term always changes the answer, which a rounding bound cannot promise for long sums.
+    fn on_integers(&self) -> Drill {
+        let (op, terms) = (self.with_integer_scales(), self.sum_length().max(1));
+        let largest = (MAX_INTEGER_SUM / terms).isqrt().clamp(1, 7) as u8;
+        // Sums too long even for ones get zeros in the first input, with a factor of two to spare.
+        let one_in = if terms > MAX_INTEGER_SUM {
+            2 * terms.div_ceil(MAX_INTEGER_SUM)
+        } else {
+            1
+        };
+        let mut random = fastrand::Rng::with_seed(SEED);
+        let inputs = op
+            .inputs()
+            .into_iter()
+            .enumerate()
+            .map(|(position, input)| {
+                Tensor::from_fn(input.dtype, input.shape, |_| {
+                    let thinned_out = position == 0 && one_in > 1 && random.usize(..one_in) != 0;
+                    if thinned_out {
+                        0.0
+                    } else {
+                        random.u8(1..=largest).into()
+                    }
+                })
+            });
+        let inputs: Vec<_> = inputs.collect();
+        let judge = ByElement {
+            exact_total: Some(widened(&slices(&inputs), |inputs| {
+                op.expected_total(inputs)
+            })),
+            ..op.within_rounding(&slices(&inputs))
+        };
+        let operation: Operation = op.into();
+        Drill {
+            work: Work {
+                chain: operation.into(),
+                inputs,
+            },
+            judge: Box::new(judge),
+        }
+    }
+}
+
+/// Every index if that is affordable, or else the edges of each plane and a seeded sample.
+pub(super) fn checked_indices(shape: &Shape, sum_length: usize) -> Vec<usize> {
+    let elements = shape.elements();
+    let affordable = (WHOLE_OUTPUT_PRODUCTS / sum_length.max(LEAST_SUM_LENGTH)).max(LEAST_SAMPLE);
+    if elements <= affordable {
+        return (0..elements).collect();
+    }
+    // An axis too short to have an interior would make every element an edge.
+    let on_edge = |index: &usize| {
+        let coordinates = shape.0.iter().rev().scan(*index, |rest, &axis| {
+            let coordinate = *rest % axis;
+            *rest /= axis;
+            Some((coordinate, axis))
+        });
+        coordinates
+            .filter(|&(_, axis)| axis > 2)
+            .take(2)
+            .any(|(at, axis)| at == 0 || at == axis - 1)
+    };
+    let mut indices: Vec<usize> = (0..elements).into_par_iter().filter(on_edge).collect();
+    let mut random = fastrand::Rng::with_seed(SEED);
+    indices.extend((0..affordable).map(|_| random.usize(..elements)));
+    indices.par_sort_unstable();
+    indices.dedup();
+    indices
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ops::{Form, Gemm};
+
+    fn right_values(work: &Work) -> Vec<f32> {
+        let operation = work.chain.last();
+        let mut values = vec![0.0f32; operation.outputs()[0].shape.elements()];
+        operation.run_on_cpu(
+            Form::Fused,
+            &slices(&work.inputs),
+            &mut [(&mut values).into()],
+        );
+        values
+    }
+
+    fn verdict(drill: &Drill, values: &[f32]) -> Result<f64, String> {
+        drill
+            .judge
+            .check(&slices(&drill.work.inputs), &[values.into()])
+    }
+
+    #[test]
+    fn zero_passes_the_rounding_bound_of_a_long_sum_but_not_the_exact_check() {
+        let op = Gemm::new(1, 1, 200_000);
+        let work = Work::random(Operation::from(op).into(), 0);
+        let judge = op.judge(&slices(&work.inputs));
+        assert!(verdict(&Drill { work, judge }, &[0.0]).is_ok());
+        let exact = op.on_integers();
+        let complaint = verdict(&exact, &[0.0]).unwrap_err();
+        assert!(complaint.starts_with("on small integers c[0, 0] is 0"));
+        assert_eq!(verdict(&exact, &right_values(&exact.work)), Ok(0.0));
+    }
+
+    #[test]
+    fn a_sum_longer_than_f32_can_count_is_still_checked_exactly() {
+        let exact = Gemm::new(1, 1, 9_000_000).on_integers();
+        let right = right_values(&exact.work);
+        assert!((1 << 20..1 << 24).contains(&(right[0] as u32)));
+        assert_eq!(verdict(&exact, &right), Ok(0.0));
+    }
+
+    #[test]
+    fn mistakes_outside_the_sample_are_caught_by_the_total_or_their_nan() {
+        let exact = Gemm::new(400, 400, 400).on_integers();
+        let sample = checked_indices(&[400, 400].into(), 400);
+        let sampled = |index| sample.binary_search(&index).is_ok();
+        assert!(
+            (0..400).all(|i| [i, 399 * 400 + i, 400 * i, 400 * i + 399].map(sampled) == [true; 4])
+        );
+        let unsampled = (0..).find(|&index| !sampled(index)).unwrap();
+
+        let right = right_values(&exact.work);
+        assert_eq!(verdict(&exact, &right), Ok(0.0));
+        for (value, cause) in [(right[unsampled] - 2.0, "sums to"), (f32::NAN, "is NaN")] {
+            let mut wrong = right.clone();
+            wrong[unsampled] = value;
+            assert!(
+                verdict(&exact, &wrong).unwrap_err().contains(cause),
+                "{cause}"
+            );
+        }
+    }
+}
