@@ -1,67 +1,43 @@
 //! GLSL to SPIR-V, through glslang.
 
-use glslang::error::GlslangError;
-use glslang::{
-    Compiler, CompilerOptions, OpenGlVersion, ShaderInput, ShaderSource, ShaderStage, SpirvVersion,
-    Target, VulkanVersion,
-};
-
 use super::KernelError;
+use super::glslang::{self, Client, Input};
 
-/// Compiles a Vulkan-flavoured compute shader for Vulkan 1.1.
+/// Compiles a Vulkan-flavoured compute shader for Vulkan 1.1. The SPIR-V has no source lines, so
+/// an edit to a comment does not change it.
 pub fn compile(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    let target = Target::Vulkan {
-        version: VulkanVersion::Vulkan1_1,
-        spirv_version: SpirvVersion::SPIRV1_3,
-    };
-    compile_for(target, name, source)
+    compile_for(Client::Vulkan, name, source, false)
+}
+
+/// As [`compile`], with the source lines that a path names when it refuses a feature.
+pub fn compile_with_lines(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
+    compile_for(Client::Vulkan, name, source, true)
 }
 
 /// Compiles an OpenGL-flavoured compute shader for `GL_ARB_gl_spirv`.
 pub(super) fn compile_for_opengl(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    let target = Target::OpenGL {
-        version: OpenGlVersion::OpenGL4_5,
-        spirv_version: Some(SpirvVersion::SPIRV1_0),
-    };
-    compile_for(target, name, source)
+    compile_for(Client::OpenGl, name, source, false)
 }
 
-fn compile_for(target: Target, name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    let refuse = |log: String| KernelError::Compile {
-        name: name.to_owned(),
-        log,
+fn compile_for(
+    client: Client,
+    name: &str,
+    source: &str,
+    lines: bool,
+) -> Result<Vec<u32>, KernelError> {
+    let input = Input {
+        client,
+        source,
+        lines_of: lines.then_some(name),
+        includer: &mut |_, _| None,
     };
-    // glslang's wrapper panics on one.
-    if let Some(line) = source.lines().position(|line| line.contains('\0')) {
-        return Err(refuse(format!("line {} has a NUL byte", line + 1)));
-    }
-    let compiler = Compiler::acquire().ok_or_else(|| refuse("glslang did not start".into()))?;
-    let source = ShaderSource::from(source);
-    let options = CompilerOptions {
-        target,
-        ..CompilerOptions::default()
-    };
-    let no_defines: Option<&[(&str, Option<&str>)]> = None;
-    ShaderInput::new(&source, ShaderStage::Compute, &options, no_defines, None)
-        .and_then(|input| compiler.create_shader(input)?.compile())
-        .map_err(|error| refuse(complaints(&error)))
-}
-
-/// The compiler's log on one line.
-fn complaints(error: &GlslangError) -> String {
-    match error {
-        GlslangError::PreprocessError(log)
-        | GlslangError::ParseError(log)
-        | GlslangError::LinkError(log) => {
-            let lines = log
-                .log
-                .lines()
-                .map(str::trim)
-                .filter(|line| !line.is_empty());
-            lines.collect::<Vec<_>>().join("; ")
+    glslang::compile(input).map_err(|log| {
+        let lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
+        KernelError::Compile {
+            name: name.to_owned(),
+            log: lines.collect::<Vec<_>>().join("; "),
         }
-        other => other.to_string(),
-    }
+    })
 }
 
 #[cfg(test)]

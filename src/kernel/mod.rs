@@ -2,6 +2,9 @@
 
 pub mod amdgpu;
 pub mod glsl;
+#[allow(unsafe_code)]
+mod glslang;
+pub mod needs;
 pub mod opengl;
 pub mod prebuilt;
 mod reflect;
@@ -47,7 +50,7 @@ pub struct Kernel {
 impl Kernel {
     /// Compiles Vulkan-flavoured GLSL.
     pub fn from_glsl(name: &str, source: &str, constants: Constants) -> Result<Self, KernelError> {
-        Self::from_spirv(glsl::compile(name, source)?, constants)
+        Self::from_spirv(glsl::compile_with_lines(name, source)?, constants)
     }
 
     /// Takes a SPIR-V module with one compute entry point, `main`.

@@ -34,7 +34,12 @@ pub fn to_glsl(kernel: &Kernel) -> Result<String, KernelError> {
     let mut options = Glsl::options();
     options.version = GlslVersion::Glsl450;
     options.emit_push_constant_as_uniform_buffer = true;
-    Ok(compiler.compile(&options)?.to_string())
+    let refuse = |error| {
+        KernelError::Unsupported(format!(
+            "something that OpenGL's GLSL cannot express ({error})"
+        ))
+    };
+    Ok(compiler.compile(&options).map_err(refuse)?.to_string())
 }
 
 /// The kernel as SPIR-V for `GL_ARB_gl_spirv`, which refuses Vulkan's dialect.

@@ -106,7 +106,7 @@ impl<P: Path> Launch<P> {
     }
 }
 
-fn within(what: &str, needed: u128, limit: u128) -> Result<(), PathError> {
+pub(super) fn within(what: &str, needed: u128, limit: u128) -> Result<(), PathError> {
     if needed <= limit {
         return Ok(());
     }

@@ -8,6 +8,7 @@ mod limits;
 #[allow(unsafe_code)]
 pub mod opengl;
 pub mod sensors;
+mod support;
 #[allow(unsafe_code)]
 pub mod vulkan;
 

@@ -1,6 +1,7 @@
 //! The lowering, judged by execution: a corpus of shaders runs on each simulated generation, and its
 //! answers must be lavapipe's, or those computed here.
 
+mod features;
 mod generated;
 mod job;
 mod refusals;

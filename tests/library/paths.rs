@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use gpuderby::kernel::{Constants, Kernel};
+use gpuderby::kernel::needs::Capability;
+use gpuderby::kernel::{Constants, Kernel, glsl};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::{Launch, Path, PathError, Program};
 
@@ -151,14 +152,15 @@ fn what_does_not_fit_is_refused_before_the_device_sees_it<P: Path>(mut path: P) 
 
 #[test]
 fn the_validation_layer_is_really_on() {
+    const OP_CAPABILITY: u32 = 2 << 16 | 17;
     let source = "#version 450
-        #extension GL_EXT_shader_realtime_clock : require
-        layout(binding = 0) buffer Out { uvec2 now; };
-        void main() { now = clockRealtime2x32EXT(); }";
-    let needs_an_extension = Kernel::from_glsl("clock", source, Constants::new()).unwrap();
-    let error = Program::load(&mut vulkan(), &needs_an_extension)
-        .err()
-        .unwrap();
+        layout(binding = 0) buffer Out { double x; };
+        void main() { x *= x; }";
+    let mut spirv = glsl::compile("doubles", source).unwrap();
+    assert_eq!(spirv[7..9], [OP_CAPABILITY, Capability::Float64 as u32]);
+    spirv.drain(7..9);
+    let undeclared = Kernel::from_spirv(spirv, Constants::new()).unwrap();
+    let error = Program::load(&mut vulkan(), &undeclared).err().unwrap();
     assert!(
         error.to_string().starts_with("the validation layer: "),
         "{error}"

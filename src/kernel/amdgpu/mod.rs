@@ -8,7 +8,7 @@ mod clang;
 mod error;
 mod hoisting;
 mod llvm;
-mod spirv;
+pub(super) mod spirv;
 mod translate;
 
 use std::collections::BTreeMap;
@@ -16,6 +16,7 @@ use std::collections::BTreeMap;
 pub use arguments::{BufferArgument, BufferTooLarge, pack_arguments};
 pub use clang::{ClangError, TARGETS, compile, fingerprint, has_clang};
 pub use error::{LowerError, SourceLine};
+pub(super) use translate::integer_constants;
 
 /// The name of the one kernel in a lowered module.
 pub const ENTRY: &str = "kernel_main";

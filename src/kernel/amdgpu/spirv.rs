@@ -5,18 +5,19 @@
 
 use std::collections::HashMap;
 
-use rspirv::grammar::{INSTRUCTION_TABLE, OperandKind, reflect};
-use rspirv::spirv::{Decoration, ExecutionModel, MAGIC_NUMBER, Op};
+use rspirv::grammar::{self, INSTRUCTION_TABLE, OperandKind, reflect};
+use rspirv::spirv::{Capability, Decoration, ExecutionModel, MAGIC_NUMBER, Op};
 
 use super::error::{LowerError, Result, SourceLine, malformed, require, unsupported};
 
-pub(super) type Id = u32;
+pub type Id = u32;
 
 const HEADER_WORDS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Instruction<'m> {
+pub struct Instruction<'m> {
     pub op: Op,
+    pub grammar: &'static grammar::Instruction<'static>,
     /// Zero, which is never an id, when there is none. Likewise `result`.
     pub result_type: Id,
     pub result: Id,
@@ -43,6 +44,7 @@ impl<'m> Instruction<'m> {
         );
         Ok(Self {
             op: grammar.opcode,
+            grammar,
             result_type,
             result,
             operands,
@@ -82,12 +84,16 @@ impl<'m> Instruction<'m> {
     }
 }
 
-pub(super) struct Block<'m> {
+pub fn is_subgroup_operation(op: Op) -> bool {
+    (Op::GroupNonUniformElect as u32..=Op::GroupNonUniformQuadSwap as u32).contains(&(op as u32))
+}
+
+pub struct Block<'m> {
     pub body: Vec<Instruction<'m>>,
     pub terminator: Instruction<'m>,
 }
 
-pub(super) struct Function<'m> {
+pub struct Function<'m> {
     pub return_type: Id,
     pub parameters: Vec<Id>,
     /// The label of the first block.
@@ -150,7 +156,12 @@ impl<'m> Function<'m> {
 }
 
 #[derive(Default)]
-pub(super) struct Module<'m> {
+pub struct Module<'m> {
+    /// The minor version of SPIR-V 1.
+    pub version: u32,
+    pub capabilities: Vec<Capability>,
+    /// Whether its source asked for `GL_EXT_scalar_block_layout`.
+    pub has_scalar_layout: bool,
     /// Types, constants and variables, in order of definition.
     pub globals: Vec<Instruction<'m>>,
     /// The function that is the compute shader.
@@ -171,7 +182,10 @@ impl<'m> Module<'m> {
             words.len() >= HEADER_WORDS && words[0] == MAGIC_NUMBER,
             "it does not begin with a SPIR-V header",
         )?;
-        let mut module = Self::default();
+        let mut module = Self {
+            version: words[1] >> 8 & 0xff,
+            ..Self::default()
+        };
         let mut entry_points = Vec::new();
         let mut stream = module.split(&words[HEADER_WORDS..])?.into_iter();
         while let Some(instruction) = stream.next() {
@@ -188,9 +202,15 @@ impl<'m> Module<'m> {
                         Function::parse(instruction, &mut stream)?,
                     );
                 }
-                // A capability changes nothing until an instruction uses it.
-                Op::Capability | Op::Extension | Op::MemoryModel | Op::EntryPoint => {}
-                Op::Source | Op::SourceContinued | Op::SourceExtension | Op::ModuleProcessed => {}
+                Op::Capability => module
+                    .capabilities
+                    .push(instruction.enumerant(0, Capability::from_u32)?),
+                Op::SourceExtension => {
+                    module.has_scalar_layout |=
+                        instruction.string(0) == "GL_EXT_scalar_block_layout"
+                }
+                Op::Extension | Op::MemoryModel | Op::EntryPoint => {}
+                Op::Source | Op::SourceContinued | Op::ModuleProcessed => {}
                 Op::Name | Op::MemberName | Op::DecorateString | Op::MemberDecorateString => {}
                 _ => module.globals.push(instruction),
             }
@@ -287,16 +307,20 @@ impl<'m> Module<'m> {
         self.strings.get(&id).map_or("", String::as_str)
     }
 
+    pub fn line_of(&self, instruction: &Instruction<'_>) -> Option<SourceLine> {
+        instruction.line.map(|(file, number)| SourceLine {
+            file: self.string(file).to_owned(),
+            number,
+        })
+    }
+
     /// Gives a refusal the source line of `instruction`, unless it has one already.
     pub fn locate(&self, mut error: LowerError, instruction: &Instruction<'_>) -> LowerError {
         if let LowerError::Unsupported {
             line: line @ None, ..
         } = &mut error
         {
-            *line = instruction.line.map(|(file, number)| SourceLine {
-                file: self.string(file).to_owned(),
-                number,
-            });
+            *line = self.line_of(instruction);
         }
         error
     }

@@ -4,12 +4,13 @@ mod adapter;
 mod batch;
 mod buffer;
 mod device;
+mod features;
 mod kernel;
 
 use std::time::Duration;
 
 use super::gpu::Gpu;
-use super::{Identity, Launch, Limits, Path, PathError};
+use super::{Identity, Launch, Limits, Path, PathError, support};
 use crate::kernel::Kernel;
 use device::Device;
 
@@ -90,7 +91,16 @@ impl Path for OpenGl {
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
-        kernel::Program::new(&self.device.enter()?, kernel, self.form)
+        let gl = self.device.enter()?;
+        let has = |feature| features::has(&gl, self.form, feature);
+        let needs = support::require(kernel, &self.limits, has)?;
+        kernel::Program::new(&gl, kernel, self.form).map_err(|error| match error {
+            // An extension may cover only a part of a feature.
+            PathError::Failed(reason) if !needs.features.is_empty() => {
+                PathError::Unavailable(reason)
+            }
+            other => other,
+        })
     }
 
     fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError> {

@@ -4,6 +4,7 @@ use std::ffi::{CStr, FromBytesUntilNulError};
 
 use ash::vk;
 
+use super::features::{API_VERSION, Features};
 use super::{failed, validation};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
@@ -27,7 +28,7 @@ impl Instance {
             .map_err(|_| PathError::Unavailable(format!("no Vulkan loader: {INSTALL}")))?;
         let application = vk::ApplicationInfo::default()
             .application_name(c"gpuderby")
-            .api_version(vk::API_VERSION_1_1);
+            .api_version(API_VERSION);
         let mut info = vk::InstanceCreateInfo::default().application_info(&application);
         let (layers, extensions) = (
             [validation::LAYER.as_ptr()],
@@ -108,6 +109,7 @@ pub struct Adapter {
     pub driver: String,
     pub queue_family: u32,
     pub clock: Clock,
+    pub features: Features,
     /// What identifies it to the other paths. A software driver has none.
     gpu: Option<Gpu>,
     limits: vk::PhysicalDeviceLimits,
@@ -249,6 +251,7 @@ impl Adapter {
                 bits: family.timestamp_valid_bits,
                 nanoseconds_per_tick: properties.limits.timestamp_period.into(),
             },
+            features: Features::of(instance, raw, properties.api_version, &subgroups, has),
             gpu,
             limits: properties.limits,
             wave_size: subgroups.subgroup_size,

@@ -10,6 +10,7 @@ use gpu_allocator::vulkan::{Allocator, AllocatorCreateDesc};
 
 use super::adapter::{Adapter, Instance};
 use super::failed;
+use super::features::Features;
 use crate::path::clock::Clock;
 use crate::path::{PathError, SUBMISSION_DEADLINE};
 
@@ -19,6 +20,7 @@ const MEMORY_BLOCK_BYTES: u64 = 8 << 20;
 pub struct Device {
     pub raw: ash::Device,
     pub clock: Clock,
+    pub features: Features,
     queue: Mutex<vk::Queue>,
     queue_family: u32,
     allocator: ManuallyDrop<Mutex<Allocator>>,
@@ -32,8 +34,14 @@ impl Device {
         let queues = [vk::DeviceQueueCreateInfo::default()
             .queue_family_index(adapter.queue_family)
             .queue_priorities(&[1.0])];
-        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues);
-        // SAFETY: the adapter is this instance's, and has that queue family.
+        let (mut features, extensions) =
+            (adapter.features.clone(), adapter.features.extension_names());
+        let mut enabled = features.chain();
+        let info = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_extension_names(&extensions)
+            .push_next(&mut enabled);
+        // SAFETY: the adapter is this instance's, and has that queue family and those features.
         let raw = unsafe { instance.raw.create_device(adapter.raw, &info, None) }
             .map_err(failed("vkCreateDevice"))?;
         // SAFETY: this queue was just asked for.
@@ -50,6 +58,7 @@ impl Device {
         Ok(Arc::new(Self {
             raw,
             clock: adapter.clock,
+            features: adapter.features.clone(),
             queue: Mutex::new(queue),
             queue_family: adapter.queue_family,
             allocator: ManuallyDrop::new(Mutex::new(allocator)),

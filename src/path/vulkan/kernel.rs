@@ -83,9 +83,16 @@ impl Pipeline {
             .module(module)
             .name(c"main")
             .specialization_info(&constants);
-        let info = vk::ComputePipelineCreateInfo::default()
+        let mut info = vk::ComputePipelineCreateInfo::default()
             .stage(stage)
             .layout(pipeline.layout);
+        let checked = vk::PipelineRobustnessBufferBehaviorEXT::ROBUST_BUFFER_ACCESS;
+        let mut checks = vk::PipelineRobustnessCreateInfoEXT::default()
+            .storage_buffers(checked)
+            .uniform_buffers(checked);
+        if kernel.builtin().is_none() && pipeline.device.features.checks_bounds_by_pipeline() {
+            info = info.push_next(&mut checks);
+        }
         // SAFETY: the layout was reflected from this module, which a finished pipeline does not need.
         let created = unsafe {
             let created = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);

@@ -4,6 +4,7 @@ mod adapter;
 mod batch;
 mod buffer;
 mod device;
+mod features;
 mod kernel;
 mod validation;
 
@@ -13,7 +14,7 @@ use std::time::Duration;
 use ash::vk;
 
 use super::gpu::Gpu;
-use super::{Identity, Launch, Limits, Path, PathError};
+use super::{Identity, Launch, Limits, Path, PathError, support};
 use crate::kernel::Kernel;
 pub(super) use adapter::gpus;
 use adapter::{Adapter, Instance};
@@ -29,7 +30,7 @@ pub struct Options {
     pub graphics_queue: bool,
 }
 
-/// Vulkan 1.1 on one device, with one compute queue.
+/// Vulkan 1.1 or later on one device, with one compute queue.
 pub struct Vulkan {
     device: Arc<Device>,
     staging: buffer::Staging,
@@ -90,6 +91,7 @@ impl Path for Vulkan {
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
+        support::require(kernel, &self.limits, |it| self.device.features.has(it))?;
         kernel::Pipeline::new(&self.device, kernel)
     }
 

@@ -19,7 +19,7 @@ mod tables;
 mod types;
 mod variables;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 use rspirv::spirv::{Decoration, FPRoundingMode, Op};
@@ -29,7 +29,7 @@ use self::memory::Pointer;
 use self::types::Type;
 use super::error::{Result, malformed, require, unsupported};
 use super::llvm::{self, Builder, Scalar, Ty};
-use super::spirv::{Block, Function, Id, Instruction, Module};
+use super::spirv::{Block, Function, Id, Instruction, Module, is_subgroup_operation};
 use super::{LowerError, Options};
 
 /// Inlining can grow a small module exponentially. This bounds the instructions read and written and
@@ -38,27 +38,30 @@ const MAX_WORK: usize = 1 << 21;
 
 pub(super) fn translate(module: &Module<'_>, options: &Options) -> Result<String> {
     let ir = Builder::default();
-    let mut translator = Translator {
-        module,
-        options,
-        ir: &ir,
-        interface: Interface::new(module, &ir)?,
-        tables: tables::find(module),
-        definitions: HashMap::new(),
-        callers: Vec::new(),
-        uses_subgroups: module
-            .instructions()
-            .any(|instruction| subgroup::is_subgroup_operation(instruction.op)),
-        subgroup_operations: 0,
-        work: 0,
-    };
-    translator.declare_globals()?;
+    let mut translator = Translator::new(module, options, &ir)?;
     let group_size = translator.group_size()?;
     translator.define_built_ins(group_size)?;
     translator.call(module.entry_point, &[])?;
     ir.end_invocation();
     let signature = translator.interface.signature(group_size, options);
     Ok(ir.finish(&signature))
+}
+
+/// The integer constants of a module by id, with `constants` applied.
+pub fn integer_constants(
+    module: &Module<'_>,
+    constants: &BTreeMap<u32, u32>,
+) -> Result<HashMap<Id, u32>> {
+    let options = Options {
+        constants: constants.clone(),
+        ..Options::default()
+    };
+    let ir = Builder::default();
+    let translator = Translator::new(module, &options, &ir)?;
+    let ids = translator.definitions.keys();
+    Ok(ids
+        .filter_map(|&id| Some((id, translator.constant(id).ok()?)))
+        .collect())
 }
 
 #[derive(Clone, Debug)]
@@ -106,7 +109,27 @@ struct Translator<'t> {
     work: usize,
 }
 
-impl Translator<'_> {
+impl<'t> Translator<'t> {
+    /// Starts with the module's types, constants and variables declared.
+    fn new(module: &'t Module<'t>, options: &'t Options, ir: &'t Builder) -> Result<Self> {
+        let mut translator = Self {
+            module,
+            options,
+            ir,
+            interface: Interface::new(module, ir)?,
+            tables: tables::find(module),
+            definitions: HashMap::new(),
+            callers: Vec::new(),
+            uses_subgroups: module
+                .instructions()
+                .any(|instruction| is_subgroup_operation(instruction.op)),
+            subgroup_operations: 0,
+            work: 0,
+        };
+        translator.declare_globals()?;
+        Ok(translator)
+    }
+
     /// Runs `translate` for one instruction, and does the checks that all instructions need.
     fn step(
         &mut self,
@@ -156,7 +179,7 @@ impl Translator<'_> {
             Op::ArrayLength => vec![self.array_length(instruction)?],
             Op::ExtInst => self.extended(instruction)?,
             op if sync::is_atomic(op) => self.atomic(instruction)?,
-            op if subgroup::is_subgroup_operation(op) => self.subgroup(instruction)?,
+            op if is_subgroup_operation(op) => self.subgroup(instruction)?,
             _ => self.evaluate(instruction)?,
         };
         self.define(instruction, scalars)

@@ -10,10 +10,6 @@ use super::{Instruction, Result, Translator, malformed, refuse, require, unsuppo
 
 const LARGEST_WAVE: u32 = 64;
 
-pub fn is_subgroup_operation(op: Op) -> bool {
-    (Op::GroupNonUniformElect as u32..=Op::GroupNonUniformQuadSwap as u32).contains(&(op as u32))
-}
-
 impl Translator<'_> {
     pub(super) fn subgroup(&mut self, instruction: &Instruction<'_>) -> Result<Vec<Scalar>> {
         if self.scope(instruction.word(0)?)? != Scope::Wavefront {

@@ -1,0 +1,26 @@
+//! Refuses a kernel that needs what a driver lacks, before the driver sees it.
+
+use super::launch::within;
+use super::{Limits, PathError};
+use crate::kernel::Kernel;
+use crate::kernel::needs::{Feature, Needs};
+
+/// Gives what the kernel needs, if `has` holds for all of it and its shared memory fits.
+pub(super) fn require(
+    kernel: &Kernel,
+    limits: &Limits,
+    has: impl Fn(Feature) -> bool,
+) -> Result<Needs, PathError> {
+    let needs = Needs::of(kernel)?;
+    if let Some(need) = needs.features.iter().find(|need| !has(need.feature)) {
+        let place = need.line.as_ref().map(|line| format!("{line}: "));
+        return Err(PathError::Unavailable(format!(
+            "{}this path does not support {} on this device",
+            place.unwrap_or_default(),
+            need.feature
+        )));
+    }
+    let (needed, limit) = (needs.shared_bytes, limits.shared_bytes);
+    within("bytes of shared memory", needed.into(), limit.into())?;
+    Ok(needs)
+}

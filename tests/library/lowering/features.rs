@@ -1,0 +1,119 @@
+//! Optional features: each path runs them, or is unavailable and says which and where.
+
+use gpuderby::kernel::{Constants, Kernel};
+use gpuderby::path::opengl::{OpenGl, ShaderForm};
+use gpuderby::path::{Path, PathError, Program};
+
+use crate::support::{direct, dispatch, simulated_gpus, vulkan};
+
+/// `code` starts on line 10.
+fn kernel(code: &str, constants: impl Into<Constants>) -> Kernel {
+    let source = format!(
+        "#version 460
+        #extension GL_EXT_shader_explicit_arithmetic_types : require
+        #extension GL_EXT_shader_atomic_float : require
+        #extension GL_EXT_shader_atomic_int64 : require
+        #extension GL_EXT_shader_realtime_clock : require
+        #extension GL_EXT_shader_subgroup_extended_types_int16 : require
+        #extension GL_KHR_shader_subgroup_arithmetic : require
+        #extension GL_KHR_shader_subgroup_clustered : require
+        layout(binding = 0) buffer B {{ uint u[]; }};
+        {code}"
+    );
+    Kernel::from_glsl("user.comp", &source, constants.into()).unwrap()
+}
+
+#[track_caller]
+fn assert_unavailable(path: &mut impl Path, kernel: &Kernel, words: [&str; 2]) {
+    match Program::load(path, kernel).err() {
+        Some(PathError::Unavailable(reason)) if words.iter().all(|it| reason.contains(it)) => {}
+        other => panic!("{other:?} does not say {words:?}"),
+    }
+}
+
+fn opengl() -> [OpenGl; 2] {
+    simulated_gpus();
+    [ShaderForm::Glsl, ShaderForm::Spirv].map(|form| OpenGl::open(None, form).unwrap())
+}
+
+#[test]
+fn vulkan_runs_narrow_and_wide_types_and_atomics_under_validation() {
+    let code = "layout(local_size_x = 4) in;
+        layout(binding = 1) buffer Narrow { uint64_t wide; float total; float16_t h; uint8_t b; };
+        void main() {
+            atomicAdd(wide, 1ul << 32);
+            atomicAdd(total, float(h * h));
+            u[0] = uint(subgroupAdd(uint16_t(b))) + uint(double(b) * 0.5);
+        }";
+    let (three, six) = (0x4200, 6 << 16);
+    let mut buffers = [vec![0], vec![0, 0, 0, six | three]];
+    dispatch(&mut vulkan(), &kernel(code, []), [1; 3], &[], &mut buffers);
+    assert_eq!(
+        buffers,
+        [vec![27], vec![0, 4, 36f32.to_bits(), six | three]]
+    );
+}
+
+#[test]
+fn what_vulkan_lacks_is_named_with_its_line() {
+    let cases = [
+        (
+            "void main() { u[0] = subgroupAdd(u[1]);\n u[1] = subgroupClusteredAdd(u[0], 2); }",
+            ["user.comp:11: ", "clustered subgroup operations"],
+        ),
+        (
+            "shared double d;\n void main() {\n u[0] = uint(atomicExchange(d, 1.0lf)); }",
+            ["user.comp:12: ", "atomic 64-bit float exchanges in shared"],
+        ),
+        (
+            "void main() { u[0] = clockRealtime2x32EXT().x; }",
+            ["user.comp:10: ", "shader clocks"],
+        ),
+    ];
+    let mut path = vulkan();
+    for (code, words) in cases {
+        assert_unavailable(&mut path, &kernel(code, []), words);
+    }
+}
+
+#[test]
+fn what_opengl_lacks_is_named_with_its_line() {
+    let cases = [
+        ("subgroupClusteredAdd(u[1], 2)", "subgroup"),
+        ("uint(uint8_t(u[1]) * uint8_t(u[2]))", "8-bit integers"),
+        ("uint(atomicAdd(f, 1.0))", "atomic additions of floats"),
+    ];
+    for mut path in opengl() {
+        for (value, named) in cases {
+            let code = format!("shared float f;\n void main() {{ u[0] = {value}; }}");
+            assert_unavailable(&mut path, &kernel(&code, []), ["user.comp:11: ", named]);
+        }
+        let wide = "void main() { u[0] = uint(uint64_t(double(u[0]) * 4294967296.0lf) >> 31); }";
+        let mut buffers = [vec![21]];
+        dispatch(&mut path, &kernel(wide, []), [1; 3], &[], &mut buffers);
+        assert_eq!(buffers[0], [42]);
+    }
+}
+
+#[test]
+fn shared_memory_is_measured_after_specialization_and_only_if_used() {
+    fn check(mut path: impl Path) {
+        let code = "layout(constant_id = 0) const uint N = 1;
+            shared uvec4 used[N / 16]; shared uint unused[4096];
+            void main() { used[u[0]].x = 1; u[1] = used[u[2]].x; }";
+        let limit = path.limits().shared_bytes;
+        let too_much = kernel(code, [(0, limit + 16)]);
+        assert_unavailable(&mut path, &too_much, ["shared memory", &limit.to_string()]);
+        Program::load(&mut path, &kernel(code, [(0, limit / 2)])).unwrap();
+    }
+    check(vulkan());
+    check(direct(&simulated_gpus()[0]));
+    opengl().into_iter().for_each(check);
+}
+
+#[test]
+fn the_direct_path_names_the_line_of_what_it_lacks() {
+    let code = "void main() {\n u[0] = clockRealtime2x32EXT().x; }";
+    let words = ["user.comp:11: ", "shader clocks"];
+    assert_unavailable(&mut direct(&simulated_gpus()[0]), &kernel(code, []), words);
+}
