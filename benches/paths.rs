@@ -1,9 +1,7 @@
 //! `cpu` sgemm beside OpenBLAS, and what a submission on the direct path asks of the kernel.
 
 use std::ffi::{CStr, c_char, c_int};
-use std::fs;
 use std::num::NonZeroUsize;
-use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use criterion::{Criterion, Throughput};
@@ -110,7 +108,7 @@ fn direct_submission(criterion: &mut Criterion) {
         0,
         &work("axpy n=1"),
     );
-    let node = only_open_node();
+    let node = Inspector::all().remove(0);
     let (before, mut runs) = (node.counters().calls("CS"), 0u64);
     let mut run = |_| {
         runs += 1;
@@ -126,19 +124,6 @@ fn direct_submission(criterion: &mut Criterion) {
             ioctls as f64 / runs as f64
         );
     }
-}
-
-#[allow(unsafe_code)]
-fn only_open_node() -> Inspector {
-    let inspect = |entry: std::io::Result<fs::DirEntry>| {
-        let descriptor = entry.ok()?.file_name().to_str()?.parse().ok()?;
-        // SAFETY: it was just listed as open, and no other thread closes descriptors.
-        Inspector::of(unsafe { BorrowedFd::borrow_raw(descriptor) })
-    };
-    fs::read_dir("/proc/self/fd")
-        .unwrap()
-        .find_map(inspect)
-        .unwrap()
 }
 
 struct OpenBlas(libloading::Library);

@@ -136,11 +136,13 @@ impl Allocation {
         Ok(allocation)
     }
 
+    #[inline]
     pub fn address(&self) -> u64 {
         self.block.range.start
     }
 
     /// The size asked for, rounded up to whole pages.
+    #[inline]
     pub fn size(&self) -> u64 {
         self.block.range.end - self.block.range.start
     }

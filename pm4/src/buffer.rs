@@ -1,11 +1,12 @@
 //! Memory that kernels read and write.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use crate::allocation::{Allocation, Placement, Usage};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
-use crate::queue::lock;
+use crate::queue::{Job, lock};
 use crate::transfer::Transfers;
 
 /// Where a buffer lives.
@@ -61,10 +62,20 @@ impl Buffer {
         self.size
     }
 
+    /// Whether [`Self::write`] is a copy by the CPU, with no job.
+    pub fn is_written_in_place(&self) -> bool {
+        self.allocation.placement() != Placement::Vram
+    }
+
+    /// Whether [`Self::read`] is a copy by the CPU, with no job.
+    pub fn is_read_in_place(&self) -> bool {
+        self.allocation.placement() == Placement::Host
+    }
+
     /// Stores `bytes` at `offset`, after all submitted work that uses the buffer.
     pub fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.check_range(offset, bytes.len())?;
-        if self.allocation.placement() == Placement::Vram {
+        if !self.is_written_in_place() {
             return lock(&self.transfers).upload(&self.gpu, &self.allocation, offset, bytes);
         }
         let _no_new_work = self.gpu.queue().turn();
@@ -78,13 +89,29 @@ impl Buffer {
     /// Fails with [`Error::DeviceLost`] if that work, or any before it, failed or faulted.
     pub fn read(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
         self.check_range(offset, bytes.len())?;
-        if self.allocation.placement() != Placement::Host {
+        if !self.is_read_in_place() {
             return lock(&self.transfers).download(&self.gpu, &self.allocation, offset, bytes);
         }
         let _no_new_work = self.gpu.queue().turn();
         self.gpu.queue().check(self.allocation.last_job())?;
         self.allocation.cpu().read(offset as usize, bytes);
         Ok(())
+    }
+
+    /// Starts a copy of a range of bytes to the same range of another buffer, after all submitted
+    /// work that uses either. If there is none, it runs beside the kernels that were submitted before.
+    pub fn start_copy(&self, to: &Self, range: Range<u64>) -> Result<Job> {
+        let length = range.end.saturating_sub(range.start) as usize;
+        self.check_range(range.start, length)?;
+        to.check_range(range.start, length)?;
+        if Arc::ptr_eq(&self.allocation, &to.allocation) || !Arc::ptr_eq(&self.gpu, &to.gpu) {
+            return Err(Error::InvalidArgument(
+                "a copy needs two buffers of one device".into(),
+            ));
+        }
+        let ends = [&*self.allocation, &*to.allocation];
+        let job = lock(&self.transfers).start_copy(&self.gpu, ends, range.start, length)?;
+        Ok(Job(job))
     }
 
     /// Has the command processor store `value` at `offset`, a multiple of 4. It runs no shader, so

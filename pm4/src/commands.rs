@@ -19,24 +19,26 @@ pub(crate) struct CommandBuffer {
 }
 
 impl CommandBuffer {
+    /// Makes room for a stream of `size` bytes.
+    pub fn reserve(&mut self, gpu: &Gpu, size: u64) -> Result<&mut Allocation> {
+        if self.memory.as_ref().is_none_or(|held| held.size() < size) {
+            let size = size.next_power_of_two();
+            self.memory = Some(gpu.allocate(size, Placement::Host, Usage::Commands)?);
+        }
+        Ok(self.memory.as_mut().expect("just reserved"))
+    }
+
     /// Copies in a finished stream, once the GPU is done with the one before.
     pub fn upload(&mut self, gpu: &Gpu, stream: &Stream) -> Result<()> {
         let bytes: &[u8] = bytemuck::cast_slice(stream.words());
-        let size = bytes.len() as u64;
-        let memory = match &mut self.memory {
-            Some(memory) if memory.size() >= size => memory,
-            slot => slot.insert(gpu.allocate(
-                size.next_power_of_two(),
-                Placement::Host,
-                Usage::Commands,
-            )?),
-        };
+        let memory = self.reserve(gpu, bytes.len() as u64)?;
         gpu.queue().wait(memory.last_job())?;
         memory.cpu_mut().write(0, bytes);
+        let start = memory.address();
 
         self.count = 0;
         for segment in stream.segments() {
-            let address = memory.address() + 4 * segment.start as u64;
+            let address = start + 4 * segment.start as u64;
             self.buffers[self.count] = IndirectBuffer {
                 address,
                 dwords: segment.len() as u32,
@@ -44,7 +46,7 @@ impl CommandBuffer {
             self.count += 1;
         }
         if gpu.dump.is_some() {
-            self.listing = list_submission(stream, memory.address(), gpu.info.chip, gpu.info.ring);
+            self.listing = list_submission(stream, start, gpu.info.chip, gpu.info.ring);
         }
         Ok(())
     }

@@ -14,7 +14,7 @@ use crate::info::DeviceInfo;
 use crate::kernel::Kernel;
 use crate::node::RenderNode;
 use crate::pm4::Ring;
-use crate::queue::{Patience, lock};
+use crate::queue::{Job, Patience, lock};
 use crate::transfer::Transfers;
 
 /// How to open a [`Device`].
@@ -107,6 +107,17 @@ impl Device {
     /// An empty batch.
     pub fn create_batch(&self, options: BatchOptions) -> Batch {
         Batch::new(Arc::clone(&self.gpu), options)
+    }
+
+    /// Waits, up to the timeout, until `job` has ended. As with [`Batch::wait`], it may have ended badly.
+    #[inline]
+    pub fn wait(&self, job: Job) -> Result<()> {
+        self.gpu.queue().wait(job.0)
+    }
+
+    /// Whether [`Self::wait`] would return at once.
+    pub fn has_ended(&self, job: Job) -> Result<bool> {
+        self.gpu.queue().poll(job.0)
     }
 
     /// Waits for all submitted work, and asks the kernel whether any of it failed or faulted.

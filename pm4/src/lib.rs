@@ -70,4 +70,5 @@ pub use info::DeviceInfo;
 pub use kernel::Kernel;
 pub use node::{PciAddress, RenderNode, render_nodes};
 pub use pm4::{Barrier, Ring, decode};
+pub use queue::Job;
 pub use sensors::{Reading, Sensors, StableClocks};

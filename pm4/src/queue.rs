@@ -29,6 +29,10 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// A submission of one [`Device`](crate::Device). They end in the order in which they were made.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Job(pub(crate) u64);
+
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Patience {
     pub spin: Duration,
@@ -112,6 +116,18 @@ impl Queue {
     #[inline]
     pub fn has_ended(&self, job: u64) -> bool {
         self.fence() >= job || self.ended.load(Ordering::Acquire) >= job
+    }
+
+    /// As [`Self::has_ended`], and asks the kernel too, since a reset leaves the fence unwritten.
+    pub fn poll(&self, job: u64) -> Result<bool> {
+        self.ensure_alive()?;
+        if self.has_ended(job) {
+            return Ok(true);
+        }
+        match self.ask_kernel(job, Duration::ZERO) {
+            Err(Error::Timeout(_)) => Ok(false),
+            answer => answer.map(|()| true),
+        }
     }
 
     #[inline]

@@ -1,6 +1,8 @@
 //! Small jobs that the command processor does alone: above all, copies to and from video memory
 //! through a staging buffer.
 
+use std::collections::VecDeque;
+
 use crate::allocation::{Allocation, Placement, Usage};
 use crate::commands::CommandBuffer;
 use crate::error::Result;
@@ -9,11 +11,19 @@ use crate::pm4::Stream;
 
 /// The most that one job copies: tens of milliseconds even over one PCIe lane, far from the watchdog.
 const MAX_PIECE: usize = 8 << 20;
+/// The same for copies that nobody waits for, so that few jobs make a large one: a quarter of a second.
+const MAX_STARTED_PIECE: usize = 64 << 20;
+/// Holds the packets of such a piece on any chip.
+const STARTED_COMMAND_BYTES: u64 = 64 << 10;
+/// With this many of them unfinished, the next waits for the first.
+const STARTED_COPIES: usize = 16;
 
 #[derive(Debug, Default)]
 pub(crate) struct Transfers {
     errand: Errand,
     staging: Option<Allocation>,
+    /// For copies that nobody waits for, the one used longest ago first.
+    started: VecDeque<Errand>,
 }
 
 /// Memory for a stream that is recorded, submitted once and forgotten.
@@ -44,8 +54,13 @@ impl Errand {
         to: (&Allocation, u64),
         bytes: usize,
     ) -> Result<u64> {
+        let last_use = from.0.last_job().max(to.0.last_job());
         self.run(gpu, &[from.0, to.0], |stream| {
-            gpu.target.begin(stream);
+            if gpu.queue().has_ended(last_use) {
+                gpu.target.begin_beside_shaders(stream);
+            } else {
+                gpu.target.begin(stream);
+            }
             gpu.target.copy(
                 stream,
                 from.0.address() + from.1,
@@ -95,6 +110,29 @@ impl Transfers {
             staging.cpu_mut().read(0, piece);
         }
         Ok(())
+    }
+
+    /// Submits a copy between the same places of two allocations, and returns its last job.
+    pub fn start_copy(
+        &mut self,
+        gpu: &Gpu,
+        [from, to]: [&Allocation; 2],
+        offset: u64,
+        length: usize,
+    ) -> Result<u64> {
+        // All at once, so that no later copy allocates.
+        while self.started.len() < STARTED_COPIES {
+            let mut errand = Errand::default();
+            errand.commands.reserve(gpu, STARTED_COMMAND_BYTES)?;
+            self.started.push_back(errand);
+        }
+        let mut job = from.last_job().max(to.last_job());
+        for done in (0..length).step_by(MAX_STARTED_PIECE) {
+            let (at, bytes) = (offset + done as u64, MAX_STARTED_PIECE.min(length - done));
+            job = self.started[0].copy(gpu, (from, at), (to, at), bytes)?;
+            self.started.rotate_left(1);
+        }
+        Ok(job)
     }
 
     /// Submits a job of one NOP.

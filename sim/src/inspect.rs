@@ -52,6 +52,11 @@ impl Inspector {
         host::file(fd.as_fd().as_raw_fd()).map(Self)
     }
 
+    /// The inspectors of every open file, oldest first. That includes the files of drivers.
+    pub fn all() -> Vec<Self> {
+        host::open_files().into_iter().map(Self).collect()
+    }
+
     /// The name of the simulated chip.
     pub fn chip(&self) -> &'static str {
         self.0.gpu.chip.name

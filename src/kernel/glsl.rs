@@ -1,6 +1,7 @@
 //! GLSL to SPIR-V, through glslang.
 
 use super::KernelError;
+use super::cache::{Cache, Key};
 use super::glslang::{self, Client, Input};
 
 /// Compiles a Vulkan-flavoured compute shader for Vulkan 1.1. The SPIR-V has no source lines, so
@@ -31,13 +32,19 @@ fn compile_for(
         lines_of: lines.then_some(name),
         includer: &mut |_, _| None,
     };
-    glslang::compile(input).map_err(|log| {
-        let lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
-        KernelError::Compile {
-            name: name.to_owned(),
-            log: lines.collect::<Vec<_>>().join("; "),
-        }
-    })
+    // With no includes, this is all that goes in. The wrapper's text stands for the options that it sets.
+    let settings = format!("{client:?} {:?}", input.lines_of);
+    let inputs = [include_str!("glslang.rs"), &settings, source];
+    let key = Key::new("glslang", inputs.map(str::as_bytes));
+    Cache::shared()
+        .words(key, || glslang::compile(input))
+        .map_err(|log| {
+            let lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
+            KernelError::Compile {
+                name: name.to_owned(),
+                log: lines.collect::<Vec<_>>().join("; "),
+            }
+        })
 }
 
 #[cfg(test)]

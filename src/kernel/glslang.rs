@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use glslang_sys as sys;
 
 /// The API whose rules a shader follows.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Client {
     /// Vulkan 1.1.
     Vulkan,

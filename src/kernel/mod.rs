@@ -1,6 +1,7 @@
 //! Kernels: GLSL in, SPIR-V as the one form, and its translations for each path.
 
 pub mod amdgpu;
+pub mod cache;
 pub mod glsl;
 #[allow(unsafe_code)]
 mod glslang;
@@ -77,6 +78,13 @@ impl Kernel {
     /// What a launch has to provide.
     pub fn interface(&self) -> &Interface {
         &self.interface
+    }
+
+    /// The key of what a translator makes of it, which also depends on `more`.
+    pub fn cache_key(&self, translator: &str, more: &[&[u8]]) -> cache::Key {
+        let constants = Vec::from_iter(self.constants.iter().flat_map(|(&id, &bits)| [id, bits]));
+        let own = [&self.spirv, &constants].map(|words| bytemuck::cast_slice(words));
+        cache::Key::new(translator, own.into_iter().chain(more.iter().copied()))
     }
 
     /// Identifies it if it is one of ours, which stay within their buffers unchecked.

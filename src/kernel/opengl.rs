@@ -5,6 +5,7 @@ use spirv_cross2::compile::glsl::GlslVersion;
 use spirv_cross2::spirv::Decoration;
 use spirv_cross2::targets::Glsl;
 
+use super::cache::Cache;
 use super::{Interface, Kernel, KernelError, glsl, reflect};
 
 /// The uniform-buffer binding that stands in for push constants, which OpenGL lacks.
@@ -22,6 +23,13 @@ pub fn push_constant_binding(interface: &Interface) -> u32 {
 
 /// The kernel as GLSL 4.50, with its specialization constants applied.
 pub fn to_glsl(kernel: &Kernel) -> Result<String, KernelError> {
+    // This file's own text stands for the options that it sets.
+    let key = kernel.cache_key("SPIRV-Cross", &[include_bytes!("opengl.rs")]);
+    let text = Cache::shared().get_or_make(key, || translate(kernel).map(String::into_bytes))?;
+    Ok(String::from_utf8_lossy(&text).into_owned())
+}
+
+fn translate(kernel: &Kernel) -> Result<String, KernelError> {
     let mut compiler = reflect::specialize::<Glsl>(kernel.spirv(), kernel.constants())?;
     let binding = push_constant_binding(kernel.interface());
     for block in compiler

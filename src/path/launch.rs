@@ -1,7 +1,8 @@
 //! Launches, validated once for every path, and the barriers between them.
 
-use std::collections::HashSet;
 use std::sync::Arc;
+
+use rustc_hash::FxHashSet;
 
 use super::{Limits, Path, PathError};
 use crate::kernel::{Binding, Interface, Kernel};
@@ -91,11 +92,26 @@ impl<P: Path> Launch<P> {
         Ok(launch)
     }
 
-    pub(super) fn bindings(&self) -> impl Iterator<Item = (&Binding, &Arc<P::Buffer>)> {
+    /// Replaces the push constants with others of the same length.
+    #[inline]
+    pub fn set_push_constants(&mut self, bytes: &[u8]) -> Result<(), PathError> {
+        exactly(
+            "bytes of push constants",
+            bytes.len(),
+            self.push_constants.len(),
+        )?;
+        self.push_constants.copy_from_slice(bytes);
+        Ok(())
+    }
+
+    pub(super) fn bindings(
+        &self,
+    ) -> impl ExactSizeIterator<Item = (&Binding, &Arc<P::Buffer>)> + Clone {
         self.program.interface.bindings.iter().zip(&self.buffers)
     }
 
     /// Whether two launches differ only in push constants and group counts.
+    #[inline]
     pub(super) fn binds_the_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.program, &other.program)
             && self
@@ -103,6 +119,42 @@ impl<P: Path> Launch<P> {
                 .iter()
                 .zip(&other.buffers)
                 .all(|(a, b)| Arc::ptr_eq(a, b))
+    }
+}
+
+impl<P: Path> Clone for Launch<P> {
+    fn clone(&self) -> Self {
+        Self {
+            program: self.program.clone(),
+            buffers: self.buffers.clone(),
+            groups: self.groups,
+            push_constants: self.push_constants.clone(),
+        }
+    }
+}
+
+/// Launches cut into runs that bind the same.
+pub(super) fn runs<P: Path>(launches: &[Launch<P>]) -> impl Iterator<Item = &[Launch<P>]> {
+    launches.chunk_by(Launch::binds_the_same_as)
+}
+
+/// The first launch of each of a batch's [`runs`], which keeps all that the batch names alive.
+pub(super) struct Bound<P: Path>(pub Vec<Launch<P>>);
+
+impl<P: Path> Bound<P> {
+    /// Takes on the bindings of `launches`, and says whether they are others than before.
+    pub fn update(&mut self, launches: &[Launch<P>]) -> bool {
+        let mut known = self.0.iter();
+        let is_known = |run: &[_]| {
+            known
+                .next()
+                .is_some_and(|own| own.binds_the_same_as(&run[0]))
+        };
+        let is_same = runs(launches).all(is_known) && known.next().is_none();
+        if !is_same {
+            self.0 = runs(launches).map(|run| run[0].clone()).collect();
+        }
+        !is_same
     }
 }
 
@@ -115,6 +167,7 @@ pub(super) fn within(what: &str, needed: u128, limit: u128) -> Result<(), PathEr
     )))
 }
 
+#[inline]
 fn exactly(what: &str, given: usize, declared: usize) -> Result<(), PathError> {
     if given == declared {
         return Ok(());
@@ -127,28 +180,39 @@ fn exactly(what: &str, given: usize, declared: usize) -> Result<(), PathError> {
 /// The buffers touched since the last barrier.
 #[derive(Default)]
 pub(super) struct Hazards {
-    read: HashSet<usize>,
-    written: HashSet<usize>,
+    read: FxHashSet<usize>,
+    written: FxHashSet<usize>,
 }
 
 impl Hazards {
-    /// Notes the next launch, and says whether a barrier must come before it.
-    pub fn need_barrier<P: Path>(&mut self, launch: &Launch<P>) -> bool {
-        let accesses = launch
-            .bindings()
-            .map(|(b, buffer)| (Arc::as_ptr(buffer).addr(), b.written));
-        self.note(&accesses.collect::<Vec<_>>())
+    /// Notes the next of a batch's [`runs`], and gives each launch with whether a barrier must come
+    /// before it.
+    pub fn order<'a, P: Path>(
+        &mut self,
+        run: &'a [Launch<P>],
+    ) -> impl Iterator<Item = (&'a Launch<P>, bool)> + use<'a, P> {
+        let accesses =
+            (run[0].bindings()).map(|(b, buffer)| (Arc::as_ptr(buffer).addr(), b.written));
+        let first = self.note(accesses.clone());
+        // What holds between the first two holds between any two.
+        let later = run.len() > 1 && self.note(accesses);
+        run.iter()
+            .zip([first].into_iter().chain(std::iter::repeat(later)))
     }
 
-    fn note(&mut self, accesses: &[(usize, bool)]) -> bool {
-        let conflict = accesses.iter().any(|(buffer, writes)| {
-            self.written.contains(buffer) || (*writes && self.read.contains(buffer))
+    pub fn clear(&mut self) {
+        self.read.clear();
+        self.written.clear();
+    }
+
+    fn note(&mut self, accesses: impl IntoIterator<Item = (usize, bool)> + Clone) -> bool {
+        let conflict = accesses.clone().into_iter().any(|(buffer, writes)| {
+            self.written.contains(&buffer) || (writes && self.read.contains(&buffer))
         });
         if conflict {
-            self.read.clear();
-            self.written.clear();
+            self.clear();
         }
-        for &(buffer, writes) in accesses {
+        for (buffer, writes) in accesses {
             if writes {
                 &mut self.written
             } else {
@@ -168,11 +232,11 @@ mod tests {
     fn only_launches_that_depend_on_each_other_get_a_barrier() {
         let (read, write) = (|buffer| (buffer, false), |buffer| (buffer, true));
         let mut hazards = Hazards::default();
-        assert!(!hazards.note(&[read(1), write(2)]));
-        assert!(!hazards.note(&[read(1), write(3)]), "reads may overlap");
-        assert!(hazards.note(&[read(2), write(4)]), "read after write");
-        assert!(!hazards.note(&[read(3)]), "already behind a barrier");
-        assert!(hazards.note(&[write(3)]), "write after read");
-        assert!(hazards.note(&[write(3)]), "write after write");
+        assert!(!hazards.note([read(1), write(2)]));
+        assert!(!hazards.note([read(1), write(3)]), "reads may overlap");
+        assert!(hazards.note([read(2), write(4)]), "read after write");
+        assert!(!hazards.note([read(3)]), "already behind a barrier");
+        assert!(hazards.note([write(3)]), "write after read");
+        assert!(hazards.note([write(3)]), "write after write");
     }
 }

@@ -7,13 +7,18 @@ mod launch;
 mod limits;
 #[allow(unsafe_code)]
 pub mod opengl;
+pub mod pool;
+mod port;
+mod recording;
 pub mod sensors;
 mod support;
 #[allow(unsafe_code)]
 pub mod vulkan;
 
 use std::fmt;
+use std::ops::Range;
 use std::str::FromStr;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -21,43 +26,120 @@ use serde::{Deserialize, Serialize};
 use crate::kernel::{Kernel, KernelError};
 pub use launch::{Launch, Program};
 pub use limits::Limits;
+pub use port::Port;
+pub use recording::Recording;
 
 /// How long any path waits for one submission. [`Limits::work_per_submission`] keeps them far shorter.
 /// It is beyond the kernel's longest watchdog, 60 s, so that a hang ends in the kernel's verdict.
 pub const SUBMISSION_DEADLINE: Duration = Duration::from_secs(70);
 
-/// A way of reaching a GPU, opened on one device.
+/// A way of reaching a GPU, opened on one device. Its submissions and copies take effect in order.
 pub trait Path: Send + Sized + 'static {
-    /// Memory that kernels can bind.
+    /// Memory that kernels can bind. It may be dropped while it is in use.
     type Buffer: Send + Sync;
     /// A kernel in the device's own form.
     type Kernel: Send + Sync;
     /// Recorded launches, ready to be run any number of times.
     type Batch: Send;
+    /// The end of a submission or a copy, and of all before it.
+    type Event: Copy + Send;
 
     /// The device and driver that this path reached.
     fn identity(&self) -> &Identity;
     /// What a launch has to stay within.
     fn limits(&self) -> &Limits;
-    /// Allocates device memory with unspecified contents.
-    fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError>;
+    /// Whether the device's memory is the host's, so that kernels may as well write [`Memory::Host`].
+    fn shares_memory(&self) -> bool;
+
+    /// Allocates memory with unspecified contents.
+    fn allocate_in(&mut self, bytes: usize, memory: Memory) -> Result<Self::Buffer, PathError>;
+    /// Sets the length that kernels and transfers see, up to that which was allocated.
+    fn set_length(buffer: &mut Self::Buffer, bytes: usize);
+    /// What the host can do to a buffer in place. Such a transfer waits only for the work that uses
+    /// the buffer, and any other for all work.
+    fn reach(buffer: &Self::Buffer) -> Reach;
     /// Copies bytes into a buffer, and returns once they are there.
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError>;
-    /// Copies bytes out of a buffer.
+    /// Copies bytes out of a buffer, and fails if the work that wrote them did.
     fn download(
         &mut self,
         from: &Self::Buffer,
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), PathError>;
+    /// Starts a copy of a range of bytes to the same range of another buffer.
+    fn copy(
+        &mut self,
+        from: &Self::Buffer,
+        to: &Self::Buffer,
+        range: Range<usize>,
+    ) -> Result<Self::Event, PathError>;
+
     /// Translates a kernel for the device.
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError>;
-    /// Records launches in order, with a barrier wherever one depends on another.
-    fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError>;
-    /// Submits a batch and waits for it, no longer than [`SUBMISSION_DEADLINE`].
-    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError>;
+    /// A batch to record into. Only a `timed` one has a [`Path::gpu_time`].
+    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError>;
+    /// Replaces a batch's launches, with a barrier wherever one depends on another. It may wait for
+    /// the batch's last submission, and reuses its memory.
+    fn record_into(
+        &mut self,
+        batch: &mut Self::Batch,
+        launches: &[Launch<Self>],
+    ) -> Result<(), PathError>;
+    /// As [`Path::record_into`], for launches that are the recorded ones but for their push
+    /// constants. A [`Recording`] makes sure of that.
+    fn patch(
+        &mut self,
+        batch: &mut Self::Batch,
+        launches: &[Launch<Self>],
+    ) -> Result<(), PathError> {
+        self.record_into(batch, launches)
+    }
+    /// Hands a batch to the device. It may wait for the same batch's last submission.
+    fn submit(&mut self, batch: &mut Self::Batch) -> Result<Self::Event, PathError>;
+    /// Waits for an event, no longer than [`SUBMISSION_DEADLINE`] for each submission up to it.
+    fn wait(&mut self, event: Self::Event) -> Result<(), PathError>;
+    /// Whether [`Path::wait`] would return at once.
+    fn has_ended(&mut self, event: Self::Event) -> Result<bool, PathError>;
     /// How long the batch's last run took by the device's clock, if it has one.
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError>;
+
+    /// Allocates [`Memory::Device`].
+    fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError> {
+        self.allocate_in(bytes, Memory::Device)
+    }
+
+    /// Records launches into a new, timed batch.
+    fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError> {
+        let mut batch = self.create_batch(true)?;
+        self.record_into(&mut batch, &launches).map(|()| batch)
+    }
+
+    /// Submits a batch and waits for it.
+    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {
+        let event = self.submit(batch)?;
+        self.wait(event)
+    }
+}
+
+/// Where a buffer lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// Wherever kernels are fastest.
+    Device,
+    /// Cached system memory, which the host reads and writes in place.
+    Host,
+}
+
+/// What the host can do to a buffer with no copy by the device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Reach {
+    /// Nothing.
+    None,
+    /// Write it. Reading would be far too slow, as it is not cached.
+    Write,
+    /// Read it too.
+    ReadWrite,
 }
 
 /// The five paths of a race.
@@ -215,4 +297,17 @@ fn check_range(offset: usize, bytes: usize, size: usize) -> Result<(), PathError
             "{bytes} bytes at offset {offset} do not fit a buffer of {size}"
         ))),
     }
+}
+
+/// Refuses a copy within one buffer, and gives the length of any other.
+fn check_copy<B>(from: &B, to: &B, range: &Range<usize>) -> Result<usize, PathError> {
+    if std::ptr::eq(from, to) {
+        return Err(PathError::Failed("a copy needs two buffers".into()));
+    }
+    Ok(range.len())
+}
+
+/// Locks a mutex whose contents a panic cannot leave half changed.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -4,6 +4,7 @@ mod breakage;
 mod choosing;
 mod isolation;
 mod lowering;
+mod memory;
 mod operations;
 mod paths;
 mod prebuilt;

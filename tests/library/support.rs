@@ -101,3 +101,31 @@ pub fn child(test: &str, role: &str) -> std::process::Command {
 pub fn role() -> Option<String> {
     std::env::var("GPUDERBY_TEST_ROLE").ok()
 }
+
+/// Runs the calling test again in a process of its own, and there on each of these simulated GPUs.
+/// Their jobs stay queued until they are waited for, and none may break a rule.
+pub fn alone_on(chips: &[&str], test: impl Fn(&Gpu)) {
+    if role().is_some() {
+        let late = chips.iter().map(|chip| format!("{chip},latency-ms=60000"));
+        gpuderby_sim::activate(&Vec::from_iter(late).join("+")).unwrap();
+        let gpus = gpu::list_render_nodes();
+        assert_eq!(gpus.len(), chips.len());
+        return gpus.iter().for_each(test);
+    }
+    let thread = std::thread::current();
+    let output = child(thread.name().unwrap(), "alone").output().unwrap();
+    let [stdout, stderr] =
+        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
+    assert!(
+        stdout.contains(" 1 passed")
+            && !stderr.contains("gpuderby-sim:")
+            && !stderr.contains("validation layer"),
+        "{stdout}{stderr}"
+    );
+}
+
+/// How often the open simulated nodes have had an ioctl. Only a test that is alone can count.
+pub fn ioctls(name: &str) -> u64 {
+    let nodes = gpuderby_sim::Inspector::all();
+    nodes.iter().map(|node| node.counters().calls(name)).sum()
+}

@@ -47,9 +47,11 @@ impl User {
             .args(line.split_whitespace())
             .current_dir(self.folder.path());
         command
+            .env("XDG_CACHE_HOME", self.file("cache"))
             .env("XDG_DATA_HOME", self.file("data"))
             .env("XDG_STATE_HOME", self.file("state"));
         command
+            .env_remove("GPUDERBY_CACHE")
             .env_remove("GPUDERBY_SIM")
             .env_remove("GPUDERBY_STORE")
             .envs(self.environment.iter().cloned());

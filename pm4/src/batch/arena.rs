@@ -64,6 +64,7 @@ impl Arena {
         Ok(())
     }
 
+    #[inline]
     pub fn address(&self, place: Place) -> u64 {
         self.chunks[place.chunk].address() + place.offset as u64
     }

@@ -143,6 +143,20 @@ impl<'a> Dispatch<'a> {
         }
     }
 
+    /// The caller's arguments without their padding, if the dispatch is valid.
+    #[inline]
+    pub(super) fn explicit_arguments(&self) -> Result<&'a [u8]> {
+        self.validate()?;
+        Ok(&self.arguments[..self.kernel.info().argument_bytes as usize])
+    }
+
+    /// Whether nothing else goes into its argument block.
+    #[inline]
+    pub(super) fn has_only_explicit_arguments(&self) -> bool {
+        let info = self.kernel.info();
+        info.segment_bytes == info.argument_bytes && info.hidden.is_empty() && !self.wants_packet()
+    }
+
     /// The size and alignment of its argument block: the arguments, then any dispatch packet.
     #[inline]
     pub(super) fn block_layout(&self) -> (usize, usize) {

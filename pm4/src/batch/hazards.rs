@@ -24,6 +24,8 @@ pub enum Access {
 pub(super) struct Hazards {
     uses: FxHashMap<Handle, Use>,
     phase: u32,
+    /// Barriers between repeats of one dispatch, which leave the phase as it was.
+    repeated: usize,
 }
 
 /// The last phases in which some memory was touched, and written.
@@ -65,16 +67,21 @@ impl Hazards {
         conflict
     }
 
+    #[inline]
+    pub fn count_repeated_barrier(&mut self) {
+        self.repeated += 1;
+    }
+
     pub fn memory(&self) -> impl Iterator<Item = &Allocation> {
         self.uses.values().map(|entry| &*entry.memory)
     }
 
     pub fn barriers(&self) -> usize {
-        self.phase as usize
+        self.phase as usize + self.repeated
     }
 
     pub fn clear(&mut self) {
         self.uses.clear();
-        self.phase = 0;
+        (self.phase, self.repeated) = (0, 0);
     }
 }

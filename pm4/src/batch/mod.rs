@@ -5,6 +5,7 @@ mod dispatch;
 mod hazards;
 #[cfg(test)]
 mod mistake_tests;
+mod series;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -19,6 +20,7 @@ use crate::commands::CommandBuffer;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::pm4::{Barrier, ComputeState, Stream};
+use crate::queue::Job;
 use crate::sys::MAX_INDIRECT_BUFFERS;
 
 /// How a [`Batch`] is recorded.
@@ -119,13 +121,7 @@ impl Batch {
         self.wait()?;
         self.open()?;
         let (size, alignment) = dispatch.block_layout();
-        let place = self.arena.reserve(&self.gpu, size, alignment)?;
-        if !self.stream.make_room(MAX_INDIRECT_BUFFERS) {
-            return Err(Error::InvalidArgument(format!(
-                "the batch is full at {} dispatches",
-                self.len()
-            )));
-        }
+        let place = self.reserve(size, alignment)?;
 
         let address = self.arena.address(place);
         let user_data = dispatch.write_block(self.arena.mapping(place), place.offset, address);
@@ -147,6 +143,7 @@ impl Batch {
     /// Overwrites part of a recorded dispatch's arguments, starting `offset` bytes into them.
     ///
     /// The dispatch keeps its declared buffers, so a new pointer must lie within one of them.
+    #[inline]
     pub fn set_arguments(&mut self, id: DispatchId, offset: usize, bytes: &[u8]) -> Result<()> {
         let Some(&(place, length)) = self.arguments.get(id.0) else {
             return Err(Error::InvalidArgument(format!(
@@ -154,20 +151,17 @@ impl Batch {
                 id.0
             )));
         };
-        if offset
-            .checked_add(bytes.len())
-            .is_none_or(|end| end > length)
-        {
-            return Err(Error::InvalidArgument(format!(
-                "{} bytes at offset {offset} do not fit {length} bytes of arguments",
-                bytes.len()
-            )));
-        }
+        check_patch(offset, bytes, length)?;
         self.wait()?;
         self.arena
             .mapping(place)
             .write(place.offset + offset, bytes);
         Ok(())
+    }
+
+    /// The dispatches in the order of their recording.
+    pub fn dispatches(&self) -> impl Iterator<Item = DispatchId> + use<> {
+        (0..self.len()).map(DispatchId)
     }
 
     /// Forgets the dispatches, lets go of their buffers, and keeps its own memory for the next ones.
@@ -181,7 +175,7 @@ impl Batch {
     }
 
     /// Hands the batch to the GPU with one ioctl, to run after all earlier work.
-    pub fn submit(&mut self) -> Result<()> {
+    pub fn submit(&mut self) -> Result<Job> {
         if self.uploaded.is_none() {
             self.upload()?;
         }
@@ -191,7 +185,7 @@ impl Batch {
             .chain(self.arena.memory())
             .chain(&self.clocks);
         self.last_job = self.commands.submit(&self.gpu, used)?;
-        Ok(())
+        Ok(Job(self.last_job))
     }
 
     /// Waits, up to the device's timeout, until the last submission has ended.
@@ -245,6 +239,19 @@ impl Batch {
         self.uploaded.unwrap_or(self.stream.words().len())
     }
 
+    /// Makes room for one more dispatch and its arguments.
+    #[inline]
+    fn reserve(&mut self, size: usize, alignment: usize) -> Result<Place> {
+        let place = self.arena.reserve(&self.gpu, size, alignment)?;
+        if !self.stream.make_room(MAX_INDIRECT_BUFFERS) {
+            return Err(Error::InvalidArgument(format!(
+                "the batch is full at {} dispatches",
+                self.len()
+            )));
+        }
+        Ok(place)
+    }
+
     /// Makes the stream ready for another dispatch.
     #[inline]
     fn open(&mut self) -> Result<()> {
@@ -289,4 +296,18 @@ impl Batch {
         self.uploaded = Some(length);
         Ok(())
     }
+}
+
+#[inline]
+fn check_patch(offset: usize, bytes: &[u8], length: usize) -> Result<()> {
+    if offset
+        .checked_add(bytes.len())
+        .is_none_or(|end| end > length)
+    {
+        return Err(Error::InvalidArgument(format!(
+            "{} bytes at offset {offset} do not fit {length} bytes of arguments",
+            bytes.len()
+        )));
+    }
+    Ok(())
 }

@@ -2,7 +2,7 @@
 
 use super::packets::{self, header};
 use super::registers::{self as reg, Register};
-use super::stream::Stream;
+use super::stream::{Stream, halves};
 use super::target::Target;
 
 /// The unit of `LDS_SIZE`, also on the chips that allocate in larger steps.
@@ -39,7 +39,7 @@ impl UserData {
 
     #[inline]
     pub fn push_address(&mut self, address: u64) {
-        self.push(super::stream::halves(address));
+        self.push(halves(address));
     }
 
     pub fn as_slice(&self) -> &[u32] {
@@ -102,6 +102,8 @@ impl PipelineRegisters {
 pub(crate) struct ComputeState {
     pipeline: Option<(Pipeline, PipelineRegisters)>,
     user_data: UserData,
+    /// The body of the last `DISPATCH_DIRECT`.
+    launch: [u32; 4],
 }
 
 impl ComputeState {
@@ -134,10 +136,30 @@ impl ComputeState {
             | reg::FORCE_START_AT_000.mask()
             | reg::ORDER_MODE.mask()
             | reg::CS_W32_EN.when(pipeline.wave32);
+        self.launch = [x, y, z, initiator];
+        self.dispatch_again(stream, None);
+    }
+
+    /// The first of the two user SGPRs that hold an address, if any do.
+    pub fn find_address(&self, address: u64) -> Option<usize> {
+        let mut pairs = self.user_data.as_slice().windows(2);
+        pairs.position(|pair| pair == halves(address))
+    }
+
+    /// Repeats the last dispatch. `moved` is an index from [`Self::find_address`] and a new address.
+    #[inline]
+    pub fn dispatch_again(&mut self, stream: &mut Stream, moved: Option<(usize, u64)>) {
+        if let Some((index, address)) = moved {
+            for (index, half) in (index..).zip(halves(address)) {
+                if std::mem::replace(&mut self.user_data.values[index], half) != half {
+                    stream.set(&after(&reg::COMPUTE_USER_DATA_0, index), &[half]);
+                }
+            }
+        }
         stream.packet_with_flags(
             packets::DISPATCH_DIRECT,
             header::SHADER_TYPE.mask(),
-            &[x, y, z, initiator],
+            &self.launch,
         );
     }
 
@@ -167,12 +189,15 @@ fn set_changed(stream: &mut Stream, first: &Register, old: &[u32], new: &[u32]) 
     let mut changed = (0..new.len()).filter(|&index| old.get(index) != Some(&new[index]));
     if let Some(start) = changed.next() {
         let end = changed.next_back().unwrap_or(start);
-        stream.set(
-            &Register {
-                address: first.address + 4 * start as u32,
-                ..*first
-            },
-            &new[start..=end],
-        );
+        stream.set(&after(first, start), &new[start..=end]);
+    }
+}
+
+/// The register that lies `count` places after `first`.
+#[inline]
+fn after(first: &Register, count: usize) -> Register {
+    Register {
+        address: first.address + 4 * count as u32,
+        ..*first
     }
 }

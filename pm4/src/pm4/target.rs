@@ -36,13 +36,23 @@ enum Caches {
 impl Target {
     /// Opens a submission. The kernel neither waits for the job before nor invalidates any cache.
     pub fn begin(&self, stream: &mut Stream) {
+        self.take_ring(stream);
+        self.wait_for_shaders(stream);
+        self.invalidate(stream, Caches::Instructions);
+    }
+
+    /// Opens a submission of copies whose memory no unfinished job uses, so that shaders may run on.
+    pub fn begin_beside_shaders(&self, stream: &mut Stream) {
+        self.take_ring(stream);
+        self.invalidate(stream, Caches::L2);
+    }
+
+    fn take_ring(&self, stream: &mut Stream) {
         if self.ring == Ring::Gfx {
             // Turns off the loading and the shadowing of registers, which another program may have left on.
             const UPDATE_ENABLES: u32 = 1 << 31;
             stream.packet(packets::CONTEXT_CONTROL, &[UPDATE_ENABLES, UPDATE_ENABLES]);
         }
-        self.wait_for_shaders(stream);
-        self.invalidate(stream, Caches::Instructions);
     }
 
     /// Sets the registers that no dispatch sets. Queues are shared, so none survives from an earlier job.

@@ -156,7 +156,7 @@ fn submissions_run_in_order_without_a_wait_between_them() {
     on_every_gpu(|rig| {
         let (mut batch, counter) = rig.counter(Memory::Device);
         // More than the kernel remembers.
-        (0..40).for_each(|_| batch.submit().unwrap());
+        (0..40).for_each(|_| _ = batch.submit().unwrap());
         assert_eq!(words(&counter), [40; 64]);
     });
 }
@@ -251,5 +251,48 @@ fn threads_share_a_device() {
                 });
             }
         });
+    });
+}
+
+#[test]
+fn a_series_is_the_same_as_its_dispatches_one_by_one() {
+    on_every_gpu(|rig| {
+        let (add, counter) = (rig.kernel("add"), rig.buffer(Memory::Device, &[0; 64]));
+        let amounts = Vec::from_iter((1..=20_u32).map(u32::to_le_bytes));
+        let [mut series, mut singles] = [(); 2].map(|()| rig.batch());
+        let arguments = [counter.address(), counter.address(), 0];
+        let buffers = [(&counter, Access::Write)];
+        let dispatch = Dispatch::new(&add, [1; 3], [64, 1, 1])
+            .arguments(bytemuck::bytes_of(&arguments))
+            .buffers(&buffers);
+        let patches = amounts.iter().map(|amount| &amount[..]);
+        (series.dispatch_series(&dispatch, AMOUNT_OFFSET, patches)).unwrap();
+        record(&mut series, &add, &counter, &counter, 1000);
+        (0..21).for_each(|_| _ = singles.dispatch(&dispatch).unwrap());
+        let counts = |batch: &Batch| (batch.len(), batch.barriers(), batch.dwords());
+        assert_eq!(counts(&series), counts(&singles));
+        series.submit().unwrap();
+        assert_eq!(words(&counter), [1210; 64]);
+
+        let too_long = [&[0; 4][..], &[0; 4], &[0; 5]].into_iter();
+        let error = series.dispatch_series(&dispatch, AMOUNT_OFFSET, too_long);
+        assert_says(&error.unwrap_err(), &["5 bytes at offset 16"]);
+    });
+}
+
+#[test]
+fn a_started_copy_follows_the_work_on_its_buffers_and_is_seen_by_the_next() {
+    on_every_gpu(|rig| {
+        let (mut batch, counter) = rig.counter(Memory::Device);
+        let [from, to] = [[40; 64], [0; 64]].map(|words| rig.buffer(Memory::Host, &words));
+        from.start_copy(&counter, 0..256).unwrap();
+        batch.submit().unwrap();
+        let job = counter.start_copy(&to, 0..256).unwrap();
+        batch.submit().unwrap();
+        rig.wait(job).unwrap();
+        assert!(rig.has_ended(job).unwrap());
+        assert_eq!([words(&to), words(&counter)], [[41; 64], [42; 64]]);
+        assert_says(&to.start_copy(&to, 0..4).unwrap_err(), &["two buffers"]);
+        assert_says(&to.start_copy(&from, 1..257).unwrap_err(), &["do not fit"]);
     });
 }

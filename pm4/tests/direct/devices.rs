@@ -107,7 +107,7 @@ fn the_dump_lists_each_submission_in_a_form_that_decodes() {
         DeviceOptions::default().dump(file.reopen().unwrap()),
         |rig, inspector| {
             let (mut batch, counter) = rig.counter(Memory::Device);
-            (0..2).for_each(|_| batch.submit().unwrap());
+            (0..2).for_each(|_| _ = batch.submit().unwrap());
             assert_eq!(words(&counter), [2; 64]);
 
             let dump = std::fs::read_to_string(file.path()).unwrap();

@@ -176,7 +176,7 @@ fn a_killed_job_is_noticed_behind_later_ones() {
         let (mut batch, counter) = rig.counter(Memory::Host);
         inspector.set_latency(Duration::from_secs(60));
         inspector.inject(Fault::Killed);
-        (0..5).for_each(|_| batch.submit().unwrap());
+        (0..5).for_each(|_| _ = batch.submit().unwrap());
         assert_eq!(loss(try_words(&counter)), Loss::Killed);
     });
 }
@@ -220,9 +220,9 @@ fn every_call_that_waits_on_a_hung_job_meets_its_deadline() {
             let id = record(&mut batch, &add, &counter, &counter, 1);
             inspector.inject(Fault::Hang);
             // With 32 jobs unfinished, the kernel would block the next submission for ever.
-            (0..32).for_each(|_| batch.submit().unwrap());
+            (0..32).for_each(|_| _ = batch.submit().unwrap());
             let results = [
-                batch.submit(),
+                batch.submit().map(drop),
                 batch.wait(),
                 batch.wait_for(SHORT),
                 batch.set_arguments(id, 0, &[0]),

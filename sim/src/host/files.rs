@@ -77,6 +77,17 @@ impl Files {
         Some(file)
     }
 
+    /// The files that the client can still reach, oldest first.
+    pub fn all(&self) -> Vec<Arc<File>> {
+        self.release_closed();
+        let table = self.read();
+        table
+            .open
+            .iter()
+            .map(|open| Arc::clone(&open.file))
+            .collect()
+    }
+
     pub fn node(&self, identity: Identity) -> Option<Node> {
         self.find(identity, |open| open.node)
     }

@@ -124,3 +124,8 @@ pub fn activate(spec: &str) -> Result<(), SpecError> {
 pub(crate) fn file(fd: RawFd) -> Option<Arc<File>> {
     HOST.get()?.files.get(fd)
 }
+
+/// Every open simulated file.
+pub(crate) fn open_files() -> Vec<Arc<File>> {
+    HOST.get().map(|host| host.files.all()).unwrap_or_default()
+}

@@ -31,9 +31,30 @@ pub fn pack_arguments(
     groups: [u32; 3],
     push_constants: &[u8],
 ) -> Result<Vec<u8>, BufferTooLarge> {
-    let mut block =
-        Vec::with_capacity(16 * buffers.len() + 16 + push_constants.len().next_multiple_of(4));
-    for &BufferArgument { address, length } in buffers {
+    let mut block = Vec::new();
+    pack_arguments_into(&mut block, buffers.iter().copied(), groups, push_constants)?;
+    Ok(block)
+}
+
+/// Where the push constants begin among the arguments of a kernel with this many bindings.
+#[inline]
+pub fn push_constant_offset(bindings: usize) -> usize {
+    16 * bindings + 16
+}
+
+/// As [`pack_arguments`], into memory that can be used again.
+///
+/// # Errors
+///
+/// If a buffer is 4 GiB or longer.
+pub fn pack_arguments_into(
+    block: &mut Vec<u8>,
+    buffers: impl Iterator<Item = BufferArgument>,
+    groups: [u32; 3],
+    push_constants: &[u8],
+) -> Result<(), BufferTooLarge> {
+    block.clear();
+    for BufferArgument { address, length } in buffers {
         u32::try_from(length).map_err(|_| BufferTooLarge { length })?;
         block.extend_from_slice(&address.to_le_bytes());
         block.extend_from_slice(&length.to_le_bytes());
@@ -43,7 +64,7 @@ pub fn pack_arguments(
     }
     block.extend_from_slice(push_constants);
     block.resize(block.len().next_multiple_of(4), 0);
-    Ok(block)
+    Ok(())
 }
 
 #[cfg(test)]

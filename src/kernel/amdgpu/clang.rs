@@ -9,6 +9,7 @@ use std::{env, fs, io};
 use sha2::{Digest, Sha256};
 
 use super::hoisting;
+use crate::kernel::cache::{Cache, Key};
 
 /// The targets that [`compile`] accepts. Each runs on every chip of its generation.
 pub const TARGETS: [&str; 5] = [
@@ -26,6 +27,9 @@ const OLDEST_VERSION: u32 = 19;
 const CANDIDATES: [&str; 5] = ["clang-22", "clang", "clang-21", "clang-20", "clang-19"];
 
 const OVERRIDE: &str = "GPUDERBY_CLANG";
+
+/// In a cache key, in place of a banner.
+const ANY_CLANG: &str = "any";
 
 const FLAGS: &[&str] = &[
     "--target=amdgcn-amd-amdhsa",
@@ -91,6 +95,7 @@ pub enum ClangError {
 /// Makes a version 6 code object for `target` from the IR that [`lower`](super::lower) gives.
 ///
 /// Uses the program that `GPUDERBY_CLANG` names, or else `clang-22`, or else any clang from 19 on.
+/// Objects are cached, and with no clang the one that was made last serves.
 ///
 /// # Errors
 ///
@@ -99,7 +104,16 @@ pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
     if !TARGETS.contains(&target) {
         return Err(ClangError::UnknownTarget(target.to_owned()));
     }
-    Clang::find()?.compile(ir, target)
+    let (cache, inputs) = (Cache::shared(), fingerprint(ir, target));
+    let made_by = |banner: &str| Key::new("clang", [&inputs, banner].map(str::as_bytes));
+    let object = match Clang::find() {
+        Ok(clang) => cache.get_or_make(made_by(&clang.banner), || {
+            let object = clang.compile(ir, target);
+            object.inspect(|object| cache.put(made_by(ANY_CLANG), object))
+        }),
+        Err(missing) => cache.get_or_make(made_by(ANY_CLANG), || Err(missing)),
+    };
+    Ok(object?.to_vec())
 }
 
 /// Whether [`compile`] would find a clang to use.
@@ -124,6 +138,8 @@ pub fn fingerprint(ir: &str, target: &str) -> String {
 struct Clang {
     program: OsString,
     version: u32,
+    /// What `--version` prints.
+    banner: String,
 }
 
 impl Clang {
@@ -154,10 +170,11 @@ impl Clang {
 
     fn probe(program: &OsStr) -> Option<Self> {
         let output = Command::new(program).arg("--version").output().ok()?;
-        let version = usable_version(&String::from_utf8_lossy(&output.stdout))?;
+        let banner = String::from_utf8_lossy(&output.stdout).into_owned();
         Some(Self {
             program: program.to_owned(),
-            version,
+            version: usable_version(&banner)?,
+            banner,
         })
     }
 
@@ -255,6 +272,7 @@ mod tests {
         let clang = Clang {
             program: "clang".into(),
             version: 21,
+            banner: String::new(),
         };
         let error = clang.diagnose("clang: error: unable to execute command: posix_spawn failed: No such file or directory");
         assert!(error.to_string().contains("install lld-21"), "{error}");

@@ -13,7 +13,9 @@ mod translate;
 
 use std::collections::BTreeMap;
 
-pub use arguments::{BufferArgument, BufferTooLarge, pack_arguments};
+pub use arguments::{
+    BufferArgument, BufferTooLarge, pack_arguments, pack_arguments_into, push_constant_offset,
+};
 pub use clang::{ClangError, TARGETS, compile, fingerprint, has_clang};
 pub use error::{LowerError, SourceLine};
 pub(super) use translate::integer_constants;

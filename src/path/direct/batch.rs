@@ -1,44 +1,75 @@
-//! Launches as one PM4 command buffer, between two timestamps.
+//! Launches as one PM4 command buffer.
 
-use gpuderby_pm4::{Access, Barrier, Batch, BatchOptions, Device, Dispatch};
+use gpuderby_pm4::{self as pm4, Access, Dispatch};
+use smallvec::SmallVec;
 
 use super::Direct;
-use crate::kernel::amdgpu::{BufferArgument, pack_arguments};
+use crate::kernel::amdgpu::{BufferArgument, pack_arguments_into, push_constant_offset};
 use crate::path::{Launch, PathError};
 
-pub fn record(
-    device: &Device,
-    barrier: Barrier,
-    launches: &[Launch<Direct>],
-) -> Result<Batch, PathError> {
-    let mut batch = device.create_batch(BatchOptions::default().barrier(barrier).timestamps(true));
-    for launch in launches {
-        let (accesses, buffers): (Vec<_>, Vec<_>) = launch
-            .bindings()
-            .map(|(binding, buffer)| {
-                let access = if binding.written {
-                    Access::Write
-                } else {
-                    Access::Read
-                };
-                (
-                    (&**buffer, access),
-                    BufferArgument {
-                        address: buffer.address(),
-                        length: buffer.size(),
-                    },
-                )
-            })
-            .unzip();
-        let arguments = pack_arguments(&buffers, launch.groups, &launch.push_constants)
-            .map_err(|error| PathError::Unavailable(error.to_string()))?;
-        let program = &launch.program;
-        let dispatch = Dispatch::new(
-            &program.kernel,
-            launch.groups,
-            program.interface.workgroup_size,
-        );
-        batch.dispatch(&dispatch.arguments(&arguments).buffers(&accesses))?;
+pub struct Batch {
+    pub(super) raw: pm4::Batch,
+    /// The arguments of the dispatch in hand. It is kept for its capacity.
+    arguments: Vec<u8>,
+}
+
+impl Batch {
+    pub(super) fn new(raw: pm4::Batch) -> Self {
+        Self {
+            raw,
+            arguments: Vec::new(),
+        }
     }
-    Ok(batch)
+
+    pub(super) fn record(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
+        self.raw.clear();
+        let alike =
+            |a: &Launch<Direct>, b: &Launch<Direct>| a.groups == b.groups && a.binds_the_same_as(b);
+        (launches.chunk_by(alike))
+            .try_for_each(|series| self.append(series))
+            .inspect_err(|_| self.raw.clear())
+    }
+
+    /// Appends launches that differ only in their push constants.
+    fn append(&mut self, series: &[Launch<Direct>]) -> Result<(), PathError> {
+        let launch = &series[0];
+        let buffers = launch.bindings().map(|(_, buffer)| BufferArgument {
+            address: buffer.raw.address(),
+            length: buffer.bytes.max(1) as u64,
+        });
+        let push_constants = &launch.push_constants;
+        pack_arguments_into(&mut self.arguments, buffers, launch.groups, push_constants)
+            .map_err(|error| PathError::Unavailable(error.to_string()))?;
+        let access = |written| if written { Access::Write } else { Access::Read };
+        let accesses: SmallVec<[_; 16]> = (launch.bindings())
+            .map(|(binding, buffer)| (&buffer.raw, access(binding.written)))
+            .collect();
+        let (kernel, interface) = (&launch.program.kernel, &launch.program.interface);
+        let dispatch = Dispatch::new(kernel, launch.groups, interface.workgroup_size);
+        let dispatch = dispatch.arguments(&self.arguments).buffers(&accesses);
+        if series.len() == 1 {
+            self.raw.dispatch(&dispatch)?;
+        } else {
+            let (offset, length) = pushed(launch);
+            let patches = series.iter().map(|launch| &launch.push_constants[..length]);
+            self.raw.dispatch_series(&dispatch, offset, patches)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn patch(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
+        for (id, launch) in self.raw.dispatches().zip(launches) {
+            let (offset, length) = pushed(launch);
+            self.raw
+                .set_arguments(id, offset, &launch.push_constants[..length])?;
+        }
+        Ok(())
+    }
+}
+
+/// Where a launch's push constants lie among its arguments, which may leave out their padding.
+fn pushed(launch: &Launch<Direct>) -> (usize, usize) {
+    let offset = push_constant_offset(launch.bindings().len());
+    let room = (launch.program.kernel.info().argument_bytes as usize).saturating_sub(offset);
+    (offset, launch.push_constants.len().min(room))
 }

@@ -4,14 +4,18 @@ mod batch;
 mod kernel;
 
 use std::fs::File;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use gpuderby_pm4::{self as pm4, Barrier, Device, DeviceOptions, Memory, RenderNode, Ring};
+use gpuderby_pm4::{self as pm4, Barrier, BatchOptions, Device, DeviceOptions, RenderNode, Ring};
 use serde::{Deserialize, Serialize};
 
 use super::gpu::{Gpu, kind_described_as};
-use super::{Identity, Launch, Limits, Path, PathError, SUBMISSION_DEADLINE};
+use super::{
+    Identity, Launch, Limits, Memory, Path, PathError, Reach, SUBMISSION_DEADLINE, check_copy,
+    check_range,
+};
 use crate::kernel::Kernel;
 
 /// How the direct path submits.
@@ -109,10 +113,17 @@ impl Direct {
     }
 }
 
+/// Memory on the GPU, of which kernels see the first `bytes`.
+pub struct Buffer {
+    raw: pm4::Buffer,
+    bytes: usize,
+}
+
 impl Path for Direct {
-    type Buffer = pm4::Buffer;
+    type Buffer = Buffer;
     type Kernel = pm4::Kernel;
-    type Batch = pm4::Batch;
+    type Batch = batch::Batch;
+    type Event = pm4::Job;
 
     fn identity(&self) -> &Identity {
         &self.identity
@@ -122,40 +133,100 @@ impl Path for Direct {
         &self.limits
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError> {
-        Ok(self
-            .device
-            .create_buffer(bytes.max(1) as u64, Memory::Device)?)
+    fn shares_memory(&self) -> bool {
+        self.device.info().is_apu
     }
 
-    fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
-        Ok(to.write(offset as u64, bytes)?)
+    fn allocate_in(&mut self, bytes: usize, memory: Memory) -> Result<Buffer, PathError> {
+        let memory = match memory {
+            Memory::Device => pm4::Memory::Device,
+            Memory::Host => pm4::Memory::Host,
+        };
+        let raw = self.device.create_buffer(bytes.max(1) as u64, memory)?;
+        Ok(Buffer { raw, bytes })
+    }
+
+    fn set_length(buffer: &mut Buffer, bytes: usize) {
+        buffer.bytes = bytes.min(buffer.raw.size() as usize);
+    }
+
+    fn reach(Buffer { raw, .. }: &Buffer) -> Reach {
+        match (raw.is_written_in_place(), raw.is_read_in_place()) {
+            (false, _) => Reach::None,
+            (true, false) => Reach::Write,
+            (true, true) => Reach::ReadWrite,
+        }
+    }
+
+    fn upload(&mut self, to: &Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
+        check_range(offset, bytes.len(), to.bytes)?;
+        Ok(to.raw.write(offset as u64, bytes)?)
     }
 
     fn download(
         &mut self,
-        from: &Self::Buffer,
+        from: &Buffer,
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), PathError> {
-        Ok(from.read(offset as u64, bytes)?)
+        check_range(offset, bytes.len(), from.bytes)?;
+        Ok(from.raw.read(offset as u64, bytes)?)
+    }
+
+    fn copy(
+        &mut self,
+        from: &Buffer,
+        to: &Buffer,
+        range: Range<usize>,
+    ) -> Result<pm4::Job, PathError> {
+        let bytes = check_copy(from, to, &range)?;
+        check_range(range.start, bytes, from.bytes.min(to.bytes))?;
+        Ok(from
+            .raw
+            .start_copy(&to.raw, range.start as u64..range.end as u64)?)
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
         kernel::load(&self.device, kernel)
     }
 
-    fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError> {
-        batch::record(&self.device, self.barrier, &launches)
+    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError> {
+        let options = BatchOptions::default()
+            .barrier(self.barrier)
+            .timestamps(timed);
+        Ok(batch::Batch::new(self.device.create_batch(options)))
     }
 
-    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {
-        batch.submit()?;
-        Ok(batch.wait()?)
+    fn record_into(
+        &mut self,
+        batch: &mut Self::Batch,
+        launches: &[Launch<Self>],
+    ) -> Result<(), PathError> {
+        batch.record(launches)
+    }
+
+    fn patch(
+        &mut self,
+        batch: &mut Self::Batch,
+        launches: &[Launch<Self>],
+    ) -> Result<(), PathError> {
+        batch.patch(launches)
+    }
+
+    fn submit(&mut self, batch: &mut Self::Batch) -> Result<pm4::Job, PathError> {
+        Ok(batch.raw.submit()?)
+    }
+
+    fn wait(&mut self, event: pm4::Job) -> Result<(), PathError> {
+        Ok(self.device.wait(event)?)
+    }
+
+    fn has_ended(&mut self, event: pm4::Job) -> Result<bool, PathError> {
+        Ok(self.device.has_ended(event)?)
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {
-        Ok(batch.gpu_time()?)
+        Ok(batch.raw.gpu_time()?)
     }
 }
 

@@ -7,8 +7,8 @@ use glow::HasContext;
 use super::OpenGl;
 use super::buffer::Buffer;
 use super::device::{Current, Garbage, Owner};
-use crate::path::launch::Hazards;
-use crate::path::{Launch, PathError};
+use crate::path::launch::{Bound, Hazards, runs};
+use crate::path::{Launch, PathError, Reach};
 
 /// A uniform block's size is rounded up to a whole `vec4`.
 const BLOCK_GRANULE: usize = 16;
@@ -16,13 +16,10 @@ const BLOCK_GRANULE: usize = 16;
 enum Call {
     Barrier,
     UseProgram(glow::Program),
-    BindBuffer {
+    Bind {
         target: u32,
         binding: u32,
         buffer: glow::Buffer,
-    },
-    BindPushConstants {
-        binding: u32,
         offset: i32,
         bytes: i32,
     },
@@ -31,113 +28,137 @@ enum Call {
 
 pub struct Batch {
     calls: Vec<Call>,
-    /// Every launch's push constants, uploaded once.
+    /// Every launch's push constants, and the buffer that they are uploaded to once.
+    blocks: Vec<u8>,
     push_constants: Buffer,
-    timestamps: [(glow::Query, Owner); 2],
+    timestamps: Option<[(glow::Query, Owner); 2]>,
     has_run: bool,
-    /// Keeps alive all that `calls` names.
-    _launches: Vec<Launch<OpenGl>>,
+    hazards: Hazards,
+    bound: Bound<OpenGl>,
 }
 
 impl Batch {
-    pub(super) fn record(gl: &Current, launches: Vec<Launch<OpenGl>>) -> Result<Self, PathError> {
-        // SAFETY: the context is current.
-        let alignment =
-            unsafe { gl.get_parameter_i32(glow::UNIFORM_BUFFER_OFFSET_ALIGNMENT) }.max(1) as usize;
-        // The first barrier is against earlier batches.
-        let (mut calls, mut blocks) = (vec![Call::Barrier], Vec::new());
-        let mut hazards = Hazards::default();
-        for run in launches.chunk_by(Launch::binds_the_same_as) {
-            let program = &run[0].program.kernel;
-            calls.push(Call::UseProgram(program.raw));
-            calls.extend(run[0].bindings().map(|(binding, buffer)| Call::BindBuffer {
-                target: if binding.uniform {
-                    glow::UNIFORM_BUFFER
-                } else {
-                    glow::SHADER_STORAGE_BUFFER
-                },
-                binding: binding.number,
-                buffer: buffer.raw,
-            }));
-            for launch in run {
-                if hazards.need_barrier(launch) {
-                    calls.push(Call::Barrier);
-                }
-                if !launch.push_constants.is_empty() {
-                    let bytes = launch.push_constants.len().next_multiple_of(BLOCK_GRANULE);
-                    let offset = blocks.len();
-                    blocks.extend(&launch.push_constants);
-                    blocks.resize((offset + bytes).next_multiple_of(alignment), 0);
-                    let binding = program.push_constant_binding;
-                    calls.push(Call::BindPushConstants {
-                        binding,
-                        offset: offset as i32,
-                        bytes: bytes as i32,
-                    });
-                }
-                calls.push(Call::Dispatch(launch.groups));
-            }
-        }
-        let push_constants = Buffer::new(gl, blocks.len())?;
-        push_constants.upload(gl, 0, &blocks)?;
+    pub(super) fn new(gl: &Current, timed: bool) -> Result<Self, PathError> {
         let query = || {
             // SAFETY: the context is current.
             let raw = unsafe { gl.create_query() }.map_err(PathError::Failed)?;
             Ok::<_, PathError>((raw, gl.own(Garbage::Query(raw))))
         };
         Ok(Self {
-            calls,
-            push_constants,
-            timestamps: [query()?, query()?],
+            calls: Vec::new(),
+            blocks: Vec::new(),
+            push_constants: Buffer::new(gl, gl.uniform_alignment(), Reach::Write)?,
+            timestamps: if timed {
+                Some([query()?, query()?])
+            } else {
+                None
+            },
             has_run: false,
-            _launches: launches,
+            hazards: Hazards::default(),
+            bound: Bound(Vec::new()),
         })
     }
 
-    pub(super) fn run(&mut self, gl: &Current) -> Result<(), PathError> {
+    pub(super) fn record(
+        &mut self,
+        gl: &Current,
+        launches: &[Launch<OpenGl>],
+    ) -> Result<(), PathError> {
+        self.calls.clear();
+        self.blocks.clear();
+        self.hazards.clear();
+        self.has_run = false;
+        self.bound.update(launches);
+        let stride = |launch: &Launch<OpenGl>| {
+            let bytes = launch.push_constants.len().next_multiple_of(BLOCK_GRANULE);
+            (bytes, bytes.next_multiple_of(gl.uniform_alignment()))
+        };
+        let needed = runs(launches)
+            .map(|run| run.len() * stride(&run[0]).1)
+            .sum();
+        if self.push_constants.bytes < needed {
+            self.push_constants = Buffer::new(gl, needed, Reach::Write)?;
+        }
+        // The first barrier is against earlier batches.
+        self.calls.push(Call::Barrier);
+        for run in runs(launches) {
+            let (program, (bytes, stride)) = (&run[0].program.kernel, stride(&run[0]));
+            self.calls.push(Call::UseProgram(program.raw));
+            self.calls
+                .extend(run[0].bindings().map(|(binding, buffer)| Call::Bind {
+                    target: if binding.uniform {
+                        glow::UNIFORM_BUFFER
+                    } else {
+                        glow::SHADER_STORAGE_BUFFER
+                    },
+                    binding: binding.number,
+                    buffer: buffer.raw,
+                    offset: 0,
+                    bytes: buffer.bytes.max(1) as i32,
+                }));
+            for (launch, needs_barrier) in self.hazards.order(run) {
+                if needs_barrier {
+                    self.calls.push(Call::Barrier);
+                }
+                if bytes > 0 {
+                    let offset = self.blocks.len();
+                    self.blocks.extend(&launch.push_constants);
+                    self.blocks.resize(offset + stride, 0);
+                    self.calls.push(Call::Bind {
+                        target: glow::UNIFORM_BUFFER,
+                        binding: program.push_constant_binding,
+                        buffer: self.push_constants.raw,
+                        offset: offset as i32,
+                        bytes: bytes as i32,
+                    });
+                }
+                self.calls.push(Call::Dispatch(launch.groups));
+            }
+        }
+        self.push_constants.upload(gl, 0, &self.blocks)
+    }
+
+    /// Makes the calls, and does not wait for them.
+    pub(super) fn issue(&mut self, gl: &Current) {
         // SAFETY: the context is current, and `self` owns every object named.
         unsafe {
-            gl.query_counter(self.timestamps[0].0, glow::TIMESTAMP);
+            if let Some([(start, _), _]) = self.timestamps {
+                gl.query_counter(start, glow::TIMESTAMP);
+            }
             for call in &self.calls {
                 match *call {
                     Call::Barrier => gl.memory_barrier(
                         glow::SHADER_STORAGE_BARRIER_BIT | glow::UNIFORM_BARRIER_BIT,
                     ),
                     Call::UseProgram(program) => gl.use_program(Some(program)),
-                    Call::BindBuffer {
+                    Call::Bind {
                         target,
                         binding,
                         buffer,
-                    } => gl.bind_buffer_base(target, binding, Some(buffer)),
-                    Call::BindPushConstants {
-                        binding,
                         offset,
                         bytes,
                     } => {
-                        let buffer = Some(self.push_constants.raw);
-                        gl.bind_buffer_range(glow::UNIFORM_BUFFER, binding, buffer, offset, bytes);
+                        gl.bind_buffer_range(target, binding, Some(buffer), offset, bytes);
                     }
                     Call::Dispatch([x, y, z]) => gl.dispatch_compute(x, y, z),
                 }
             }
-            gl.query_counter(self.timestamps[1].0, glow::TIMESTAMP);
+            if let Some([_, (end, _)]) = self.timestamps {
+                gl.query_counter(end, glow::TIMESTAMP);
+            }
         }
-        gl.finish()?;
         self.has_run = true;
-        Ok(())
     }
 
     pub(super) fn gpu_time(&self, gl: &Current) -> Result<Option<Duration>, PathError> {
-        if !self.has_run {
-            return Ok(None);
-        }
-        // Asked here rather than in `run`, where it would be timed.
+        // Asked here rather than at the submission, where it would be timed.
         gl.check("running a batch")?;
-        // SAFETY: the context is current, and a finished run wrote both queries.
+        let Some([start, end]) = self.timestamps.as_ref().filter(|_| self.has_run) else {
+            return Ok(None);
+        };
+        // SAFETY: the context is current, and both queries have been issued.
         let read =
             |(query, _): &(_, _)| unsafe { gl.get_query_parameter_u64(*query, glow::QUERY_RESULT) };
-        Ok(gl
-            .clock()
-            .between(read(&self.timestamps[0]), read(&self.timestamps[1])))
+        Ok(gl.clock().between(read(start), read(end)))
     }
 }

@@ -1,22 +1,25 @@
-//! Buffers in device memory, and copies to and from them.
+//! Buffers, and copies to and from them. The driver knows which work each has to wait for.
 
 use glow::HasContext;
 
 use super::device::{Current, Garbage, Owner};
-use crate::path::{PathError, check_range};
+use crate::path::{PathError, Reach, check_range};
 
 /// A binding point that no dispatch uses.
 const TARGET: u32 = glow::COPY_WRITE_BUFFER;
 
 pub struct Buffer {
     pub(super) raw: glow::Buffer,
-    /// Fits an `i32`, and so does every range that is checked against it.
-    bytes: usize,
+    /// At most `capacity`.
+    pub(super) bytes: usize,
+    /// Fits an `i32`, and so does every range that is checked against `bytes`.
+    capacity: usize,
+    pub(super) reach: Reach,
     _owner: Owner,
 }
 
 impl Buffer {
-    pub(super) fn new(gl: &Current, bytes: usize) -> Result<Self, PathError> {
+    pub(super) fn new(gl: &Current, bytes: usize, reach: Reach) -> Result<Self, PathError> {
         let size = i32::try_from(bytes.max(1)).map_err(|_| {
             PathError::Unavailable(format!("a buffer of {bytes} bytes is over 2 GiB"))
         })?;
@@ -25,14 +28,26 @@ impl Buffer {
         let buffer = Self {
             raw,
             bytes,
+            capacity: bytes,
+            reach,
             _owner: gl.own(Garbage::Buffer(raw)),
         };
-        // SAFETY: the context is current. Storage that cannot be mapped may stay in VRAM.
+        // Nothing is ever mapped. These only make the driver choose memory that could be.
+        let placement = match reach {
+            Reach::None => 0,
+            Reach::Write => glow::MAP_WRITE_BIT,
+            Reach::ReadWrite => glow::MAP_WRITE_BIT | glow::MAP_READ_BIT | glow::CLIENT_STORAGE_BIT,
+        };
+        // SAFETY: the context is current.
         unsafe {
             gl.bind_buffer(TARGET, Some(raw));
-            gl.buffer_storage(TARGET, size, None, glow::DYNAMIC_STORAGE_BIT);
+            gl.buffer_storage(TARGET, size, None, glow::DYNAMIC_STORAGE_BIT | placement);
         }
         gl.check("allocating a buffer").map(|()| buffer)
+    }
+
+    pub(super) fn set_length(&mut self, bytes: usize) {
+        self.bytes = bytes.min(self.capacity);
     }
 
     pub(super) fn upload(
@@ -44,9 +59,7 @@ impl Buffer {
         self.bind_range(gl, offset, bytes.len())?;
         // SAFETY: the context is current, and the buffer is bound.
         unsafe { gl.buffer_sub_data_u8_slice(TARGET, offset as i32, bytes) };
-        // Or the copy would be left for the next run, and be timed with it.
-        gl.finish()?;
-        gl.check("uploading")
+        Ok(())
     }
 
     pub(super) fn download(
@@ -59,6 +72,24 @@ impl Buffer {
         // SAFETY: the context is current, and the buffer is bound.
         unsafe { gl.get_buffer_sub_data(TARGET, offset as i32, bytes) };
         gl.check("downloading")
+    }
+
+    pub(super) fn copy(
+        &self,
+        gl: &Current,
+        to: &Self,
+        offset: usize,
+        bytes: usize,
+    ) -> Result<(), PathError> {
+        check_range(offset, bytes, self.bytes)?;
+        to.bind_range(gl, offset, bytes)?;
+        let (source, offset) = (glow::COPY_READ_BUFFER, offset as i32);
+        // SAFETY: the context is current, and both buffers are bound.
+        unsafe {
+            gl.bind_buffer(source, Some(self.raw));
+            gl.copy_buffer_sub_data(source, TARGET, offset, offset, bytes as i32);
+        }
+        Ok(())
     }
 
     /// Binds the buffer for a transfer that follows whatever shaders wrote.

@@ -2,7 +2,6 @@
 
 use std::ops::Deref;
 use std::sync::mpsc::{Receiver, Sender, channel};
-use std::time::{Duration, Instant};
 
 use glow::HasContext;
 use khronos_egl as egl;
@@ -10,13 +9,12 @@ use khronos_egl as egl;
 use super::adapter::{self, Displaced, Display, INSTALL};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
-use crate::path::{Identity, Limits, PathError, SUBMISSION_DEADLINE};
+use crate::path::{Identity, Limits, PathError};
 
 /// glow passes sizes and offsets as `i32`.
 const MAX_BUFFER_BYTES: i64 = i32::MAX as i64;
 /// The least uniform block that OpenGL promises, which is where push constants go.
 const MAX_PUSH_CONSTANT_BYTES: usize = 16_384;
-const WAIT_SLICE: Duration = Duration::from_secs(1);
 
 type ResetStatus = unsafe extern "system" fn() -> u32;
 type GetQuery = unsafe extern "system" fn(u32, u32, *mut i32);
@@ -44,6 +42,7 @@ pub struct Device {
     context: egl::Context,
     gl: glow::Context,
     clock: Clock,
+    uniform_alignment: usize,
     reset_status: Option<ResetStatus>,
     garbage: (Sender<Garbage>, Receiver<Garbage>),
 }
@@ -107,6 +106,8 @@ impl Device {
                 get_query(glow::TIMESTAMP, glow::QUERY_COUNTER_BITS, &mut bits);
             }
         }
+        // SAFETY: the context is current.
+        let alignment = unsafe { gl.get_parameter_i32(glow::UNIFORM_BUFFER_OFFSET_ALIGNMENT) };
         let clock = Clock {
             bits: bits as u32,
             nanoseconds_per_tick: 1.0,
@@ -117,6 +118,7 @@ impl Device {
             context,
             gl,
             clock,
+            uniform_alignment: alignment.max(1) as usize,
             reset_status,
             garbage: channel(),
         })
@@ -182,6 +184,10 @@ impl Current<'_> {
         self.device.clock
     }
 
+    pub fn uniform_alignment(&self) -> usize {
+        self.device.uniform_alignment
+    }
+
     pub fn egl(&self) -> &adapter::Egl {
         self.device.display.egl
     }
@@ -235,32 +241,6 @@ impl Current<'_> {
                 push_constant_bytes: MAX_PUSH_CONSTANT_BYTES,
                 ..Limits::baseline(gpu)
             }
-        }
-    }
-
-    /// Waits for all commands so far, within the deadline.
-    pub fn finish(&self) -> Result<(), PathError> {
-        let start = Instant::now();
-        // SAFETY: the context is current, and the fence is deleted after its last use.
-        let status = unsafe {
-            let fence = self
-                .fence_sync(glow::SYNC_GPU_COMMANDS_COMPLETE, 0)
-                .map_err(PathError::Failed)?;
-            let mut status = glow::TIMEOUT_EXPIRED;
-            while status == glow::TIMEOUT_EXPIRED && start.elapsed() < SUBMISSION_DEADLINE {
-                status = self.client_wait_sync(
-                    fence,
-                    glow::SYNC_FLUSH_COMMANDS_BIT,
-                    WAIT_SLICE.as_nanos() as i32,
-                );
-            }
-            self.delete_sync(fence);
-            status
-        };
-        match status {
-            glow::TIMEOUT_EXPIRED => Err(PathError::missed_deadline()),
-            glow::WAIT_FAILED => Err(PathError::Failed("glClientWaitSync failed".into())),
-            _ => Ok(()),
         }
     }
 

@@ -5,12 +5,14 @@ mod batch;
 mod buffer;
 mod device;
 mod features;
+mod fences;
 mod kernel;
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::gpu::Gpu;
-use super::{Identity, Launch, Limits, Path, PathError, support};
+use super::{Identity, Launch, Limits, Memory, Path, PathError, Reach, check_copy, support};
 use crate::kernel::Kernel;
 use device::Device;
 
@@ -26,6 +28,8 @@ pub enum ShaderForm {
 /// An OpenGL context on one device.
 pub struct OpenGl {
     device: Device,
+    fences: fences::Fences,
+    shares_memory: bool,
     form: ShaderForm,
     identity: Identity,
     limits: Limits,
@@ -53,6 +57,10 @@ impl OpenGl {
         drop(gl);
         Ok(Self {
             device,
+            fences: fences::Fences::default(),
+            // OpenGL cannot tell. Only amdgpu and Vulkan say whether a GPU is discrete.
+            shares_memory: gpu
+                .is_none_or(|gpu| !gpu.discrete && (gpu.chip.is_some() || gpu.uuid.is_some())),
             form,
             identity,
             limits,
@@ -64,6 +72,7 @@ impl Path for OpenGl {
     type Buffer = buffer::Buffer;
     type Kernel = kernel::Program;
     type Batch = batch::Batch;
+    type Event = u64;
 
     fn identity(&self) -> &Identity {
         &self.identity
@@ -73,12 +82,36 @@ impl Path for OpenGl {
         &self.limits
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError> {
-        buffer::Buffer::new(&self.device.enter()?, bytes)
+    fn shares_memory(&self) -> bool {
+        self.shares_memory
+    }
+
+    fn allocate_in(&mut self, bytes: usize, memory: Memory) -> Result<Self::Buffer, PathError> {
+        let reach = match memory {
+            Memory::Host => Reach::ReadWrite,
+            Memory::Device if self.shares_memory => Reach::Write,
+            Memory::Device => Reach::None,
+        };
+        buffer::Buffer::new(&self.device.enter()?, bytes, reach)
+    }
+
+    fn set_length(buffer: &mut Self::Buffer, bytes: usize) {
+        buffer.set_length(bytes);
+    }
+
+    fn reach(buffer: &Self::Buffer) -> Reach {
+        buffer.reach
     }
 
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
-        to.upload(&self.device.enter()?, offset, bytes)
+        let gl = self.device.enter()?;
+        to.upload(&gl, offset, bytes)?;
+        if to.reach == Reach::None {
+            // Or the driver's copy would be left for the next run, and be timed with it.
+            let copy = self.fences.insert(&gl)?;
+            self.fences.wait(&gl, copy)?;
+        }
+        gl.check("uploading")
     }
 
     fn download(
@@ -88,6 +121,17 @@ impl Path for OpenGl {
         bytes: &mut [u8],
     ) -> Result<(), PathError> {
         from.download(&self.device.enter()?, offset, bytes)
+    }
+
+    fn copy(
+        &mut self,
+        from: &Self::Buffer,
+        to: &Self::Buffer,
+        range: Range<usize>,
+    ) -> Result<u64, PathError> {
+        let (bytes, gl) = (check_copy(from, to, &range)?, self.device.enter()?);
+        from.copy(&gl, to, range.start, bytes)?;
+        self.fences.insert(&gl)
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
@@ -103,12 +147,30 @@ impl Path for OpenGl {
         })
     }
 
-    fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError> {
-        batch::Batch::record(&self.device.enter()?, launches)
+    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError> {
+        batch::Batch::new(&self.device.enter()?, timed)
     }
 
-    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {
-        batch.run(&self.device.enter()?)
+    fn record_into(
+        &mut self,
+        batch: &mut Self::Batch,
+        launches: &[Launch<Self>],
+    ) -> Result<(), PathError> {
+        batch.record(&self.device.enter()?, launches)
+    }
+
+    fn submit(&mut self, batch: &mut Self::Batch) -> Result<u64, PathError> {
+        let gl = self.device.enter()?;
+        batch.issue(&gl);
+        self.fences.insert(&gl)
+    }
+
+    fn wait(&mut self, event: u64) -> Result<(), PathError> {
+        self.fences.wait(&self.device.enter()?, event)
+    }
+
+    fn has_ended(&mut self, event: u64) -> Result<bool, PathError> {
+        self.fences.poll(&self.device.enter()?, event)
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {

@@ -1,41 +1,39 @@
-//! Launches recorded once into a command buffer, between two timestamps.
+//! Launches recorded into a command buffer.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use ash::vk;
 
-use super::device::{Commands, Device, Recorder, Stage};
+use super::commands::{Commands, Recorder, Stage};
+use super::device::Device;
 use super::kernel::descriptor_type;
 use super::{Vulkan, failed};
-use crate::path::launch::Hazards;
-use crate::path::{Launch, PathError};
+use crate::path::launch::{Bound, Hazards, runs};
+use crate::path::{Launch, PathError, Reach};
 
 pub struct Batch {
     commands: Commands,
     descriptors: vk::DescriptorPool,
-    /// Null on a queue with no clock.
+    /// One for each launch of `bound`. They outlast a recording that binds the same.
+    sets: Vec<vk::DescriptorSet>,
+    /// Null unless it is timed, on a queue with a clock.
     timestamps: vk::QueryPool,
-    has_run: bool,
-    /// Keeps alive all that `commands` names.
-    launches: Vec<Launch<Vulkan>>,
+    hazards: Hazards,
+    bound: Bound<Vulkan>,
 }
 
 impl Batch {
-    pub(super) fn record(
-        device: &Arc<Device>,
-        launches: Vec<Launch<Vulkan>>,
-    ) -> Result<Self, PathError> {
+    pub(super) fn new(device: &Arc<Device>, timed: bool) -> Result<Self, PathError> {
         let mut batch = Self {
             commands: Commands::new(device)?,
             descriptors: vk::DescriptorPool::null(),
+            sets: Vec::new(),
             timestamps: vk::QueryPool::null(),
-            has_run: false,
-            launches,
+            hazards: Hazards::default(),
+            bound: Bound(Vec::new()),
         };
-        let sets = batch.describe_buffers(&device.raw)?;
-        let timed = device.clock.bits > 0;
-        if timed {
+        if timed && device.clock.bits > 0 {
             let info = vk::QueryPoolCreateInfo::default()
                 .query_type(vk::QueryType::TIMESTAMP)
                 .query_count(2);
@@ -43,9 +41,23 @@ impl Batch {
             batch.timestamps = unsafe { device.raw.create_query_pool(&info, None) }
                 .map_err(failed("vkCreateQueryPool"))?;
         }
-        let (pool, launches) = (batch.timestamps, &batch.launches);
-        batch.commands.record(|commands| {
+        Ok(batch)
+    }
+
+    pub(super) fn record(&mut self, launches: &[Launch<Vulkan>]) -> Result<(), PathError> {
+        self.commands.discard()?;
+        if self.bound.update(launches) {
+            self.describe_buffers()
+                .inspect_err(|_| self.bound.0.clear())?;
+        }
+        let (pool, timed) = (self.timestamps, self.timestamps != vk::QueryPool::null());
+        let is_for_the_host = (self.bound.0.iter().flat_map(Launch::bindings))
+            .any(|(binding, buffer)| binding.written && buffer.reach == Reach::ReadWrite);
+        self.hazards.clear();
+        self.commands.record(|commands| {
             let Recorder { device, raw } = *commands;
+            // Against earlier submissions.
+            commands.barrier(Stage::SHADER_OR_TRANSFER, Stage::SHADER_OR_TRANSFER);
             if timed {
                 // SAFETY: the pool has two queries, and the queue has a clock.
                 unsafe {
@@ -53,24 +65,26 @@ impl Batch {
                     device.cmd_write_timestamp(raw, vk::PipelineStageFlags::TOP_OF_PIPE, pool, 0);
                 }
             }
-            record_dispatches(commands, launches, &sets);
+            record_dispatches(commands, launches, &self.sets, &mut self.hazards);
             if timed {
                 // SAFETY: as above.
                 unsafe {
                     device.cmd_write_timestamp(raw, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, 1)
                 };
             }
-        })?;
-        Ok(batch)
+            if is_for_the_host {
+                commands.barrier(Stage::SHADER, Stage::HOST);
+            }
+        })
     }
 
-    /// Gives each launch a descriptor set. A run of launches over the same buffers shares one.
-    fn describe_buffers(
-        &mut self,
-        device: &ash::Device,
-    ) -> Result<Vec<vk::DescriptorSet>, PathError> {
-        let runs: Vec<_> = self.launches.chunk_by(Launch::binds_the_same_as).collect();
-        let descriptors: usize = runs.iter().map(|run| run[0].bindings().count()).sum();
+    /// Gives each run of launches a descriptor set.
+    fn describe_buffers(&mut self) -> Result<(), PathError> {
+        let (device, runs) = (&self.commands.device.raw, &self.bound.0);
+        // SAFETY: the commands that used it have been discarded, and it may be null.
+        unsafe { device.destroy_descriptor_pool(std::mem::take(&mut self.descriptors), None) };
+        self.sets.clear();
+        let descriptors: usize = runs.iter().map(|run| run.bindings().len()).sum();
         let sizes = [
             vk::DescriptorType::STORAGE_BUFFER,
             vk::DescriptorType::UNIFORM_BUFFER,
@@ -86,44 +100,45 @@ impl Batch {
         self.descriptors = unsafe { device.create_descriptor_pool(&info, None) }
             .map_err(failed("vkCreateDescriptorPool"))?;
 
-        let mut sets = Vec::with_capacity(self.launches.len());
         for run in runs {
-            let layouts = [run[0].program.kernel.set_layout];
+            let layouts = [run.program.kernel.set_layout];
             let info = vk::DescriptorSetAllocateInfo::default()
                 .descriptor_pool(self.descriptors)
                 .set_layouts(&layouts);
             // SAFETY: the pool was sized for every run.
             let set = unsafe { device.allocate_descriptor_sets(&info) }
                 .map_err(failed("vkAllocateDescriptorSets"))?[0];
-            for (binding, buffer) in run[0].bindings() {
-                let whole = [vk::DescriptorBufferInfo {
+            for (binding, buffer) in run.bindings() {
+                let range = [vk::DescriptorBufferInfo {
                     buffer: buffer.raw,
                     offset: 0,
-                    range: vk::WHOLE_SIZE,
+                    range: buffer.bytes.max(1) as u64,
                 }];
                 let write = vk::WriteDescriptorSet::default()
                     .dst_set(set)
                     .dst_binding(binding.number)
                     .descriptor_type(descriptor_type(binding))
-                    .buffer_info(&whole);
+                    .buffer_info(&range);
                 // SAFETY: the set's layout was made from this binding.
                 unsafe { device.update_descriptor_sets(&[write], &[]) };
             }
-            sets.extend(std::iter::repeat_n(set, run.len()));
+            self.sets.push(set);
         }
-        Ok(sets)
+        Ok(())
     }
 
-    pub(super) fn run(&mut self) -> Result<(), PathError> {
-        // SAFETY: `record` filled the commands, and `launches` owns what they name.
-        unsafe { self.commands.run() }?;
-        self.has_run = true;
-        Ok(())
+    pub(super) fn submit(&mut self) -> Result<u64, PathError> {
+        // SAFETY: `bound` owns what the commands name, and lets go only once they have run.
+        let number = unsafe { self.commands.submit() }?;
+        for (_, buffer) in self.bound.0.iter().flat_map(Launch::bindings) {
+            buffer.mark_used_by(number);
+        }
+        Ok(number)
     }
 
     pub(super) fn gpu_time(&self) -> Result<Option<Duration>, PathError> {
         let device = &self.commands.device;
-        if !self.has_run || device.clock.bits == 0 {
+        if self.timestamps == vk::QueryPool::null() || !self.commands.wait()? {
             return Ok(None);
         }
         let mut ticks = [0u64; 2];
@@ -141,42 +156,49 @@ impl Batch {
     }
 }
 
-fn record_dispatches(commands: &Recorder, launches: &[Launch<Vulkan>], sets: &[vk::DescriptorSet]) {
+fn record_dispatches(
+    commands: &Recorder,
+    launches: &[Launch<Vulkan>],
+    sets: &[vk::DescriptorSet],
+    hazards: &mut Hazards,
+) {
     const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
     let Recorder { device, raw } = *commands;
-    let mut hazards = Hazards::default();
-    let (mut bound_pipeline, mut bound_set) = Default::default();
-    for (launch, &set) in launches.iter().zip(sets) {
-        if hazards.need_barrier(launch) {
-            commands.barrier(Stage::SHADER, Stage::SHADER);
-        }
-        let (pipeline, [x, y, z]) = (&launch.program.kernel, launch.groups);
-        // SAFETY: `Launch::new` checked the push constants and the group counts, and the set has
-        // the pipeline's layout.
+    let mut bound = vk::Pipeline::null();
+    for (run, &set) in runs(launches).zip(sets) {
+        let pipeline = &run[0].program.kernel;
+        // SAFETY: the set has the pipeline's layout.
         unsafe {
-            if std::mem::replace(&mut bound_pipeline, pipeline.raw) != pipeline.raw {
+            if std::mem::replace(&mut bound, pipeline.raw) != pipeline.raw {
                 device.cmd_bind_pipeline(raw, COMPUTE, pipeline.raw);
             }
-            if std::mem::replace(&mut bound_set, set) != set {
-                device.cmd_bind_descriptor_sets(raw, COMPUTE, pipeline.layout, 0, &[set], &[]);
+            device.cmd_bind_descriptor_sets(raw, COMPUTE, pipeline.layout, 0, &[set], &[]);
+        }
+        for (launch, needs_barrier) in hazards.order(run) {
+            if needs_barrier {
+                commands.barrier(Stage::SHADER, Stage::SHADER);
             }
-            if !launch.push_constants.is_empty() {
-                let stage = vk::ShaderStageFlags::COMPUTE;
-                device.cmd_push_constants(raw, pipeline.layout, stage, 0, &launch.push_constants);
+            let ([x, y, z], pushed) = (launch.groups, &launch.push_constants);
+            // SAFETY: `Launch::new` checked the push constants and the group counts.
+            unsafe {
+                if !pushed.is_empty() {
+                    let stage = vk::ShaderStageFlags::COMPUTE;
+                    device.cmd_push_constants(raw, pipeline.layout, stage, 0, pushed);
+                }
+                device.cmd_dispatch(raw, x, y, z);
             }
-            device.cmd_dispatch(raw, x, y, z);
         }
     }
 }
 
 impl Drop for Batch {
     fn drop(&mut self) {
-        let device = &self.commands.device;
-        if device.is_idle() {
-            // SAFETY: nothing is pending, and a handle that was never made is null.
+        if self.commands.discard().is_ok() {
+            let device = &self.commands.device.raw;
+            // SAFETY: the commands have run, and a handle that was never made is null.
             unsafe {
-                device.raw.destroy_query_pool(self.timestamps, None);
-                device.raw.destroy_descriptor_pool(self.descriptors, None);
+                device.destroy_query_pool(self.timestamps, None);
+                device.destroy_descriptor_pool(self.descriptors, None);
             }
         }
     }

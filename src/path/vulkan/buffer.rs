@@ -1,30 +1,32 @@
-//! Buffers in device memory, and copies to and from them.
+//! Buffers, which know the last submission that uses them.
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 
 use ash::vk;
 use gpu_allocator::MemoryLocation;
 use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme};
 
-use super::device::{Commands, Device, Stage};
+use super::device::Device;
 use super::failed;
-use crate::path::{PathError, check_range};
-
-/// Large enough that a copy dwarfs its submission.
-const STAGING_BYTES: usize = 8 << 20;
+use crate::path::{Memory, PathError, Reach, lock};
 
 pub struct Buffer {
     device: Arc<Device>,
     pub(super) raw: vk::Buffer,
-    bytes: usize,
-    memory: Allocation,
+    /// At most `capacity`.
+    pub(super) bytes: usize,
+    capacity: usize,
+    pub(super) reach: Reach,
+    memory: Mutex<Allocation>,
+    last_use: AtomicU64,
 }
 
 impl Buffer {
     pub(super) fn new(
         device: &Arc<Device>,
         bytes: usize,
-        location: MemoryLocation,
+        memory: Memory,
     ) -> Result<Self, PathError> {
         use vk::BufferUsageFlags as Usage;
         let usage = Usage::STORAGE_BUFFER
@@ -41,7 +43,15 @@ impl Buffer {
             device: device.clone(),
             raw,
             bytes,
-            memory: Allocation::default(),
+            capacity: bytes,
+            reach: Reach::None,
+            memory: Mutex::default(),
+            last_use: AtomicU64::new(0),
+        };
+        let location = match memory {
+            Memory::Host => MemoryLocation::GpuToCpu,
+            Memory::Device if device.shares_memory => MemoryLocation::CpuToGpu,
+            Memory::Device => MemoryLocation::GpuOnly,
         };
         let request = AllocationCreateDesc {
             name: "array",
@@ -51,107 +61,55 @@ impl Buffer {
             linear: true,
             allocation_scheme: AllocationScheme::GpuAllocatorManaged,
         };
-        buffer.memory = device.allocator().allocate(&request).map_err(|error| {
+        let allocation = device.allocator().allocate(&request).map_err(|error| {
             PathError::Unavailable(format!("cannot allocate {bytes} bytes: {error}"))
         })?;
         // SAFETY: the allocation meets the buffer's requirements, and lives as long as it.
-        unsafe {
-            device
-                .raw
-                .bind_buffer_memory(raw, buffer.memory.memory(), buffer.memory.offset())
+        let bound = unsafe {
+            (device.raw).bind_buffer_memory(raw, allocation.memory(), allocation.offset())
+        };
+        use vk::MemoryPropertyFlags as Flags;
+        let flags = allocation.memory_properties();
+        if memory == Memory::Host || flags.contains(Flags::HOST_COHERENT | Flags::HOST_CACHED) {
+            buffer.reach = Reach::ReadWrite;
+        } else if flags.contains(Flags::HOST_COHERENT) {
+            buffer.reach = Reach::Write;
         }
-        .map_err(failed("vkBindBufferMemory"))?;
-        Ok(buffer)
+        buffer.memory = Mutex::new(allocation);
+        bound.map_err(failed("vkBindBufferMemory")).map(|()| buffer)
+    }
+
+    pub(super) fn set_length(&mut self, bytes: usize) {
+        self.bytes = bytes.min(self.capacity);
+    }
+
+    /// Gives `access` the mapped memory, once the device is done with it.
+    pub(super) fn with_bytes(&self, access: impl FnOnce(&mut [u8])) -> Result<(), PathError> {
+        self.device.wait(self.last_use())?;
+        let unmapped = || PathError::Failed("the memory is not mapped".into());
+        lock(&self.memory)
+            .mapped_slice_mut()
+            .map(access)
+            .ok_or_else(unmapped)
+    }
+
+    pub(super) fn last_use(&self) -> u64 {
+        self.last_use.load(Ordering::Acquire)
+    }
+
+    pub(super) fn mark_used_by(&self, submission: u64) {
+        self.last_use.store(submission, Ordering::Release);
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if self.device.is_idle() {
-            // SAFETY: nothing is pending, and a batch that binds this buffer would still own it.
+        if self.device.may_destroy_after(self.last_use()) {
+            // SAFETY: its last use has ended, and a batch that binds it would still own it.
             unsafe { self.device.raw.destroy_buffer(self.raw, None) };
+            let allocation = std::mem::take(&mut *lock(&self.memory));
             // It fails only for another allocator's memory.
-            let _ = self
-                .device
-                .allocator()
-                .free(std::mem::take(&mut self.memory));
+            let _ = self.device.allocator().free(allocation);
         }
-    }
-}
-
-/// Cached, coherent host memory that transfers pass through.
-pub struct Staging {
-    commands: Commands,
-    buffer: Buffer,
-}
-
-impl Staging {
-    pub fn new(device: &Arc<Device>) -> Result<Self, PathError> {
-        let buffer = Buffer::new(device, STAGING_BYTES, MemoryLocation::GpuToCpu)?;
-        Ok(Self {
-            commands: Commands::new(device)?,
-            buffer,
-        })
-    }
-
-    pub fn upload(&mut self, to: &Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
-        check_range(offset, bytes.len(), to.bytes)?;
-        for (at, chunk) in (offset..)
-            .step_by(STAGING_BYTES)
-            .zip(bytes.chunks(STAGING_BYTES))
-        {
-            self.mapped()?[..chunk.len()].copy_from_slice(chunk);
-            self.copy((self.buffer.raw, 0), (to.raw, at), chunk.len())?;
-        }
-        Ok(())
-    }
-
-    pub fn download(
-        &mut self,
-        from: &Buffer,
-        offset: usize,
-        bytes: &mut [u8],
-    ) -> Result<(), PathError> {
-        check_range(offset, bytes.len(), from.bytes)?;
-        for (at, chunk) in (offset..)
-            .step_by(STAGING_BYTES)
-            .zip(bytes.chunks_mut(STAGING_BYTES))
-        {
-            self.copy((from.raw, at), (self.buffer.raw, 0), chunk.len())?;
-            chunk.copy_from_slice(&self.mapped()?[..chunk.len()]);
-        }
-        Ok(())
-    }
-
-    fn mapped(&mut self) -> Result<&mut [u8], PathError> {
-        let unmapped = || PathError::Failed("the staging memory is not mapped".into());
-        self.buffer.memory.mapped_slice_mut().ok_or_else(unmapped)
-    }
-
-    fn copy(
-        &mut self,
-        from: (vk::Buffer, usize),
-        to: (vk::Buffer, usize),
-        bytes: usize,
-    ) -> Result<(), PathError> {
-        let region = vk::BufferCopy {
-            src_offset: from.1 as u64,
-            dst_offset: to.1 as u64,
-            size: bytes as u64,
-        };
-        let read_by_host = to.0 == self.buffer.raw;
-        self.commands.record(|commands| {
-            // SAFETY: the callers checked the region against both buffers.
-            unsafe {
-                commands
-                    .device
-                    .cmd_copy_buffer(commands.raw, from.0, to.0, &[region])
-            };
-            if read_by_host {
-                commands.barrier(Stage::TRANSFER, Stage::HOST);
-            }
-        })?;
-        // SAFETY: the callers borrow both buffers until this returns.
-        unsafe { self.commands.run() }
     }
 }

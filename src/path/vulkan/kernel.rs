@@ -6,6 +6,7 @@ use ash::vk;
 
 use super::device::Device;
 use super::failed;
+use crate::kernel::cache::Cache;
 use crate::kernel::{Binding, Kernel};
 use crate::path::PathError;
 
@@ -93,22 +94,56 @@ impl Pipeline {
         if kernel.builtin().is_none() && pipeline.device.features.checks_bounds_by_pipeline() {
             info = info.push_next(&mut checks);
         }
-        // SAFETY: the layout was reflected from this module, which a finished pipeline does not need.
-        let created = unsafe {
-            let created = device.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
-            device.destroy_shader_module(module, None);
-            created
-        };
-        pipeline.raw =
-            created.map_err(|(_, result)| failed("vkCreateComputePipelines")(result))?[0];
+        let created = create(&pipeline.device, kernel, info);
+        // SAFETY: a finished pipeline does not need its module.
+        unsafe { device.destroy_shader_module(module, None) };
+        pipeline.raw = created?;
         pipeline.device.check_validation()?;
         Ok(pipeline)
     }
 }
 
+/// Compiles a pipeline, or has the driver take it from what it gave to be kept the last time.
+fn create(
+    device: &Device,
+    kernel: &Kernel,
+    info: vk::ComputePipelineCreateInfo,
+) -> Result<vk::Pipeline, PathError> {
+    let raw = &device.raw;
+    let create_from = |kept: &[u8]| {
+        let cache = vk::PipelineCacheCreateInfo::default().initial_data(kept);
+        // SAFETY: the layout was reflected from the module, and `kept` is empty or is what this
+        // driver gave, by its checksum.
+        unsafe {
+            let cache = (raw.create_pipeline_cache(&cache, None))
+                .map_err(failed("vkCreatePipelineCache"))?;
+            let created = raw.create_compute_pipelines(cache, &[info], None);
+            let data = kept
+                .is_empty()
+                .then(|| raw.get_pipeline_cache_data(cache).ok());
+            raw.destroy_pipeline_cache(cache, None);
+            let created =
+                created.map_err(|(_, result)| failed("vkCreateComputePipelines")(result))?;
+            Ok::<_, PathError>((created[0], data.flatten().unwrap_or_default()))
+        }
+    };
+    let Some(id) = &device.pipeline_cache_id else {
+        return Ok(create_from(&[])?.0);
+    };
+    let (mut compiled, is_checked) = (None, kernel.builtin().is_none());
+    let key = kernel.cache_key("Vulkan", &[id, &[is_checked.into()]]);
+    let kept = Cache::shared().get_or_make(key, || {
+        create_from(&[]).map(|(pipeline, data)| {
+            compiled = Some(pipeline);
+            data
+        })
+    })?;
+    compiled.map_or_else(|| Ok(create_from(&kept)?.0), Ok)
+}
+
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        if self.device.is_idle() {
+        if !self.device.queue.is_stuck() {
             // SAFETY: no batch owns the pipeline any more, and a handle that was never made is null.
             unsafe {
                 self.device.raw.destroy_pipeline(self.raw, None);

@@ -3,18 +3,22 @@
 mod adapter;
 mod batch;
 mod buffer;
+mod commands;
 mod device;
 mod features;
 mod kernel;
+mod queue;
+mod transfer;
 mod validation;
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use ash::vk;
 
 use super::gpu::Gpu;
-use super::{Identity, Launch, Limits, Path, PathError, support};
+use super::{Identity, Launch, Limits, Memory, Path, PathError, Reach, check_copy, support};
 use crate::kernel::Kernel;
 pub(super) use adapter::gpus;
 use adapter::{Adapter, Instance};
@@ -33,7 +37,7 @@ pub struct Options {
 /// Vulkan 1.1 or later on one device, with one compute queue.
 pub struct Vulkan {
     device: Arc<Device>,
-    staging: buffer::Staging,
+    transfers: transfer::Transfers,
     identity: Identity,
     limits: Limits,
 }
@@ -52,7 +56,7 @@ impl Vulkan {
         };
         let device = Device::new(instance, &adapter)?;
         Ok(Self {
-            staging: buffer::Staging::new(&device)?,
+            transfers: transfer::Transfers::new(&device),
             device,
             identity,
             limits,
@@ -64,6 +68,7 @@ impl Path for Vulkan {
     type Buffer = buffer::Buffer;
     type Kernel = kernel::Pipeline;
     type Batch = batch::Batch;
+    type Event = u64;
 
     fn identity(&self) -> &Identity {
         &self.identity
@@ -73,12 +78,24 @@ impl Path for Vulkan {
         &self.limits
     }
 
-    fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError> {
-        buffer::Buffer::new(&self.device, bytes, gpu_allocator::MemoryLocation::GpuOnly)
+    fn shares_memory(&self) -> bool {
+        self.device.shares_memory
+    }
+
+    fn allocate_in(&mut self, bytes: usize, memory: Memory) -> Result<Self::Buffer, PathError> {
+        buffer::Buffer::new(&self.device, bytes, memory)
+    }
+
+    fn set_length(buffer: &mut Self::Buffer, bytes: usize) {
+        buffer.set_length(bytes);
+    }
+
+    fn reach(buffer: &Self::Buffer) -> Reach {
+        buffer.reach
     }
 
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
-        self.staging.upload(to, offset, bytes)
+        self.transfers.upload(to, offset, bytes)
     }
 
     fn download(
@@ -87,7 +104,18 @@ impl Path for Vulkan {
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), PathError> {
-        self.staging.download(from, offset, bytes)
+        self.transfers.download(from, offset, bytes)
+    }
+
+    fn copy(
+        &mut self,
+        from: &Self::Buffer,
+        to: &Self::Buffer,
+        range: Range<usize>,
+    ) -> Result<u64, PathError> {
+        let bytes = check_copy(from, to, &range)?;
+        self.transfers
+            .copy((from, range.start), (to, range.start), bytes)
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
@@ -95,12 +123,28 @@ impl Path for Vulkan {
         kernel::Pipeline::new(&self.device, kernel)
     }
 
-    fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError> {
-        batch::Batch::record(&self.device, launches)
+    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError> {
+        batch::Batch::new(&self.device, timed)
     }
 
-    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {
-        batch.run()
+    fn record_into(
+        &mut self,
+        batch: &mut Self::Batch,
+        launches: &[Launch<Self>],
+    ) -> Result<(), PathError> {
+        batch.record(launches)
+    }
+
+    fn submit(&mut self, batch: &mut Self::Batch) -> Result<u64, PathError> {
+        batch.submit()
+    }
+
+    fn wait(&mut self, event: u64) -> Result<(), PathError> {
+        self.device.wait(event)
+    }
+
+    fn has_ended(&mut self, event: u64) -> Result<bool, PathError> {
+        self.device.queue.poll(event)
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {
