@@ -9,10 +9,13 @@ use sha2::{Digest as _, Sha256};
 use super::{Constants, Kernel, KernelError, glsl, prebuilt};
 
 /// The files that a built-in shader can `#include`.
-const INCLUDES: &[(&str, &str)] = &[(
-    "tiled_product.glsl",
-    include_str!("../../shaders/tiled_product.glsl"),
-)];
+const INCLUDES: &[(&str, &str)] = &[
+    ("half.glsl", include_str!("../../shaders/half.glsl")),
+    (
+        "tiled_product.glsl",
+        include_str!("../../shaders/tiled_product.glsl"),
+    ),
+];
 
 /// Identifies a source, or a source with its constants.
 pub type Digest = u64;

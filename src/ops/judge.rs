@@ -2,9 +2,9 @@
 
 use rayon::prelude::*;
 
-use super::reference::Expected;
+use super::reference::{Expected, before_narrowing};
 use super::{Array, Op, Operation, Work};
-use crate::tensor::{Shape, Slice, Tensor, slices};
+use crate::tensor::{DType, Shape, Slice, Tensor, slices};
 
 /// Up to this many products, the reference covers the whole output.
 const WHOLE_OUTPUT_PRODUCTS: usize = 1 << 25;
@@ -33,7 +33,7 @@ pub struct Drill {
     pub judge: Box<dyn Judge>,
 }
 
-/// What one element of an output should be.
+/// What one element of an output should be, before any last rounding to `f16`.
 pub(super) trait Expectation: Copy + Send + Sync + 'static {
     /// The right answer.
     fn value(&self) -> f64;
@@ -103,7 +103,10 @@ impl<E: Expectation> Judge for ByElement<E> {
                     place()
                 ));
             }
-            if !expected.admits(found) {
+            let is_half = self.output.dtype == DType::F16;
+            if !(expected.admits(found)
+                || is_half && expected.admits(before_narrowing(found, wanted)))
+            {
                 let bound = expected.tolerance();
                 return Err(format!(
                     "{} is {found}, not {} within {bound:.1e}",

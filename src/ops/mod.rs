@@ -17,6 +17,8 @@ pub mod products;
 mod reference;
 mod request;
 mod scale;
+#[allow(unsafe_code)]
+pub mod simd;
 mod streams;
 mod work;
 

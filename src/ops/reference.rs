@@ -1,5 +1,7 @@
 //! Reference answers in `f64`, each with the error that `f32` arithmetic may honestly make.
 
+use half::f16;
+
 use super::judge::Expectation;
 
 const UNIT_ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
@@ -81,6 +83,29 @@ impl Expectation for Expected {
     }
 }
 
+/// Of all the `f32` that round to the `f16` that was `found`, the one nearest to what was wanted. An
+/// `f16` answer is right if this one is, which allows it one rounding to the nearest and no more.
+pub(super) fn before_narrowing(found: f32, wanted: f64) -> f32 {
+    /// Halfway from the largest `f16` to the next power of two.
+    const OVERFLOW: f32 = 65_520.0;
+    if found.is_nan() || wanted.is_nan() {
+        return found;
+    }
+    let bits = f16::from_f32(found.abs()).to_bits();
+    let halfway = |below: u16| {
+        let [low, high] = [below, below + 1].map(|bits| f16::from_bits(bits).to_f32());
+        low.midpoint(high).min(OVERFLOW)
+    };
+    let least = bits.checked_sub(1).map_or(-halfway(0), halfway);
+    let most = if found.is_finite() {
+        halfway(bits)
+    } else {
+        f32::INFINITY
+    };
+    let sign = found.signum();
+    sign * (sign * wanted as f32).clamp(least, most)
+}
+
 /// The sum of values that are all integers.
 pub(super) fn integer_sum(values: impl IntoIterator<Item = f32>) -> i128 {
     values
@@ -105,6 +130,26 @@ mod tests {
         let expected = sum(&[(0.1, 3.0), (0.7, 0.3)]);
         assert!(expected.admits(0.1 * 3.0 + 0.7 * 0.3));
         assert!(!expected.admits(0.510_001));
+    }
+
+    #[test]
+    fn an_f16_answer_may_round_once_to_the_nearest() {
+        let cases = [
+            (2050.9, 2050.0, 2052.0),
+            (-2051.1, -2052.0, -2050.0),
+            (65_519.0, 65_504.0, f32::INFINITY),
+            (-65_521.0, f32::NEG_INFINITY, -65_504.0),
+            (2e-8, 0.0, 2f32.powi(-24)),
+            (-4e-8, -(2f32.powi(-24)), 0.0),
+        ];
+        for (exact, right, wrong) in cases {
+            let expected = sum(&[(exact, 1.0)]);
+            let admits = |found| expected.admits(before_narrowing(found, expected.value));
+            assert!(
+                admits(right) && !admits(wrong) && !admits(f32::NAN),
+                "{exact}"
+            );
+        }
     }
 
     #[test]

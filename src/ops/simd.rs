@@ -1,0 +1,215 @@
+//! Vector code over `f32` and `f16` elements, for the widest instructions that the CPU has.
+//!
+//! The arithmetic is `pulp`'s. Its own dispatch leaves F16C off at the AVX2 level, which would make
+//! every conversion a call.
+
+use std::ops::Deref;
+
+use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
+use half::f16;
+
+use crate::tensor::Float;
+
+/// The most `f32` in a vector of any level.
+pub const MOST_LANES: usize = 16;
+
+/// Code to compile once for each level. `run`, and all that it calls, must be `#[inline(always)]`.
+pub trait Vectorized {
+    type Output;
+    fn run<L: Level>(self, simd: Simd<L>) -> Self::Output;
+}
+
+/// Runs code at the best level of this CPU.
+#[inline]
+pub fn dispatch<V: Vectorized>(code: V) -> V::Output {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("f16c") {
+        match pulp::Arch::new() {
+            pulp::Arch::V4(level) => {
+                return level.vectorize(
+                    #[inline(always)]
+                    || code.run(Simd(level)),
+                );
+            }
+            // SAFETY: F16C was detected, and `level` proves the rest.
+            pulp::Arch::V3(level) => return unsafe { x86::with_f16c(code, Simd(level)) },
+            _ => {}
+        }
+    }
+    portable(code)
+}
+
+/// Runs code with no instructions beyond the target's baseline.
+pub fn portable<V: Vectorized>(code: V) -> V::Output {
+    code.run(Simd(pulp::Scalar128b))
+}
+
+/// An instruction set.
+pub trait Level: pulp::Simd {
+    /// Converts the first lanes' worth of `halves`.
+    #[inline(always)]
+    fn widen(_: Simd<Self>, halves: &[f16]) -> Self::f32s {
+        let mut vector = [Self::f32s::zeroed()];
+        let lanes: &mut [f32] = cast_slice_mut(&mut vector);
+        for (lane, half) in lanes.iter_mut().zip(&halves[..Simd::<Self>::LANES]) {
+            *lane = half.to_f32();
+        }
+        vector[0]
+    }
+
+    /// Rounds to the nearest, into the first lanes' worth of `halves`.
+    #[inline(always)]
+    fn narrow(_: Simd<Self>, vector: Self::f32s, halves: &mut [f16]) {
+        for (half, &lane) in (halves[..Simd::<Self>::LANES].iter_mut()).zip(cast_slice(&[vector])) {
+            *half = f16::from_f32(lane);
+        }
+    }
+}
+
+impl Level for pulp::Scalar128b {}
+
+/// Proof that the CPU has a level, and its conversions. It derefs to `pulp`'s arithmetic.
+#[derive(Clone, Copy)]
+pub struct Simd<L>(L);
+
+impl<L> Deref for Simd<L> {
+    type Target = L;
+
+    #[inline(always)]
+    fn deref(&self) -> &L {
+        &self.0
+    }
+}
+
+impl<L: Level> Simd<L> {
+    /// The `f32` in a vector.
+    pub const LANES: usize = size_of::<L::f32s>() / size_of::<f32>();
+
+    /// The first [`Self::LANES`] of `values`.
+    #[inline(always)]
+    pub fn load<T: Float>(self, values: &[T]) -> L::f32s {
+        let values = &values[..Self::LANES];
+        if size_of::<T>() == size_of::<f16>() {
+            L::widen(self, cast_slice(values))
+        } else {
+            bytemuck::pod_read_unaligned(cast_slice(values))
+        }
+    }
+
+    /// Writes the first [`Self::LANES`] of `values`.
+    #[inline(always)]
+    pub fn store<T: Float>(self, values: &mut [T], vector: L::f32s) {
+        let values = &mut values[..Self::LANES];
+        if size_of::<T>() == size_of::<f16>() {
+            L::narrow(self, vector, cast_slice_mut(values));
+        } else {
+            values.copy_from_slice(cast_slice(&[vector]));
+        }
+    }
+
+    /// Up to [`Self::LANES`] values, and then zeros.
+    #[inline(always)]
+    pub fn load_tail<T: Float>(self, values: &[T]) -> L::f32s {
+        let mut padded = [T::zeroed(); MOST_LANES];
+        padded[..values.len()].copy_from_slice(values);
+        self.load(&padded)
+    }
+
+    /// Writes up to [`Self::LANES`] values.
+    #[inline(always)]
+    pub fn store_tail<T: Float>(self, values: &mut [T], vector: L::f32s) {
+        let mut padded = [T::zeroed(); MOST_LANES];
+        self.store(&mut padded, vector);
+        values.copy_from_slice(&padded[..values.len()]);
+    }
+}
+
+/// Copies between slices of one length, rounding to the nearest where it narrows.
+pub fn convert<A: Float, B: Float>(from: &[A], to: &mut [B]) {
+    assert_eq!(from.len(), to.len());
+    if A::DTYPE == B::DTYPE {
+        to.copy_from_slice(cast_slice(from));
+    } else {
+        dispatch(Conversion(from, to));
+    }
+}
+
+struct Conversion<'a, A, B>(&'a [A], &'a mut [B]);
+
+impl<A: Float, B: Float> Vectorized for Conversion<'_, A, B> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Level>(self, simd: Simd<L>) {
+        let mut from = self.0.chunks_exact(Simd::<L>::LANES);
+        let mut to = self.1.chunks_exact_mut(Simd::<L>::LANES);
+        for (from, to) in from.by_ref().zip(to.by_ref()) {
+            simd.store(to, simd.load(from));
+        }
+        if !from.remainder().is_empty() {
+            simd.store_tail(to.into_remainder(), simd.load_tail(from.remainder()));
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use bytemuck::{cast, cast_slice, pod_read_unaligned};
+    use pulp::x86::{V3, V4};
+
+    use super::{Level, Simd, Vectorized, f16};
+
+    #[target_feature(enable = "avx2,bmi1,bmi2,f16c,fma,lzcnt,popcnt")]
+    pub fn with_f16c<V: Vectorized>(code: V, simd: Simd<V3>) -> V::Output {
+        code.run(simd)
+    }
+
+    macro_rules! level {
+        ($level:ty, $lanes:literal, $widen:ident, $narrow:ident) => {
+            impl Level for $level {
+                #[inline(always)]
+                fn widen(_: Simd<Self>, halves: &[f16]) -> Self::f32s {
+                    let halves = pod_read_unaligned(cast_slice(&halves[..$lanes]));
+                    // SAFETY: only `dispatch` makes a `Simd`, once it has detected the instructions.
+                    cast(unsafe { $widen(halves) })
+                }
+
+                #[inline(always)]
+                fn narrow(_: Simd<Self>, vector: Self::f32s, halves: &mut [f16]) {
+                    // SAFETY: as above.
+                    let narrow = unsafe { $narrow::<_MM_FROUND_TO_NEAREST_INT>(cast(vector)) };
+                    halves[..$lanes].copy_from_slice(&cast::<_, [f16; $lanes]>(narrow));
+                }
+            }
+        };
+    }
+    level!(V3, 8, _mm256_cvtph_ps, _mm256_cvtps_ph);
+    level!(V4, 16, _mm512_cvtph_ps, _mm512_cvtps_ph);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn conversions_agree_with_scalar_ones_at_the_best_level_and_the_portable_one() {
+        let halves: Vec<_> = (0..u16::MAX).map(f16::from_bits).collect();
+        let halves: Vec<_> = halves.into_iter().filter(|half| !half.is_nan()).collect();
+        // Each lies between two f16, or past the largest.
+        let floats = Vec::from_iter(halves[1..].iter().map(|half| half.to_f32() * 1.0007));
+        for is_portable in [false, true] {
+            let (mut wide, mut narrow) = (vec![0f32; halves.len()], vec![f16::NAN; floats.len()]);
+            if is_portable {
+                portable(Conversion(&halves, &mut wide));
+                portable(Conversion(&floats, &mut narrow));
+            } else {
+                convert(&halves, &mut wide);
+                convert(&floats, &mut narrow);
+            }
+            assert!(wide.into_iter().eq(halves.iter().map(|it| it.to_f32())));
+            assert!((narrow.into_iter()).eq(floats.iter().map(|&it| f16::from_f32(it))));
+        }
+    }
+}
