@@ -15,8 +15,8 @@ use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor};
 ///
 /// let mut layers = Sequence::new();
 /// let x = layers.input(2);
-/// let swap = layers.resident(vec![0.0f32, 1.0, 1.0, 0.0]);
-/// let sum = layers.resident(vec![10.0f32, 1.0]);
+/// let swap = layers.resident(vec![0.0, 1.0, 1.0, 0.0]);
+/// let sum = layers.resident(vec![10.0, 1.0]);
 /// let hidden = layers.push(Gemm::new(1, 2, 2), &[x, swap])?;
 /// layers.push(Gemm::new(1, 1, 2), &[hidden, sum])?;
 ///
@@ -78,7 +78,12 @@ impl Sequence {
     }
 
     /// An array that is copied to the winning path once and stays there, such as a layer's weights.
-    pub fn resident<T: Element>(&mut self, values: impl Into<Vec<T>>) -> Value {
+    pub fn resident<T: Float>(&mut self, values: impl Into<Vec<T>>) -> Value {
+        self.resident_of(values)
+    }
+
+    /// The same, of any type.
+    pub fn resident_of<T: Element>(&mut self, values: impl Into<Vec<T>>) -> Value {
         let values = values.into();
         let elements = values.len();
         let values = Tensor::new([elements].into(), values);
