@@ -77,6 +77,23 @@ impl Request {
     }
 }
 
+/// The same work on random data.
+impl From<&Operation> for Request {
+    fn from(operation: &Operation) -> Self {
+        let (sizes, settings) = (
+            operation.dimensions().into_iter(),
+            operation.settings().into_iter(),
+        );
+        Self {
+            op: operation.name().into(),
+            shape: sizes.map(|(letter, size)| (letter.into(), size)).collect(),
+            settings: settings.map(|(name, value)| (name.into(), value)).collect(),
+            dtype: Some(operation.element_type()),
+            ..Self::default()
+        }
+    }
+}
+
 /// Random work from words such as `gemm m=3 n=4 k=5 alpha=2 dtype=f16`. A key of one letter is a size.
 impl FromStr for Request {
     type Err = RequestError;

@@ -207,9 +207,16 @@ impl Outcome {
             .map(|(sample, _)| sample)
     }
 
-    /// Host time from submission to completion, in nanoseconds.
+    /// Each sample that counts, as host time from submission to completion in nanoseconds.
+    pub fn host_times(&self) -> Vec<f64> {
+        self.fit_samples()
+            .map(|sample| sample.host.as_nanos() as f64)
+            .collect()
+    }
+
+    /// Their statistics.
     pub fn time_ns(&self) -> Option<Summary> {
-        nanoseconds(self.fit_samples().map(|sample| sample.host))
+        Summary::of(self.host_times())
     }
 
     /// Time by the device's clock, in nanoseconds.

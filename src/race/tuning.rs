@@ -307,27 +307,17 @@ impl Advice {
             .max(operation.bytes() / 4 * WORK_PER_ELEMENT_MOVED)
             > most
         {
-            let mut sizes = operation.dimensions();
-            sizes.sort_by_key(|&(_, size)| std::cmp::Reverse(size));
-            let halving = |&(halved, _): &(&str, usize)| {
-                let size = |&(letter, size): &(&str, usize)| {
-                    (
-                        letter.to_owned(),
-                        if letter == halved { size / 2 } else { size },
-                    )
-                };
-                let request = Request {
-                    op: operation.name().into(),
-                    shape: sizes.iter().map(size).collect(),
-                    settings: (operation.settings().into_iter())
-                        .map(|(name, value)| (name.into(), value))
-                        .collect(),
-                    dtype: Some(operation.element_type()),
-                    ..Request::default()
-                };
-                request.operation().ok()
+            let mut request = Request::from(&operation);
+            request
+                .shape
+                .sort_by_key(|&(_, size)| std::cmp::Reverse(size));
+            let halving = |axis: usize| {
+                let mut smaller = request.clone();
+                smaller.shape[axis].1 /= 2;
+                smaller.operation().ok()
             };
-            match sizes.iter().filter(|(_, size)| *size > 1).find_map(halving) {
+            let long_axes = request.shape.iter().filter(|(_, size)| *size > 1).count();
+            match (0..long_axes).find_map(halving) {
                 Some(smaller) => operation = smaller,
                 None => break,
             }

@@ -68,6 +68,18 @@ pub fn time(nanoseconds: f64) -> String {
     }
 }
 
+/// A count of bytes, in the decimal unit that suits it.
+pub fn bytes(count: u64) -> String {
+    let units = [(1e9, "GB"), (1e6, "MB"), (1e3, "kB")];
+    match units
+        .into_iter()
+        .find(|(scale, _)| count as f64 >= scale * 0.9995)
+    {
+        Some((scale, unit)) => format!("{} {unit}", figure(count as f64 / scale)),
+        None => format!("{count} B"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

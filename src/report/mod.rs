@@ -1,5 +1,6 @@
 //! Results for people and for programs.
 
+pub mod fusion;
 pub mod json;
 mod layout;
 pub mod table;

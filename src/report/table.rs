@@ -226,26 +226,45 @@ fn winning(results: &Results, winner: &Outcome) -> String {
 
 /// A row for each size of a sweep, showing where the winner changes.
 pub fn sweep(races: &[Results]) -> String {
-    let Some(first) = races.first() else {
-        return String::new();
-    };
+    let name = races.first().map_or("", |race| race.chain.name());
+    let table = costs(
+        races,
+        "shape",
+        |race| race.chain.shape(),
+        &crossovers(races),
+    );
+    format!("The cost of one call to {name}, by size\n\n{table}")
+}
+
+/// A row for each piece of work of a suite.
+pub fn suite(races: &[Results]) -> String {
+    let table = costs(races, "work", |race| race.chain.last().to_string(), &[]);
+    format!("The cost of one call\n\n{table}")
+}
+
+/// Each path's cost in each race, and the winner, marked at the races that `changes` lists.
+fn costs(
+    races: &[Results],
+    heading: &str,
+    name: fn(&Results) -> String,
+    changes: &[usize],
+) -> String {
     let cost_on = |race: &Results, path| {
         let mut ranking = race.ranking().into_iter();
         ranking.find(|outcome| outcome.path == path)?.cost
     };
     let is_timed = |path: &PathKind| races.iter().any(|race| cost_on(race, *path).is_some());
     let timed: Vec<_> = PathKind::ALL.iter().copied().filter(is_timed).collect();
-    let mut headings = vec![("shape", Align::Left)];
+    let mut headings = vec![(heading, Align::Left)];
     headings.extend(timed.iter().map(|path| (path.name(), Align::Right)));
     headings.push(("winner", Align::Left));
 
-    let changes = crossovers(races);
     let row = |(index, race): (usize, &Results)| {
         let cost = |cost: f64| match race.protocol.objective {
             Objective::Time => time(cost),
             Objective::Energy => format!("{} mJ", figure(cost * 1e3)),
         };
-        let mut row = vec![race.chain.shape()];
+        let mut row = vec![name(race)];
         row.extend(
             timed
                 .iter()
@@ -264,13 +283,9 @@ pub fn sweep(races: &[Results]) -> String {
         ));
         row
     };
-    let title = format!("The cost of one call to {}, by size", first.chain.name());
-    format!(
-        "{title}\n\n{}",
-        columns(
-            &headings,
-            &Vec::from_iter(races.iter().enumerate().map(row))
-        )
+    columns(
+        &headings,
+        &Vec::from_iter(races.iter().enumerate().map(row)),
     )
 }
 

@@ -244,7 +244,11 @@ fn a_store_of_format_1_opens_whole() {
     let variants = Vec::from_iter(decision.ranking.iter().map(|choice| choice.to_string()));
     assert_eq!(
         variants,
-        ["opengl-spirv (t64x128-r8x8-s8)", "cpu (mine)", "cpu (fusion off)"]
+        [
+            "opengl-spirv (t64x128-r8x8-s8)",
+            "cpu (mine)",
+            "cpu (fusion off)"
+        ]
     );
     assert_eq!(
         (

@@ -10,7 +10,7 @@ use std::time::Duration;
 pub use paths::{DirectOptions, PathOptions};
 pub use store::StoreOptions;
 pub use timing::TimingOptions;
-pub use work::WorkOptions;
+pub use work::{WorkOptions, fitting};
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text

@@ -17,25 +17,20 @@ use crate::{capacity, console, sweep};
 #[command(next_help_heading = "The work")]
 pub struct WorkOptions {
     /// An input array, as a .npy file. Without inputs, the data is random
-    #[arg(long = "in", value_name = "NAME=FILE", requires = "work")]
+    #[arg(long = "in", value_name = "NAME=FILE")]
     inputs: Vec<OsString>,
     /// Where an output goes, as a .npy file
-    #[arg(long = "out", value_name = "NAME=FILE", requires = "work")]
+    #[arg(long = "out", value_name = "NAME=FILE")]
     outputs: Vec<OsString>,
     /// Sizes of random data, such as m=512,n=512,k=512. probe also sweeps: m=64..2048:x2,n=m,k=m or n=1000/10000
-    #[arg(
-        long,
-        value_name = "KEY=SIZE,...",
-        value_delimiter = ',',
-        requires = "work"
-    )]
+    #[arg(long, value_name = "KEY=SIZE,...", value_delimiter = ',')]
     shape: Vec<String>,
     /// A parameter of the operation, such as stride=2
-    #[arg(long = "set", value_name = "KEY=VALUE", requires = "work")]
+    #[arg(long = "set", value_name = "KEY=VALUE")]
     settings: Vec<String>,
     /// The type to compute in, f32 or f16 [default: f16 if every input is, or else f32]
     #[arg(long, value_name = "TYPE", value_parser = float_type)]
-    dtype: Option<DType>,
+    pub dtype: Option<DType>,
     /// Seeds random data
     #[arg(long, value_name = "N", default_value_t = 0)]
     pub seed: u64,
@@ -50,13 +45,32 @@ fn float_type(name: &str) -> Result<DType, &'static str> {
 }
 
 impl WorkOptions {
+    pub fn has_files(&self) -> bool {
+        !(self.inputs.is_empty() && self.outputs.is_empty())
+    }
+
+    pub fn has_shape(&self) -> bool {
+        !self.shape.is_empty()
+    }
+
+    /// The first option given that makes sense only for one operation.
+    pub fn first_particular(&self) -> Option<&'static str> {
+        let given = [
+            ("--in", self.inputs.len()),
+            ("--out", self.outputs.len()),
+            ("--shape", self.shape.len()),
+            ("--set", self.settings.len()),
+        ];
+        given.into_iter().find(|it| it.1 > 0).map(|it| it.0)
+    }
+
     pub fn is_sweep(&self) -> bool {
         sweep::is_sweep(&self.shape)
     }
 
     /// The work at each size of a sweep. All are checked now, and their data is made when it is needed.
     pub fn sweep(&self, op: &str) -> Result<Vec<Operation>, Failure> {
-        if !(self.inputs.is_empty() && self.outputs.is_empty()) {
+        if self.has_files() {
             return Err(Failure::usage(
                 "a sweep runs on random data, so it takes neither --in nor --out",
             ));
@@ -174,7 +188,8 @@ impl WorkOptions {
     }
 }
 
-fn fitting(request: &Request) -> Result<Operation, Failure> {
+/// Checks a request, and that its work fits in memory.
+pub fn fitting(request: &Request) -> Result<Operation, Failure> {
     let operation = request.operation().map_err(Failure::usage)?;
     capacity::check(&operation).map(|()| operation)
 }

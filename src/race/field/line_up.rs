@@ -148,6 +148,7 @@ impl Field {
                     let first = &choices[0];
                     kernels.extend(first.variant.config().map(|_| first.to_string()));
                 }
+                Some(_) if self.options.fusion == Fusion::Compare => {}
                 // One row says that it is closed, and one check that it works.
                 _ => choices.truncate(1),
             }

@@ -1,32 +1,34 @@
 //! `gpuderby probe`.
 
+mod programme;
+mod suite;
+
 use std::time::Duration;
 
-use gpuderby::ProbeReason;
-use gpuderby::ops::{Operation, Request, Work};
-use gpuderby::race::{Objective, Protocol, Results};
+use gpuderby::race::{EarlyStop, Objective, Protocol, Results};
 use gpuderby::report::json::{self, Probe};
-use gpuderby::report::table;
+use gpuderby::report::{fusion, table};
+use gpuderby::{Fusion, ProbeReason};
 
 use super::{judge, write_output};
 use crate::console::{self, Bar};
 use crate::failure::Failure;
 use crate::options::{PathOptions, StoreOptions, TimingOptions, WorkOptions};
 use crate::roster::{Purpose, Roster, STILL_DIFFERS};
-
-/// ResNet-50's first layer, and two more that a software driver can sample often within a second.
-const STANDARD_SUITE: [&str; 3] = [
-    "conv2d n=1 c=3 h=224 w=224 k=64 r=7 s=7 stride=2 pad=3",
-    "gemm m=512 n=512 k=512",
-    "axpy n=1048576 alpha=1.5",
-];
+use programme::Programme;
+use suite::Suite;
 
 const SUITE_TIME_CAP: Duration = Duration::from_secs(1);
+/// Every form of every path gets these in a comparison, however far behind the winner it is.
+const COMPARISON_SAMPLES: usize = 30;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// conv2d, gemm or axpy
+    /// An operation, such as gemm, or a job file. With none, the standard suite
     work: Option<String>,
+    /// A named list of work
+    #[arg(long, value_enum, ignore_case = true, conflicts_with = "work")]
+    suite: Option<Suite>,
     /// Print one JSON object instead of tables
     #[arg(long)]
     json: bool,
@@ -38,43 +40,6 @@ pub struct Arguments {
     timing: TimingOptions,
     #[command(flatten)]
     memory: StoreOptions,
-}
-
-/// What a probe races.
-enum Programme {
-    One(Work),
-    Sweep(Vec<Operation>),
-    Suite(Vec<Operation>),
-}
-
-impl Programme {
-    fn new(arguments: &Arguments) -> Result<Self, Failure> {
-        let standard = |words: &str| words.parse::<Request>()?.operation();
-        Ok(match &arguments.work {
-            Some(op) if arguments.what.is_sweep() => Self::Sweep(arguments.what.sweep(op)?),
-            Some(op) => Self::One(arguments.what.work(op)?),
-            None => Self::Suite(
-                STANDARD_SUITE
-                    .into_iter()
-                    .map(standard)
-                    .collect::<Result<_, _>>()
-                    .map_err(Failure::usage)?,
-            ),
-        })
-    }
-
-    fn for_each(
-        &self,
-        seed: u64,
-        mut race: impl FnMut(&Work) -> Result<(), Failure>,
-    ) -> Result<(), Failure> {
-        match self {
-            Self::One(work) => race(work),
-            Self::Sweep(all) | Self::Suite(all) => all
-                .iter()
-                .try_for_each(|one| race(&Work::random(one.clone().into(), seed))),
-        }
-    }
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
@@ -92,6 +57,15 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Programme::Suite(_) => usual.max_time = SUITE_TIME_CAP,
         Programme::Sweep(_) => {}
     }
+    let (compares, mut comparisons) = (paths.fusion() == Fusion::Compare, Vec::new());
+    if compares {
+        usual = Protocol {
+            samples: COMPARISON_SAMPLES,
+            max_time: SUITE_TIME_CAP,
+            early_stop: EarlyStop::Never,
+            ..usual
+        };
+    }
     let (protocol, sites) = (arguments.timing.protocol(usual), paths.sites()?);
     what.start_dump(&paths.direct)?;
     if paths.direct.dumps() {
@@ -108,16 +82,20 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let (mut races, mut store, mut run_id, mut stable_clocks) =
         (Vec::new(), memory.open(), None, true);
     for site in sites {
-        let first = races.len();
+        let (first, first_compared) = (races.len(), comparisons.len());
         let mut roster = Roster::new(site, paths, memory, Purpose::Probe, (store, run_id))?;
         programme.for_each(what.seed, |work| {
-            let bar = Bar::new(work.chain.name().to_owned());
+            let bar = Bar::new(work.chain.last().to_string());
             let (mut results, _) =
                 roster
                     .field_for(work)
                     .race(work, &protocol, ProbeReason::Manual, |step| bar.show(step));
             drop(bar);
-            show(table::race(&results) + "\n")?;
+            if compares {
+                comparisons.extend(fusion::compare(&results));
+            } else {
+                show(table::race(&results) + "\n")?;
+            }
             if let Some(outcome) = results.preferences().next() {
                 write_output(outcome, &std::mem::take(&mut destinations))?;
             }
@@ -129,10 +107,26 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             races.push(results);
             Ok(())
         })?;
-        if let Programme::Sweep(_) = programme {
-            show(table::sweep(&races[first..]) + "\n")?;
+        let here = &races[first..];
+        if compares {
+            let work = Vec::from_iter([here[0].chain.name().to_owned(), here[0].chain.settings()])
+                .join(" ");
+            let tables = fusion::text(&comparisons[first_compared..]);
+            show(format!(
+                "{}\n\n{}\n{tables}",
+                work.trim_end(),
+                table::devices(here)
+            ))?;
+        } else {
+            match programme {
+                Programme::Sweep(_) => show(table::sweep(here) + "\n")?,
+                Programme::Suite(_) if arguments.suite.is_some() => {
+                    show(table::suite(here) + "\n")?
+                }
+                _ => {}
+            }
+            show(table::devices(here) + &method(here, protocol, paths.matched))?;
         }
-        show(table::devices(&races[first..]) + &method(&races[first..], protocol, paths.matched))?;
         stable_clocks &= roster.holds_clocks();
         (run_id, store) = (
             Some(roster.field.run_id().to_owned()),
@@ -149,11 +143,15 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             still_differs,
         };
         let on_one_device = !paths.device.trim().eq_ignore_ascii_case("all");
-        console::print_json(&match programme {
+        let mut object = match programme {
             Programme::One(_) if on_one_device => json::race(&probe, &races[0]),
-            Programme::Sweep(_) if on_one_device => json::sweep(&probe, &races),
+            Programme::Sweep(_) if on_one_device && !compares => json::sweep(&probe, &races),
             _ => json::races(&probe, &races),
-        })?;
+        };
+        if compares {
+            object["fusion"] = fusion::json(&comparisons);
+        }
+        console::print_json(&object)?;
     }
     races.iter().try_for_each(judge)
 }
