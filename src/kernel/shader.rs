@@ -12,6 +12,10 @@ use super::{Constants, Kernel, KernelError, glsl, prebuilt};
 const INCLUDES: &[(&str, &str)] = &[
     ("half.glsl", include_str!("../../shaders/half.glsl")),
     (
+        "activation.glsl",
+        include_str!("../../shaders/activation.glsl"),
+    ),
+    (
         "tiled_product.glsl",
         include_str!("../../shaders/tiled_product.glsl"),
     ),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::RequestError;
+use super::{Activation, RequestError};
 use crate::tensor::{DType, MAX_ELEMENTS, Shape};
 
 /// The names that an operation takes.
@@ -113,6 +113,17 @@ impl Arguments {
             "true" | "yes" | "on" | "1" => Some(true),
             "false" | "no" | "off" | "0" => Some(false),
             _ => None,
+        })
+    }
+
+    #[expect(dead_code, reason = "no operation takes one")]
+    pub fn activation(&self) -> Result<Activation, RequestError> {
+        let wanted = format!(
+            "one of {}",
+            Activation::ALL.map(Activation::name).join(", ")
+        );
+        self.setting("activation", Activation::None, &wanted, |text| {
+            text.parse().ok()
         })
     }
 

@@ -1,6 +1,7 @@
 //! Operations: their shapes, their dispatches, their CPU code and their reference answers.
 //! Nothing here knows of any one path.
 
+mod activation;
 mod arguments;
 mod axpy;
 mod chain;
@@ -30,6 +31,7 @@ use serde::{Deserialize, Serialize};
 use crate::kernel::Shader;
 use crate::path::Limits;
 use crate::tensor::{MAX_ELEMENTS, Shape};
+pub use activation::Activation;
 use arguments::Arguments;
 pub use axpy::Axpy;
 pub use chain::{Chain, Step};
