@@ -105,9 +105,10 @@ impl Allocation {
             .reserve(size)
             .ok_or_else(|| Error::OutOfMemory(format!("no addresses for {size} bytes")))?;
         let length = range.end - range.start;
+        // The kernel rounds the size up to `length`. A simulator holds shaders to the size itself.
         let mapped = drm
             .create(
-                length,
+                size,
                 addresses.alignment_for(size),
                 domain,
                 flags | CreateFlags::VM_ALWAYS_VALID,

@@ -72,7 +72,7 @@ pub enum Loss {
     #[error("GPU page fault at {address:#x} (status {status:#x})")]
     #[non_exhaustive]
     PageFault {
-        /// The page's address.
+        /// The address. A kernel gives only the start of its page.
         address: u64,
         /// The chip's `VM_L2_PROTECTION_FAULT_STATUS`.
         status: u32,

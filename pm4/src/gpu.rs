@@ -10,6 +10,7 @@ use crate::info::{DeviceInfo, Survey};
 use crate::node::RenderNode;
 use crate::pm4::{Ring, Stream, Target};
 use crate::queue::{Patience, Queue};
+use crate::scratch::SharedScratch;
 use crate::sys::Drm;
 
 #[derive(Debug)]
@@ -21,6 +22,7 @@ pub(crate) struct Gpu {
     pub preamble: Stream,
     /// The memory at [`Target::work_page`].
     pub work_page: Allocation,
+    pub scratch: SharedScratch,
     /// Where each submission is listed.
     pub dump: Option<Arc<File>>,
 }
@@ -66,6 +68,7 @@ impl Gpu {
             target,
             preamble,
             work_page,
+            scratch: SharedScratch::default(),
             dump,
         })
     }

@@ -7,6 +7,8 @@ use crate::chip::{Chip, Generation};
 use crate::code_object::{CodeObject, KernelInfo};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
+use crate::pm4::ScratchRing;
+use crate::scratch::Scratch;
 
 /// Mapped bytes after the code. Instruction prefetch faults like any other fetch, and on GFX12 a
 /// descriptor can ask for 255 lines of 128 bytes.
@@ -19,11 +21,15 @@ pub struct Kernel {
     pub(crate) code: Arc<Allocation>,
     /// Whether its dispatches can affect each other through global variables.
     pub(crate) has_variables: bool,
+    pub(crate) scratch: Option<Arc<Scratch>>,
 }
 
 impl Kernel {
     /// The most shared memory that one work-group can have, static and dynamic together.
     pub const MAX_LDS_BYTES: u32 = 64 << 10;
+
+    /// The most scratch memory that one invocation can have.
+    pub const MAX_SCRATCH_BYTES: u32 = ScratchRing::MAX_LANE_BYTES;
 
     pub(crate) fn load(gpu: &Gpu, object: &CodeObject, name: &str) -> Result<Self> {
         let info = object.kernel(name)?;
@@ -44,7 +50,11 @@ impl Kernel {
         for &(place, target) in &image.pointers {
             memory.write(place, &base.wrapping_add(target).to_le_bytes());
         }
+        let wave_bytes = info.scratch_bytes.next_multiple_of(4) * info.wave_size;
+        let scratch =
+            (info.descriptor.uses_scratch()).then(|| gpu.scratch.provide(gpu, wave_bytes));
         Ok(Self {
+            scratch: scratch.transpose()?,
             info: Arc::new(info.clone()),
             code: Arc::new(code),
             has_variables: image.has_variables,
@@ -82,12 +92,23 @@ fn check_support(chip: Chip, object: &CodeObject, info: &KernelInfo) -> Result<(
     if info.wave_size == 32 && chip.generation() == Generation::Gfx9 {
         return refuse(format!("uses waves of 32, which {chip} lacks"));
     }
-    if info.static_lds_bytes > Kernel::MAX_LDS_BYTES {
-        return refuse(format!(
-            "needs {} bytes of shared memory; the limit is {}",
+    for (what, needed, limit) in [
+        (
+            "shared memory",
             info.static_lds_bytes,
-            Kernel::MAX_LDS_BYTES
-        ));
+            Kernel::MAX_LDS_BYTES,
+        ),
+        (
+            "scratch memory an invocation",
+            info.scratch_bytes,
+            Kernel::MAX_SCRATCH_BYTES,
+        ),
+    ] {
+        if needed > limit {
+            return refuse(format!(
+                "needs {needed} bytes of {what}; the limit is {limit}"
+            ));
+        }
     }
     Ok(())
 }

@@ -55,6 +55,7 @@ mod node;
 mod pm4;
 mod queue;
 mod quirks;
+mod scratch;
 mod sensors;
 #[allow(unsafe_code)]
 mod sys;

@@ -11,6 +11,7 @@ use crate::pm4::Stream;
 
 /// The most that one job copies: tens of milliseconds even over one PCIe lane, far from the watchdog.
 const MAX_PIECE: usize = 8 << 20;
+const LEAST_STAGING: usize = 4 << 10;
 /// The same for copies that nobody waits for, so that few jobs make a large one: a quarter of a second.
 const MAX_STARTED_PIECE: usize = 64 << 20;
 /// Holds the packets of such a piece on any chip.
@@ -160,7 +161,7 @@ fn idle_staging<'a>(
     gpu: &Gpu,
     length: usize,
 ) -> Result<&'a mut Allocation> {
-    let size = length.min(MAX_PIECE).next_power_of_two() as u64;
+    let size = length.clamp(LEAST_STAGING, MAX_PIECE).next_power_of_two() as u64;
     let staging = match slot.take_if(|staging| staging.size() >= size) {
         Some(staging) => slot.insert(staging),
         None => slot.insert(gpu.allocate(size, Placement::Host, Usage::Data)?),

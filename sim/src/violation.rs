@@ -11,12 +11,17 @@ pub struct Violation {
     pub rule: &'static str,
     /// What happened, and at which packet or instruction.
     pub detail: String,
-    /// The address that a GPU would report as a page fault, if it would report one.
+    /// The address that the kernel reports as a page fault, if it is one.
     pub page_fault: Option<u64>,
 }
 
-/// The rules whose breach a GPU's page tables would notice too.
-const PAGE_FAULTS: [&str; 3] = ["unmapped-address", "page-permission", "not-resident"];
+/// The rules whose breach a GPU's page tables would notice too, if a page were one byte.
+const PAGE_FAULTS: [&str; 4] = [
+    "unmapped-address",
+    "page-permission",
+    "not-resident",
+    "out-of-bounds",
+];
 
 impl Violation {
     pub(crate) fn new(rule: &'static str, detail: String) -> Self {

@@ -7,7 +7,7 @@ use crate::buffer::Buffer;
 use crate::code_object::{Hidden, Properties};
 use crate::error::{Error, Result};
 use crate::kernel::Kernel;
-use crate::pm4::{Pipeline, UserData};
+use crate::pm4::{Pipeline, ScratchRing, UserData};
 use crate::sys::Mapping;
 
 const MAX_WORKGROUP_SIZE: u32 = 1024;
@@ -140,6 +140,7 @@ impl<'a> Dispatch<'a> {
             lds_bytes: self.lds_bytes(),
             workgroup_size: self.workgroup_size,
             wave32: info.wave_size == 32,
+            scratch: self.scratch().copied(),
         }
     }
 
@@ -201,8 +202,11 @@ impl<'a> Dispatch<'a> {
                 bytemuck::bytes_of(&self.packet(address)),
             );
         }
-        info.descriptor
-            .user_data(address + self.packet_offset() as u64, address)
+        info.descriptor.user_data(
+            address + self.packet_offset() as u64,
+            address,
+            self.scratch(),
+        )
     }
 
     fn packet(&self, kernarg_address: u64) -> AqlPacket {
@@ -212,10 +216,15 @@ impl<'a> Dispatch<'a> {
             dimensions: self.dimensions(),
             workgroup_size: self.workgroup_size.map(|size| size as u16),
             grid_size: self.grid_size(),
+            private_segment_size: self.kernel.info().scratch_bytes,
             group_segment_size: self.lds_bytes(),
             kernarg_address,
             ..AqlPacket::zeroed()
         }
+    }
+
+    fn scratch(&self) -> Option<&ScratchRing> {
+        self.kernel.scratch.as_ref().map(|scratch| &scratch.ring)
     }
 
     fn wants_packet(&self) -> bool {

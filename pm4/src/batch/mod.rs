@@ -107,7 +107,9 @@ impl Batch {
             .buffers
             .iter()
             .map(|(buffer, access)| (&buffer.allocation, *access))
-            .chain([code]);
+            .chain([code])
+            // The hardware keeps the waves of overlapping dispatches apart in it.
+            .chain(kernel.scratch.iter().map(|it| (&it.memory, Access::Read)));
         dispatch.validate()?;
         if !accesses
             .clone()

@@ -5,8 +5,8 @@ use bytemuck::{Pod, Zeroable};
 
 use super::{Image, invalid};
 use crate::error::Result;
-use crate::pm4::UserData;
 use crate::pm4::registers::{SCRATCH_EN, TRAP_PRESENT, USER_SGPR};
+use crate::pm4::{ScratchRing, UserData};
 
 bitflags! {
     /// `kernel_code_properties`. The low bits ask for user SGPRs, which are packed in this order.
@@ -79,7 +79,9 @@ impl Descriptor {
             preloads_arguments: raw.kernarg_preload != 0,
         };
         let loaded = USER_SGPR.decode(raw.compute_pgm_rsrc2) as usize;
-        if !(descriptor.user_data(0, 0).as_slice().len()..=UserData::CAPACITY).contains(&loaded) {
+        if !(descriptor.user_data(0, 0, None).as_slice().len()..=UserData::CAPACITY)
+            .contains(&loaded)
+        {
             return Err(invalid(format!(
                 "a kernel descriptor has a wrong count of user SGPRs, {loaded}"
             )));
@@ -89,11 +91,17 @@ impl Descriptor {
 
     /// The user SGPRs of a launch, given the addresses of its dispatch packet and its arguments.
     #[inline]
-    pub fn user_data(&self, dispatch_packet: u64, arguments: u64) -> UserData {
+    pub fn user_data(
+        &self,
+        dispatch_packet: u64,
+        arguments: u64,
+        scratch: Option<&ScratchRing>,
+    ) -> UserData {
         let mut data = UserData::default();
         // GFX9 and GFX10 code asks for a scratch descriptor even when it has no scratch.
         if self.properties.contains(Properties::PRIVATE_SEGMENT_BUFFER) {
-            data.push([0; 4]);
+            let wave32 = self.properties.contains(Properties::WAVEFRONT_SIZE32);
+            data.push(scratch.map_or([0; 4], |ring| ring.descriptor(wave32)));
         }
         if self.properties.contains(Properties::DISPATCH_PTR) {
             data.push_address(dispatch_packet);
@@ -105,24 +113,22 @@ impl Descriptor {
             data.push([0; 2]);
         }
         if self.properties.contains(Properties::FLAT_SCRATCH_INIT) {
-            data.push([0; 2]);
+            data.push_address(scratch.map_or(0, |ring| ring.address));
         }
         if self.properties.contains(Properties::PRIVATE_SEGMENT_SIZE) {
-            data.push([0]);
+            data.push([self.scratch_bytes.saturating_add(3) & !3]);
         }
         data
+    }
+
+    pub fn uses_scratch(&self) -> bool {
+        self.scratch_bytes != 0 || SCRATCH_EN.decode(self.resources[1]) != 0
     }
 
     /// What it asks for that this crate does not provide.
     pub(super) fn unsupported(&self) -> impl Iterator<Item = String> {
         let rsrc2 = self.resources[1];
-        let scratch = (self.scratch_bytes != 0 || SCRATCH_EN.decode(rsrc2) != 0).then(|| {
-            format!(
-                "scratch memory ({} bytes an invocation)",
-                self.scratch_bytes
-            )
-        });
-        let others = [
+        let features = [
             (
                 self.properties.contains(Properties::USES_DYNAMIC_STACK),
                 "a dynamic stack",
@@ -141,11 +147,9 @@ impl Descriptor {
                 "unknown kernel properties",
             ),
         ];
-        scratch.into_iter().chain(
-            others
-                .into_iter()
-                .filter(|(needed, _)| *needed)
-                .map(|(_, name)| name.to_owned()),
-        )
+        features
+            .into_iter()
+            .filter(|(needed, _)| *needed)
+            .map(|(_, name)| name.to_owned())
     }
 }

@@ -52,7 +52,7 @@ pub struct KernelInfo {
     pub wave_size: u32,
     /// The shared memory that it declares.
     pub static_lds_bytes: u32,
-    /// Private memory for each invocation. A kernel that needs any cannot be loaded.
+    /// Private memory for each invocation.
     pub scratch_bytes: u32,
     /// Vector registers used.
     pub vgprs: u32,

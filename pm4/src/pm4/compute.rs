@@ -2,8 +2,10 @@
 
 use super::packets::{self, header};
 use super::registers::{self as reg, Register};
+use super::scratch::ScratchRing;
 use super::stream::{Stream, halves};
 use super::target::Target;
+use crate::chip::Generation::Gfx11;
 
 /// The unit of `LDS_SIZE`, also on the chips that allocate in larger steps.
 const LDS_GRANULE: u32 = 512;
@@ -19,6 +21,7 @@ pub(crate) struct Pipeline {
     pub lds_bytes: u32,
     pub workgroup_size: [u32; 3],
     pub wave32: bool,
+    pub scratch: Option<ScratchRing>,
 }
 
 /// The values that a wave finds in its first scalar registers.
@@ -75,7 +78,7 @@ impl PipelineRegisters {
         };
         Self {
             threads: pipeline.workgroup_size,
-            program: [(pipeline.entry >> 8) as u32, (pipeline.entry >> 40) as u32],
+            program: shifted(pipeline.entry),
             resources: [
                 rsrc1 | reg::PRIV.when(target.quirks.waves_need_privilege),
                 rsrc2 & !reg::LDS_SIZE.mask() | lds,
@@ -104,6 +107,7 @@ pub(crate) struct ComputeState {
     user_data: UserData,
     /// The body of the last `DISPATCH_DIRECT`.
     launch: [u32; 4],
+    scratch: Option<ScratchRing>,
 }
 
 impl ComputeState {
@@ -164,6 +168,19 @@ impl ComputeState {
     }
 
     fn bind(&mut self, stream: &mut Stream, target: &Target, pipeline: &Pipeline) {
+        if let Some(ring) = pipeline.scratch.filter(|&ring| self.scratch != Some(ring)) {
+            // Waves that hold slots of another ring end first.
+            if self.scratch.replace(ring).is_some() {
+                target.wait_for_shaders(stream);
+            }
+            stream.set(&reg::COMPUTE_TMPRING_SIZE, &[ring.size_register()]);
+            if target.generation >= Gfx11 {
+                stream.set(
+                    &reg::COMPUTE_DISPATCH_SCRATCH_BASE_LO,
+                    &shifted(ring.address),
+                );
+            }
+        }
         let registers = PipelineRegisters::new(target, pipeline);
         let before = self
             .pipeline
@@ -181,6 +198,11 @@ impl ComputeState {
         }
         self.pipeline = Some((*pipeline, registers));
     }
+}
+
+/// An address as the pairs of registers that count in 256 bytes hold it.
+fn shifted(address: u64) -> [u32; 2] {
+    [(address >> 8) as u32, (address >> 40) as u32]
 }
 
 /// Writes the shortest run of registers that turns `old`, which may be shorter, into `new`.

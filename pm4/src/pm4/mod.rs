@@ -6,6 +6,7 @@ mod field;
 mod listing;
 mod packets;
 pub(crate) mod registers;
+mod scratch;
 mod stream;
 mod target;
 
@@ -19,6 +20,7 @@ use std::fmt;
 pub(crate) use compute::{ComputeState, Pipeline, UserData};
 pub use listing::decode;
 pub(crate) use listing::list_submission;
+pub(crate) use scratch::ScratchRing;
 pub(crate) use stream::Stream;
 pub(crate) use target::Target;
 

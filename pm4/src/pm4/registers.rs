@@ -81,11 +81,13 @@ const RESOURCE_LIMITS: &[Field] = &[
     Field::new("CU_GROUP_COUNT", 24, 26),
 ];
 
+pub const WAVES: Field = Field::new("WAVES", 0, 11);
+pub const WAVESIZE: Field = Field::new("WAVESIZE", 12, 29).only(GFX12);
 const TMPRING: &[Field] = &[
-    Field::new("WAVES", 0, 11),
+    WAVES,
     Field::new("WAVESIZE", 12, 24).only(Span::until(Gfx10_3)),
     Field::new("WAVESIZE", 12, 26).only(Span::new(Gfx11, Gfx11)),
-    Field::new("WAVESIZE", 12, 29).only(GFX12),
+    WAVESIZE,
 ];
 
 macro_rules! registers {

@@ -142,7 +142,7 @@ impl Target {
         }
     }
 
-    fn wait_for_shaders(&self, stream: &mut Stream) {
+    pub(super) fn wait_for_shaders(&self, stream: &mut Stream) {
         if self.quirks.partial_flush_returns_early {
             // The flag is lowered first, so the same packets can be replayed.
             let flag = self.work_page + IDLE_FLAG;

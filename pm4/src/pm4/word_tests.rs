@@ -32,6 +32,7 @@ fn acquire(generation: Generation, caches: u32) -> Vec<u32> {
 }
 
 const PIPELINE: Pipeline = Pipeline {
+    scratch: None,
     entry: 0x7F12_3456_7800,
     resources: [0x602C_0002, 0x8A, 0x10],
     lds_bytes: 513,

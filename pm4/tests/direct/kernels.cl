@@ -43,12 +43,21 @@ SIZED(64) void endless(global volatile uint *flag) {
     while (*flag == 0) {}
 }
 
-SIZED(64) void needs_scratch(global uint *data) {
-    volatile uint table[100];
-    for (uint i = 0; i < 100; i++)
-        table[i] = data[i];
-    data[0] = table[data[1]];
-}
+// Each invocation fills a table too large for registers, and reads the entry that its word names.
+#define LOOK_UP(name, entries)                             \
+    SIZED(256) void name(global uint *data) {              \
+        volatile uint table[entries];                      \
+        uint i = GROUP(x) * 256 + ITEM(x);                 \
+        for (uint entry = 0; entry < entries; entry++)     \
+            table[entry] = i << 16 | entry;                \
+        sync();                                            \
+        data[i] = table[data[i] % entries];                \
+    }
+LOOK_UP(small_table, 100)
+LOOK_UP(large_table, 300)
+#ifdef HUGE_TABLE
+LOOK_UP(huge_table, 40000)
+#endif
 
 SIZED(64) void needs_queue(global ulong *to) {
     *to = (ulong)__builtin_amdgcn_queue_ptr();

@@ -94,8 +94,8 @@ fn a_kernel_that_cannot_run_here_is_refused_by_what_it_needs() {
         };
         for (result, reason) in [
             (
-                load("gfx11-generic", &[], "needs_scratch"),
-                "scratch memory",
+                load("gfx11-generic", &["-DHUGE_TABLE"], "huge_table"),
+                "bytes of scratch memory an invocation; the limit is 131056",
             ),
             (load("gfx11-generic", &[], "needs_queue"), "an HSA queue"),
             (

@@ -165,6 +165,9 @@ impl Registers {
             );
             return Err(Violation::new("unknown-register", detail));
         };
+        // Mesa leaves its sign extension on this address (`radv_emit_compute_scratch`).
+        let is_extended = offset == SCRATCH_BASE_HI && value >> 7 == 0x1_ffff;
+        let value = if is_extended { value & valid } else { value };
         require!(
             value & !valid == 0,
             "reserved-bits",

@@ -125,11 +125,8 @@ pub(super) fn query(
         GPUVM_FAULT if gpu.drm_minor >= 55 => {
             // `GCVM_L2_PROTECTION_FAULT_STATUS` with permission faults set, from the graphics hub.
             const STATUS: u64 = 0x30;
-            bytes(
-                state
-                    .page_fault
-                    .map_or([0, 0], |address| [address / PAGE * PAGE, STATUS]),
-            )
+            // A kernel knows only the page. The byte lets a client name the offset in its buffer.
+            bytes(state.page_fault.map_or([0, 0], |address| [address, STATUS]))
         }
         _ => return Err(EINVAL),
     };

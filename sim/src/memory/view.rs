@@ -253,11 +253,26 @@ impl<'a> View<'a> {
         Ok(self.windows.len() - 1)
     }
 
+    /// The buffer and offset of a span of scratch memory. It has no history: hardware never lends
+    /// one slot to two waves at once, though here every work-group uses the same.
+    fn scratch(&self, span: Span) -> Result<(&Buffer, u64), MemoryFault> {
+        let mapping = self.job.translate(span.address, PageFlags::WRITEABLE)?;
+        let (offset, len) = (mapping.offset_of(span.address), span.len as u64);
+        if offset + len > mapping.buffer.requested || span.address + len > mapping.range.end {
+            return Err(past_the_end(
+                PageFlags::WRITEABLE,
+                span.address,
+                &mapping.buffer,
+            ));
+        }
+        Ok((&mapping.buffer, offset))
+    }
+
     fn shader_path(&self, access: Access, need: PageFlags) -> Path {
         let (first, need) = match access.port {
             Port::Instruction => (Caches::INSTRUCTION, PageFlags::EXECUTABLE),
             Port::Scalar => (Caches::SCALAR, need),
-            Port::Vector => (Caches::VECTOR, need),
+            Port::Vector | Port::Scratch => (Caches::VECTOR, need),
         };
         let mut caches = Caches::L2;
         if !access.bypasses_caches {
@@ -320,10 +335,15 @@ impl Memory for View<'_> {
                     self.code_end = self.code_end.max(span.address + span.len as u64)
                 }
                 Port::Scalar if !self.job.rewritten.is_empty() => self.check_not_rewritten(span)?,
-                Port::Scalar | Port::Vector => {}
+                _ => {}
             }
             let (part, rest) = data.split_at_mut(span.len);
-            self.load_span(path, span.address, part)?;
+            if access.port == Port::Scratch {
+                let (buffer, offset) = self.scratch(span)?;
+                buffer.bytes.read(offset, part);
+            } else {
+                self.load_span(path, span.address, part)?;
+            }
             data = rest;
         }
         Ok(())
@@ -338,7 +358,12 @@ impl Memory for View<'_> {
         let path = self.shader_path(access, PageFlags::WRITEABLE);
         for span in spans {
             let (part, rest) = data.split_at(span.len);
-            self.store_span(path, span.address, part)?;
+            if access.port == Port::Scratch {
+                let (buffer, offset) = self.scratch(*span)?;
+                buffer.bytes.write(offset, part);
+            } else {
+                self.store_span(path, span.address, part)?;
+            }
             data = rest;
         }
         Ok(())

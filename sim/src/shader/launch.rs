@@ -252,7 +252,11 @@ impl<'a> Launch<'a> {
         } = self.dispatch;
         let enabled = |bit| field(rsrc2, bit, 1) != 0;
         let [x, y, z] = group.id;
-        let scratch_offset = index.wrapping_mul(self.scratch_bytes);
+        // The last slots, which a ring that is smaller than its register says does not have.
+        let slots = field(self.dispatch.tmpring_size.unwrap_or(0), 0, 12);
+        let scratch_offset = slots
+            .saturating_sub(index + 1)
+            .wrapping_mul(self.scratch_bytes);
         if let Some(base) = scratch_base.filter(|_| enabled(0) && generation >= Generation::Gfx11) {
             let address = base.wrapping_add(scratch_offset.into());
             wave.flat_scratch = [Some(address as u32), Some((address >> 32) as u32)];

@@ -9,6 +9,8 @@ pub enum Port {
     Scalar,
     /// The vector caches.
     Vector,
+    /// The vector caches, for a wave's own slot of scratch memory, which nothing can race with.
+    Scratch,
 }
 
 /// How a shader reaches memory.

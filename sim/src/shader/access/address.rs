@@ -2,11 +2,11 @@
 
 use super::buffer::Descriptor;
 use crate::isa::{Generation, Operand, Operation, Space, register};
-use crate::shader::Span;
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::Launch;
 use crate::shader::simd::{ROW, Row, lanes_of};
 use crate::shader::wave::Wave;
+use crate::shader::{Access, Port, Span};
 
 /// The top bits of flat addresses that mean scratch and LDS (Linux, `gmc_v9_0.c` to `gmc_v12_0.c`).
 const APERTURES: [u64; 2] = [0x1000, 0x2000];
@@ -48,6 +48,18 @@ impl Plan {
             Space::Buffer => self.buffer(size, operation, wave, launch),
             Space::Scratch => self.scratch(size, operation, wave, launch),
             _ => self.global(size, operation, wave),
+        }
+    }
+
+    /// How the planned bytes are reached.
+    pub(super) fn access(&self, operation: &Operation) -> Access {
+        Access {
+            port: if self.is_private {
+                Port::Scratch
+            } else {
+                Port::Vector
+            },
+            bypasses_caches: operation.addressing.coherent,
         }
     }
 

@@ -50,6 +50,7 @@ pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
             .to_bits()
             .into()
     };
+    let double = |f: fn(f64, f64) -> f64| f(f64::from_bits(old), f64::from_bits(a)).to_bits();
     // Flipping the sign bit makes an unsigned comparison order signed values.
     let bias = u64::from(ty.is_signed()) << (ty.bits() - 1);
     match op {
@@ -57,6 +58,8 @@ pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         AtomicOp::CompareSwap if old == b => a,
         AtomicOp::CompareStore if old == a => b,
         AtomicOp::CompareSwap | AtomicOp::CompareStore => old,
+        AtomicOp::Min if ty == Type::F64 => double(f64::min),
+        AtomicOp::Max if ty == Type::F64 => double(f64::max),
         AtomicOp::Add if ty.is_float() => float(|old, a| old + a),
         AtomicOp::Min if ty.is_float() => float(f32::min),
         AtomicOp::Max if ty.is_float() => float(f32::max),

@@ -114,13 +114,9 @@ impl<'a> MemoryUnit<'a> {
         if wave.active() == 0 {
             return Ok(());
         }
-        let access = Access {
-            port: Port::Vector,
-            bypasses_caches: operation.addressing.coherent,
-        };
         match op {
-            MemoryOp::Load(size) => self.load(size, access, operation, wave),
-            MemoryOp::Store(size) => self.store(size, access, operation, wave),
+            MemoryOp::Load(size) => self.load(size, operation, wave),
+            MemoryOp::Store(size) => self.store(size, operation, wave),
             MemoryOp::Atomic(op) => self.atomic(op, operation, wave),
             MemoryOp::LoadPair { .. } | MemoryOp::StorePair { .. } => {
                 unreachable!("only LDS has pairs")
@@ -128,15 +124,10 @@ impl<'a> MemoryUnit<'a> {
         }
     }
 
-    fn load(
-        &mut self,
-        size: u8,
-        access: Access,
-        operation: &Operation,
-        wave: &mut Wave,
-    ) -> Result<()> {
+    fn load(&mut self, size: u8, operation: &Operation, wave: &mut Wave) -> Result<()> {
         self.plan.make(size, operation, wave, self.launch)?;
         if self.plan.bytes > 0 {
+            let access = self.plan.access(operation);
             self.system
                 .load(access, &self.plan.spans, &mut self.data[..self.plan.bytes])?;
             self.loaded += self.plan.bytes as u64;
@@ -159,13 +150,7 @@ impl<'a> MemoryUnit<'a> {
         Ok(())
     }
 
-    fn store(
-        &mut self,
-        size: u8,
-        access: Access,
-        operation: &Operation,
-        wave: &Wave,
-    ) -> Result<()> {
+    fn store(&mut self, size: u8, operation: &Operation, wave: &Wave) -> Result<()> {
         self.plan.make(size, operation, wave, self.launch)?;
         let source = &operation.sources[1];
         for half in 0..wave.banks.len() {
@@ -182,6 +167,7 @@ impl<'a> MemoryUnit<'a> {
             }
         }
         if self.plan.bytes > 0 {
+            let access = self.plan.access(operation);
             self.system
                 .store(access, &self.plan.spans, &self.data[..self.plan.bytes])?;
             self.stored += self.plan.bytes as u64;

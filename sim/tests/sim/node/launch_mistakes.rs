@@ -362,5 +362,5 @@ fn a_store_to_no_mapping_is_a_page_fault_that_the_kernel_reports() {
     assert_eq!(client.info(0x23, [0; 2]), Ok([0; 4]));
     launch.bind(launch.x.address, 0x7000_1234);
     assert_breaks(launch.run(), "unmapped-address", "global_store");
-    assert_eq!(client.info(0x23, [0; 2]), Ok([0x7000_1000, 0]));
+    assert_eq!(client.info(0x23, [0; 2]), Ok([0x7000_1234, 0]));
 }
