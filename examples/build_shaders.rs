@@ -6,7 +6,7 @@ use std::fmt::Write as _;
 use std::path::PathBuf;
 use std::{env, fs};
 
-use gpuderby::kernel::{Digest, Kernel, Shader, amdgpu, prebuilt};
+use gpuderby::kernel::{Digest, Kernel, Shader, amdgpu, glsl, prebuilt};
 use rayon::prelude::*;
 
 type Failure = Box<dyn Error + Send + Sync>;
@@ -20,7 +20,8 @@ struct File {
 
 /// A shader's module and code objects, by name. Only those whose inputs have changed are compiled.
 fn build(shader: &Shader) -> Result<Vec<(String, File)>, Failure> {
-    let kernel = Kernel::from_glsl(shader.module(), &shader.text(), shader.constants().clone())?;
+    let spirv = glsl::compile(shader.module(), &shader.text())?;
+    let kernel = Kernel::from_spirv(spirv, shader.constants().clone())?;
     let ((module, digest), ir) = (shader.digests(), prebuilt::ir(&kernel)?);
     let spirv = File {
         digest: module,

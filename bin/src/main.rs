@@ -36,6 +36,8 @@ enum Command {
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
     Doctor(commands::doctor::Arguments),
+    /// Compile a shader to an AMDGPU code object, and show its registers and occupancy
+    Compile(commands::compile::Arguments),
     /// Show PM4 packets with the names of their registers and fields
     Decode(commands::decode::Arguments),
     /// Run the selector or the tuner on recorded timings
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Command::Tune(arguments) => commands::tune::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
+        Command::Compile(arguments) => commands::compile::execute(&arguments),
         Command::Decode(arguments) => commands::decode::execute(&arguments),
         Command::Replay(arguments) => commands::replay::execute(&arguments),
         Command::Worker => worker::serve(),

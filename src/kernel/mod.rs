@@ -40,12 +40,13 @@ pub enum KernelError {
 }
 
 /// A compute shader with its specialization constants fixed.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Kernel {
     spirv: Vec<u32>,
     constants: Constants,
     interface: Interface,
     builtin: Option<Digest>,
+    sites: Option<amdgpu::Sites>,
 }
 
 impl Kernel {
@@ -62,7 +63,31 @@ impl Kernel {
             constants,
             interface,
             builtin: None,
+            sites: None,
         })
+    }
+
+    /// The same kernel for the direct path alone, with bounds checks that note what they stop. It
+    /// has one more binding, the last: the zeroed report that [`Self::sites`] describes.
+    pub fn audited(&self) -> Result<Self, amdgpu::LowerError> {
+        let options = amdgpu::Options {
+            constants: self.constants.clone(),
+            ..Default::default()
+        };
+        let mut audited = self.clone();
+        audited.sites = Some(amdgpu::lower_audited(&self.spirv, &options)?.1);
+        audited.builtin = None;
+        audited.interface.bindings.push(Binding {
+            number: u32::MAX,
+            uniform: false,
+            written: true,
+        });
+        Ok(audited)
+    }
+
+    /// The places that its report covers, if it is [audited](Self::audited).
+    pub fn sites(&self) -> Option<&amdgpu::Sites> {
+        self.sites.as_ref()
     }
 
     /// The module, with its constants still at their defaults.

@@ -11,6 +11,11 @@ pub(super) fn require(
     limits: &Limits,
     has: impl Fn(Feature) -> bool,
 ) -> Result<Needs, PathError> {
+    if kernel.sites().is_some() {
+        return Err(PathError::Unavailable(
+            "only the direct path reports accesses out of bounds".into(),
+        ));
+    }
     let needs = Needs::of(kernel)?;
     if let Some(need) = needs.features.iter().find(|need| !has(need.feature)) {
         let place = need.line.as_ref().map(|line| format!("{line}: "));

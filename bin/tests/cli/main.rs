@@ -1,6 +1,7 @@
 //! The program, run as a user runs it.
 
 mod bad_input;
+mod compile;
 mod decode;
 mod devices;
 #[path = "../../../sim/tests/sim/cores/disassembler.rs"]

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256};
 use super::hoisting;
 use crate::kernel::cache::{Cache, Key};
 
-/// The targets that [`compile`] accepts. Each runs on every chip of its generation.
+/// The generic targets. Each runs on every chip of its generation.
 pub const TARGETS: [&str; 5] = [
     "gfx9-generic",
     "gfx10-1-generic",
@@ -46,20 +46,12 @@ const FLAGS: &[&str] = &[
     "ir",
 ];
 
-/// Added to [`FLAGS`] in turn, until the code escapes the fault that [`hoisting`] looks for.
-const ATTEMPTS: [&[&str]; 4] = [
-    &[],
-    &["-mllvm", "-amdgpu-codegenprepare-force-break-large-phis"],
-    &["-mllvm", "-amdgpu-codegenprepare-break-large-phis=false"],
-    &["-O1"],
-];
-
 /// Why no code object was made.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum ClangError {
-    /// The target is not one of [`TARGETS`].
-    #[error("unknown target `{0}`: use one of {targets}", targets = TARGETS.join(", "))]
+    /// The target is no chip, and not one of [`TARGETS`].
+    #[error("unknown target `{0}`: use a chip from gfx900 to gfx1201 other than CDNA, or one of {targets}", targets = TARGETS.join(", "))]
     UnknownTarget(String),
     /// No recent enough clang is on the search path.
     #[error(
@@ -76,9 +68,9 @@ pub enum ClangError {
         /// clang's major version.
         version: u32,
     },
-    /// This release of clang has a known fault, and the shader meets it however it is optimized.
+    /// This release of clang has a known fault, and did not show what is needed to avoid it.
     #[error(
-        "clang {version} may compile this shader's branches wrongly: set {OVERRIDE} to clang 23 or later"
+        "clang {version} may compile this shader's branches wrongly: set {OVERRIDE} to another release"
     )]
     Unsound {
         /// clang's major version.
@@ -101,9 +93,7 @@ pub enum ClangError {
 ///
 /// If clang or lld is missing, the target is unknown, or clang refuses the module.
 pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
-    if !TARGETS.contains(&target) {
-        return Err(ClangError::UnknownTarget(target.to_owned()));
-    }
+    check_target(target)?;
     let (cache, inputs) = (Cache::shared(), fingerprint(ir, target));
     let made_by = |banner: &str| Key::new("clang", [&inputs, banner].map(str::as_bytes));
     let object = match Clang::find() {
@@ -114,6 +104,18 @@ pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
         Err(missing) => cache.get_or_make(made_by(ANY_CLANG), || Err(missing)),
     };
     Ok(object?.to_vec())
+}
+
+/// Accepts the targets that [`compile`] does.
+///
+/// # Errors
+///
+/// If it is neither one of [`TARGETS`] nor a chip that the direct path drives.
+pub fn check_target(target: &str) -> Result<(), ClangError> {
+    let is_known = TARGETS.contains(&target) || gpuderby_pm4::Chip::named(target).is_some();
+    is_known
+        .then_some(())
+        .ok_or_else(|| ClangError::UnknownTarget(target.to_owned()))
 }
 
 /// Whether [`compile`] would find a clang to use.
@@ -127,7 +129,7 @@ pub fn has_clang() -> bool {
 /// they are up to date. This can.
 pub fn fingerprint(ir: &str, target: &str) -> String {
     let mut hash = Sha256::new();
-    for input in [FLAGS, &ATTEMPTS.concat(), &[target, ir]].concat() {
+    for input in [FLAGS, hoisting::RESUME_FLAGS, &[target, ir]].concat() {
         hash.update(input);
         hash.update([0]);
     }
@@ -179,36 +181,38 @@ impl Clang {
     }
 
     fn compile(&self, ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
+        if !hoisting::AFFECTED_VERSIONS.contains(&self.version) {
+            return Ok(self.run(ir, target, &[])?.0);
+        }
+        let (object, stderr) = self.run(ir, target, hoisting::DUMP_FLAGS)?;
+        let module = hoisting::dumped(&stderr).ok_or(ClangError::Unsound {
+            version: self.version,
+        })?;
+        match hoisting::prevent(module) {
+            Some(edited) => Ok(self.run(&edited, target, hoisting::RESUME_FLAGS)?.0),
+            None => Ok(object),
+        }
+    }
+
+    /// Gives the object, and what clang printed.
+    fn run(&self, ir: &str, target: &str, flags: &[&str]) -> Result<(Vec<u8>, String), ClangError> {
         let folder = tempfile::tempdir()?;
         let (source, object) = (
             folder.path().join("kernel.ll"),
             folder.path().join("kernel.hsaco"),
         );
         fs::write(&source, ir)?;
-        let is_affected = hoisting::AFFECTED_VERSIONS.contains(&self.version);
-        for attempt in ATTEMPTS {
-            let output = Command::new(&self.program)
-                .arg(format!("-mcpu={target}"))
-                .args(FLAGS)
-                .args(attempt)
-                .args(if is_affected {
-                    hoisting::DUMP_FLAGS.as_slice()
-                } else {
-                    &[]
-                })
-                .args([&source, Path::new("-o"), &object])
-                .output()?;
-            let stderr = String::from_utf8_lossy(&output.stderr);
-            if !output.status.success() {
-                return Err(self.diagnose(&stderr));
-            }
-            if !is_affected || hoisting::is_sound(&stderr) {
-                return Ok(fs::read(object)?);
-            }
+        let output = Command::new(&self.program)
+            .arg(format!("-mcpu={target}"))
+            .args(FLAGS)
+            .args(flags)
+            .args([&source, Path::new("-o"), &object])
+            .output()?;
+        let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+        if !output.status.success() {
+            return Err(self.diagnose(&stderr));
         }
-        Err(ClangError::Unsound {
-            version: self.version,
-        })
+        Ok((fs::read(object)?, stderr))
     }
 
     fn diagnose(&self, stderr: &str) -> ClangError {

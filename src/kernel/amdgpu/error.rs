@@ -20,7 +20,7 @@ pub enum LowerError {
 }
 
 /// A place in a shader's source.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct SourceLine {
     /// The file's name, as the compiler recorded it.

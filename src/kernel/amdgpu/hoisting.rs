@@ -1,101 +1,132 @@
-//! Spots a miscompilation by LLVM 21 and 22, from the IR before and after the pass at fault.
+//! Keeps LLVM 21 and 22 from a miscompilation, by editing the IR just before the pass at fault.
 //!
-//! `StructurizeCFG` hoists free instructions out of an `else` block. Where more than two paths meet
-//! after that block, the hoisted value can reach the wrong ones (llvm-project pull request 183792).
-//! No flag turns the hoisting off, and the passes just before it make such blocks of their own.
+//! `StructurizeCFG` hoists free instructions out of an `else` block when a phi of the next block
+//! uses them, and the hoisted value can reach the wrong paths (llvm-project pull request 183792).
+//! No flag turns that off, and the passes just before it make such blocks of their own. But it
+//! looks only one block ahead, so an empty block in between stops it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 pub(super) const AFFECTED_VERSIONS: RangeInclusive<u32> = 21..=22;
 
-/// Has clang print the function on either side of the pass.
-pub(super) const DUMP_FLAGS: [&str; 5] = [
+/// Has clang print the module as the pass will get it.
+pub(super) const DUMP_FLAGS: &[&str] = &[
     "-fno-discard-value-names",
     "-mllvm",
     "-print-after=unify-loop-exits",
     "-mllvm",
-    "-print-before=amdgpu-annotate-uniform",
+    "-print-module-scope",
 ];
 
-/// What the pass may rightly rewrite.
-const CONTROL_FLOW: [&str; 5] = ["phi", "xor", "icmp", "fcmp", "select"];
+/// Has clang take such a module up again, at the nearest pass that it knows by name.
+pub(super) const RESUME_FLAGS: &[&str] = &[
+    "-Xclang",
+    "-disable-llvm-passes",
+    "-mllvm",
+    "-start-after=amdgpu-unify-divergent-exit-nodes",
+];
 
-#[derive(Default)]
-struct Block<'d> {
-    predecessors: Vec<&'d str>,
-    /// How many values it computes, other than by [`CONTROL_FLOW`].
-    values: usize,
+/// Instructions that the pass never takes for free. Any other is at risk.
+const STAYING: [&str; 12] = [
+    "phi",
+    "load",
+    "atomicrmw",
+    "add",
+    "sub",
+    "mul",
+    "fadd",
+    "fmul",
+    "select",
+    "icmp",
+    "fcmp",
+    "xor",
+];
+
+/// The module in what clang printed.
+pub(super) fn dumped(stderr: &str) -> Option<&str> {
+    let (_, dump) = stderr.split_once("*** IR Dump After")?;
+    Some(dump.split_once('\n')?.1)
 }
 
-/// Whether `dumps` show that nothing was hoisted from a block that joins two or more others.
-pub(super) fn is_sound(dumps: &str) -> bool {
-    let functions: Vec<_> = dumps.split("*** IR Dump ").skip(1).map(blocks).collect();
-    let [before, after] = functions.as_slice() else {
-        return false;
-    };
-    let joins = before.values().filter(|block| block.predecessors.len() > 2);
-    joins.flat_map(|join| &join.predecessors).all(|name| {
-        match (before.get(name), after.get(name)) {
-            (Some(before), Some(after)) => after.values >= before.values,
-            // Only the entry block has no label, and it is nobody's `else`.
-            _ => true,
+/// The module with an empty block after each that is at risk, or `None` if none is.
+pub(super) fn prevent(module: &str) -> Option<String> {
+    let at_risk = blocks_at_risk(module);
+    if at_risk.is_empty() {
+        return None;
+    }
+    let (mut edited, mut block) = (String::new(), "");
+    for line in module.lines() {
+        block = label(line).unwrap_or(block);
+        let mut line = line.to_owned();
+        if is_jump(&line) && at_risk.contains(block) {
+            edited += &format!("  br label %after.{block}\nafter.{block}:\n");
+        } else if line.contains(" = phi ") {
+            for name in &at_risk {
+                line = line.replace(&format!(", %{name} ]"), &format!(", %after.{name} ]"));
+            }
         }
-    })
+        edited += &line;
+        edited.push('\n');
+    }
+    Some(edited)
 }
 
-fn blocks(function: &str) -> HashMap<&str, Block<'_>> {
-    let (mut blocks, mut current) = (HashMap::<_, Block<'_>>::new(), "");
-    for line in function.lines() {
-        if let Some((label, predecessors)) = line.split_once("; preds = ") {
-            current = label.trim_end().trim_end_matches(':');
-            blocks.entry(current).or_default().predecessors = predecessors
-                .split(", ")
-                .map(|name| name.trim_start_matches('%'))
-                .collect();
-        } else if let Some((_, computation)) = line.split_once(" = ")
-            && !computation
-                .split(' ')
-                .next()
-                .is_some_and(|opcode| CONTROL_FLOW.contains(&opcode))
+/// The blocks that end in a plain jump, and hand a phi a value of their own that may be free.
+fn blocks_at_risk(module: &str) -> BTreeSet<&str> {
+    let (mut homes, mut jumping, mut block) = (HashMap::new(), BTreeSet::new(), "");
+    for line in module.lines() {
+        block = label(line).unwrap_or(block);
+        if is_jump(line) {
+            jumping.insert(block);
+        } else if let Some((value, computation)) = line.trim_start().split_once(" = ")
+            && !STAYING.contains(&computation.split(' ').next().unwrap_or_default())
+            && !computation.contains("@llvm.fmuladd.")
+            && !computation.contains("@llvm.fma.")
         {
-            blocks.entry(current).or_default().values += 1;
+            homes.insert(value, block);
         }
     }
-    blocks
+    let phis = module.lines().filter(|line| line.contains(" = phi "));
+    let incoming = phis.flat_map(|phi| phi.split("[ ").skip(1));
+    incoming
+        .filter_map(|pair| {
+            let (value, from) = pair.split_once(" ]")?.0.rsplit_once(", %")?;
+            (homes.get(value) == Some(&from) && jumping.contains(from)).then_some(from)
+        })
+        .collect()
+}
+
+fn label(line: &str) -> Option<&str> {
+    line.split(' ').next()?.strip_suffix(':')
+}
+
+fn is_jump(line: &str) -> bool {
+    line.starts_with("  br label ")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn dumps(joining: &str, hoists: bool) -> String {
-        let value = "  %x = extractelement <2 x i32> %pair, i64 0\n";
-        let function = |top, arm| {
-            format!(
-                "{top}else:   ; preds = %0\n{arm}  br label %join\njoin:   ; preds = {joining}\n"
-            )
-        };
-        let after = if hoists {
-            function(value, "")
-        } else {
-            function("", value)
-        };
+    fn module(computation: &str) -> String {
         format!(
-            "*** IR Dump After\n{}*** IR Dump Before\n{after}",
-            function("", value)
+            "7:   ; preds = %top\n  %x = {computation}\n  br label %join\n\
+             join:\n  %y = phi i32 [ %x, %7 ], [ %x, %17 ]\n"
         )
     }
 
     #[test]
-    fn a_hoist_is_unsound_only_before_a_join_of_three() {
-        assert!(!is_sound(&dumps("%then, %else, %other", true)));
-        assert!(is_sound(&dumps("%then, %else, %other", false)));
-        assert!(is_sound(&dumps("%then, %else", true)));
+    fn a_free_value_is_parted_from_its_phi() {
+        let edited = prevent(&module("trunc i64 %w to i32")).unwrap();
+        let expected = "7:   ; preds = %top\n  %x = trunc i64 %w to i32\n  br label %after.7\n\
+            after.7:\n  br label %join\njoin:\n  %y = phi i32 [ %x, %after.7 ], [ %x, %17 ]\n";
+        assert_eq!(edited, expected);
+        assert_eq!(prevent(&edited), None);
     }
 
     #[test]
-    fn missing_dumps_prove_nothing() {
-        assert!(!is_sound(""));
+    fn a_value_that_costs_something_is_left_alone() {
+        assert_eq!(prevent(&module("load i32, ptr %p")), None);
     }
 }

@@ -9,6 +9,7 @@ mod error;
 mod hoisting;
 mod llvm;
 pub(super) mod spirv;
+mod strays;
 mod translate;
 
 use std::collections::BTreeMap;
@@ -16,8 +17,9 @@ use std::collections::BTreeMap;
 pub use arguments::{
     BufferArgument, BufferTooLarge, pack_arguments, pack_arguments_into, push_constant_offset,
 };
-pub use clang::{ClangError, TARGETS, compile, fingerprint, has_clang};
+pub use clang::{ClangError, TARGETS, check_target, compile, fingerprint, has_clang};
 pub use error::{LowerError, SourceLine};
+pub use strays::{Place, Site, Sites, Stray};
 pub(super) use translate::integer_constants;
 
 /// The name of the one kernel in a lowered module.
@@ -52,5 +54,18 @@ impl Default for Options {
 ///
 /// If the shader uses a feature that is not translated, or is not well-formed SPIR-V.
 pub fn lower(spirv: &[u32], options: &Options) -> Result<String, LowerError> {
-    translate::translate(&spirv::Module::parse(spirv)?, options)
+    Ok(translate::translate(&spirv::Module::parse(spirv)?, options, false)?.0)
+}
+
+/// As [`lower`], always with bounds checks, which also note in a report what they stop.
+///
+/// # Errors
+///
+/// As for [`lower`].
+pub fn lower_audited(spirv: &[u32], options: &Options) -> Result<(String, Sites), LowerError> {
+    let options = Options {
+        bounds_checks: true,
+        ..options.clone()
+    };
+    translate::translate(&spirv::Module::parse(spirv)?, &options, true)
 }

@@ -4,6 +4,7 @@ use gpuderby_pm4::{self as pm4, Access, Dispatch};
 use smallvec::SmallVec;
 
 use super::Direct;
+use super::faults::Extent;
 use crate::kernel::amdgpu::{BufferArgument, pack_arguments_into, push_constant_offset};
 use crate::path::{Launch, PathError};
 
@@ -11,6 +12,7 @@ pub struct Batch {
     pub(super) raw: pm4::Batch,
     /// The arguments of the dispatch in hand. It is kept for its capacity.
     arguments: Vec<u8>,
+    pub(super) extents: Vec<Extent>,
 }
 
 impl Batch {
@@ -18,11 +20,13 @@ impl Batch {
         Self {
             raw,
             arguments: Vec::new(),
+            extents: Vec::new(),
         }
     }
 
     pub(super) fn record(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
         self.raw.clear();
+        self.extents.clear();
         let alike =
             |a: &Launch<Direct>, b: &Launch<Direct>| a.groups == b.groups && a.binds_the_same_as(b);
         (launches.chunk_by(alike))
@@ -33,6 +37,12 @@ impl Batch {
     /// Appends launches that differ only in their push constants.
     fn append(&mut self, series: &[Launch<Direct>]) -> Result<(), PathError> {
         let launch = &series[0];
+        self.extents
+            .extend(launch.bindings().map(|(binding, buffer)| Extent {
+                binding: binding.number,
+                address: buffer.raw.address(),
+                bytes: buffer.bytes as u64,
+            }));
         let buffers = launch.bindings().map(|(_, buffer)| BufferArgument {
             address: buffer.raw.address(),
             length: buffer.bytes.max(1) as u64,

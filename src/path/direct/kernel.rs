@@ -27,7 +27,11 @@ fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
         bounds_checks: kernel.builtin().is_none(),
         ..Default::default()
     };
-    let ir = amdgpu::lower(kernel.spirv(), &options).map_err(|error| match error {
+    let lowered = match kernel.sites() {
+        Some(_) => amdgpu::lower_audited(kernel.spirv(), &options).map(|(ir, _)| ir),
+        None => amdgpu::lower(kernel.spirv(), &options),
+    };
+    let ir = lowered.map_err(|error| match error {
         LowerError::Unsupported { .. } => PathError::Unavailable(error.to_string()),
         _ => PathError::Failed(error.to_string()),
     })?;

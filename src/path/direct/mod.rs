@@ -1,6 +1,7 @@
 //! The `direct` path: `gpuderby-pm4` behind the path trait.
 
 mod batch;
+mod faults;
 mod kernel;
 
 use std::fs::File;
@@ -219,6 +220,11 @@ impl Path for Direct {
 
     fn wait(&mut self, event: pm4::Job) -> Result<(), PathError> {
         Ok(self.device.wait(event)?)
+    }
+
+    fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {
+        let ran = batch.raw.submit().and_then(|job| self.device.wait(job));
+        ran.map_err(|error| faults::explain(error, &batch.extents))
     }
 
     fn has_ended(&mut self, event: pm4::Job) -> Result<bool, PathError> {

@@ -12,6 +12,7 @@ use super::{Id, Module, Options, Result, malformed};
 /// One binding. Several variables may view it.
 #[derive(Debug)]
 pub struct Buffer {
+    pub number: u32,
     pub address: Scalar,
     /// In bytes, as 64 bits.
     pub length: Scalar,
@@ -22,6 +23,8 @@ pub struct Buffer {
 pub struct Interface {
     /// By set and binding.
     buffers: BTreeMap<(u32, u32), Rc<Buffer>>,
+    /// The address of the report, if the kernel is audited.
+    pub report: Option<Scalar>,
     pub group_counts: [Scalar; 3],
     pub push_constants: Scalar,
     pub push_constant_bytes: u64,
@@ -44,8 +47,9 @@ impl Interface {
             {
                 buffers
                     .entry(binding(module, variable.result)?)
-                    .or_insert_with(|| {
+                    .or_insert_with_key(|&(_, number)| {
                         Rc::new(Buffer {
+                            number,
                             address: ir.register(Ty::Pointer(AddressSpace::Global)),
                             length: ir.register(Ty::I64),
                             is_read: Cell::new(false),
@@ -56,6 +60,7 @@ impl Interface {
         }
         Ok(Self {
             buffers,
+            report: None,
             group_counts: [Ty::I32; 3].map(|ty| ir.register(ty)),
             push_constants: ir.register(Ty::Pointer(AddressSpace::Constant)),
             push_constant_bytes: 0,
@@ -88,6 +93,13 @@ impl Interface {
             ));
             parameters.push(buffer.length.to_string());
         }
+        parameters.extend(self.report.map(|report| {
+            format!(
+                "{} noalias {}, i64 %report_length",
+                report.ty,
+                report.name()
+            )
+        }));
         parameters.extend(self.group_counts.iter().map(Scalar::to_string));
         parameters.push("i32 %padding".to_owned());
         if self.push_constant_bytes > 0 {

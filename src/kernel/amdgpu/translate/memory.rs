@@ -249,6 +249,21 @@ impl Translator<'_> {
         }
     }
 
+    /// The bytes from the start of a buffer, taking an index of 2³¹ or more for a negative one.
+    pub(super) fn signed_offset(&self, pointer: &Pointer) -> Scalar {
+        let ir = self.ir;
+        let term = |&(index, stride)| {
+            ir.mul(
+                ir.resize(index, Ty::I64, Sign::Signed),
+                Ty::I64.constant(stride),
+            )
+        };
+        let terms = pointer.indices.iter().map(term);
+        terms.fold(Ty::I64.constant(pointer.offset), |sum, term| {
+            ir.add(sum, term)
+        })
+    }
+
     /// `OpLoad`.
     pub(super) fn read(&self, load: &Instruction<'_>) -> Result<Vec<Scalar>> {
         self.load(&self.accessed(load, 0, 1)?)
@@ -291,6 +306,7 @@ impl Translator<'_> {
     fn load_run(&self, run: &Run) -> Vec<Scalar> {
         let (ir, stored) = (self.ir, run.ty.stored());
         let (address, allowed) = self.resolve(&run.start, run.size());
+        self.audit(&run.start, allowed, false);
         let load = || match self.coherence(&run.start) {
             Some(atomicity) => vec![ir.atomic_load(address, stored, atomicity)],
             None => ir.load(address, stored, run.count),
@@ -333,6 +349,7 @@ impl Translator<'_> {
             scalars = rest;
             let values: Vec<_> = values.iter().map(|&value| self.as_stored(value)).collect();
             let (address, allowed) = self.resolve(&run.start, run.size());
+            self.audit(&run.start, allowed, true);
             ir.guarded(allowed, || {
                 match self.coherence(&run.start) {
                     Some(atomicity) => ir.atomic_store(address, values[0], atomicity),

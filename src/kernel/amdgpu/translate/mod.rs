@@ -4,6 +4,7 @@
 //! is possible because every call is inlined. An instruction that is not handled is refused by name.
 
 mod arithmetic;
+mod audit;
 mod composite;
 mod declarations;
 mod elementary;
@@ -19,6 +20,7 @@ mod tables;
 mod types;
 mod variables;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
@@ -28,23 +30,29 @@ use self::interface::Interface;
 use self::memory::Pointer;
 use self::types::Type;
 use super::error::{Result, malformed, require, unsupported};
-use super::llvm::{self, Builder, Scalar, Ty};
+use super::llvm::{self, AddressSpace, Builder, Scalar, Ty};
 use super::spirv::{Block, Function, Id, Instruction, Module, is_subgroup_operation};
-use super::{LowerError, Options};
+use super::{LowerError, Options, Site, Sites, SourceLine};
 
 /// Inlining can grow a small module exponentially. This bounds the instructions read and written and
 /// the scalars defined, together.
 const MAX_WORK: usize = 1 << 21;
 
-pub(super) fn translate(module: &Module<'_>, options: &Options) -> Result<String> {
+pub(super) fn translate(
+    module: &Module<'_>,
+    options: &Options,
+    audited: bool,
+) -> Result<(String, Sites)> {
     let ir = Builder::default();
     let mut translator = Translator::new(module, options, &ir)?;
+    translator.interface.report = audited.then(|| ir.register(Ty::Pointer(AddressSpace::Global)));
     let group_size = translator.group_size()?;
     translator.define_built_ins(group_size)?;
     translator.call(module.entry_point, &[])?;
     ir.end_invocation();
     let signature = translator.interface.signature(group_size, options);
-    Ok(ir.finish(&signature))
+    let sites = Sites(translator.sites.into_inner());
+    Ok((ir.finish(&signature), sites))
 }
 
 /// The integer constants of a module by id, with `constants` applied.
@@ -107,6 +115,9 @@ struct Translator<'t> {
     /// How many have been translated so far.
     subgroup_operations: usize,
     work: usize,
+    /// The line of the instruction in hand, if the kernel is audited.
+    line: Option<SourceLine>,
+    sites: RefCell<Vec<Site>>,
 }
 
 impl<'t> Translator<'t> {
@@ -125,6 +136,8 @@ impl<'t> Translator<'t> {
                 .any(|instruction| is_subgroup_operation(instruction.op)),
             subgroup_operations: 0,
             work: 0,
+            line: None,
+            sites: RefCell::default(),
         };
         translator.declare_globals()?;
         Ok(translator)
@@ -139,6 +152,9 @@ impl<'t> Translator<'t> {
         let decoration = |decoration| self.module.decoration(instruction.result, decoration);
         self.ir
             .set_exact(decoration(Decoration::NoContraction).is_some());
+        if self.interface.report.is_some() {
+            self.line = self.module.line_of(instruction);
+        }
         self.work += 1 + instruction.operands.len();
         let outcome = if self.work + self.ir.line_count() > MAX_WORK {
             Err(unsupported(

@@ -104,6 +104,7 @@ impl Translator<'_> {
         pointer.note_read();
         pointer.note_write()?;
         let (address, allowed) = self.resolve(&pointer, ty.size());
+        self.audit(&pointer, allowed, atomic.op != Op::AtomicLoad);
         let scope = self.scope(atomic.word(1)?)?;
         let atomicity = match ordering(self.semantics(atomic.word(2)?)?) {
             Ordering::Relaxed => Atomicity {

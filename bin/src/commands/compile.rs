@@ -1,0 +1,149 @@
+//! `gpuderby compile`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use gpuderby::kernel::amdgpu::{self, ClangError, LowerError};
+use gpuderby::kernel::{Constants, glsl};
+use gpuderby::select::{Footprint, Machine, Occupancy, Vendor};
+use gpuderby_pm4::{CodeObject, Kernel, KernelInfo};
+use serde_json::json;
+
+use crate::console;
+use crate::failure::Failure;
+use crate::output::{Destination, is_same_file};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// A compute shader, as GLSL or SPIR-V
+    source: PathBuf,
+    /// A chip such as gfx1100, or a generation such as gfx11-generic
+    #[arg(long, value_parser = target)]
+    target: String,
+    /// Where the code object goes [default: nowhere]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Leave out the bounds checks
+    #[arg(long)]
+    unchecked: bool,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+fn target(name: &str) -> Result<String, ClangError> {
+    let name = name.trim().to_lowercase();
+    amdgpu::check_target(&name).map(|()| name)
+}
+
+pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
+    let Arguments {
+        source,
+        target,
+        output,
+        ..
+    } = arguments;
+    if output
+        .as_ref()
+        .is_some_and(|output| is_same_file(output, source))
+    {
+        return Err(Failure::usage(format!(
+            "{} is the source: write to another file",
+            source.display()
+        )));
+    }
+    let destination = output.as_deref().map(Destination::new).transpose()?;
+    let mut options = amdgpu::Options::default();
+    options.bounds_checks = !arguments.unchecked;
+    let spirv;
+    (spirv, options.constants) = read(source)?;
+    let ir = amdgpu::lower(&spirv, &options).map_err(|error| match &error {
+        LowerError::Unsupported { line: Some(_), .. } => Failure::work(error),
+        LowerError::Unsupported { .. } => Failure::work(format!("{}: {error}", source.display())),
+        _ => Failure::usage(format!("{}: {error}", source.display())),
+    })?;
+    let bytes = amdgpu::compile(&ir, target).map_err(Failure::work)?;
+    let object = CodeObject::parse(&bytes).map_err(Failure::work)?;
+    let info = object.kernel(amdgpu::ENTRY).map_err(Failure::work)?;
+    if let Some(destination) = destination {
+        destination.write(|file| file.write_all(&bytes))?;
+    }
+    let occupancy = occupancy(target, info);
+    if !arguments.json {
+        return console::print(summary(target, info, occupancy));
+    }
+    console::print_json(&json!({
+        "schema": 1,
+        "target": target,
+        "kernel": info.name,
+        "workgroup_size": info.required_workgroup_size,
+        "wave_size": info.wave_size,
+        "vgprs": info.vgprs,
+        "sgprs": info.sgprs,
+        "shared_bytes": info.static_lds_bytes,
+        "scratch_bytes": info.scratch_bytes,
+        "occupancy": occupancy,
+        "bounds_checks": options.bounds_checks,
+    }))
+}
+
+fn read(path: &Path) -> Result<(Vec<u32>, Constants), Failure> {
+    let name = path.display().to_string();
+    let bytes = std::fs::read(path).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
+    let spirv = match bytes.starts_with(b"\x03\x02\x23\x07") {
+        true => bytemuck::pod_collect_to_vec(&bytes),
+        false => glsl::compile_with_lines(&name, &String::from_utf8_lossy(&bytes))
+            .map_err(Failure::usage)?,
+    };
+    Ok((spirv, Constants::new()))
+}
+
+fn occupancy(target: &str, info: &KernelInfo) -> Option<Occupancy> {
+    // A generation stands for its chips with the fewest registers.
+    let chip = match target {
+        "gfx10-1-generic" => "gfx1010",
+        "gfx12-generic" => "gfx1200",
+        other => other,
+    };
+    let machine = Machine::new(Vendor::Amd, Some(chip), 1)
+        .limited_to(info.max_workgroup_size, Kernel::MAX_LDS_BYTES);
+    machine.occupancy(Footprint {
+        invocations: info.max_workgroup_size,
+        registers: info.vgprs,
+        shared_bytes: info.static_lds_bytes,
+    })
+}
+
+fn summary(target: &str, info: &KernelInfo, occupancy: Option<Occupancy>) -> String {
+    let [x, y, z] = info.required_workgroup_size.unwrap_or_default();
+    let occupancy = occupancy.map_or(
+        "unknown: a work-group needs more than one compute unit".into(),
+        |it| {
+            format!(
+                "{:.0}%: {} work-groups on a compute unit, limited by {}",
+                100.0 * it.share,
+                it.groups,
+                it.limited_by
+            )
+        },
+    );
+    let rows = [
+        ("target", format!("{target}, waves of {}", info.wave_size)),
+        ("work-group", format!("{x} x {y} x {z}")),
+        (
+            "registers",
+            format!(
+                "{} vector (VGPRs), {} scalar (SGPRs)",
+                info.vgprs, info.sgprs
+            ),
+        ),
+        ("shared memory", format!("{} bytes", info.static_lds_bytes)),
+        (
+            "scratch",
+            format!("{} bytes an invocation", info.scratch_bytes),
+        ),
+        ("occupancy", occupancy),
+    ];
+    rows.map(|(name, value)| format!("{name:15}{value}\n"))
+        .concat()
+}
