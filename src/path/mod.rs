@@ -238,6 +238,7 @@ pub struct Identity {
     /// The device's name.
     pub device: String,
     /// What kind of device it is.
+    #[serde(rename = "device_kind")]
     pub kind: DeviceKind,
     /// The driver's name and version.
     pub driver: String,

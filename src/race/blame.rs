@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::store::{Blame, Store};
+use crate::store::{Blame, Store, host_name};
 
 /// A crash may have been the fault of something else on the host, so a suspect gets another chance.
 pub(super) const LIFETIME: Duration = Duration::from_hours(24);
@@ -33,7 +33,7 @@ pub(super) fn excuse(store: &mut Store, suspect: &str) -> Option<String> {
 /// Does something that might take this process down, unless it lately did.
 pub fn unless_blamed<T>(store: &mut Store, deed: &str, action: impl FnOnce() -> T) -> Option<T> {
     store.read_dead_journals();
-    let suspect = format!("{}; {deed}", super::record::host_name());
+    let suspect = format!("{}; {deed}", host_name());
     excuse(store, &suspect).is_none().then(|| {
         let _journal = store.journal(Some(&suspect));
         action()

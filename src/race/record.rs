@@ -1,50 +1,17 @@
 //! A race as the store keeps it.
 
-use std::time::SystemTime;
-
 use super::outcome::{Outcome, Results};
 use crate::select::ProbeReason;
-use crate::store::{CandidateRecord, RaceRecord, SampleRecord};
+use crate::store::{CandidateRecord, Origin, RaceRecord, SampleRecord};
 
-/// What all the races of one field share.
-pub(super) struct Origin {
-    pub run_id: String,
-    pub label: Option<String>,
-    pub host: String,
-}
-
-pub(super) fn host_name() -> String {
-    nix::unistd::gethostname()
-        .unwrap_or_default()
-        .to_string_lossy()
-        .into_owned()
-}
-
-impl Origin {
-    pub fn new(label: Option<String>, run_id: Option<String>) -> Self {
-        // Sorts by time, and is unique across hosts.
-        let new_id = || {
-            let now = SystemTime::now()
-                .duration_since(SystemTime::UNIX_EPOCH)
-                .unwrap_or_default();
-            format!("{:012x}-{:012x}", now.as_millis(), fastrand::u64(..1 << 48))
-        };
-
-        Self {
-            run_id: run_id.unwrap_or_else(new_id),
-            label,
-            host: host_name(),
-        }
-    }
-
-    pub fn record(
+impl Results {
+    pub(super) fn record(
         &self,
-        results: &Results,
-        conditions: &str,
-        reason: ProbeReason,
-        time: SystemTime,
+        origin: Origin,
+        conditions: String,
+        probed: ProbeReason,
     ) -> RaceRecord {
-        let (chain, winner) = (&results.chain, results.winner().map(Outcome::choice));
+        let winner = self.winner().map(Outcome::choice);
         let candidate = |outcome: &Outcome| CandidateRecord {
             path: outcome.path,
             variant: outcome.variant_name(),
@@ -62,25 +29,18 @@ impl Origin {
                     gpu_ns: sample.gpu.map(|time| time.as_nanos() as u64),
                     joules: sample.joules(),
                     flagged,
-                    reading: sample.reading.unwrap_or_default(),
+                    shader_mhz: sample.reading.and_then(|it| it.shader_mhz),
+                    celsius: sample.reading.and_then(|it| it.celsius),
+                    watts: sample.reading.and_then(|it| it.watts),
                 })
                 .collect(),
         };
         RaceRecord {
-            run_id: self.run_id.clone(),
-            label: self.label.clone(),
-            host: self.host.clone(),
-            time,
-            op: chain.name().to_owned(),
-            shape: chain.shape(),
-            settings: chain.settings(),
-            dtype: chain.last().element_type(),
-            inputs: chain.input_names(),
-            conditions: conditions.into(),
-            flops: chain.flops(),
-            bytes: chain.bytes(),
-            reason,
-            candidates: results.outcomes.iter().map(candidate).collect(),
+            origin,
+            workload: (&self.chain).into(),
+            conditions,
+            probed,
+            candidates: self.outcomes.iter().map(candidate).collect(),
         }
     }
 }

@@ -8,7 +8,7 @@ use crate::ops::{
 };
 use crate::path::{DeviceKind, Identity, Limits, PathKind};
 use crate::select::{self, Ratio, Search, Tuner};
-use crate::store::{Choice, Trial, Variant};
+use crate::store::{Choice, Trial, TrialRecord, Variant};
 
 /// The best of a search that meet in the final. One measurement each may have ranked them by luck.
 const FINALISTS: usize = 2;
@@ -177,7 +177,18 @@ impl Advice {
                     .map(|reason| format!("{}: {reason}", outcome.status)),
             };
             if is_lasting(&results) {
-                field.store().save_trial(&search, &trial);
+                let record = TrialRecord {
+                    origin: field.origin(),
+                    workload: (&work.chain).into(),
+                    identity: self.identity.clone(),
+                    path: self.path,
+                    objective: format!("{:?}", protocol.objective).to_lowercase(),
+                    kernel: kernel.clone(),
+                    status: outcome.status.to_string(),
+                    reason: outcome.reason.clone(),
+                    costs: trial.costs.clone(),
+                };
+                field.store().save_trial(&search, &record);
             }
             tuner.tell(place, &trial.costs);
             trials.push(trial);

@@ -33,6 +33,9 @@ pub enum Trouble {
 
 impl From<rusqlite::Error> for Trouble {
     fn from(error: rusqlite::Error) -> Self {
+        if let rusqlite::Error::FromSqlConversionFailure(_, _, cause) = error {
+            return Self::Unusable(format!("a row cannot be read: {cause}"));
+        }
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 Self::Damaged(error.to_string())
@@ -78,10 +81,9 @@ pub fn connect(
     fs::create_dir_all(folder)?;
     let _turn = take_turn(folder);
 
-    let opened = match fs::metadata(&path) {
-        Ok(found) if !found.is_file() => {
-            return Err(Trouble::Unusable("it is not a plain file".into()));
-        }
+    let found = fs::metadata(&path);
+    found.iter().try_for_each(require_plain_file)?;
+    let opened = match found {
         Ok(found) if found.len() == 0 => {
             let connection = open(&path)?;
             warn(&format!(
@@ -134,9 +136,36 @@ fn take_turn(folder: &Path) -> Option<File> {
 }
 
 fn open(path: &Path) -> Result<Connection, Trouble> {
+    let (mut connection, format) = open_as_it_is(path, OpenFlags::default())?;
+    if format < MIGRATIONS.len() {
+        upgrade(&mut connection)?;
+    }
+    Ok(connection)
+}
+
+/// Opens a file that exists. One of an older format is upgraded in a copy.
+pub fn open_to_read(path: &Path) -> Result<Connection, Trouble> {
+    require_plain_file(&fs::metadata(path)?)?;
+    // Not read-only: SQLite could then not roll back what a killed writer left.
+    let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
+    let (mut connection, format) = open_as_it_is(path, flags)?;
+    if format < MIGRATIONS.len() {
+        connection = in_memory(Some(&connection));
+        upgrade(&mut connection)?;
+    }
+    connection.pragma_update(None, "query_only", true)?;
+    Ok(connection)
+}
+
+fn require_plain_file(found: &fs::Metadata) -> Result<(), Trouble> {
+    (found.is_file().then_some(()))
+        .ok_or_else(|| Trouble::Unusable("it is not a plain file".into()))
+}
+
+/// A sound file, and its format.
+fn open_as_it_is(path: &Path, flags: OpenFlags) -> Result<(Connection, usize), Trouble> {
     // A rollback journal rather than a write-ahead log, which is unsafe on a network home folder.
-    let mut connection =
-        Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_URI)?;
+    let mut connection = Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI)?;
     connection.busy_timeout(LOCK_PATIENCE)?;
     let reading = connection.transaction()?;
     let format = inspect(&reading)?;
@@ -153,10 +182,7 @@ fn open(path: &Path) -> Result<Connection, Trouble> {
         )));
     }
     drop(reading);
-    if format < MIGRATIONS.len() {
-        upgrade(&mut connection)?;
-    }
-    Ok(connection)
+    Ok((connection, format))
 }
 
 /// The format of a store of ours, or 0 for a new file.

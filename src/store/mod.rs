@@ -1,7 +1,8 @@
 //! Results, decisions and blame, in one SQLite file that many processes share.
 //!
-//! Nothing here returns an error: work must not fail because its results cannot be kept. A store
-//! that cannot be used says so once, and goes on in memory.
+//! A [`Store`] returns no error: work must not fail because its results cannot be kept. One that
+//! cannot be used says so once, and goes on in memory. [`Records`] are read and imported on request,
+//! and that can fail.
 
 mod blames;
 mod decisions;
@@ -9,7 +10,11 @@ mod file;
 #[allow(unsafe_code)]
 mod interrupt;
 mod journal;
+mod measures;
+mod origin;
 mod races;
+mod records;
+mod rows;
 mod tuning;
 
 use std::path::{Path, PathBuf};
@@ -25,8 +30,11 @@ pub use decisions::{Choice, Decision, Variant};
 use file::{Place, Trouble};
 pub use interrupt::REQUESTS_TO_END;
 pub use journal::Journal;
+pub use measures::{OverheadRecord, PeakRecord};
+pub use origin::{Origin, Workload, host_name};
 pub use races::{CandidateRecord, RaceRecord, SampleRecord};
-pub use tuning::Trial;
+pub use records::{Filter, Records, StoreError};
+pub use tuning::{Trial, TrialRecord};
 
 /// Receives warnings, one line each.
 pub type Warn = Box<dyn Fn(&str) + Send + Sync>;
@@ -44,7 +52,7 @@ impl Store {
     /// one in the XDG data folder.
     pub fn open(path: Option<&Path>, warn: Warn) -> Self {
         let mut store = Self::in_memory(warn);
-        match path.map(Path::to_owned).or_else(default_path) {
+        match location(path) {
             Some(path) => store.connect(&path),
             None => (store.warn)(
                 "there is no home folder, so results will not be kept: set GPUDERBY_STORE",
@@ -130,7 +138,8 @@ impl Store {
     }
 }
 
-fn default_path() -> Option<PathBuf> {
+/// The path that is given, or else the default store's.
+pub fn location(given: Option<&Path>) -> Option<PathBuf> {
     let variable = |name| {
         std::env::var_os(name)
             .filter(|value| !value.is_empty())
@@ -138,7 +147,8 @@ fn default_path() -> Option<PathBuf> {
     };
     let data = || variable("XDG_DATA_HOME").filter(|path| path.is_absolute());
     let in_home = || Some(variable("HOME")?.join(".local/share"));
-    variable("GPUDERBY_STORE")
+    (given.map(Path::to_owned))
+        .or_else(|| variable("GPUDERBY_STORE"))
         .or_else(|| Some(data().or_else(in_home)?.join("gpuderby/results.sqlite")))
 }
 

@@ -1,58 +1,43 @@
 //! Races and their raw samples.
 
-use std::time::SystemTime;
-
 use rusqlite::{Transaction, params};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Decision, Store, decisions, unix_time};
+use super::{Decision, Origin, Store, Workload, decisions, rows};
 use crate::ops::Form;
 use crate::path::{Identity, PathKind};
-use crate::select::{ProbeReason, Reading, Summary};
-use crate::tensor::DType;
+use crate::select::{ProbeReason, Summary};
 
 /// One race, as the documented views show it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RaceRecord {
-    /// Shared by the races of one probe or one runtime.
-    pub run_id: String,
-    /// The user's name for it.
-    pub label: Option<String>,
-    /// Where it ran.
-    pub host: String,
-    /// When it ended.
-    pub time: SystemTime,
-    /// The operation's name.
-    pub op: String,
-    /// Its sizes, as `--shape` takes them.
-    pub shape: String,
-    /// Its parameters, as `--set` takes them, with spaces between.
-    pub settings: String,
-    /// The type that it computes in.
-    pub dtype: DType,
-    /// The names of the arrays that it reads.
-    pub inputs: String,
+    /// Its run and host, and when it ended.
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// What was computed.
+    #[serde(flatten)]
+    pub workload: Workload,
     /// All that is unusual about the rules, such as `matched`.
     pub conditions: String,
-    /// Floating-point operations in one run.
-    pub flops: u64,
-    /// The least memory traffic of one run.
-    pub bytes: u64,
     /// Why it was run.
-    pub reason: ProbeReason,
+    pub probed: ProbeReason,
     /// Everything that took part.
     pub candidates: Vec<CandidateRecord>,
 }
 
 /// One candidate of a race.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CandidateRecord {
     /// Its path.
     pub path: PathKind,
     /// Its kernel's configuration, or a registered variant's name.
     pub variant: Option<String>,
     /// Its form, if the work has more than one.
+    #[serde(rename = "fusion")]
     pub form: Option<Form>,
     /// The device and driver, if the path opened.
+    #[serde(flatten)]
     pub identity: Option<Identity>,
     /// `ok`, `wrong` and so on.
     pub status: String,
@@ -71,7 +56,7 @@ pub struct CandidateRecord {
 }
 
 /// One timed run.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct SampleRecord {
     /// By the host's clock.
     pub host_ns: u64,
@@ -81,20 +66,29 @@ pub struct SampleRecord {
     pub joules: Option<f64>,
     /// Whether the GPU was throttled, or busy with others' work.
     pub flagged: bool,
-    /// The sensors just after it.
-    pub reading: Reading,
+    /// The shader clock just after it.
+    pub shader_mhz: Option<f64>,
+    /// The temperature then.
+    pub celsius: Option<f64>,
+    /// The power then.
+    pub watts: Option<f64>,
 }
 
 impl CandidateRecord {
-    /// Statistics of the host times in nanoseconds, without flagged samples if there are others.
+    /// The samples that are not flagged, or all of them if there are no others.
+    pub fn fit_samples(&self) -> impl Iterator<Item = &SampleRecord> {
+        let has_clean = self.samples.iter().any(|sample| !sample.flagged);
+        (self.samples.iter()).filter(move |sample| !(has_clean && sample.flagged))
+    }
+
+    /// Their host times in nanoseconds.
+    pub fn host_times(&self) -> Vec<f64> {
+        (self.fit_samples().map(|sample| sample.host_ns as f64)).collect()
+    }
+
+    /// The statistics of those.
     pub fn time_ns(&self) -> Option<Summary> {
-        let times = |flagged| {
-            self.samples
-                .iter()
-                .filter(move |sample| sample.flagged == flagged)
-                .map(|sample| sample.host_ns as f64)
-        };
-        Summary::of(times(false)).or_else(|| Summary::of(times(true)))
+        Summary::of(self.host_times())
     }
 }
 
@@ -102,95 +96,91 @@ impl Store {
     /// Keeps a race together with the decision that it led to, and returns its id.
     pub fn save(&mut self, race: &RaceRecord, decision: Option<&Decision>) -> i64 {
         self.write(|store| {
-            store.execute(
-                "INSERT INTO races (run_id, label, host, unix_time, op, shape, settings, dtype, flops, bytes, reason,
-                     inputs, conditions)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                params![race.run_id, race.label, race.host, unix_time(race.time), race.op, race.shape, race.settings,
-                    race.dtype.to_string(), race.flops, race.bytes, race.reason.to_string(), race.inputs, race.conditions],
-            )?;
-            let id = store.last_insert_rowid();
-            race.candidates.iter().try_for_each(|candidate| insert_candidate(store, id, candidate))?;
+            let id = insert(store, race)?;
             decision.map_or(Ok(()), |decision| decisions::insert(store, id, decision))?;
             Ok(id)
         })
     }
 
-    /// A race's candidates with their host times. Devices and sensor readings are left out.
+    /// A race's candidates.
     pub fn candidates(&mut self, race: i64) -> Vec<CandidateRecord> {
-        self.read(|store| {
-            let mut timings = store.prepare(
-                "SELECT host_ns, flagged FROM timings WHERE candidate = ? ORDER BY sample",
-            )?;
-            let mut candidates =
-                store.prepare("SELECT * FROM candidates WHERE race = ? ORDER BY id")?;
-            let rows = candidates.query_map([race], |row| {
-                let Ok(path) = row.get::<_, String>("path")?.parse() else {
-                    return Ok(None);
-                };
-                let samples = timings.query_map([row.get::<_, i64>("id")?], |timing| {
-                    Ok(SampleRecord {
-                        host_ns: timing.get(0)?,
-                        flagged: timing.get(1)?,
-                        ..SampleRecord::default()
-                    })
-                })?;
-                Ok(Some(CandidateRecord {
-                    path,
-                    variant: row.get("variant")?,
-                    form: row
-                        .get::<_, Option<String>>("fusion")?
-                        .and_then(|name| serde_json::from_value(name.into()).ok()),
-                    identity: None,
-                    status: row.get("status")?,
-                    reason: row.get("reason")?,
-                    selected: row.get("selected")?,
-                    max_error: row.get("max_error")?,
-                    warmups: row.get("warmups")?,
-                    transfer_ns: row.get("transfer_ns")?,
-                    samples: samples.collect::<Result<_, _>>()?,
-                }))
-            })?;
-            rows.filter_map(Result::transpose).collect()
-        })
+        // A later release may have written a path that this one lacks.
+        self.read(|store| Ok(candidates(store, race)?.into_iter().flatten().collect()))
     }
+}
+
+/// Each of a race's candidates, or why it cannot be read.
+pub(super) fn candidates(
+    store: &Transaction,
+    race: i64,
+) -> rusqlite::Result<Vec<rusqlite::Result<CandidateRecord>>> {
+    let mut timings =
+        store.prepare_cached("SELECT * FROM timings WHERE candidate = ? ORDER BY sample")?;
+    let mut query = store.prepare_cached("SELECT * FROM candidates WHERE race = ? ORDER BY id")?;
+    let found = query.query_map([race], |row| {
+        let samples = timings.query_map([row.get::<_, i64>("id")?], |timing| {
+            Ok(SampleRecord {
+                host_ns: timing.get(2)?,
+                gpu_ns: timing.get(3)?,
+                joules: timing.get(4)?,
+                flagged: timing.get(5)?,
+                shader_mhz: timing.get(6)?,
+                celsius: timing.get(7)?,
+                watts: timing.get(8)?,
+            })
+        })?;
+        let samples = samples.collect::<Result<_, _>>()?;
+        Ok(rows::record(row).map(|rest| CandidateRecord { samples, ..rest }))
+    })?;
+    found.collect()
+}
+
+pub(super) fn insert(store: &Transaction, race: &RaceRecord) -> rusqlite::Result<i64> {
+    race.origin.register(store)?;
+    let without_candidates = RaceRecord {
+        origin: race.origin.clone(),
+        workload: race.workload.clone(),
+        conditions: race.conditions.clone(),
+        probed: race.probed,
+        candidates: Vec::new(),
+    };
+    let workload = json!({"workload": race.workload.id()});
+    let id = rows::insert(store, "races", &without_candidates, workload)?;
+    for candidate in &race.candidates {
+        insert_candidate(store, id, candidate.clone())?;
+    }
+    Ok(id)
 }
 
 fn insert_candidate(
     store: &Transaction,
     race: i64,
-    candidate: &CandidateRecord,
+    mut candidate: CandidateRecord,
 ) -> rusqlite::Result<()> {
-    let (identity, times) = (candidate.identity.as_ref(), candidate.time_ns());
-    store.execute(
-        "INSERT INTO candidates (race, path, variant, device, device_kind, driver, status, reason, selected,
-             max_error, warmups, samples, min_ns, median_ns, mean_ns, stddev_ns, p95_ns, transfer_ns, fusion)
-         VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![race, candidate.path.name(), candidate.variant, identity.map(|it| &it.device),
-            identity.map(|it| it.kind.to_string()), identity.map(|it| &it.driver), candidate.status, candidate.reason,
-            candidate.selected, candidate.max_error, candidate.warmups, candidate.samples.len(), times.map(|it| it.min),
-            times.map(|it| it.median), times.map(|it| it.mean), times.and_then(|it| it.stddev), times.map(|it| it.p95),
-            candidate.transfer_ns, candidate.form.map(|form| form.to_string())],
-    )?;
-    let id = store.last_insert_rowid();
-    let mut insert = store.prepare("INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
-    for (number, sample) in candidate.samples.iter().enumerate() {
-        let Reading {
-            shader_mhz,
-            celsius,
-            watts,
-            ..
-        } = sample.reading;
+    let (times, samples) = (candidate.time_ns(), std::mem::take(&mut candidate.samples));
+    let statistics = json!({
+        "race": race,
+        "samples": samples.len(),
+        "min_ns": times.map(|it| it.min),
+        "median_ns": times.map(|it| it.median),
+        "mean_ns": times.map(|it| it.mean),
+        "stddev_ns": times.and_then(|it| it.stddev),
+        "p95_ns": times.map(|it| it.p95),
+    });
+    let id = rows::insert(store, "candidates", &candidate, statistics)?;
+    let mut insert =
+        store.prepare_cached("INSERT INTO timings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+    for (number, it) in samples.iter().enumerate() {
         insert.execute(params![
             id,
             number,
-            sample.host_ns,
-            sample.gpu_ns,
-            sample.joules,
-            sample.flagged,
-            shader_mhz,
-            celsius,
-            watts
+            it.host_ns,
+            it.gpu_ns,
+            it.joules,
+            it.flagged,
+            it.shader_mhz,
+            it.celsius,
+            it.watts
         ])?;
     }
     Ok(())

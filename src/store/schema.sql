@@ -1,20 +1,26 @@
 -- Format 1. Never edit this file once it is released: add a migration.
 
+CREATE TABLE hosts (
+    host_id TEXT PRIMARY KEY,
+    host TEXT NOT NULL UNIQUE
+);
+
 CREATE TABLE races (
     id INTEGER PRIMARY KEY,
     run_id TEXT NOT NULL,
     label TEXT,
-    host TEXT NOT NULL,
+    host_id TEXT NOT NULL REFERENCES hosts,
     unix_time REAL NOT NULL,
     op TEXT NOT NULL,
     shape TEXT NOT NULL,
     settings TEXT NOT NULL,
+    inputs TEXT NOT NULL,
     dtype TEXT NOT NULL,
     flops INTEGER NOT NULL,
     bytes INTEGER NOT NULL,
-    reason TEXT NOT NULL,
-    inputs TEXT NOT NULL,
-    conditions TEXT NOT NULL
+    workload TEXT NOT NULL,
+    conditions TEXT NOT NULL,
+    probed TEXT NOT NULL
 );
 
 CREATE TABLE candidates (
@@ -98,28 +104,101 @@ CREATE TABLE preferences (
     PRIMARY KEY (subject, sizes)
 );
 
--- Each kernel that a search has tried. `search` is the subject, the sizes and the objective.
+-- Each kernel that a search has tried. `search` is the subject, the sizes and the objective, by which
+-- a search resumes. An imported trial has none. `kernel` and `costs` are JSON.
 CREATE TABLE tuning_trials (
-    search TEXT NOT NULL,
-    kernel TEXT NOT NULL,
+    id INTEGER PRIMARY KEY,
+    run_id TEXT NOT NULL,
+    label TEXT,
+    host_id TEXT NOT NULL REFERENCES hosts,
     unix_time REAL NOT NULL,
+    op TEXT NOT NULL,
+    shape TEXT NOT NULL,
+    settings TEXT NOT NULL,
+    inputs TEXT NOT NULL,
+    dtype TEXT NOT NULL,
+    flops INTEGER NOT NULL,
+    bytes INTEGER NOT NULL,
+    workload TEXT NOT NULL,
+    device TEXT NOT NULL,
+    device_kind TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    path TEXT NOT NULL,
+    objective TEXT NOT NULL,
+    kernel TEXT NOT NULL,
+    status TEXT NOT NULL,
+    reason TEXT,
     costs TEXT NOT NULL,
-    complaint TEXT,
-    PRIMARY KEY (search, kernel)
+    median_cost REAL,
+    search TEXT
+);
+CREATE INDEX trials_of_search ON tuning_trials (search);
+
+CREATE TABLE overhead_rows (
+    id INTEGER PRIMARY KEY,
+    run_id TEXT NOT NULL,
+    label TEXT,
+    host_id TEXT NOT NULL REFERENCES hosts,
+    unix_time REAL NOT NULL,
+    device TEXT NOT NULL,
+    device_kind TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    path TEXT NOT NULL,
+    cold_start_ns REAL,
+    submit_ns REAL,
+    resubmit_ns REAL,
+    dispatch_ns REAL,
+    ioctls_per_submit REAL,
+    rss_bytes INTEGER
+);
+
+CREATE TABLE peak_rows (
+    id INTEGER PRIMARY KEY,
+    run_id TEXT NOT NULL,
+    label TEXT,
+    host_id TEXT NOT NULL REFERENCES hosts,
+    unix_time REAL NOT NULL,
+    device TEXT NOT NULL,
+    device_kind TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    path TEXT NOT NULL,
+    launch_ns REAL,
+    gb_per_s REAL,
+    gflops REAL
 );
 
 CREATE VIEW samples AS
 SELECT run_id, label, host, device, device_kind, driver, op, shape, dtype, path, variant, fusion,
        sample, host_ns, gpu_ns, transfer_ns, flops, bytes, joules, flagged,
-       settings, inputs, conditions, shader_mhz, celsius, watts
+       settings, inputs, conditions, shader_mhz, celsius, watts, workload, host_id, unix_time
 FROM timings
 JOIN candidates ON candidates.id = timings.candidate
-JOIN races ON races.id = candidates.race;
+JOIN races ON races.id = candidates.race
+JOIN hosts USING (host_id);
 
 CREATE VIEW summaries AS
 SELECT run_id, label, host, device, device_kind, driver, op, shape, dtype, path, variant, fusion,
-       status, candidates.reason AS reason, selected, max_error, warmups, samples,
+       status, reason, selected, max_error, warmups, samples,
        min_ns, median_ns, mean_ns, stddev_ns, p95_ns, transfer_ns, flops, bytes,
-       settings, inputs, conditions, races.reason AS probed, unix_time
+       settings, inputs, conditions, probed, workload, host_id, unix_time
 FROM candidates
-JOIN races ON races.id = candidates.race;
+JOIN races ON races.id = candidates.race
+JOIN hosts USING (host_id);
+
+CREATE VIEW tuning AS
+SELECT run_id, label, host, device, device_kind, driver, op, shape, dtype, path,
+       json_extract(kernel, '$.name') AS variant, json_extract(kernel, '$.family') AS family,
+       json_extract(kernel, '$.values') AS variant_values,
+       status, reason, objective, json_array_length(costs) AS samples, median_cost,
+       flops, bytes, settings, inputs, workload, host_id, unix_time
+FROM tuning_trials JOIN hosts USING (host_id);
+
+CREATE VIEW overheads AS
+SELECT run_id, label, host, unix_time, device, device_kind, driver, path,
+       cold_start_ns, submit_ns, resubmit_ns, dispatch_ns, ioctls_per_submit, rss_bytes, host_id
+FROM overhead_rows JOIN hosts USING (host_id);
+
+CREATE VIEW peaks AS
+SELECT run_id, label, host, unix_time, device, device_kind, driver, path,
+       launch_ns, gb_per_s, gflops, host_id
+FROM peak_rows JOIN hosts USING (host_id);

@@ -2,12 +2,15 @@
 
 use std::time::SystemTime;
 
-use rusqlite::params;
-use serde::Serialize;
+use rusqlite::Transaction;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
-use super::{Store, json_at, time_at, to_json, unix_time};
+use super::{Origin, Store, Workload, json_at, rows, time_at, to_json};
 use crate::ops::Config;
+use crate::path::{Identity, PathKind};
+use crate::select::Summary;
 
 /// One kernel's result in a search.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,30 +25,62 @@ pub struct Trial {
     pub complaint: Option<String>,
 }
 
+/// The same, as the `tuning` view shows it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TrialRecord {
+    /// Its run, host and time.
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// What was computed.
+    #[serde(flatten)]
+    pub workload: Workload,
+    /// The device and driver.
+    #[serde(flatten)]
+    pub identity: Identity,
+    /// The path.
+    pub path: PathKind,
+    /// `time` or `energy`.
+    pub objective: String,
+    /// The configuration.
+    pub kernel: Config,
+    /// `ok`, `wrong` and so on.
+    pub status: String,
+    /// Why it is not `ok`.
+    pub reason: Option<String>,
+    /// Its samples, in nanoseconds or joules. A rejected kernel has none.
+    pub costs: Vec<f64>,
+}
+
+impl TrialRecord {
+    /// The median of its costs.
+    pub fn median_cost(&self) -> Option<f64> {
+        Summary::of(self.costs.iter().copied()).map(|costs| costs.median)
+    }
+}
+
+pub(super) fn insert(
+    store: &Transaction,
+    search: Option<&str>,
+    trial: &TrialRecord,
+) -> rusqlite::Result<()> {
+    trial.origin.register(store)?;
+    let more = json!({"workload": trial.workload.id(), "median_cost": trial.median_cost(), "search": search});
+    rows::insert(store, "tuning_trials", trial, more).map(drop)
+}
+
 impl Store {
-    /// Keeps one result of a search, in place of any earlier one for the same kernel.
-    pub fn save_trial(&mut self, search: &str, trial: &Trial) {
-        let (kernel, costs) = (to_json(&trial.kernel), to_json(&trial.costs));
-        let values = params![
-            search,
-            kernel,
-            unix_time(trial.time),
-            costs,
-            trial.complaint
-        ];
-        self.write(|store| {
-            store.execute(
-                "INSERT OR REPLACE INTO tuning_trials VALUES (?, ?, ?, ?, ?)",
-                values,
-            )
-        });
+    /// Keeps one result of a search.
+    pub fn save_trial(&mut self, search: &str, trial: &TrialRecord) {
+        self.write(|store| insert(store, Some(search), trial));
     }
 
-    /// The results of a search so far, in the order kept.
+    /// The latest result of each kernel of a search, in the order kept.
     pub fn trials(&mut self, search: &str) -> Vec<Trial> {
         self.read(|store| {
-            let mut query = store
-                .prepare_cached("SELECT * FROM tuning_trials WHERE search = ? ORDER BY rowid")?;
+            let mut query = store.prepare_cached(
+                "SELECT max(id) AS latest, kernel, unix_time, costs, status || ': ' || reason AS complaint
+                 FROM tuning_trials WHERE search = ? GROUP BY kernel ORDER BY latest",
+            )?;
             let rows = query.query_map([search], |row| {
                 let (time, complaint) = (time_at(row, "unix_time")?, row.get("complaint")?);
                 let readable = json_at(row, "kernel")?.zip(json_at(row, "costs")?);

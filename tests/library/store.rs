@@ -4,10 +4,13 @@ use std::fs::{self, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use gpuderby::store::{CandidateRecord, RaceRecord, SampleRecord, Store, Variant};
-use gpuderby::{PathKind, ProbeReason};
+use gpuderby::ops::Chain;
+use gpuderby::store::{
+    CandidateRecord, Filter, Origin, RaceRecord, Records, SampleRecord, Store, Variant, Workload,
+};
+use gpuderby::{Axpy, Operation, PathKind, ProbeReason};
 use nix::unistd::{Uid, setfsuid};
 use rusqlite::Connection;
 use tempfile::TempDir;
@@ -41,19 +44,10 @@ fn race(label: String, samples: usize) -> RaceRecord {
         ],
     };
     RaceRecord {
-        run_id: "run".into(),
-        label: Some(label),
-        host: "host".into(),
-        time: SystemTime::now(),
-        op: "axpy".into(),
-        shape: "n=1".into(),
-        dtype: gpuderby::DType::F32,
-        settings: String::new(),
-        inputs: "x,y".into(),
+        origin: Origin::new(Some(label), None),
+        workload: Workload::from(&Chain::from(Operation::from(Axpy::new(1, 2.0)))),
         conditions: String::new(),
-        flops: 2,
-        bytes: 12,
-        reason: ProbeReason::Manual,
+        probed: ProbeReason::Manual,
         candidates: vec![candidate],
     }
 }
@@ -268,6 +262,12 @@ fn a_store_of_format_1_opens_whole() {
     );
     assert_eq!(store.trials("the search")[0].costs, [1500.0, 1600.0]);
     assert_eq!(store.blame_of("the suspect").unwrap().cause, "it hung");
+    let records = Records::read(Some(&path), &Filter::default()).unwrap();
+    assert_eq!(records.races[0].candidates[0].samples[1].watts, Some(50.0));
+    assert_eq!(records.tuning[0].kernel.values, [64]);
+    assert_eq!(records.overheads[0].rss_bytes, Some(9000));
+    assert_eq!(records.peaks[0].gflops, Some(3.5));
+    assert!(records.origins().all(|origin| origin.host == "host"));
     let view = "SELECT label, shape, sum(host_ns), sum(flagged) FROM samples";
     assert_eq!(
         database.query_row(view, [], |row| row.try_into()),

@@ -176,12 +176,7 @@ impl Field {
         if !results.is_provisional() && !is_hasty && protocol.objective == Objective::Time {
             self.learn_preferences(&results);
         }
-        let record = self.origin.record(
-            &results,
-            &self.conditions(chain, protocol),
-            reason,
-            decision.precedent.decided_at,
-        );
+        let record = results.record(self.origin(), self.conditions(chain, protocol), reason);
         decision.race = self.store.save(
             &record,
             Some(&decision).filter(|decision| !decision.ranking.is_empty()),

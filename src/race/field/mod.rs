@@ -10,13 +10,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::host::{CustomVariant, processor_name};
-use super::record::Origin;
 use super::shared_lane::SharedLane;
 use super::{Candidate, Entry, Lane, Progress, Protocol, Results, blame, race};
 use crate::kernel::prebuilt;
 use crate::ops::{Chain, Fusion, Work};
 use crate::path::{Limits, PathError, PathKind};
-use crate::store::{Choice, Journal, Store, Variant};
+use crate::store::{Choice, Journal, Origin, Store, Variant};
 pub use decisions::Doubt;
 
 /// Opens a candidate's lane, at first and again after it has gone wrong.
@@ -124,6 +123,11 @@ impl Field {
     /// The id that races are kept under.
     pub fn run_id(&self) -> &str {
         &self.origin.run_id
+    }
+
+    /// The run and the host that results are kept under, with the time now.
+    pub fn origin(&self) -> Origin {
+        self.origin.now()
     }
 
     /// The forms that race.
