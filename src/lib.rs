@@ -53,8 +53,8 @@ pub use {
     path::PathKind,
     race::{CustomVariant, Objective},
     runtime::{
-        Builder, Error, LoadedSequence, Policy, Ran, Runtime, Sequence, Statistics, Value,
-        VariantStatistics,
+        Builder, Error, Event, LoadedSequence, Pipeline, Policy, Ran, Runtime, Sequence,
+        Statistics, Value, VariantStatistics,
     },
     select::ProbeReason,
     tensor::{DType, Element, Float, Slice, SliceMut},

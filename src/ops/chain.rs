@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde::{Deserialize, Serialize};
 
 use super::{Array, Config, Form, Operation, Plan, Recipe};
+use crate::kernel::Shader;
 use crate::path::Limits;
 
 /// What a candidate runs: one operation, or several with no copies between them.
@@ -138,13 +139,17 @@ impl Chain {
         Ok(whole)
     }
 
-    /// Whether the direct path can run it with no compiler on the host.
+    /// The shaders that it runs, leaving out a repeat of the one before.
+    pub fn shaders(&self, recipe: &Recipe, limits: &Limits) -> Vec<Shader> {
+        let dispatches = self.plan(recipe, limits).unwrap_or_default().dispatches;
+        let mut shaders = Vec::from_iter(dispatches.into_iter().map(|dispatch| dispatch.shader));
+        shaders.dedup();
+        shaders
+    }
+
+    /// Whether the direct path can run it on a host that has never had a compiler.
     pub fn is_prebuilt(&self, recipe: &Recipe, limits: &Limits) -> bool {
-        let mut dispatches = self.plan(recipe, limits).unwrap_or_default().dispatches;
-        dispatches.dedup_by(|a, b| a.shader == b.shader);
-        dispatches
-            .iter()
-            .all(|dispatch| dispatch.shader.is_prebuilt())
+        self.shaders(recipe, limits).iter().all(Shader::is_prebuilt)
     }
 
     /// The operation's name, or `sequence`.

@@ -13,7 +13,7 @@ use crate::path::gpu::Gpu;
 use crate::path::opengl::{OpenGl, ShaderForm};
 use crate::path::sensors::Sensors;
 use crate::path::vulkan::{self, Vulkan};
-use crate::path::{Identity, Limits, Path, PathError, PathKind};
+use crate::path::{Identity, Limits, Path, PathError, PathKind, pool};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
 
@@ -28,6 +28,10 @@ pub trait Lane: Send {
     fn limits(&self) -> Option<&Limits>;
     /// The GPU's sensors now, if it has any.
     fn sense(&mut self) -> Option<Reading>;
+    /// What its buffer pool has done and holds, if it has one in this process.
+    fn memory(&self) -> Option<pool::Counters> {
+        None
+    }
     /// Loads kernels, allocates arrays of its own, and records the work.
     fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError>;
 }
@@ -57,6 +61,27 @@ pub trait Candidate: Send {
             "this candidate is for racing only".into(),
         ))
     }
+
+    /// Room for one more run to be in flight, if it can work while the host goes on. The resident
+    /// inputs are the candidate's.
+    fn flight(&mut self) -> Result<Option<Box<dyn Flight>>, PathError> {
+        Ok(None)
+    }
+}
+
+/// Real work as [`Candidate::compute`] does it, in steps of which only the last waits. It takes one
+/// run at a time, any number of times.
+pub trait Flight: Send {
+    /// Takes in the inputs that are not resident.
+    fn start_upload(&mut self, inputs: &[Slice]) -> Result<(), PathError>;
+    /// Submits the work.
+    fn start_kernels(&mut self) -> Result<(), PathError>;
+    /// Has the last step's outputs brought to the host, unless that has been asked for already.
+    fn start_download(&mut self) -> Result<(), PathError>;
+    /// Starts the download, and says whether [`Flight::finish`] would return at once.
+    fn has_ended(&mut self) -> Result<bool, PathError>;
+    /// Starts the download, waits for it, and gives the outputs.
+    fn finish(&mut self, outputs: &mut [SliceMut]) -> Result<(), PathError>;
 }
 
 /// How a candidate does its work.

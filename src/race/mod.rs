@@ -27,7 +27,7 @@ use entrant::Entrant;
 pub use field::{Doubt, Field, FieldOptions, Opener};
 pub use gpu::GpuLane;
 pub use host::{Cpu, CustomVariant, HostLane};
-pub use lane::{Answer, Candidate, Lane, LaneOptions, Sample, Setup, open};
+pub use lane::{Answer, Candidate, Flight, Lane, LaneOptions, Sample, Setup, open};
 pub use outcome::{Outcome, Results, Status};
 pub use protocol::{EarlyStop, Objective, Protocol};
 use standings::Standings;

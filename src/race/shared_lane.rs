@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::{Candidate, Lane};
 use crate::ops::{Chain, Recipe};
-use crate::path::{Identity, Limits, PathError};
+use crate::path::{Identity, Limits, PathError, pool};
 use crate::select::Reading;
 
 #[derive(Clone)]
@@ -39,6 +39,10 @@ impl Lane for SharedLane {
 
     fn sense(&mut self) -> Option<Reading> {
         self.lock().sense()
+    }
+
+    fn memory(&self) -> Option<pool::Counters> {
+        self.lock().memory()
     }
 
     fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {

@@ -3,6 +3,7 @@
 mod builder;
 mod engine;
 mod error;
+mod pipeline;
 mod sequence;
 mod slot;
 mod slots;
@@ -19,6 +20,7 @@ use crate::tensor::{Float, Slice, SliceMut, Tensor};
 pub use builder::{Builder, Policy};
 use engine::Engine;
 pub use error::Error;
+pub use pipeline::{Event, Pipeline};
 pub use sequence::{LoadedSequence, Sequence, Value};
 use slot::{Runner, Slot};
 use slots::Slots;

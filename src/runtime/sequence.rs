@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use super::slot::{Runner, Slot};
-use super::{Error, Ran, Runtime, Statistics, untyped};
+use super::slot::Slot;
+use super::{Error, Pipeline, Ran, Runtime, Statistics, untyped};
 use crate::ops::{Chain, Operation, Step};
 use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor};
 
@@ -268,20 +268,25 @@ impl LoadedSequence<'_> {
         let is_seated = slot.seat.as_ref().is_some_and(|seat| engine.trusts(seat));
         let probed = if is_seated { None } else { engine.seat(slot)? };
         loop {
-            let seat = slot
-                .seat
-                .as_mut()
-                .expect("seated above, or by the replacement");
-            let Runner::Prepared(candidate) = &mut seat.runner else {
-                unreachable!("a sequence has state")
-            };
-            let (_probation, start) = (seat.probation.take(), Instant::now());
-            let Err(error) = candidate.compute(&slot.chain, inputs, outputs) else {
+            let (_probation, start) = (slot.seated().probation.take(), Instant::now());
+            let (candidate, chain) = slot.candidate();
+            let computed = candidate.compute(chain, inputs, outputs);
+            let seat = slot.seated();
+            let Err(error) = computed else {
                 seat.observe(start);
                 return Ok(seat.ran(probed));
             };
             let failed = seat.choice.clone();
             engine.replace(slot, &failed, error)?;
         }
+    }
+
+    /// A way to have up to `depth` runs in flight. Two or three keep a GPU busy, and each has its
+    /// own copy of the inputs and the outputs there.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if `depth` is 0.
+    pub fn pipeline(&mut self, depth: usize) -> Result<Pipeline<'_>, Error> {
+        Pipeline::new(&self.runtime.engine, &mut self.slot, depth)
     }
 }

@@ -96,37 +96,59 @@ impl Slot {
         if is_prepared { self.chain.bytes() } else { 0 }
     }
 
+    /// The seat, once the engine has filled it.
+    pub fn seated(&mut self) -> &mut Seat {
+        self.seat.as_mut().expect("a seated candidate")
+    }
+
+    /// A sequence's seated candidate, and its work.
+    pub fn candidate(&mut self) -> (&mut dyn Candidate, &Chain) {
+        match self.seat.as_mut().map(|seat| &mut seat.runner) {
+            Some(Runner::Prepared(candidate)) => (&mut **candidate, &self.chain),
+            _ => unreachable!("a seated sequence has state"),
+        }
+    }
+
     /// Refuses slices of the wrong number, type or length.
     #[inline]
     pub fn check(&self, inputs: &[Slice], outputs: &[SliceMut]) -> Result<(), Error> {
-        let given = inputs
-            .iter()
-            .copied()
-            .chain(outputs.iter().map(SliceMut::as_slice));
-        let wanted = self
-            .arrays
-            .iter()
-            .map(|(array, length)| (array.dtype, *length));
-        if inputs.len() == self.inputs && given.clone().map(|it| (it.dtype(), it.len())).eq(wanted)
-        {
+        self.check_inputs(inputs)?;
+        self.check_outputs(outputs)
+    }
+
+    #[inline]
+    pub fn check_inputs(&self, inputs: &[Slice]) -> Result<(), Error> {
+        let wanted = &self.arrays[..self.inputs];
+        self.check_side("takes the inputs", wanted, inputs.iter().copied())
+    }
+
+    #[inline]
+    pub fn check_outputs(&self, outputs: &[SliceMut]) -> Result<(), Error> {
+        let (wanted, given) = (&self.arrays[self.inputs..], outputs.iter());
+        self.check_side("gives the outputs", wanted, given.map(SliceMut::as_slice))
+    }
+
+    #[inline]
+    fn check_side<'a>(
+        &self,
+        side: &str,
+        wanted: &[(Array, usize)],
+        given: impl Iterator<Item = Slice<'a>> + Clone,
+    ) -> Result<(), Error> {
+        let forms = wanted.iter().map(|(array, length)| (array.dtype, *length));
+        if given.clone().map(|it| (it.dtype(), it.len())).eq(forms) {
             Ok(())
         } else {
-            Err(Error::Invalid(self.mismatch(inputs.len(), given.collect())))
+            Err(Error::Invalid(self.mismatch(side, wanted, given.collect())))
         }
     }
 
     #[cold]
-    fn mismatch(&self, inputs: usize, given: Vec<Slice>) -> String {
-        let op = self.chain.name();
-        let (wanted_inputs, wanted_outputs) = self.arrays.split_at(self.inputs);
-        for (verb, role, wanted, count) in [
-            ("takes", "inputs", wanted_inputs, inputs),
-            ("gives", "outputs", wanted_outputs, given.len() - inputs),
-        ] {
-            if wanted.len() != count {
-                let names = Vec::from_iter(wanted.iter().map(|it| &*it.0.name)).join(", ");
-                return format!("{op} {verb} the {role} [{names}], but was given {count}");
-            }
+    fn mismatch(&self, side: &str, wanted: &[(Array, usize)], given: Vec<Slice>) -> String {
+        let (op, count) = (self.chain.name(), given.len());
+        if wanted.len() != count {
+            let names = Vec::from_iter(wanted.iter().map(|it| &*it.0.name)).join(", ");
+            return format!("{op} {side} [{names}], but was given {count}");
         }
         let complaint = |((array, needed), given): (&(Array, usize), Slice)| {
             let Array { name, dtype, shape } = array;
@@ -139,7 +161,7 @@ impl Slot {
             let length = given.len();
             (length != *needed).then(|| format!("{op}: {name} is {shape}, which is {needed} elements, but its slice has {length}"))
         };
-        self.arrays
+        wanted
             .iter()
             .zip(given)
             .find_map(complaint)
@@ -186,6 +208,12 @@ impl Seat {
             .watch
             .as_mut()
             .is_some_and(|watch| watch.observe((now - start).as_secs_f64()));
+        self.note_time(now);
+    }
+
+    /// For a call that says nothing of the winner's speed.
+    #[inline]
+    pub fn note_time(&mut self, now: Instant) {
         self.is_stale |= self.has_drifted || self.expires.is_some_and(|expires| now >= expires);
     }
 }

@@ -1,12 +1,14 @@
 //! The library on Mesa's software drivers and the simulator.
 
 mod breakage;
+mod caching;
 mod choosing;
 mod isolation;
 mod lowering;
 mod memory;
 mod operations;
 mod paths;
+mod pipelines;
 mod prebuilt;
 mod runtime;
 mod scripted;

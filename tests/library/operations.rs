@@ -3,6 +3,7 @@
 use gpuderby::ops::{Request, Work};
 use gpuderby::path::{Path, PathKind};
 use gpuderby::race::{Entry, GpuLane, Results, Status};
+use gpuderby::store::Variant;
 use gpuderby::tensor::{DType, Tensor};
 
 use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
@@ -196,6 +197,33 @@ fn work_cut_into_many_dispatches_and_submissions_is_still_right() {
             assert!(
                 setup.submissions > 1 && setup.dispatches > setup.submissions,
                 "{words}: {setup:?}"
+            );
+        }
+    }
+}
+
+#[test]
+fn grids_on_either_side_of_65535_groups_are_right_and_leave_their_guards_alone() {
+    let mut entries = every_path();
+    entries.retain(|entry| entry.choice.path != PathKind::Cpu);
+    for (groups, dispatches) in [(65_535, 1), (65_536, 2), (65_537, 2)] {
+        // A work-group of one invocation takes four elements.
+        let work = work(&format!("axpy n={}", 4 * groups));
+        for entry in &mut entries {
+            entry.choice.variant = Variant::Kernel(work.chain.last().single_config().unwrap());
+        }
+        for outcome in assert_right(&work, &mut entries).outcomes {
+            // The direct path has no such limit.
+            let expected = if outcome.path == PathKind::Direct {
+                1
+            } else {
+                dispatches
+            };
+            assert_eq!(
+                outcome.setup.unwrap().dispatches,
+                expected,
+                "{}",
+                outcome.path
             );
         }
     }

@@ -113,7 +113,11 @@ pub fn alone_on(chips: &[&str], test: impl Fn(&Gpu)) {
         return gpus.iter().for_each(test);
     }
     let thread = std::thread::current();
-    let output = child(thread.name().unwrap(), "alone").output().unwrap();
+    let mut command = child(thread.name().unwrap(), "alone");
+    let output = command
+        .env("GPUDERBY_VULKAN_VALIDATION", "1")
+        .output()
+        .unwrap();
     let [stdout, stderr] =
         [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
     assert!(

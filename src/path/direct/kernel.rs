@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use gpuderby_pm4::{self as pm4, CodeObject, Device};
+use gpuderby_pm4::{self as pm4, Chip, CodeObject, Device};
 
 use crate::kernel::amdgpu::{self, ClangError, LowerError};
-use crate::kernel::{Kernel, prebuilt};
+use crate::kernel::{Kernel, Shader, prebuilt};
 use crate::path::PathError;
 
 pub fn load(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> {
@@ -18,6 +18,18 @@ pub fn load(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> 
         None => Cow::Owned(compile(kernel, target)?),
     };
     Ok(device.load(&CodeObject::parse(&object)?, amdgpu::ENTRY)?)
+}
+
+/// Whether a shader of ours can be loaded on a chip. Where there is no clang, this compiles nothing,
+/// and finds only what is prebuilt or cached.
+pub fn has_code(shader: &Shader, chip: &str) -> bool {
+    let target = Chip::named(chip).map(|chip| chip.generation().generic_target());
+    let is_found = |target| {
+        shader
+            .kernel()
+            .is_ok_and(|kernel| compile(&kernel, target).is_ok())
+    };
+    shader.is_prebuilt() || target.is_some_and(is_found)
 }
 
 fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {

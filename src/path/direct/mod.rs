@@ -18,6 +18,7 @@ use super::{
     check_range,
 };
 use crate::kernel::Kernel;
+pub use kernel::has_code;
 
 /// How the direct path submits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Field;
 use crate::ops::{Chain, Config, Form, Fusion};
-use crate::path::PathKind;
+use crate::path::{PathKind, direct};
 use crate::race::{CustomVariant, Entry, Lane, blame};
 use crate::select::Fingerprint;
 use crate::store::{Choice, Variant};
@@ -76,7 +76,12 @@ impl Field {
 
     fn lacks_compiler(&self, choice: &Choice, chain: &Chain) -> bool {
         self.limits(choice.path).is_some_and(|limits| {
-            choice.path.runs_only_prebuilt() && !chain.is_prebuilt(&choice.recipe(), limits)
+            let chip = limits.chip.as_deref().unwrap_or_default();
+            choice.path.runs_only_prebuilt()
+                && !chain
+                    .shaders(&choice.recipe(), limits)
+                    .iter()
+                    .all(|shader| direct::has_code(shader, chip))
         })
     }
 

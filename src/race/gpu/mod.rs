@@ -1,22 +1,25 @@
 //! Runs an operation's dispatches on any [`Path`].
 
-use std::collections::HashMap;
+mod device;
+mod flight;
+
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice;
 
-use super::lane::{Answer, Candidate, Lane, Sample, Setup, last_run};
-use super::poison::{GUARD_ELEMENTS, is_all_poison, poisoned};
+use super::lane::{Answer, Candidate, Flight, Lane, Sample, Setup, last_run};
+use super::poison::{is_all_poison, poisoned};
 use crate::kernel::{Kernel, Shader};
-use crate::ops::{Array, Chain, Dispatch, Plan, Recipe};
+use crate::ops::{Chain, Dispatch, Plan, Recipe};
+use crate::path::pool::{self, Pool};
 use crate::path::sensors::Sensors;
-use crate::path::{DeviceKind, Identity, Launch, Limits, Path, PathError, Program};
+use crate::path::{DeviceKind, Identity, Limits, Path, PathError, Recording, lock};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
-
-const QUAD_BYTES: usize = size_of::<[f32; 4]>();
+use device::{Device, Resident};
+use flight::GpuFlight;
 
 /// A [`Path`] as a [`Lane`].
 pub struct GpuLane<P: Path> {
@@ -25,29 +28,25 @@ pub struct GpuLane<P: Path> {
     limits: Limits,
 }
 
-/// What a lane and its candidates share.
-struct Device<P: Path> {
-    programs: HashMap<Shader, Arc<Program<P>>>,
-    sensors: Option<Sensors>,
-    path: P,
-}
-
 impl<P: Path> GpuLane<P> {
     /// Takes over an opened path.
     pub fn new(path: P) -> Self {
         Self {
             identity: path.identity().clone(),
             limits: path.limits().clone(),
-            device: Arc::new(Mutex::new(Device {
-                programs: HashMap::new(),
-                sensors: None,
-                path,
-            })),
+            device: Arc::new(Mutex::new(Device::new(path))),
         }
     }
 
     pub(super) fn with_sensors(self, sensors: Option<Sensors>) -> Self {
         lock(&self.device).sensors = sensors;
+        self
+    }
+
+    /// Takes its buffers from `pool`, which must serve no other path.
+    #[must_use]
+    pub fn with_pool(self, pool: Pool<P>) -> Self {
+        lock(&self.device).pool = pool;
         self
     }
 
@@ -59,59 +58,6 @@ impl<P: Path> GpuLane<P> {
     /// Runs `kernel` wherever a plan asks for `shader`.
     pub fn substitute(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
         lock(&self.device).load(shader, kernel)
-    }
-}
-
-impl<P: Path> Device<P> {
-    fn allocate(&mut self, array: Array, limits: &Limits) -> Result<Resident<P>, PathError> {
-        // Kernels may load the whole quad that holds an array's last element.
-        let limit = limits.buffer_bytes / QUAD_BYTES * QUAD_BYTES;
-        let bytes = array.bytes();
-        let Some(spare) = limit.checked_sub(bytes) else {
-            let name = array.name;
-            return Err(PathError::Unavailable(format!(
-                "{name} is {bytes} bytes, and the device binds at most {limit}"
-            )));
-        };
-        let guard_bytes =
-            (bytes + GUARD_ELEMENTS * array.dtype.size()).next_multiple_of(QUAD_BYTES) - bytes;
-        let guard = poisoned(array.dtype, guard_bytes.min(spare) / array.dtype.size());
-        let guard = guard.slice();
-        let buffer = Arc::new(self.path.allocate(bytes + guard.bytes().len())?);
-        self.path.upload(&buffer, bytes, guard.bytes())?;
-        Ok(Resident {
-            array,
-            buffer,
-            guard_elements: guard.len(),
-        })
-    }
-
-    fn load(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
-        self.programs
-            .insert(shader.clone(), Program::load(&mut self.path, kernel)?);
-        Ok(())
-    }
-
-    fn launch(
-        &mut self,
-        dispatch: &Dispatch,
-        arrays: &[Resident<P>],
-        limits: &Limits,
-    ) -> Result<Launch<P>, PathError> {
-        if !self.programs.contains_key(&dispatch.shader) {
-            self.load(&dispatch.shader, &dispatch.shader.kernel()?)?;
-        }
-        Launch::new(
-            limits,
-            self.programs[&dispatch.shader].clone(),
-            dispatch
-                .arrays
-                .iter()
-                .map(|&array| arrays[array].buffer.clone())
-                .collect(),
-            dispatch.groups,
-            cast_slice(&dispatch.push_constants).to_vec(),
-        )
     }
 }
 
@@ -128,10 +74,15 @@ impl<P: Path> Lane for GpuLane<P> {
         lock(&self.device).sensors.as_ref().map(Sensors::read)
     }
 
+    fn memory(&self) -> Option<pool::Counters> {
+        Some(lock(&self.device).pool.counters())
+    }
+
     fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
         let end = chain.arrays().len();
         let mut candidate = GpuCandidate {
             batches: Vec::new(),
+            dispatches: Vec::new(),
             arrays: Vec::new(),
             results: end - chain.last().outputs().len()..end,
             device: self.device.clone(),
@@ -145,31 +96,10 @@ impl<P: Path> Lane for GpuLane<P> {
     }
 }
 
-/// Groups dispatches in order, so that each group's work stays within the limit.
-fn submissions(mut dispatches: &[Dispatch], limit: u64) -> impl Iterator<Item = &[Dispatch]> {
-    std::iter::from_fn(move || {
-        let mut work = 0;
-        let fitting = dispatches.iter().take_while(|dispatch| {
-            work += dispatch.work;
-            work <= limit
-        });
-        dispatches.split_off(..fitting.count().max(1))
-    })
-}
-
-fn lock<P>(path: &Mutex<P>) -> MutexGuard<'_, P> {
-    path.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// An array on the device, followed by poison.
-struct Resident<P: Path> {
-    array: Array,
-    buffer: Arc<P::Buffer>,
-    guard_elements: usize,
-}
-
 struct GpuCandidate<P: Path> {
-    batches: Vec<P::Batch>,
+    batches: Vec<Recording<P>>,
+    /// What `batches` hold, in order.
+    dispatches: Vec<Dispatch>,
     /// The inputs, each step's outputs, and the scratch.
     arrays: Vec<Resident<P>>,
     /// Where among them the last step's outputs are.
@@ -197,13 +127,14 @@ impl<P: Path> GpuCandidate<P> {
             .chain(scratch)
             .skip(self.arrays.len())
         {
-            self.arrays.push(device.allocate(array, &self.limits)?);
+            let is_result = self.results.contains(&self.arrays.len());
+            (self.arrays).push(device.allocate(array, is_result, &self.limits)?);
         }
-        let mut batches = Vec::new();
-        for submission in submissions(&dispatches, self.limits.work_per_submission) {
-            let launch = |dispatch| device.launch(dispatch, &self.arrays, &self.limits);
-            let launches = submission.iter().map(launch).collect::<Result<_, _>>()?;
-            batches.push(device.path.record(launches)?);
+        if can_patch(&self.dispatches, &dispatches) {
+            patch(&mut self.batches, &dispatches)?;
+        } else {
+            let arrays = Vec::from_iter(&self.arrays);
+            self.batches = device.record(&dispatches, &arrays, &self.limits, true)?;
         }
         let configs = chain.configs(&self.recipe, &self.limits).into_iter();
         let mut variants: Vec<_> = configs.map(|config| config.name).collect();
@@ -216,11 +147,34 @@ impl<P: Path> GpuCandidate<P> {
         self.setup = Setup {
             variant,
             dispatches: dispatches.len(),
-            submissions: batches.len(),
+            submissions: self.batches.len(),
         };
-        (self.batches, self.chain) = (batches, chain.clone());
+        (self.dispatches, self.chain) = (dispatches, chain.clone());
         Ok(())
     }
+}
+
+/// Whether a recording of `old` becomes one of `new` by a change of push constants.
+fn can_patch(old: &[Dispatch], new: &[Dispatch]) -> bool {
+    let is_alike = |(a, b): (&Dispatch, &Dispatch)| {
+        (&a.shader, &a.arrays, a.groups, a.work) == (&b.shader, &b.arrays, b.groups, b.work)
+    };
+    old.len() == new.len() && old.iter().zip(new).all(is_alike)
+}
+
+fn patch<P: Path>(batches: &mut [Recording<P>], dispatches: &[Dispatch]) -> Result<(), PathError> {
+    let mut dispatches = dispatches.iter();
+    for batch in batches {
+        for (index, dispatch) in (0..batch.launches().len()).zip(&mut dispatches) {
+            batch.set_push_constants(index, cast_slice(&dispatch.push_constants))?;
+        }
+    }
+    Ok(())
+}
+
+/// Waits for each submission before the next, so that each has a deadline of its own.
+fn run<P: Path>(path: &mut P, batches: &mut [Recording<P>]) -> Result<(), PathError> {
+    (batches.iter_mut()).try_for_each(|batch| batch.submit(path).and_then(|event| path.wait(event)))
 }
 
 fn upload<P: Path>(
@@ -231,7 +185,7 @@ fn upload<P: Path>(
     arrays
         .iter()
         .zip(inputs)
-        .try_for_each(|(array, values)| path.upload(&array.buffer, 0, values.bytes()))
+        .try_for_each(|(array, values)| path.upload(array.buffer(), 0, values.bytes()))
 }
 
 impl<P: Path> Candidate for GpuCandidate<P> {
@@ -243,7 +197,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         let path = &mut lock(&self.device).path;
         for output in &self.arrays[self.chain.inputs..] {
             let poison = poisoned(output.array.dtype, output.array.shape.elements());
-            path.upload(&output.buffer, 0, poison.slice().bytes())?;
+            path.upload(output.buffer(), 0, poison.slice().bytes())?;
         }
         let (passing, resident) = inputs.split_at(self.chain.inputs - self.chain.resident);
         upload(path, &self.arrays[passing.len()..], resident)?;
@@ -256,14 +210,15 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         let Device { path, sensors, .. } = &mut *lock(&self.device);
         let host = last_run(lead_in, || {
             let start = Instant::now();
-            self.batches
-                .iter_mut()
-                .try_for_each(|batch| path.run(batch))?;
+            run(path, &mut self.batches)?;
             Ok(start.elapsed())
         })?;
         // At once, before the clock falls to idle.
         let reading = sensors.as_ref().map(Sensors::read);
-        let times = self.batches.iter().map(|batch| path.gpu_time(batch));
+        let times = self
+            .batches
+            .iter()
+            .map(|batch| path.gpu_time(batch.batch()));
         let gpu = times.sum::<Result<Option<Duration>, _>>()?;
         // The simulator's clock measures nothing, and must not be taken for a GPU's.
         let is_real = path.identity().kind != DeviceKind::Simulated && !self.batches.is_empty();
@@ -282,7 +237,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
             transfer: None,
         };
         for index in self.chain.inputs..self.results.end {
-            let Resident { array, buffer, .. } = &self.arrays[index];
+            let (array, buffer) = (&self.arrays[index].array, self.arrays[index].buffer());
             // Not zeros, which would leave the page faults of fresh memory to be timed.
             let values = answer
                 .outputs
@@ -293,17 +248,17 @@ impl<P: Path> Candidate for GpuCandidate<P> {
                 *answer.transfer.get_or_insert_default() += start.elapsed();
             }
         }
-        for Resident {
-            array,
-            buffer,
-            guard_elements,
-        } in &self.arrays
-        {
+        for resident in &self.arrays {
+            let Resident {
+                array,
+                guard_elements,
+                ..
+            } = resident;
             // Kernels write whole words.
             let start = array.bytes().next_multiple_of(size_of::<u32>());
             let padding = (start - array.bytes()) / array.dtype.size();
             let mut guard = Tensor::zeros(array.dtype, [guard_elements - padding].into());
-            path.download(buffer, start, guard.slice_mut().bytes())?;
+            path.download(resident.buffer(), start, guard.slice_mut().bytes())?;
             if !is_all_poison(guard.slice()) {
                 answer.overrun = Some(array.name.to_string());
             }
@@ -322,10 +277,12 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         }
         let path = &mut lock(&self.device).path;
         upload(path, &self.arrays, inputs)?;
-        self.batches
-            .iter_mut()
-            .try_for_each(|batch| path.run(batch))?;
+        run(path, &mut self.batches)?;
         (self.arrays[self.results.clone()].iter().zip(outputs))
-            .try_for_each(|(array, output)| path.download(&array.buffer, 0, output.bytes()))
+            .try_for_each(|(array, output)| path.download(array.buffer(), 0, output.bytes()))
+    }
+
+    fn flight(&mut self) -> Result<Option<Box<dyn Flight>>, PathError> {
+        Ok(Some(Box::new(GpuFlight::new(self)?)))
     }
 }

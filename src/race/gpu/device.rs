@@ -1,0 +1,138 @@
+//! What a lane and its candidates share: the path, its loaded kernels and its buffers.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytemuck::cast_slice;
+
+use crate::kernel::{Kernel, Shader};
+use crate::ops::{Array, Dispatch};
+use crate::path::pool::{Lease, Pool};
+use crate::path::sensors::Sensors;
+use crate::path::{Launch, Limits, Memory, Path, PathError, Program, Recording};
+use crate::race::poison::{GUARD_ELEMENTS, poisoned};
+
+const QUAD_BYTES: usize = size_of::<[f32; 4]>();
+
+pub struct Device<P: Path> {
+    programs: HashMap<Shader, Arc<Program<P>>>,
+    pub pool: Pool<P>,
+    pub sensors: Option<Sensors>,
+    pub path: P,
+}
+
+/// An array on the device, followed by poison.
+pub struct Resident<P: Path> {
+    pub array: Array,
+    pub guard_elements: usize,
+    lease: Lease<P>,
+}
+
+impl<P: Path> Resident<P> {
+    pub fn buffer(&self) -> &Arc<P::Buffer> {
+        self.lease.buffer()
+    }
+}
+
+impl<P: Path> Device<P> {
+    pub fn new(path: P) -> Self {
+        Self {
+            programs: HashMap::new(),
+            pool: Pool::default(),
+            sensors: None,
+            path,
+        }
+    }
+
+    /// An array that `is_result` is put where the host reads it in place, if kernels lose nothing by that.
+    pub fn allocate(
+        &mut self,
+        array: Array,
+        is_result: bool,
+        limits: &Limits,
+    ) -> Result<Resident<P>, PathError> {
+        // Kernels may load the whole quad that holds an array's last element.
+        let limit = limits.buffer_bytes / QUAD_BYTES * QUAD_BYTES;
+        let bytes = array.bytes();
+        let Some(spare) = limit.checked_sub(bytes) else {
+            let name = array.name;
+            return Err(PathError::Unavailable(format!(
+                "{name} is {bytes} bytes, and the device binds at most {limit}"
+            )));
+        };
+        let guard_bytes =
+            (bytes + GUARD_ELEMENTS * array.dtype.size()).next_multiple_of(QUAD_BYTES) - bytes;
+        let guard = poisoned(array.dtype, guard_bytes.min(spare) / array.dtype.size());
+        let guard = guard.slice();
+        let memory = if is_result && self.path.shares_memory() {
+            Memory::Host
+        } else {
+            Memory::Device
+        };
+        let lease = (self.pool).lease(&mut self.path, bytes + guard.bytes().len(), memory)?;
+        self.path.upload(lease.buffer(), bytes, guard.bytes())?;
+        Ok(Resident {
+            array,
+            guard_elements: guard.len(),
+            lease,
+        })
+    }
+
+    pub fn load(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
+        self.programs
+            .insert(shader.clone(), Program::load(&mut self.path, kernel)?);
+        Ok(())
+    }
+
+    /// Records dispatches over `arrays`, in as many submissions as the limit on work calls for.
+    pub fn record(
+        &mut self,
+        dispatches: &[Dispatch],
+        arrays: &[&Resident<P>],
+        limits: &Limits,
+        timed: bool,
+    ) -> Result<Vec<Recording<P>>, PathError> {
+        let record = |submission: &[Dispatch]| {
+            let launch = |dispatch| self.launch(dispatch, arrays, limits);
+            let launches = submission.iter().map(launch).collect::<Result<_, _>>()?;
+            Recording::new(&mut self.path, launches, timed)
+        };
+        submissions(dispatches, limits.work_per_submission)
+            .map(record)
+            .collect()
+    }
+
+    fn launch(
+        &mut self,
+        dispatch: &Dispatch,
+        arrays: &[&Resident<P>],
+        limits: &Limits,
+    ) -> Result<Launch<P>, PathError> {
+        if !self.programs.contains_key(&dispatch.shader) {
+            self.load(&dispatch.shader, &dispatch.shader.kernel()?)?;
+        }
+        Launch::new(
+            limits,
+            self.programs[&dispatch.shader].clone(),
+            dispatch
+                .arrays
+                .iter()
+                .map(|&array| arrays[array].buffer().clone())
+                .collect(),
+            dispatch.groups,
+            cast_slice(&dispatch.push_constants).to_vec(),
+        )
+    }
+}
+
+/// Groups dispatches in order, so that each group's work stays within the limit.
+fn submissions(mut dispatches: &[Dispatch], limit: u64) -> impl Iterator<Item = &[Dispatch]> {
+    std::iter::from_fn(move || {
+        let mut work = 0;
+        let fitting = dispatches.iter().take_while(|dispatch| {
+            work += dispatch.work;
+            work <= limit
+        });
+        dispatches.split_off(..fitting.count().max(1))
+    })
+}
