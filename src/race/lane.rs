@@ -93,6 +93,10 @@ pub struct Setup {
     pub dispatches: usize,
     /// Submissions in one run.
     pub submissions: usize,
+    /// What preparing it spent on translating and loading kernels. Those that the lane had cost nothing.
+    pub compile: Duration,
+    /// What it spent on checking and recording launches.
+    pub record: Duration,
 }
 
 /// The timing of one run.

@@ -56,8 +56,6 @@ impl Batch {
         self.hazards.clear();
         self.commands.record(|commands| {
             let Recorder { device, raw } = *commands;
-            // Against earlier submissions.
-            commands.barrier(Stage::SHADER_OR_TRANSFER, Stage::SHADER_OR_TRANSFER);
             if timed {
                 // SAFETY: the pool has two queries, and the queue has a clock.
                 unsafe {
@@ -128,11 +126,11 @@ impl Batch {
     }
 
     pub(super) fn submit(&mut self) -> Result<u64, PathError> {
+        let buffers = (self.bound.0.iter().flat_map(Launch::bindings)).map(|(_, buffer)| buffer);
+        let after = buffers.clone().map(|buffer| buffer.last_use()).max();
         // SAFETY: `bound` owns what the commands name, and lets go only once they have run.
-        let number = unsafe { self.commands.submit() }?;
-        for (_, buffer) in self.bound.0.iter().flat_map(Launch::bindings) {
-            buffer.mark_used_by(number);
-        }
+        let number = unsafe { self.commands.submit(after.unwrap_or(0)) }?;
+        buffers.for_each(|buffer| buffer.mark_used_by(number));
         Ok(number)
     }
 

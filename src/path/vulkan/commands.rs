@@ -8,6 +8,26 @@ use super::device::Device;
 use super::failed;
 use crate::path::PathError;
 
+/// Makes a pool, and its one command buffer.
+pub fn allocate(
+    device: &ash::Device,
+    family: u32,
+) -> Result<(vk::CommandPool, vk::CommandBuffer), PathError> {
+    let info = vk::CommandPoolCreateInfo::default().queue_family_index(family);
+    // SAFETY: the device is alive, the descriptions are complete, and nobody else has the pool.
+    unsafe {
+        let pool =
+            (device.create_command_pool(&info, None)).map_err(failed("vkCreateCommandPool"))?;
+        let one = vk::CommandBufferAllocateInfo::default()
+            .command_pool(pool)
+            .command_buffer_count(1);
+        let buffers = (device.allocate_command_buffers(&one))
+            .inspect_err(|_| device.destroy_command_pool(pool, None))
+            .map_err(failed("vkAllocateCommandBuffers"))?;
+        Ok((pool, buffers[0]))
+    }
+}
+
 /// A command buffer with a pool of its own. Whatever would disturb it waits until it has run.
 pub struct Commands {
     pub device: Arc<Device>,
@@ -19,29 +39,14 @@ pub struct Commands {
 
 impl Commands {
     pub fn new(device: &Arc<Device>) -> Result<Self, PathError> {
-        let mut commands = Self {
+        let (pool, raw) = allocate(&device.raw, device.queue_family)?;
+        Ok(Self {
             device: device.clone(),
-            pool: vk::CommandPool::null(),
-            raw: vk::CommandBuffer::null(),
+            pool,
+            raw,
             is_recorded: false,
             last_submission: 0,
-        };
-        let pool = vk::CommandPoolCreateInfo::default().queue_family_index(device.queue_family);
-        // SAFETY: the device is alive, and the descriptions are complete.
-        unsafe {
-            commands.pool = device
-                .raw
-                .create_command_pool(&pool, None)
-                .map_err(failed("vkCreateCommandPool"))?;
-            let one = vk::CommandBufferAllocateInfo::default()
-                .command_pool(commands.pool)
-                .command_buffer_count(1);
-            commands.raw = device
-                .raw
-                .allocate_command_buffers(&one)
-                .map_err(failed("vkAllocateCommandBuffers"))?[0];
-        }
-        Ok(commands)
+        })
     }
 
     /// Waits for the last submission, and says whether there has been one since the recording.
@@ -84,17 +89,17 @@ impl Commands {
         Ok(())
     }
 
-    /// Returns the submission's number.
+    /// As [`Queue::submit`](super::queue::Queue::submit).
     ///
     /// # Safety
     /// All that the commands name lives until that submission has ended.
-    pub unsafe fn submit(&mut self) -> Result<u64, PathError> {
+    pub unsafe fn submit(&mut self, after: u64) -> Result<u64, PathError> {
         if !self.is_recorded {
             return Err(PathError::Failed("nothing has been recorded".into()));
         }
         self.wait()?;
         // SAFETY: they are recorded and no longer pending, and the caller vouches for the rest.
-        self.last_submission = unsafe { self.device.queue.submit(self.raw) }?;
+        self.last_submission = unsafe { self.device.queue.submit(self.raw, after) }?;
         Ok(self.last_submission)
     }
 }
@@ -102,7 +107,7 @@ impl Commands {
 impl Drop for Commands {
     fn drop(&mut self) {
         if self.device.may_destroy_after(self.last_submission) {
-            // SAFETY: the buffer is not pending, and a pool that was never made is null.
+            // SAFETY: the buffer is not pending.
             unsafe { self.device.raw.destroy_command_pool(self.pool, None) };
         }
     }

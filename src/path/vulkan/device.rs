@@ -63,7 +63,7 @@ impl Device {
         let numbers = [own.vendor_id, own.device_id, own.driver_version];
         let id = [&own.pipeline_cache_uuid, bytemuck::cast_slice(&numbers)];
         Ok(Arc::new(Self {
-            queue: Queue::new(&raw, queue),
+            queue: Queue::new(&raw, queue, adapter.queue_family)?,
             raw,
             shares_memory: is_software || own.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU,
             // lavapipe's cache holds nothing.
@@ -104,7 +104,7 @@ impl Drop for Device {
             // SAFETY: every child object owns the device, so none is left, and each waited for its
             // submissions. Each field is dropped once, children before parents.
             unsafe {
-                self.queue.destroy_fences();
+                self.queue.destroy();
                 ManuallyDrop::drop(&mut self.allocator);
                 self.raw.destroy_device(None);
                 ManuallyDrop::drop(&mut self.instance);

@@ -7,12 +7,16 @@ use std::time::Duration;
 
 use ash::vk;
 
+use super::commands::{Recorder, Stage, allocate};
 use super::failed;
 use crate::path::{PathError, SUBMISSION_DEADLINE, lock};
 
 pub struct Queue {
     device: ash::Device,
     state: Mutex<State>,
+    /// Holds `barrier`, which goes ahead of commands that must follow unfinished ones.
+    pool: vk::CommandPool,
+    barrier: vk::CommandBuffer,
     /// Every submission up to this one has ended.
     ended: AtomicU64,
     /// Set when a submission outlives its wait. From then on nothing is submitted or destroyed.
@@ -27,8 +31,24 @@ struct State {
 }
 
 impl Queue {
-    pub fn new(device: &ash::Device, raw: vk::Queue) -> Self {
-        Self {
+    pub fn new(device: &ash::Device, raw: vk::Queue, family: u32) -> Result<Self, PathError> {
+        let (pool, barrier) = allocate(device, family)?;
+        let info = vk::CommandBufferBeginInfo::default()
+            .flags(vk::CommandBufferUsageFlags::SIMULTANEOUS_USE);
+        // SAFETY: the buffer is new.
+        unsafe { device.begin_command_buffer(barrier, &info) }
+            .map_err(failed("vkBeginCommandBuffer"))?;
+        let everything = Stage::SHADER_OR_TRANSFER;
+        Recorder {
+            device,
+            raw: barrier,
+        }
+        .barrier(everything, everything);
+        // SAFETY: recording began above.
+        unsafe { device.end_command_buffer(barrier) }.map_err(failed("vkEndCommandBuffer"))?;
+        Ok(Self {
+            pool,
+            barrier,
             device: device.clone(),
             state: Mutex::new(State {
                 raw,
@@ -37,14 +57,15 @@ impl Queue {
             }),
             ended: AtomicU64::new(0),
             stuck: AtomicBool::new(false),
-        }
+        })
     }
 
-    /// Returns the submission's number.
+    /// Returns the submission's number. It follows the one numbered `after`, and may overlap any
+    /// later. One that has been waited for needs no barrier: its fence and this call make one.
     ///
     /// # Safety
     /// The commands are recorded and not pending, and all that they name lives until they end.
-    pub unsafe fn submit(&self, commands: vk::CommandBuffer) -> Result<u64, PathError> {
+    pub unsafe fn submit(&self, commands: vk::CommandBuffer, after: u64) -> Result<u64, PathError> {
         self.ensure_not_stuck()?;
         let mut state = lock(&self.state);
         let fence = match state.spare.pop() {
@@ -53,8 +74,9 @@ impl Queue {
             None => unsafe { self.device.create_fence(&Default::default(), None) }
                 .map_err(failed("vkCreateFence"))?,
         };
-        let buffers = [commands];
-        let submit = vk::SubmitInfo::default().command_buffers(&buffers);
+        let buffers = [self.barrier, commands];
+        let first = usize::from(self.is_known_to_have_ended(after));
+        let submit = vk::SubmitInfo::default().command_buffers(&buffers[first..]);
         // SAFETY: the queue is locked, the fence is unsignalled, and the caller vouches for the rest.
         unsafe { self.device.queue_submit(state.raw, &[submit], fence) }
             .inspect_err(|_| state.spare.push(fence))
@@ -121,7 +143,9 @@ impl Queue {
 
     /// # Safety
     /// The device is still alive, and nothing is submitted after this.
-    pub unsafe fn destroy_fences(&mut self) {
+    pub unsafe fn destroy(&mut self) {
+        // SAFETY: each submission of the barrier has been waited for with its commands.
+        unsafe { self.device.destroy_command_pool(self.pool, None) };
         for fence in lock(&self.state).spare.drain(..) {
             // SAFETY: a spare fence is in no submission.
             unsafe { self.device.destroy_fence(fence, None) };

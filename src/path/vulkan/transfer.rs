@@ -91,17 +91,12 @@ impl Transfers {
             return Ok(last_use);
         }
         let commands = self.next_commands()?;
-        let are_idle = commands.device.queue.is_known_to_have_ended(last_use);
         let region = vk::BufferCopy {
             src_offset: from_offset as u64,
             dst_offset: to_offset as u64,
             size: bytes as u64,
         };
         commands.record(|commands| {
-            // Without this barrier, the copy runs beside the kernels that were submitted before.
-            if !are_idle {
-                commands.barrier(Stage::SHADER_OR_TRANSFER, Stage::TRANSFER);
-            }
             // SAFETY: the region is not empty, and lies within both buffers, which are not the same.
             unsafe { (commands.device).cmd_copy_buffer(commands.raw, from.raw, to.raw, &[region]) };
             if to.reach > Reach::None {
@@ -109,7 +104,7 @@ impl Transfers {
             }
         })?;
         // SAFETY: a buffer is not destroyed before its last use has ended.
-        let number = unsafe { commands.submit() }?;
+        let number = unsafe { commands.submit(last_use) }?;
         from.mark_used_by(number);
         to.mark_used_by(number);
         Ok(number)

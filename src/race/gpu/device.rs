@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice;
 
@@ -84,7 +85,20 @@ impl<P: Path> Device<P> {
         Ok(())
     }
 
-    /// Records dispatches over `arrays`, in as many submissions as the limit on work calls for.
+    /// Loads the kernels that it does not have yet, and gives the time that this took.
+    pub fn load_missing(&mut self, dispatches: &[Dispatch]) -> Result<Duration, PathError> {
+        let mut time = Duration::ZERO;
+        for Dispatch { shader, .. } in dispatches {
+            if !self.programs.contains_key(shader) {
+                let start = Instant::now();
+                self.load(shader, &shader.kernel()?)?;
+                time += start.elapsed();
+            }
+        }
+        Ok(time)
+    }
+
+    /// Records dispatches of loaded kernels over `arrays`, in as many submissions as their work calls for.
     pub fn record(
         &mut self,
         dispatches: &[Dispatch],
@@ -103,14 +117,11 @@ impl<P: Path> Device<P> {
     }
 
     fn launch(
-        &mut self,
+        &self,
         dispatch: &Dispatch,
         arrays: &[&Resident<P>],
         limits: &Limits,
     ) -> Result<Launch<P>, PathError> {
-        if !self.programs.contains_key(&dispatch.shader) {
-            self.load(&dispatch.shader, &dispatch.shader.kernel()?)?;
-        }
         Launch::new(
             limits,
             self.programs[&dispatch.shader].clone(),

@@ -130,12 +130,14 @@ impl<P: Path> GpuCandidate<P> {
             let is_result = self.results.contains(&self.arrays.len());
             (self.arrays).push(device.allocate(array, is_result, &self.limits)?);
         }
+        let (compile, start) = (device.load_missing(&dispatches)?, Instant::now());
         if can_patch(&self.dispatches, &dispatches) {
             patch(&mut self.batches, &dispatches)?;
         } else {
             let arrays = Vec::from_iter(&self.arrays);
             self.batches = device.record(&dispatches, &arrays, &self.limits, true)?;
         }
+        let record = start.elapsed();
         let configs = chain.configs(&self.recipe, &self.limits).into_iter();
         let mut variants: Vec<_> = configs.map(|config| config.name).collect();
         variants.dedup();
@@ -148,6 +150,8 @@ impl<P: Path> GpuCandidate<P> {
             variant,
             dispatches: dispatches.len(),
             submissions: self.batches.len(),
+            compile,
+            record,
         };
         (self.dispatches, self.chain) = (dispatches, chain.clone());
         Ok(())
