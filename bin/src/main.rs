@@ -32,6 +32,8 @@ enum Command {
     Run(commands::run::Arguments),
     /// Advise on work-groups and tiles for WORK, or with --budget search for the best
     Tune(commands::tune::Arguments),
+    /// Measure what it costs to submit on each path, with a kernel that does next to nothing
+    Overhead(commands::overhead::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
@@ -52,6 +54,7 @@ fn main() -> ExitCode {
         Command::Probe(arguments) => commands::probe::execute(&arguments),
         Command::Run(arguments) => commands::run::execute(&arguments),
         Command::Tune(arguments) => commands::tune::execute(&arguments),
+        Command::Overhead(arguments) => commands::overhead::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
         Command::Compile(arguments) => commands::compile::execute(&arguments),

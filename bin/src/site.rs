@@ -2,7 +2,8 @@
 
 use gpuderby::doctor::Gate;
 use gpuderby::path::gpu::{self, Gpu};
-use gpuderby::path::{DeviceKind, PathError, direct};
+use gpuderby::path::{DeviceKind, PathError, PathKind, direct};
+use gpuderby::race::LaneOptions;
 
 use crate::failure::Failure;
 use crate::worker;
@@ -119,6 +120,16 @@ impl Site {
         };
         self.enter()?;
         Gate::new(gpu, options.clone()).map(Some)
+    }
+
+    /// Refuses the direct path where `doctor` has not passed, and otherwise applies what it found.
+    pub fn admit(&self, path: PathKind, options: &mut LaneOptions) -> Result<(), PathError> {
+        if path == PathKind::Direct
+            && let Some(gate) = self.gate(&options.direct)?
+        {
+            options.direct = gate.admission()?;
+        }
+        Ok(())
     }
 
     /// Whether this is a simulator that completes submissions without running them.

@@ -34,7 +34,7 @@ mod violation;
 
 pub use cp::DispatchState;
 pub use fault::Fault;
-pub use host::activate;
+pub use host::{activate, time_in_ioctls};
 pub use inspect::{Counters, Inspector};
 pub use spec::{SpecError, check_spec, chips};
 pub use violation::Violation;

@@ -36,11 +36,23 @@ impl<P: Path> Recording<P> {
     /// As [`Path::submit`]. After a change, it first waits for its last submission.
     #[inline]
     pub fn submit(&mut self, path: &mut P) -> Result<P::Event, PathError> {
+        self.apply_changes(path)?;
+        path.submit(&mut self.batch)
+    }
+
+    /// As [`Path::run`].
+    pub fn run(&mut self, path: &mut P) -> Result<(), PathError> {
+        self.apply_changes(path)?;
+        path.run(&mut self.batch)
+    }
+
+    #[inline]
+    fn apply_changes(&mut self, path: &mut P) -> Result<(), PathError> {
         if self.needs_patch {
             path.patch(&mut self.batch, &self.launches)?;
             self.needs_patch = false;
         }
-        path.submit(&mut self.batch)
+        Ok(())
     }
 
     /// The batch, for [`Path::gpu_time`].

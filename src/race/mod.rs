@@ -8,6 +8,7 @@ mod gpu;
 mod host;
 mod lane;
 mod outcome;
+pub mod overhead;
 mod poison;
 mod protocol;
 mod record;

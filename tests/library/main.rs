@@ -7,6 +7,7 @@ mod isolation;
 mod lowering;
 mod memory;
 mod operations;
+mod overhead;
 mod paths;
 mod pipelines;
 mod prebuilt;

@@ -83,11 +83,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
 fn try_path(path: PathKind, site: &Site) -> (PathKind, Result<Identity, PathError>) {
     let open = || {
         let mut options = LaneOptions::default();
-        if path == PathKind::Direct
-            && let Some(gate) = site.gate(&options.direct)?
-        {
-            options.direct = gate.admission()?;
-        }
+        site.admit(path, &mut options)?;
         Ok(Launcher::default()
             .open(path, site, &options)?
             .identity()

@@ -87,7 +87,7 @@ impl Launcher {
         Ok(ClockHolder { _worker: worker })
     }
 
-    fn start(&self, site: &Site) -> Result<Worker, PathError> {
+    pub(super) fn start(&self, site: &Site) -> Result<Worker, PathError> {
         let process = Process::start(site.simulation.as_deref(), self.environment)?;
         Ok(Worker {
             process: Arc::new(Mutex::new(process)),
@@ -97,7 +97,7 @@ impl Launcher {
 }
 
 #[derive(Clone)]
-struct Worker {
+pub(super) struct Worker {
     process: Arc<Mutex<Process>>,
     deadline: Duration,
 }
@@ -115,7 +115,7 @@ impl Worker {
             .call(request, arrays, deadline)
     }
 
-    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, PathError> {
+    pub(super) fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, PathError> {
         Ok(self.call(request, &[], self.deadline)?.0)
     }
 }

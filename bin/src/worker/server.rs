@@ -30,6 +30,7 @@ pub fn serve() -> Result<(), Failure> {
         socket,
         candidates: HashMap::new(),
         lane: None,
+        meter: None,
         clocks: None,
     };
     loop {
@@ -45,12 +46,12 @@ struct Server {
     socket: UnixStream,
     candidates: HashMap<u32, Box<dyn Candidate>>,
     lane: Option<Box<dyn Lane>>,
+    meter: Option<Box<dyn race::overhead::Meter>>,
     clocks: Option<gpuderby_pm4::StableClocks>,
 }
 
 impl Server {
     fn answer(&mut self, request: Request, arrays: &[Tensor]) -> io::Result<()> {
-        let out_of_turn = || PathError::Failed("the worker was asked out of turn".into());
         let (socket, candidates) = (&self.socket, &mut self.candidates);
         match request {
             Request::ListGpus { ask_vulkan } => reply(
@@ -65,6 +66,7 @@ impl Server {
                 socket,
                 sensors::hold_stable_clocks(gpu.as_ref()).map(|held| self.clocks = Some(held)),
             ),
+            Request::Meter(order) => super::meter::obey(socket, &mut self.meter, order),
             Request::Sense => reply(socket, Ok(self.lane.as_mut().and_then(|lane| lane.sense()))),
             Request::Open { path, gpu, options } => {
                 let opened = race::open(
@@ -141,6 +143,13 @@ impl Server {
     }
 }
 
-fn reply<T: Serialize>(socket: &UnixStream, result: Result<T, PathError>) -> io::Result<()> {
+pub(super) fn out_of_turn() -> PathError {
+    PathError::Failed("the worker was asked out of turn".into())
+}
+
+pub(super) fn reply<T: Serialize>(
+    socket: &UnixStream,
+    result: Result<T, PathError>,
+) -> io::Result<()> {
     wire::send(socket, &result, &[])
 }

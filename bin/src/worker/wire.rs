@@ -41,6 +41,8 @@ pub enum Request {
     Download { candidate: u32 },
     /// `()`.
     Release { candidate: u32 },
+    /// As the order says.
+    Meter(super::Order),
 }
 
 /// An `Answer` without its outputs.

@@ -12,6 +12,7 @@ mod generations;
 mod judges;
 mod memory;
 mod numpy;
+mod overhead;
 mod probe;
 mod replay;
 mod support;

@@ -241,11 +241,10 @@ hook!(dup3: fn(from: c_int, to: c_int, flags: c_int) -> c_int, |next| closing(to
 
 hook!(ioctl: fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int, |next| {
     let is_drm = request >> 8 & 0xff == DRM_IOCTL_TYPE;
-    match is_drm.then(|| super::file(fd)).flatten() {
-        Some(file) => match file.ioctl(&Argument::new(request as u32, argument)) {
-            Ok(()) => 0,
-            Err(errno) => fail(errno),
-        },
+    let simulate = || Some(super::file(fd)?.ioctl(&Argument::new(request as u32, argument)));
+    match is_drm.then(|| super::stopwatch::timed(simulate)).flatten() {
+        Some(Ok(())) => 0,
+        Some(Err(errno)) => fail(errno),
         None => next(fd, request, argument),
     }
 });

@@ -3,9 +3,12 @@
 mod files;
 #[allow(unsafe_code)]
 mod hooks;
+mod stopwatch;
 #[allow(unsafe_code)]
 mod sys;
 mod tree;
+
+pub use stopwatch::time_in_ioctls;
 
 use std::os::fd::RawFd;
 use std::sync::{Arc, LazyLock, OnceLock};

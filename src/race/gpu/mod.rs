@@ -178,7 +178,7 @@ fn patch<P: Path>(batches: &mut [Recording<P>], dispatches: &[Dispatch]) -> Resu
 
 /// Waits for each submission before the next, so that each has a deadline of its own.
 fn run<P: Path>(path: &mut P, batches: &mut [Recording<P>]) -> Result<(), PathError> {
-    (batches.iter_mut()).try_for_each(|batch| batch.submit(path).and_then(|event| path.wait(event)))
+    batches.iter_mut().try_for_each(|batch| batch.run(path))
 }
 
 fn upload<P: Path>(

@@ -1,0 +1,95 @@
+//! Whether the `vulkan` path is a fair rival: its cost of submission beside a hand-written loop's
+//! and beside wgpu's, on the device that `auto` means.
+
+#[allow(unsafe_code)]
+mod by_hand;
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use gpuderby::path::{PathKind, gpu};
+use gpuderby::race::LaneOptions;
+use gpuderby::race::overhead::{self, Exercise};
+use gpuderby::select::Summary;
+
+use by_hand::ByHand;
+
+const TURNS: usize = 101;
+const SAMPLE: Duration = Duration::from_millis(3);
+/// Names the program that `benches/wgpu` builds.
+const WGPU: &str = "GPUDERBY_WGPU_PEER";
+
+/// Does an exercise some times over, and gives the time of all.
+type Rival<'a> = &'a mut dyn FnMut(Exercise, u32) -> Duration;
+
+/// Prints the median of each, and the median of the ratios of their turns.
+fn compare(what: &str, exercise: Exercise, mut rivals: [Rival; 2]) {
+    let warm = rivals.each_mut().map(|run| run(exercise, 3) / 3);
+    let times = SAMPLE
+        .div_duration_f64(warm[0].min(rivals[0](exercise, 1)))
+        .ceil() as u32;
+    let count = f64::from(times * exercise.dispatches());
+    let turn = |_| (rivals.each_mut()).map(|run| run(exercise, times).as_nanos() as f64 / count);
+    let turns = Vec::from_iter((0..TURNS).map(turn));
+    let median = |of: fn(&[f64; 2]) -> f64| Summary::of(turns.iter().map(of)).unwrap().median;
+    let [ours, theirs] = [median(|turn| turn[0]), median(|turn| turn[1])];
+    let ratio = median(|turn| turn[0] / turn[1]);
+    println!("{what:<44} {ours:>9.0} ns {theirs:>9.0} ns {ratio:>12.2}");
+}
+
+fn main() {
+    let simulation = std::env::var("GPUDERBY_SIM").ok();
+    if let Some(host) = &simulation {
+        gpuderby_sim::activate(host).unwrap();
+    }
+    let (gpus, options) = (gpu::list(), LaneOptions::default());
+    let (mut meter, _) = overhead::open(PathKind::Vulkan, gpu::best(&gpus), &options).unwrap();
+    let identity = meter.identity().clone();
+    let mut by_hand = ByHand::new(&identity.device);
+    if !simulation.is_some_and(|host| host.contains("null")) {
+        assert!(
+            meter.is_right().unwrap() && by_hand.is_right(),
+            "a wrong answer"
+        );
+    }
+
+    println!(
+        "{} ({}), {}",
+        identity.device, identity.kind, identity.driver
+    );
+    println!(
+        "{:<44} {:>12} {:>12} {:>12}",
+        "", "ours", "peer", "ours / peer"
+    );
+    let mut ours = |exercise, times| meter.repeat(exercise, times).unwrap();
+    for (what, exercise) in [
+        ("ash: record, submit and wait", Exercise::Record(1)),
+        ("ash: resubmit", Exercise::Resubmit),
+        (
+            "ash: one of 1,000 dependent dispatches",
+            Exercise::Record(1000),
+        ),
+    ] {
+        let mut theirs = |exercise, times| by_hand.repeat(exercise, times);
+        compare(what, exercise, [&mut ours, &mut theirs]);
+    }
+
+    let Some(program) = std::env::var_os(WGPU) else {
+        return println!("wgpu: left out, since {WGPU} is not set");
+    };
+    let mut command = Command::new(program);
+    command.arg(&identity.device).stdin(Stdio::piped());
+    let mut peer = command.stdout(Stdio::piped()).spawn().unwrap();
+    let mut answers = BufReader::new(peer.stdout.take().unwrap()).lines();
+    let mut theirs = |_, times| {
+        writeln!(peer.stdin.as_ref().unwrap(), "{times}").unwrap();
+        Duration::from_nanos(answers.next().unwrap().unwrap().parse().unwrap())
+    };
+    compare(
+        "wgpu: record, submit and wait",
+        Exercise::Record(1),
+        [&mut ours, &mut theirs],
+    );
+    assert!(peer.wait().unwrap().success(), "wgpu's answer was wrong");
+}

@@ -1,0 +1,209 @@
+//! Takes every figure of every path, with the paths in turns so that a noisy host hits all alike.
+
+use gpuderby::path::{DeviceKind, Identity, PathError, PathKind};
+use gpuderby::race::Status;
+use gpuderby::race::overhead::Exercise;
+use gpuderby::select::Summary;
+
+use crate::worker::{Observed, Order, RemoteMeter};
+
+const COLD_STARTS: usize = 5;
+/// A sample repeats its exercise for about this long.
+const SAMPLE_NS: f64 = 2e6;
+/// A batch that would take longer is left out: it might come near a GPU's watchdog.
+const LONGEST_BATCH_NS: f64 = 3e8;
+const BATCH: u32 = 1000;
+
+pub const SUBMIT: Exercise = Exercise::Record(1);
+pub const RESUBMIT: Exercise = Exercise::Resubmit;
+pub const DISPATCH: Exercise = Exercise::Record(BATCH);
+pub const REPLAY: Exercise = Exercise::Replay(BATCH);
+pub const BATCH_SIZES: [u32; 5] = [10, 100, BATCH, 10_000, 100_000];
+pub const BUFFER_COUNTS: [usize; 4] = [10, 100, 1000, 10_000];
+
+#[derive(Clone, Copy)]
+pub struct Rules {
+    pub samples: usize,
+    pub scaling: bool,
+    /// Whether the device computes, so that its answer can be checked.
+    pub checks: bool,
+}
+
+pub struct Row {
+    pub path: PathKind,
+    pub identity: Option<Identity>,
+    pub figures: Result<Figures, (Status, String)>,
+}
+
+/// Samples, in nanoseconds and bytes.
+#[derive(Default)]
+pub struct Figures {
+    cold_starts: Vec<f64>,
+    resident: Vec<f64>,
+    /// Each with the number of buffers that were held.
+    times: Vec<(Exercise, usize, f64)>,
+    observed: Vec<(Exercise, Observed)>,
+}
+
+fn median(samples: impl IntoIterator<Item = f64>) -> Option<f64> {
+    Summary::of(samples).map(|summary| summary.median)
+}
+
+impl Figures {
+    pub fn cold_start_ns(&self) -> Option<f64> {
+        median(self.cold_starts.iter().copied())
+    }
+
+    pub fn resident_bytes(&self) -> Option<f64> {
+        median(self.resident.iter().copied())
+    }
+
+    /// For each dispatch of the exercise.
+    pub fn ns(&self, exercise: Exercise, buffers: usize) -> Option<f64> {
+        let own = (self.times.iter()).filter(|it| (it.0, it.1) == (exercise, buffers));
+        median(own.map(|it| it.2 / f64::from(exercise.dispatches())))
+    }
+
+    /// The part of [`Self::ns`] that is the simulator's own.
+    pub fn simulator_ns(&self, exercise: Exercise) -> Option<f64> {
+        let dispatches = f64::from(exercise.dispatches());
+        median(
+            self.observed(exercise)
+                .map(|it| it.simulator_ns / dispatches),
+        )
+    }
+
+    pub fn ioctls_per_submit(&self) -> Option<f64> {
+        median(self.observed(SUBMIT).map(|it| it.ioctls))
+    }
+
+    fn observed(&self, exercise: Exercise) -> impl Iterator<Item = Observed> {
+        let own = self.observed.iter().filter(move |it| it.0 == exercise);
+        own.map(|it| it.1)
+    }
+}
+
+/// A row in the making. It loses its worker with its first error.
+struct Entrant {
+    row: Row,
+    meter: Option<RemoteMeter>,
+    /// How often a sample repeats the exercise in hand, unless it sits that out.
+    repeats: Option<u32>,
+}
+
+impl Entrant {
+    fn step<T>(
+        &mut self,
+        action: impl FnOnce(&RemoteMeter, &mut Figures) -> Result<T, PathError>,
+    ) -> Option<T> {
+        let done = action(self.meter.as_ref()?, self.row.figures.as_mut().ok()?);
+        done.map_err(|error| self.fail((&error).into(), error.to_string()))
+            .ok()
+    }
+
+    fn fail(&mut self, status: Status, reason: String) {
+        (self.row.figures, self.meter) = (Err((status, reason)), None);
+    }
+
+    fn start_afresh(&mut self, open: impl Fn(PathKind) -> Result<RemoteMeter, PathError>) {
+        let Ok(figures) = &mut self.row.figures else {
+            return;
+        };
+        // The last one's exit must not be timed with this one's start.
+        self.meter = None;
+        match open(self.row.path) {
+            Ok(meter) => {
+                let cold = meter.cold_start;
+                figures.cold_starts.push(cold.time.as_nanos() as f64);
+                (figures.resident).extend(cold.resident_bytes.map(|bytes| bytes as f64));
+                (self.row.identity, self.meter) = (Some(meter.identity.clone()), Some(meter));
+            }
+            Err(error) => self.fail((&error).into(), error.to_string()),
+        }
+    }
+
+    fn check(&mut self) {
+        if self.step(|meter, _| meter.ask(Order::Check)) == Some(false) {
+            self.fail(
+                Status::Wrong,
+                "its dispatches did not all run, in order".into(),
+            );
+        }
+    }
+}
+
+pub fn all(
+    paths: &[PathKind],
+    rules: Rules,
+    open: impl Fn(PathKind) -> Result<RemoteMeter, PathError>,
+) -> Vec<Row> {
+    let mut entrants = Vec::from_iter(paths.iter().map(|&path| Entrant {
+        row: Row {
+            path,
+            identity: None,
+            figures: Ok(Figures::default()),
+        },
+        meter: None,
+        repeats: None,
+    }));
+    for _ in 0..rules.samples.min(COLD_STARTS) {
+        entrants.iter_mut().for_each(|it| it.start_afresh(&open));
+    }
+    let check = |entrants: &mut [Entrant]| {
+        entrants
+            .iter_mut()
+            .filter(|_| rules.checks)
+            .for_each(Entrant::check)
+    };
+    check(&mut entrants);
+    for exercise in [SUBMIT, RESUBMIT, DISPATCH, REPLAY] {
+        sample(&mut entrants, exercise, 0, rules.samples);
+    }
+    if rules.scaling {
+        for size in BATCH_SIZES.into_iter().filter(|&size| size != BATCH) {
+            sample(&mut entrants, Exercise::Record(size), 0, rules.samples);
+        }
+        for buffers in BUFFER_COUNTS {
+            sample(&mut entrants, SUBMIT, buffers, rules.samples);
+        }
+    }
+    check(&mut entrants);
+    entrants.into_iter().map(|entrant| entrant.row).collect()
+}
+
+fn sample(entrants: &mut [Entrant], exercise: Exercise, buffers: usize, samples: usize) {
+    for entrant in entrants.iter_mut() {
+        let calibrate = |meter: &RemoteMeter, figures: &mut Figures| {
+            let expected =
+                figures.ns(DISPATCH, 0).unwrap_or(0.0) * f64::from(exercise.dispatches());
+            if expected > LONGEST_BATCH_NS && exercise.dispatches() > BATCH {
+                return Ok(None);
+            }
+            meter.ask::<()>(Order::HoldBuffers(buffers))?;
+            // The first allocates, and the second finds cold caches.
+            (0..2)
+                .try_fold(1, |repeats, _| {
+                    meter.time(exercise, 1)?;
+                    Ok((SAMPLE_NS / meter.time(exercise, repeats)?.max(1.0)).ceil() as u32)
+                })
+                .map(Some)
+        };
+        entrant.repeats = entrant.step(calibrate).flatten();
+    }
+    for _ in 0..samples {
+        for entrant in entrants.iter_mut() {
+            let Some(repeats) = entrant.repeats else {
+                continue;
+            };
+            entrant.step(|meter, figures| {
+                (figures.times).push((exercise, buffers, meter.time(exercise, repeats)?));
+                // Apart from the timing, which reading the clock in each ioctl would slow.
+                if meter.identity.kind == DeviceKind::Simulated && buffers == 0 {
+                    let observed = meter.ask(Order::Observe(exercise, repeats))?;
+                    figures.observed.push((exercise, observed));
+                }
+                Ok(())
+            });
+        }
+    }
+}
