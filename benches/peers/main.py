@@ -1,0 +1,66 @@
+"""gpuderby beside its peers. Run it through scripts/bench."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import claims
+import cpu
+import fusion
+import scaling
+import table
+from table import Row
+
+
+def on_one_thread_and_all(contest: Callable[[int], Iterator[Row]]) -> Iterator[Row]:
+    for threads in sorted({1, cpu.ALL_THREADS}):
+        yield from contest(threads)
+
+
+PARTS: dict[str, Callable[[], Iterator[Row]]] = {
+    **{contest.__name__: partial(on_one_thread_and_all, contest) for contest in cpu.CONTESTS},
+    "scaling": scaling.rows,
+}
+
+
+def processor() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return next((line.split(":")[1].strip() for line in lines if line.startswith("model name")), "CPU")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    known = [*PARTS, "claims", "fusion"]
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(known)}; by default all but the last two")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(known):
+        parser.error(f"no part is called {min(unknown)}: there are {', '.join(known)}")
+
+    results: dict[str, Any] = {"schema": 1, "processor": processor(), "threads": cpu.ALL_THREADS}
+    print(f"{processor()}, {cpu.ALL_THREADS} threads\n")
+    rows: list[Row] = []
+    for part in arguments.parts or PARTS:
+        print(f"Measuring {part}", file=sys.stderr)
+        if part in PARTS:
+            rows += PARTS[part]()
+        else:
+            measure, show = (claims.measure, claims.show) if part == "claims" else (fusion.measure, fusion.show)
+            results[part] = measure()
+            print(show(results[part]), end="\n\n")
+    if rows:
+        results["ratios"] = [asdict(row) | {"met": row.met} for row in rows]
+        print(table.ratios(rows))
+    if arguments.json:
+        arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,30 @@
+"""The `gpuderby` program, with a store that lasts as long as the benchmark."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+import shlex
+import subprocess
+import tempfile
+from typing import Any
+
+SCRATCH = tempfile.TemporaryDirectory()
+
+
+def gpuderby(line: str, **environment: str) -> Any:
+    """The JSON that a command prints."""
+    command = [os.environ["GPUDERBY_PROGRAM"], *shlex.split(line), "--json"]
+    store = {"GPUDERBY_STORE": f"{SCRATCH.name}/store.sqlite"}
+    finished = subprocess.run(
+        command, capture_output=True, text=True, env=os.environ | store | environment, check=False
+    )
+    if finished.returncode != 0:
+        raise RuntimeError(f"gpuderby {line}: {finished.stderr.strip()}")
+    return json.loads(finished.stdout)
+
+
+@functools.cache
+def has_gpu() -> bool:
+    return any(device["device_kind"] == "hardware" for device in gpuderby("devices")["devices"])
