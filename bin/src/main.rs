@@ -34,6 +34,8 @@ enum Command {
     Tune(commands::tune::Arguments),
     /// Measure what it costs to submit on each path, with a kernel that does next to nothing
     Overhead(commands::overhead::Arguments),
+    /// Say why each path wins or loses at WORK, and what to try next
+    Explain(commands::explain::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Command::Run(arguments) => commands::run::execute(&arguments),
         Command::Tune(arguments) => commands::tune::execute(&arguments),
         Command::Overhead(arguments) => commands::overhead::execute(&arguments),
+        Command::Explain(arguments) => commands::explain::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
         Command::Compile(arguments) => commands::compile::execute(&arguments),

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::Entry;
 use super::check::Exam;
 use super::lane::{Answer, Candidate, Lane, Sample};
-use super::outcome::{Outcome, Status};
+use super::outcome::{Outcome, Status, Transfer};
 use super::protocol::{Objective, Protocol, Step, Tally};
 use crate::path::{DeviceKind, PathError, PathKind};
 
@@ -60,21 +60,30 @@ impl Entrant {
         entrant
     }
 
+    fn first_run(
+        &mut self,
+        lane: &mut dyn Lane,
+        exam: &Exam,
+    ) -> Result<(Box<dyn Candidate>, Run), PathError> {
+        let mut candidate = lane.prepare(exam.chain(), &self.outcome.choice().recipe())?;
+        self.outcome.compile += candidate.setup().compile;
+        self.outcome.setup = Some(candidate.setup().clone());
+        let run = compute(candidate.as_mut(), exam)?;
+        self.outcome.first_run.get_or_insert(run.sample.host);
+        Ok((candidate, run))
+    }
+
     fn first_checks(
         &mut self,
         lane: &mut dyn Lane,
         drills: &[Exam],
         exam: &Exam,
     ) -> Result<(), Exit> {
-        let recipe = self.outcome.choice().recipe();
         for exam in drills {
-            let mut drilled = lane.prepare(exam.chain(), &recipe)?;
-            self.outcome.setup = Some(drilled.setup().clone());
-            verdict(exam, &compute(drilled.as_mut(), exam)?.answer, "")?;
+            let (_, run) = self.first_run(lane, exam)?;
+            verdict(exam, &run.answer, "")?;
         }
-        let mut candidate = lane.prepare(exam.chain(), &recipe)?;
-        self.outcome.setup = Some(candidate.setup().clone());
-        let run = compute(candidate.as_mut(), exam)?;
+        let (mut candidate, run) = self.first_run(lane, exam)?;
         let sample = run.sample;
         self.accept(run, exam, "")?;
         if !self.timed {
@@ -87,9 +96,7 @@ impl Entrant {
                     candidate.upload(&exam.inputs())?,
                     candidate.download()?.transfer,
                 );
-                self.outcome
-                    .transfers
-                    .extend(up.zip(down).map(|(up, down)| up + down));
+                self.outcome.transfers.extend(Transfer::of(up, down));
             }
         }
         self.candidate = Some(candidate);
@@ -191,11 +198,9 @@ impl Entrant {
         let error = verdict(exam, &run.answer, when)?;
         let outcome = &mut self.outcome;
         outcome.max_error = Some(error.max(outcome.max_error.unwrap_or(0.0)));
-        outcome.transfers.extend(
-            run.upload
-                .zip(run.answer.transfer)
-                .map(|(up, down)| up + down),
-        );
+        outcome
+            .transfers
+            .extend(Transfer::of(run.upload, run.answer.transfer));
         let arrays = exam.chain().last().outputs();
         let last = run
             .answer

@@ -63,6 +63,24 @@ impl fmt::Display for Status {
     }
 }
 
+/// The time that one call spends on moving data.
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    /// The inputs in.
+    pub upload: Duration,
+    /// The outputs back.
+    pub download: Duration,
+}
+
+impl Transfer {
+    pub(super) fn of(upload: Option<Duration>, download: Option<Duration>) -> Option<Self> {
+        Some(Self {
+            upload: upload?,
+            download: download?,
+        })
+    }
+}
+
 /// One candidate's result. Unless it is `ok`, it has no timings and no output.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -99,8 +117,12 @@ pub struct Outcome {
     pub converged: bool,
     /// Whether the time cap ended sampling.
     pub hit_time_cap: bool,
-    /// Upload plus download, for each check on the real inputs.
-    pub transfers: Vec<Duration>,
+    /// What loading its kernels took.
+    pub compile: Duration,
+    /// Its very first run.
+    pub first_run: Option<Duration>,
+    /// For each check on the real inputs.
+    pub transfers: Vec<Transfer>,
     /// The last step's outputs, as they were checked last.
     pub outputs: Vec<Tensor>,
 }
@@ -130,6 +152,8 @@ impl Outcome {
             overhead: 0.0,
             converged: false,
             hit_time_cap: false,
+            compile: Duration::ZERO,
+            first_run: None,
             transfers: Vec::new(),
             outputs: Vec::new(),
         }
@@ -226,7 +250,7 @@ impl Outcome {
 
     /// Time to move the inputs in and the output back, in nanoseconds.
     pub fn transfer_ns(&self) -> Option<Summary> {
-        nanoseconds(self.transfers.iter().copied())
+        nanoseconds(self.transfers.iter().map(|it| it.upload + it.download))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Results for people and for programs.
 
+pub mod explain;
 pub mod fusion;
 pub mod json;
 mod layout;

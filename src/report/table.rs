@@ -63,7 +63,7 @@ pub fn race(results: &Results) -> String {
 }
 
 /// The path, and what tells the candidate from the path's others.
-fn label(results: &Results, outcome: &Outcome) -> String {
+pub(super) fn label(results: &Results, outcome: &Outcome) -> String {
     let own = || results.outcomes.iter().filter(|it| it.path == outcome.path);
     let is_contested = own().any(|other| other.variant != outcome.variant);
     let variant = outcome.variant_name().filter(|_| is_contested);

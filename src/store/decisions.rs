@@ -3,13 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use rusqlite::{Row, Transaction, params};
+use rusqlite::{OptionalExtension, Row, Transaction, params};
 use serde::{Deserialize, Serialize};
 
 use super::{Store, duration, json_at, time_at, to_json};
 use crate::ops::{Config, Form, Recipe};
 use crate::path::PathKind;
-use crate::select::{Fingerprint, Precedent};
+use crate::select::{Fingerprint, Precedent, ProbeReason};
 
 /// Live runs kept for one size: the first few, which set the expectation, and the latest.
 const FIRST_LIVE_RUNS: usize = 5;
@@ -167,6 +167,19 @@ impl Store {
                 .query_map([question], decision_in)?
                 .filter_map(Result::transpose)
                 .collect()
+        })
+    }
+
+    /// Why a decision's race was run, and on what sizes.
+    pub fn occasion(&mut self, race: i64) -> Option<(Option<ProbeReason>, String)> {
+        let occasion = |row: &Row| {
+            let reason = serde_json::from_value(row.get::<_, String>("probed")?.into());
+            Ok((reason.ok(), row.get("shape")?))
+        };
+        self.read(|store| {
+            store
+                .query_row("SELECT * FROM races WHERE id = ?", [race], occasion)
+                .optional()
         })
     }
 

@@ -4,6 +4,7 @@ pub mod compile;
 pub mod decode;
 pub mod devices;
 pub mod doctor;
+pub mod explain;
 pub mod overhead;
 pub mod probe;
 pub mod replay;

@@ -8,6 +8,7 @@ mod devices;
 mod disassembler;
 mod doctor;
 mod experiments;
+mod explain;
 mod generations;
 mod judges;
 mod memory;

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::Field;
 use crate::ops::{Chain, Form, Fusion, Work};
+use crate::path::PathKind;
 use crate::race::{Entry, Objective, Outcome, Progress, Protocol, Results, Status, blame};
 use crate::select::{Fingerprint, Precedent, ProbeReason, reprobe};
 use crate::store::{Choice, Decision};
@@ -85,6 +86,19 @@ impl Field {
         decision
             .precedent
             .time_left(SystemTime::now(), self.options.max_age)
+    }
+
+    /// Races the candidates of some paths, or of all, and keeps nothing but blame.
+    pub fn rehearse(
+        &mut self,
+        work: &Work,
+        paths: Option<&[PathKind]>,
+        protocol: &Protocol,
+        progress: impl FnMut(Progress),
+    ) -> Results {
+        let (mut entries, _) = self.line_up(&work.chain);
+        entries.retain(|entry| paths.is_none_or(|paths| paths.contains(&entry.choice.path)));
+        self.run(entries, work, protocol, progress)
     }
 
     /// Races every candidate, and keeps the samples and the decision.
