@@ -49,7 +49,7 @@ mod runtime;
 
 #[doc(inline)]
 pub use {
-    ops::{Activation, Axis, Axpy, Conv2d, Fusion, Gemm, Operation},
+    ops::{Activation, Axis, Axpy, Conv2d, Expr, ExprError, Fusion, Gemm, Map, Operation},
     path::PathKind,
     race::{CustomVariant, Objective},
     runtime::{

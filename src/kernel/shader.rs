@@ -11,6 +11,7 @@ use super::{Constants, Kernel, KernelError, glsl, prebuilt};
 /// The files that a built-in shader can `#include`.
 const INCLUDES: &[(&str, &str)] = &[
     ("half.glsl", include_str!("../../shaders/half.glsl")),
+    ("map.glsl", include_str!("../../shaders/map.glsl")),
     (
         "activation.glsl",
         include_str!("../../shaders/activation.glsl"),

@@ -90,7 +90,6 @@ impl Arguments {
     }
 
     /// The type to compute in: the one asked for, or else `f16` if every float input is.
-    #[expect(dead_code, reason = "every operation is f32")]
     pub fn float_type(&self) -> DType {
         let given = self.arrays.values().map(|array| array.0);
         let mut floats = given.filter(|dtype| dtype.is_float()).peekable();

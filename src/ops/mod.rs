@@ -10,6 +10,7 @@ mod conv2d;
 mod form;
 mod gemm;
 mod judge;
+mod map;
 #[allow(unsafe_code)]
 mod matrix;
 mod op;
@@ -40,6 +41,7 @@ pub use conv2d::{Axis, Conv2d};
 pub use form::{Form, Fusion};
 pub use gemm::Gemm;
 pub use judge::{Drill, Judge};
+pub use map::{Expr, ExprError, Map};
 pub use op::{Array, Op};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
 pub use plan::{Dispatch, Plan};
@@ -103,6 +105,8 @@ operations! {
     "gemm" => Gemm,
     /// A scaled vector added to another.
     "axpy" => Axpy,
+    /// An element-wise expression.
+    "map" => Map,
 }
 
 impl Operation {

@@ -33,6 +33,8 @@ pub struct Limits {
     pub compute_units: u32,
     /// The largest buffer that a kernel can bind.
     pub buffer_bytes: usize,
+    /// The most buffers that a kernel can bind.
+    pub bindings: usize,
     /// The most work-groups of a launch, by axis.
     pub groups: [u32; 3],
     /// The most invocations of a work-group.
@@ -69,6 +71,7 @@ impl Limits {
             wave_size: None,
             compute_units,
             buffer_bytes: 1 << 27,
+            bindings: 4,
             groups: [65_535; 3],
             workgroup_invocations: 128,
             shared_bytes: 16_384,

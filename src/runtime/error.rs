@@ -1,5 +1,6 @@
 //! Errors, split by what the caller does next.
 
+use crate::ops::ExprError;
 use crate::path::PathError;
 
 /// Why a call gave no answer. Each message is one line that names the cause.
@@ -16,6 +17,12 @@ pub enum Error {
     /// place is as it was, and any other output holds nothing of use.
     #[error("{0}")]
     Failed(String),
+}
+
+impl From<ExprError> for Error {
+    fn from(error: ExprError) -> Self {
+        Self::Invalid(format!("map: {error}"))
+    }
 }
 
 impl From<PathError> for Error {

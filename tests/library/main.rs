@@ -5,6 +5,7 @@ mod caching;
 mod choosing;
 mod isolation;
 mod lowering;
+mod map;
 mod memory;
 mod operations;
 mod overhead;

@@ -8,14 +8,14 @@ use gpuderby::tensor::{DType, Tensor};
 
 use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
 
-fn every_path() -> Vec<Entry> {
+pub fn every_path() -> Vec<Entry> {
     PathKind::ALL
         .iter()
         .map(|&path| entry(path, lane(path)))
         .collect()
 }
 
-fn assert_right(work: &Work, entries: &mut [Entry]) -> Results {
+pub fn assert_right(work: &Work, entries: &mut [Entry]) -> Results {
     let results = race(work, entries);
     for outcome in &results.outcomes {
         let (path, reason, device) = (outcome.path, &outcome.reason, &outcome.identity);
@@ -94,7 +94,7 @@ fn random_work(random: &mut fastrand::Rng) -> Work {
 }
 
 /// The same work with each value replaced.
-fn with_values(mut work: Work, mut value: impl FnMut(f32) -> f32) -> Work {
+pub fn with_values(mut work: Work, mut value: impl FnMut(f32) -> f32) -> Work {
     for input in &mut work.inputs {
         let old = input.slice();
         *input = Tensor::from_fn(old.dtype(), input.shape().clone(), |index| {

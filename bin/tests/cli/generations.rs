@@ -14,6 +14,10 @@ const WORKS: &[&str] = &[
     "gemm m=127 n=125 k=19 trans_b=1 alpha=1.7 beta=0.3",
     "conv2d c=2 h=17 w=25 k=127 pad=1 stride=2",
     "axpy n=1027 alpha=1.7",
+    "map n=1027",
+    "map n=2061 dtype=f16",
+    "map m=3 n=43 shapes=b:n,c:m1 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
+    "map m=3 n=40 shapes=b:n,c:m1 dtype=f16 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
 ];
 
 #[test]

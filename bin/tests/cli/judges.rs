@@ -16,6 +16,7 @@ const WORKS: &[&str] = &[
     "conv2d --shape n=2,c=3,h=9,w=11,k=5,r=3,s=3 --set stride=2 --set pad=1",
     "gemm --shape m=70,n=50,k=90",
     "axpy --shape n=1027 --set alpha=1.5",
+    "map --shape m=3,n=43 --set shapes=b:n --dtype f16 --set expr=max(gelu(a-b),tanh(a)/sigmoid(b))*log(sqrt(exp(b)))",
 ];
 
 /// Each path, and the start of its driver's name.

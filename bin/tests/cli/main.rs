@@ -9,6 +9,7 @@ mod disassembler;
 mod doctor;
 mod experiments;
 mod explain;
+mod fusion;
 mod generations;
 mod judges;
 mod memory;

@@ -100,6 +100,8 @@ impl Direct {
         };
         let limits = Limits {
             buffer_bytes: u32::MAX as usize,
+            // Buffers are kernel arguments, which have no limit of their own.
+            bindings: usize::MAX,
             groups: [i32::MAX as u32, 65_535, 65_535],
             workgroup_invocations: 1024,
             shared_bytes: 65_536,

@@ -233,6 +233,7 @@ impl Current<'_> {
             let block_bytes = self.get_parameter_i64(glow::MAX_SHADER_STORAGE_BLOCK_SIZE) as u64;
             Limits {
                 buffer_bytes: block_bytes.min(MAX_BUFFER_BYTES as u64) as usize,
+                bindings: self.get_parameter_i32(glow::MAX_COMPUTE_SHADER_STORAGE_BLOCKS) as usize,
                 groups: [0, 1, 2].map(groups),
                 workgroup_invocations: self
                     .get_parameter_i32(glow::MAX_COMPUTE_WORK_GROUP_INVOCATIONS)

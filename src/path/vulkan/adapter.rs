@@ -161,6 +161,7 @@ impl Adapter {
         let own = &self.limits;
         Limits {
             buffer_bytes: self.max_allocation.min(own.max_storage_buffer_range.into()) as usize,
+            bindings: own.max_per_stage_descriptor_storage_buffers as usize,
             groups: own.max_compute_work_group_count,
             workgroup_invocations: own.max_compute_work_group_invocations,
             shared_bytes: own.max_compute_shared_memory_size,

@@ -1,0 +1,66 @@
+//! Why an expression is refused.
+
+/// Characters of the text that are shown on each side of a mistake.
+const EXCERPT: usize = 32;
+
+/// Why an expression, or a [`Map`](super::Map) of it, was refused. The message is one line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct ExprError {
+    message: String,
+    column: Option<usize>,
+}
+
+impl ExprError {
+    /// For a mistake in a text, its place in characters, counted from 1.
+    pub fn column(&self) -> Option<usize> {
+        self.column
+    }
+
+    pub(super) fn new(message: String) -> Self {
+        Self {
+            message,
+            column: None,
+        }
+    }
+
+    /// A mistake that starts at byte `at` of `text`.
+    pub(super) fn at(text: &str, at: usize, why: &str) -> Self {
+        let (before, after) = text.split_at(at);
+        let (passed, left) = (before.chars().count(), after.chars().count());
+        let plain = |it: char| {
+            if it.is_control() || it.is_whitespace() {
+                ' '
+            } else {
+                it
+            }
+        };
+        let before = String::from_iter(
+            before
+                .chars()
+                .skip(passed.saturating_sub(EXCERPT))
+                .map(plain),
+        );
+        let after = String::from_iter(after.chars().take(EXCERPT).map(plain));
+        let [start, end] = [passed, left].map(|count| if count > EXCERPT { "..." } else { "" });
+        let column = passed + 1;
+        Self {
+            message: format!("at column {column} of `{start}{before}<HERE>{after}{end}`: {why}"),
+            column: Some(column),
+        }
+    }
+}
+
+/// Asks whether the nearest of `known` was meant, if one is near.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let likeness = |it: &'a str| {
+        let is_one_slip = strsim::damerau_levenshtein(name, it) == 1;
+        (strsim::jaro_winkler(name, it) + f64::from(is_one_slip), it)
+    };
+    let nearest = known
+        .into_iter()
+        .map(likeness)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    (nearest.filter(|it| it.0 > 0.75))
+        .map_or_else(String::new, |(_, it)| format!(" (did you mean `{it}`?)"))
+}
