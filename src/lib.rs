@@ -19,6 +19,12 @@
 
 // The layers, from the bottom. Each imports only from those before it.
 #[doc(hidden)]
+pub mod suggest;
+
+#[doc(hidden)]
+pub mod file;
+
+#[doc(hidden)]
 pub mod tensor;
 
 #[doc(hidden)]

@@ -14,7 +14,7 @@ use gpuderby::Runtime;
 use gpuderby::ops::{Form, Recipe, Request, Work};
 use gpuderby::path::{PathKind, gpu};
 use gpuderby::race::{self, Candidate, LaneOptions};
-use gpuderby::tensor::{Tensor, npy, slices};
+use gpuderby::tensor::{self, Tensor, npy, slices};
 use rayon::prelude::*;
 use serde::Deserialize;
 
@@ -102,7 +102,7 @@ fn main() -> Result<(), Failure> {
     rayon::ThreadPoolBuilder::new()
         .num_threads(entry.threads.get())
         .build_global()?;
-    let read = |(name, file): (String, PathBuf)| npy::read(&file).map(|array| (name, array));
+    let read = |(name, file): (String, PathBuf)| tensor::read(&file).map(|array| (name, array));
     let work = Request {
         op: entry.op,
         inputs: entry

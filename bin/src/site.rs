@@ -4,6 +4,8 @@ use gpuderby::doctor::Gate;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::{DeviceKind, PathError, PathKind, direct};
 use gpuderby::race::LaneOptions;
+use gpuderby::suggest;
+use gpuderby_sim::SpecError;
 
 use crate::failure::Failure;
 use crate::worker;
@@ -77,7 +79,13 @@ impl Site {
 
     /// The best GPU of a simulated host.
     pub fn simulated(spec: &str) -> Result<Self, Failure> {
-        gpuderby_sim::check_spec(spec).map_err(Failure::usage)?;
+        gpuderby_sim::check_spec(spec).map_err(|error| match &error {
+            SpecError::UnknownChip(name) => Failure::usage(format!(
+                "{error}{}",
+                suggest::hint(name, gpuderby_sim::chips())
+            )),
+            _ => Failure::usage(error),
+        })?;
         let mut gpus = worker::list_gpus(Some(spec))?;
         // The simulator hides render nodes, but not a GPU that Vulkan reaches without one.
         gpus.retain(|gpu| gpu.kind == DeviceKind::Simulated);

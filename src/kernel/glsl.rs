@@ -7,33 +7,22 @@ use super::glslang::{self, Client, Input};
 /// Compiles a Vulkan-flavoured compute shader for Vulkan 1.1. The SPIR-V has no source lines, so
 /// an edit to a comment does not change it.
 pub fn compile(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    compile_for(Client::Vulkan, name, source, false)
-}
-
-/// As [`compile`], with the source lines that a path names when it refuses a feature.
-pub fn compile_with_lines(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    compile_for(Client::Vulkan, name, source, true)
+    compile_for(Client::Vulkan, name, source)
 }
 
 /// Compiles an OpenGL-flavoured compute shader for `GL_ARB_gl_spirv`.
 pub(super) fn compile_for_opengl(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    compile_for(Client::OpenGl, name, source, false)
+    compile_for(Client::OpenGl, name, source)
 }
 
-fn compile_for(
-    client: Client,
-    name: &str,
-    source: &str,
-    lines: bool,
-) -> Result<Vec<u32>, KernelError> {
+fn compile_for(client: Client, name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
     let input = Input {
         client,
         source,
-        lines_of: lines.then_some(name),
-        includer: &mut |_, _| None,
+        user: None,
     };
-    // With no includes, this is all that goes in. The wrapper's text stands for the options that it sets.
-    let settings = format!("{client:?} {:?}", input.lines_of);
+    // The wrapper's text stands for the options that it sets.
+    let settings = format!("{client:?}");
     let inputs = [include_str!("glslang.rs"), &settings, source];
     let key = Key::new("glslang", inputs.map(str::as_bytes));
     Cache::shared()

@@ -9,39 +9,53 @@ use glslang_sys as sys;
 pub(super) enum Client {
     /// Vulkan 1.1.
     Vulkan,
+    /// Vulkan 1.2, for the extensions that need SPIR-V 1.4.
+    NewVulkan,
     /// `GL_ARB_gl_spirv`.
     OpenGl,
+    /// The same with SPIR-V 1.3, which has subgroups and which no driver takes.
+    NewOpenGl,
 }
 
-/// Given the name in an `#include` and the including file's name, gives a name and its text.
-pub(super) type Includer<'a> = dyn FnMut(&str, &str) -> Option<(String, String)> + 'a;
+/// Given the name in an `#include`, the including file's name and the depth, gives a name and its text.
+pub(super) type Includer<'a> = dyn FnMut(&str, &str, usize) -> Option<(String, String)> + 'a;
 
 /// One compute shader to compile.
 pub(super) struct Input<'a> {
     pub client: Client,
     pub source: &'a str,
-    /// The name under which the SPIR-V records source lines. With none, it records none.
-    pub lines_of: Option<&'a str>,
+    pub user: Option<User<'a>>,
+}
+
+/// A user's shader keeps its source lines, may include files, and may be written for OpenGL.
+pub(super) struct User<'a> {
+    pub name: &'a str,
     pub includer: &'a mut Includer<'a>,
+    /// The name and the binding of the block that gathers uniforms outside any block.
+    pub loose_uniforms: (&'a str, u32),
+    /// Applied to the preprocessed code.
+    pub rewrite: fn(&str) -> String,
 }
 
 /// Compiles a shader, or gives glslang's log.
 pub(super) fn compile(mut input: Input<'_>) -> Result<Vec<u32>, String> {
     glslang::Compiler::acquire().ok_or("glslang did not start")?;
     let code = c_string(input.source)?;
-    let (client, client_version, target_language_version) = match input.client {
-        Client::Vulkan => (
-            sys::glslang_client_t::Vulkan,
-            sys::glslang_target_client_version_t::Vulkan1_1,
-            sys::glslang_target_language_version_t::SPIRV1_3,
-        ),
-        Client::OpenGl => (
-            sys::glslang_client_t::OpenGL,
-            sys::glslang_target_client_version_t::OpenGL450,
-            sys::glslang_target_language_version_t::SPIRV1_0,
-        ),
+    let (client, client_version, target_language_version) = {
+        use sys::glslang_client_t::{OpenGL, Vulkan};
+        use sys::glslang_target_client_version_t::{OpenGL450, Vulkan1_1, Vulkan1_2};
+        use sys::glslang_target_language_version_t::{SPIRV1_0, SPIRV1_3, SPIRV1_5};
+        match input.client {
+            Client::Vulkan => (Vulkan, Vulkan1_1, SPIRV1_3),
+            Client::NewVulkan => (Vulkan, Vulkan1_2, SPIRV1_5),
+            Client::OpenGl => (OpenGL, OpenGL450, SPIRV1_0),
+            Client::NewOpenGl => (OpenGL, OpenGL450, SPIRV1_3),
+        }
     };
-    let limits = glslang::limits::DEFAULT_LIMITS;
+    let (name, rewrite) = input.user.as_ref().map(|it| (it.name, it.rewrite)).unzip();
+    let mut limits = glslang::limits::DEFAULT_LIMITS;
+    // The default is 1. Counters become storage blocks, so no driver's limit on them applies.
+    limits.set_max_atomic_counter_bindings(1024);
     let raw = sys::glslang_input_t {
         language: sys::glslang_source_t::GLSL,
         stage: STAGE,
@@ -62,7 +76,7 @@ pub(super) fn compile(mut input: Input<'_>) -> Result<Vec<u32>, String> {
             include_local: Some(include),
             free_include_result: Some(release),
         },
-        callbacks_ctx: (&raw mut input.includer).cast(),
+        callbacks_ctx: (&raw mut input.user).cast(),
     };
     // SAFETY: glslang has started, and `raw` and all that it points at outlive the handles.
     unsafe {
@@ -70,8 +84,11 @@ pub(super) fn compile(mut input: Input<'_>) -> Result<Vec<u32>, String> {
             shader: sys::glslang_shader_create(&raw),
             program: sys::glslang_program_create(),
         };
-        handles.parse(&raw, input.lines_of)?;
-        handles.generate(input.lines_of)
+        if let Some(user) = &input.user {
+            handles.relax(client, user.loose_uniforms)?;
+        }
+        handles.parse(&raw, rewrite)?;
+        handles.generate(name)
     }
 }
 
@@ -83,18 +100,43 @@ struct Handles {
 }
 
 impl Handles {
+    /// Lets the shader be written as OpenGL allows.
+    fn relax(
+        &self,
+        client: sys::glslang_client_t,
+        (block, binding): (&str, u32),
+    ) -> Result<(), String> {
+        use sys::glslang_shader_options_t as Options;
+        let mut options = Options::AUTO_MAP_BINDINGS.0 | Options::AUTO_MAP_LOCATIONS.0;
+        if client == sys::glslang_client_t::Vulkan {
+            options |= Options::VULKAN_RULES_RELAXED.0;
+        }
+        let block = c_string(block)?;
+        // SAFETY: the shader is alive, and copies the name.
+        unsafe {
+            sys::glslang_shader_set_options(self.shader, options as c_int);
+            sys::glslang_shader_set_default_uniform_block_name(self.shader, block.as_ptr());
+            sys::glslang_shader_set_default_uniform_block_set_and_binding(self.shader, 0, binding);
+        }
+        Ok(())
+    }
+
     /// # Safety
     /// The shader was made from `input`.
-    unsafe fn parse(&self, input: &sys::glslang_input_t, name: Option<&str>) -> Result<(), String> {
+    unsafe fn parse(
+        &self,
+        input: &sys::glslang_input_t,
+        rewrite: Option<fn(&str) -> String>,
+    ) -> Result<(), String> {
         // SAFETY: the shader is alive, and copies the code that it is given.
         unsafe {
             let log = || text(sys::glslang_shader_get_info_log(self.shader));
             if sys::glslang_shader_preprocess(self.shader, input) == 0 {
                 return Err(log());
             }
-            if let Some(name) = name {
+            if let Some(rewrite) = rewrite {
                 let code = text(sys::glslang_shader_get_preprocessed_code(self.shader));
-                let code = c_string(&name_main_file(&code, name))?;
+                let code = c_string(&rewrite(&code))?;
                 sys::glslang_shader_set_preprocessed_code(self.shader, code.as_ptr());
             }
             if sys::glslang_shader_parse(self.shader, input) == 0 {
@@ -141,23 +183,6 @@ impl Drop for Handles {
     }
 }
 
-/// Names the main file in preprocessed code, where it is only source string 0. glslang would
-/// credit its lines to whichever included file it met last.
-fn name_main_file(code: &str, name: &str) -> String {
-    let name = name.replace(['"', '\\', '\n', '\r'], "_");
-    let rewrite = |(line, number): (&str, u32)| match line.strip_suffix(" 0") {
-        Some(directive) if line.starts_with("#line ") && directive != "#line" => {
-            format!("{directive} \"{name}\"\n")
-        }
-        _ if line.starts_with("#version") => format!(
-            "{line}\n#extension GL_GOOGLE_cpp_style_line_directive : enable\n#line {} \"{name}\"\n",
-            number + 1
-        ),
-        _ => format!("{line}\n"),
-    };
-    code.lines().zip(1..).map(rewrite).collect()
-}
-
 fn c_string(text: &str) -> Result<CString, String> {
     CString::new(text).map_err(|error| {
         let line = text[..error.nul_position()].matches('\n').count() + 1;
@@ -181,13 +206,22 @@ struct Included {
 }
 
 unsafe extern "C" fn include(
-    includer: *mut c_void,
+    user: *mut c_void,
     name: *const c_char,
     including: *const c_char,
-    _depth: usize,
+    depth: usize,
 ) -> *mut sys::glsl_include_result_t {
     // SAFETY: glslang passes two strings, and the pointer that `compile` gave it.
-    let found = unsafe { (*includer.cast::<&mut Includer<'_>>())(&text(name), &text(including)) };
+    let (user, name, including) = unsafe {
+        (
+            &mut *user.cast::<Option<User<'_>>>(),
+            text(name),
+            text(including),
+        )
+    };
+    let found = user
+        .as_mut()
+        .and_then(|it| (it.includer)(&name, &including, depth));
     let Some((Ok(name), Ok(code))) = found.map(|(name, code)| (c_string(&name), c_string(&code)))
     else {
         return std::ptr::null_mut();
@@ -205,41 +239,4 @@ unsafe extern "C" fn release(_: *mut c_void, file: *mut sys::glsl_include_result
     // SAFETY: glslang hands back, once, what `include` gave it.
     drop(unsafe { Box::from_raw(file.cast::<Included>()) });
     0
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::kernel::needs::Needs;
-    use crate::kernel::{Constants, Kernel};
-
-    #[test]
-    fn lines_before_inside_and_after_an_include_keep_their_files() {
-        let source = "// A comment comes first.
-            #version 450
-            #extension GL_GOOGLE_include_directive : require
-            #extension GL_EXT_shader_explicit_arithmetic_types : require
-            float before(float x) { return float(float16_t(x)); }
-            #include \"wide.glsl\"
-            layout(binding = 0) buffer B { float x; };
-            void main() { x = float(int64_t(inside(before(x)))); }";
-        let included = "\nfloat inside(float x) { return float(double(x)); }\n";
-        let input = Input {
-            client: Client::Vulkan,
-            source,
-            lines_of: Some("größe.comp"),
-            includer: &mut |name, _| Some((name.to_owned(), included.to_owned())),
-        };
-        let kernel = Kernel::from_spirv(compile(input).unwrap(), Constants::new()).unwrap();
-        let features = Needs::of(&kernel).unwrap().features.into_iter();
-        let places: Vec<_> = features
-            .map(|need| format!("{} {}", need.line.unwrap(), need.feature))
-            .collect();
-        let expected = [
-            "größe.comp:5 half floats (Float16)",
-            "wide.glsl:2 doubles (Float64)",
-            "größe.comp:8 64-bit integers (Int64)",
-        ];
-        assert_eq!(places, expected);
-    }
 }

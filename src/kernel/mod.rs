@@ -10,6 +10,7 @@ pub mod opengl;
 pub mod prebuilt;
 mod reflect;
 mod shader;
+pub mod source;
 
 use std::collections::BTreeMap;
 
@@ -23,7 +24,7 @@ pub type Constants = BTreeMap<u32, u32>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum KernelError {
-    /// The GLSL does not compile.
+    /// The source cannot be read, does not compile, or is damaged.
     #[error("{name}: {log}")]
     Compile {
         /// The source's name.
@@ -37,6 +38,18 @@ pub enum KernelError {
     /// The module is valid, but uses something that no path provides.
     #[error("the kernel uses {0}, which is not supported")]
     Unsupported(String),
+    /// The module breaks a rule of SPIR-V.
+    #[error("malformed SPIR-V: {0}")]
+    Malformed(String),
+}
+
+impl From<amdgpu::LowerError> for KernelError {
+    fn from(error: amdgpu::LowerError) -> Self {
+        match error {
+            amdgpu::LowerError::Unsupported { feature, .. } => Self::Unsupported(feature),
+            amdgpu::LowerError::Malformed(why) => Self::Malformed(why),
+        }
+    }
 }
 
 /// A compute shader with its specialization constants fixed.
@@ -50,14 +63,15 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// Compiles Vulkan-flavoured GLSL.
+    /// Compiles a user's GLSL. Its bindings are numbered anew from 0, in their order.
     pub fn from_glsl(name: &str, source: &str, constants: Constants) -> Result<Self, KernelError> {
-        Self::from_spirv(glsl::compile_with_lines(name, source)?, constants)
+        let source = source::Source::from_bytes(name, source.as_bytes(), &Default::default())?;
+        Self::from_spirv(source.spirv().into(), constants)
     }
 
     /// Takes a SPIR-V module with one compute entry point, `main`.
     pub fn from_spirv(spirv: Vec<u32>, constants: Constants) -> Result<Self, KernelError> {
-        let interface = reflect::interface(&spirv, &constants)?;
+        let interface = reflect::Declarations::of(&spirv, &constants)?.interface()?;
         Ok(Self {
             spirv,
             constants,

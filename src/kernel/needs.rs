@@ -7,7 +7,7 @@ pub use rspirv::spirv::Capability;
 use rspirv::spirv::{GroupOperation, Op, StorageClass};
 
 use super::amdgpu::spirv::{Id, Instruction, Module, is_subgroup_operation};
-use super::amdgpu::{self, LowerError, SourceLine};
+use super::amdgpu::{self, SourceLine};
 use super::{Kernel, KernelError};
 
 /// Something that a driver may lack.
@@ -19,6 +19,8 @@ pub enum Feature {
     Spirv(u32),
     /// A work-group size given by the `LocalSizeId` execution mode.
     LocalSizeId,
+    /// Images and samplers, which no path binds.
+    Images,
     /// Shared memory with an initializer.
     ZeroedSharedMemory,
     /// Blocks laid out by `GL_EXT_scalar_block_layout`.
@@ -58,6 +60,7 @@ impl fmt::Display for Feature {
             },
             Self::Spirv(minor) => write!(f, "SPIR-V 1.{minor}"),
             Self::LocalSizeId => f.write_str("the execution mode LocalSizeId"),
+            Self::Images => f.write_str("images"),
             Self::ZeroedSharedMemory => f.write_str("initializers of shared memory"),
             Self::ScalarLayout => f.write_str("the scalar block layout"),
             Self::SubgroupExtendedTypes => {
@@ -143,17 +146,9 @@ pub struct Needs {
 impl Needs {
     /// Reads a kernel's module, with its constants applied.
     pub fn of(kernel: &Kernel) -> Result<Self, KernelError> {
-        let read = || {
-            let module = Module::parse(kernel.spirv())?;
-            let lengths = amdgpu::integer_constants(&module, kernel.constants())?;
-            Ok(Survey::new(&module, lengths).needs())
-        };
-        read().map_err(|error| match error {
-            LowerError::Unsupported { feature, .. } => KernelError::Unsupported(feature),
-            LowerError::Malformed(reason) => {
-                KernelError::Unsupported(format!("malformed SPIR-V ({reason})"))
-            }
-        })
+        let module = Module::parse(kernel.spirv())?;
+        let lengths = amdgpu::integer_constants(&module, kernel.constants())?;
+        Ok(Survey::new(&module, lengths).needs())
     }
 }
 
@@ -309,6 +304,10 @@ impl<'m> Survey<'m> {
             let id = instruction.operands.get(operand)?;
             self.module.result_types.get(id)
         };
+        if matches!(instruction.op, Op::Load | Op::ImageTexelPointer) {
+            let &(class, _) = self.pointers.get(type_of(0)?)?;
+            return (class == StorageClass::UniformConstant as u32).then_some(Feature::Images);
+        }
         if is_subgroup_operation(instruction.op) {
             let ty = match instruction.op {
                 Op::GroupNonUniformAllEqual => type_of(1)?,

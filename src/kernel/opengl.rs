@@ -4,9 +4,10 @@ use spirv_cross2::compile::CompilableTarget;
 use spirv_cross2::compile::glsl::GlslVersion;
 use spirv_cross2::spirv::Decoration;
 use spirv_cross2::targets::Glsl;
+use spirv_cross2::{Compiler, Module};
 
 use super::cache::Cache;
-use super::{Interface, Kernel, KernelError, glsl, reflect};
+use super::{Constants, Interface, Kernel, KernelError, glsl};
 
 /// The uniform-buffer binding that stands in for push constants, which OpenGL lacks.
 pub fn push_constant_binding(interface: &Interface) -> u32 {
@@ -29,8 +30,19 @@ pub fn to_glsl(kernel: &Kernel) -> Result<String, KernelError> {
     Ok(String::from_utf8_lossy(&text).into_owned())
 }
 
+/// Parses a module, and replaces the defaults of its specialization constants.
+fn specialize(spirv: &[u32], constants: &Constants) -> Result<Compiler<Glsl>, KernelError> {
+    let mut compiler = Compiler::<Glsl>::new(Module::from_words(spirv))?;
+    for constant in compiler.specialization_constants()? {
+        if let Some(&value) = constants.get(&constant.constant_id) {
+            compiler.set_specialization_constant_value(constant.id, value)?;
+        }
+    }
+    Ok(compiler)
+}
+
 fn translate(kernel: &Kernel) -> Result<String, KernelError> {
-    let mut compiler = reflect::specialize::<Glsl>(kernel.spirv(), kernel.constants())?;
+    let mut compiler = specialize(kernel.spirv(), kernel.constants())?;
     let binding = push_constant_binding(kernel.interface());
     for block in compiler
         .shader_resources()?

@@ -1,13 +1,14 @@
 //! What a SPIR-V module needs from a launch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use spirv_cross2::reflect::{ExecutionModeArguments, Resource, TypeInner};
-use spirv_cross2::spirv::{Decoration, ExecutionMode};
-use spirv_cross2::targets::{None as NoTarget, Target};
-use spirv_cross2::{Compiler, Module};
+use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, StorageClass};
 
-use super::{Constants, KernelError};
+use super::amdgpu::spirv::{Id, Instruction, Module};
+use super::{Constants, KernelError, amdgpu};
+
+pub(super) const BLOCK_CLASSES: [StorageClass; 2] =
+    [StorageClass::StorageBuffer, StorageClass::Uniform];
 
 /// A kernel's buffers, push constants and work-group size.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,112 +34,198 @@ pub struct Binding {
     pub written: bool,
 }
 
-/// Parses a module, and replaces the defaults of its specialization constants.
-pub(super) fn specialize<T: Target>(
-    spirv: &[u32],
-    constants: &Constants,
-) -> Result<Compiler<T>, KernelError> {
-    let mut compiler = Compiler::<T>::new(Module::from_words(spirv))?;
-    for constant in compiler.specialization_constants()? {
-        if let Some(&value) = constants.get(&constant.constant_id) {
-            compiler.set_specialization_constant_value(constant.id, value)?;
-        }
-    }
-    Ok(compiler)
+pub(super) fn malformed(why: impl Into<String>) -> KernelError {
+    KernelError::Malformed(why.into())
 }
 
-pub(super) fn interface(spirv: &[u32], constants: &Constants) -> Result<Interface, KernelError> {
-    let module = specialize::<NoTarget>(spirv, constants)?;
-    let resources = module.shader_resources()?.all_resources()?;
-    let opaque = [
-        &resources.storage_images,
-        &resources.sampled_images,
-        &resources.separate_images,
-        &resources.separate_samplers,
-        &resources.acceleration_structures,
-    ];
-    if let Some(resource) = opaque.into_iter().flatten().next() {
-        return Err(KernelError::Unsupported(format!(
-            "`{}`, not a buffer",
-            resource.name
-        )));
-    }
-
-    let mut bindings = BTreeMap::<u32, Binding>::new();
-    let storage = resources.storage_buffers.iter().map(|block| (block, false));
-    let uniform = resources.uniform_buffers.iter().map(|block| (block, true));
-    for (block, uniform) in storage.chain(uniform) {
-        let binding = binding_of(&module, block, uniform)?;
-        let merged = bindings.entry(binding.number).or_insert(binding);
-        if merged.uniform != uniform {
-            let clash = format!(
-                "binding {} as both a uniform and a storage block",
-                binding.number
-            );
-            return Err(KernelError::Unsupported(clash));
-        }
-        merged.written |= binding.written;
-    }
-
-    let mut push_constant_bytes = 0;
-    for block in &resources.push_constant_buffers {
-        if let TypeInner::Struct(layout) = module.type_description(block.base_type_id)?.inner {
-            push_constant_bytes = layout.size;
-        }
-    }
-    Ok(Interface {
-        bindings: bindings.into_values().collect(),
-        push_constant_bytes,
-        workgroup_size: workgroup_size(&module)?,
-    })
+/// A module's types, constants and variables, with its specialization constants applied.
+pub(super) struct Declarations<'m> {
+    pub module: Module<'m>,
+    by_id: HashMap<Id, Instruction<'m>>,
+    integers: HashMap<Id, u32>,
+    /// Of each type that a block can hold, but for matrices, whose layout is their member's.
+    sizes: HashMap<Id, usize>,
 }
 
-fn binding_of(
-    module: &Compiler<NoTarget>,
-    block: &Resource,
-    uniform: bool,
-) -> Result<Binding, KernelError> {
-    let literal = |decoration| -> Result<u32, KernelError> {
-        let value = module.decoration(block.id, decoration)?;
-        Ok(value.and_then(|value| value.as_literal()).unwrap_or(0))
-    };
-    let set = literal(Decoration::DescriptorSet)?;
-    if set != 0 {
-        return Err(KernelError::Unsupported(format!("descriptor set {set}")));
+impl<'m> Declarations<'m> {
+    pub fn of(spirv: &'m [u32], constants: &Constants) -> Result<Self, KernelError> {
+        let module = Module::parse(spirv)?;
+        let mut declared = Self {
+            by_id: module.globals.iter().map(|it| (it.result, *it)).collect(),
+            integers: amdgpu::integer_constants(&module, constants)?,
+            sizes: HashMap::new(),
+            module,
+        };
+        for ty in &declared.module.globals {
+            if let Some(size) = declared.measure(ty) {
+                declared.sizes.insert(ty.result, size);
+            }
+        }
+        Ok(declared)
     }
-    let decorations = module
-        .buffer_block_decorations(block.id)?
-        .unwrap_or_default();
-    let written = !uniform && !decorations.contains(&Decoration::NonWritable);
-    Ok(Binding {
-        number: literal(Decoration::Binding)?,
-        uniform,
-        written,
-    })
-}
 
-fn workgroup_size(module: &Compiler<NoTarget>) -> Result<[u32; 3], KernelError> {
-    let mut size = match module.execution_mode_arguments(ExecutionMode::LocalSize)? {
-        Some(ExecutionModeArguments::LocalSize { x, y, z }) => [x, y, z],
-        _ => [1; 3],
-    };
-    // With `local_size_x_id`, LocalSize only holds the defaults.
-    let specialized = module.work_group_size_specialization_constants();
-    for (axis, constant) in size
-        .iter_mut()
-        .zip([specialized.x, specialized.y, specialized.z])
-    {
-        if let Some(constant) = constant {
-            *axis = module.specialization_constant_value(constant.id)?;
+    pub fn get(&self, id: Id) -> Result<&Instruction<'m>, KernelError> {
+        (self.by_id.get(&id)).ok_or_else(|| malformed(format!("%{id} is not declared")))
+    }
+
+    fn integer(&self, id: Id) -> Result<u32, KernelError> {
+        let unknown = || KernelError::Unsupported("a size that cannot be computed ahead".into());
+        self.integers.get(&id).copied().ok_or_else(unknown)
+    }
+
+    /// The parts of a vector, a matrix or an array. A run-time array has no length.
+    pub fn length(&self, ty: &Instruction) -> Result<Option<usize>, KernelError> {
+        Ok(match ty.op {
+            Op::TypeRuntimeArray => None,
+            Op::TypeArray => Some(self.integer(ty.word(1)?)? as usize),
+            _ => Some(ty.word(1)? as usize),
+        })
+    }
+
+    /// The bytes of a type in a block, without any run-time array.
+    pub fn size(&self, ty: Id) -> Result<usize, KernelError> {
+        let size = self.sizes.get(&ty).copied();
+        size.ok_or_else(|| malformed("a block has no layout, or one of 4 GiB or more"))
+    }
+
+    fn measure(&self, ty: &Instruction) -> Option<usize> {
+        let length = |ty| self.length(ty).ok().flatten();
+        let member_end = |(&member, index): (&Id, u32)| {
+            let decoration = |it| self.module.member_decoration(ty.result, index, it);
+            let member = self.get(member).ok()?;
+            let size = match (member.op, decoration(Decoration::RowMajor)) {
+                (Op::TypeMatrix, is_by_rows) => {
+                    let column = self.get(member.word(0).ok()?).ok()?;
+                    let lines = length(if is_by_rows.is_some() { column } else { member })?;
+                    lines * decoration(Decoration::MatrixStride)? as usize
+                }
+                (Op::TypePointer, _) => 8,
+                _ => self.size(member.result).ok()?,
+            };
+            size.checked_add(decoration(Decoration::Offset)? as usize)
+        };
+        let size = match ty.op {
+            Op::TypeInt | Op::TypeFloat => ty.word(0).ok()? as usize / 8,
+            Op::TypeVector => length(ty)? * self.size(ty.word(0).ok()?).ok()?,
+            Op::TypeArray => {
+                length(ty)? * self.module.decoration(ty.result, Decoration::ArrayStride)? as usize
+            }
+            Op::TypeRuntimeArray => 0,
+            Op::TypeStruct => (ty.operands.iter().zip(0..))
+                .try_fold(0, |end, it| Some(member_end(it)?.max(end)))?,
+            _ => return None,
+        };
+        u32::try_from(size).is_ok().then_some(size)
+    }
+
+    /// The global variables of these classes, each with the type that it points at.
+    pub fn variables(
+        &self,
+        classes: &[StorageClass],
+    ) -> impl Iterator<Item = (&Instruction<'m>, Id)> {
+        let variables = self
+            .module
+            .globals
+            .iter()
+            .filter(|it| it.op == Op::Variable);
+        variables.filter_map(|variable| {
+            let class = StorageClass::from_u32(variable.word(0).ok()?)?;
+            let pointee = self.get(variable.result_type).ok()?.word(1).ok()?;
+            classes.contains(&class).then_some((variable, pointee))
+        })
+    }
+
+    pub fn binding(&self, variable: &Instruction, block: Id) -> Result<Binding, KernelError> {
+        let (module, members) = (&self.module, self.get(block)?);
+        let decoration = |it| module.decoration(variable.result, it);
+        if members.op != Op::TypeStruct {
+            return Err(KernelError::Unsupported("an array of blocks".into()));
+        }
+        if let Some(set @ 1..) = decoration(Decoration::DescriptorSet) {
+            return Err(KernelError::Unsupported(format!("descriptor set {set}")));
+        }
+        let uniform = variable.word(0)? == StorageClass::Uniform as u32
+            && module.decoration(block, Decoration::BufferBlock).is_none();
+        let is_fixed = |index| {
+            module
+                .member_decoration(block, index, Decoration::NonWritable)
+                .is_some()
+        };
+        let is_read_only = decoration(Decoration::NonWritable).is_some()
+            || (0..members.operands.len() as u32).all(is_fixed);
+        Ok(Binding {
+            number: decoration(Decoration::Binding).unwrap_or(0),
+            uniform,
+            written: !uniform && !is_read_only,
+        })
+    }
+
+    /// The type of the push-constant block.
+    pub fn push_constants(&self) -> Option<Id> {
+        let blocks = self.variables(&[StorageClass::PushConstant]).map(|it| it.1);
+        let structs = blocks.filter(|&ty| self.get(ty).is_ok_and(|it| it.op == Op::TypeStruct));
+        structs.max_by_key(|ty| self.sizes.get(ty))
+    }
+
+    /// The constants that give the work-group's size, unless literals do.
+    pub fn workgroup_constants(&self) -> Option<[Id; 3]> {
+        let is_size = |it: &&Instruction| {
+            let built_in = self.module.decoration(it.result, Decoration::BuiltIn);
+            it.op.is_constant() && built_in == Some(BuiltIn::WorkgroupSize as u32)
+        };
+        match self.module.globals.iter().find(is_size) {
+            Some(overriding) => overriding.operands.try_into().ok(),
+            None => self.execution_mode(ExecutionMode::LocalSizeId),
         }
     }
-    Ok(size)
+
+    fn execution_mode(&self, wanted: ExecutionMode) -> Option<[u32; 3]> {
+        (self.module.execution_modes.iter()).find_map(|mode| match *mode.operands {
+            [_, kind, x, y, z] if kind == wanted as u32 => Some([x, y, z]),
+            _ => None,
+        })
+    }
+
+    fn workgroup_size(&self) -> Result<[u32; 3], KernelError> {
+        let size = match self.workgroup_constants() {
+            Some([x, y, z]) => [self.integer(x)?, self.integer(y)?, self.integer(z)?],
+            None => (self.execution_mode(ExecutionMode::LocalSize))
+                .ok_or_else(|| malformed("the entry point has no work-group size"))?,
+        };
+        if size.contains(&0) {
+            return Err(KernelError::Unsupported(format!("work-groups of {size:?}")));
+        }
+        Ok(size)
+    }
+
+    pub fn interface(&self) -> Result<Interface, KernelError> {
+        let mut bindings = BTreeMap::<u32, Binding>::new();
+        for (variable, block) in self.variables(&BLOCK_CLASSES) {
+            let binding = self.binding(variable, block)?;
+            let merged = bindings.entry(binding.number).or_insert(binding);
+            if merged.uniform != binding.uniform {
+                let clash = format!(
+                    "binding {} as both a uniform and a storage block",
+                    binding.number
+                );
+                return Err(KernelError::Unsupported(clash));
+            }
+            merged.written |= binding.written;
+        }
+        let push_constants = self.push_constants().map_or(Ok(0), |ty| self.size(ty))?;
+        Ok(Interface {
+            bindings: bindings.into_values().collect(),
+            // Vulkan counts them in words.
+            push_constant_bytes: push_constants.next_multiple_of(4),
+            workgroup_size: self.workgroup_size()?,
+        })
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::Kernel;
+    use crate::kernel::{Kernel, glsl};
 
     #[test]
     fn bindings_push_constants_and_a_specialized_size_are_found() {
@@ -150,7 +237,8 @@ mod tests {
             layout(binding = 2) uniform Scale { float scale; };
             layout(push_constant) uniform P { uint n; vec2 shift; };
             void main() { y[n] = x[0] * scale + shift.y + y4[1].x; }";
-        let kernel = Kernel::from_glsl("k", source, Constants::from([(7, 48)])).unwrap();
+        let spirv = glsl::compile("k", source).unwrap();
+        let kernel = Kernel::from_spirv(spirv, Constants::from([(7, 48)])).unwrap();
         let binding = |number, uniform, written| Binding {
             number,
             uniform,
@@ -166,14 +254,5 @@ mod tests {
             workgroup_size: [48, 3, 1],
         };
         assert_eq!(*kernel.interface(), expected);
-    }
-
-    #[test]
-    fn an_image_is_refused_by_name() {
-        let source = "#version 450
-            layout(binding = 0, r32f) uniform image2D picture;
-            void main() { imageStore(picture, ivec2(0), vec4(1)); }";
-        let error = Kernel::from_glsl("k", source, Constants::new()).unwrap_err();
-        assert!(error.to_string().contains("`picture`"), "{error}");
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Activation, RequestError};
+use crate::suggest;
 use crate::tensor::{DType, MAX_ELEMENTS, Shape};
 
 /// The names that an operation takes.
@@ -39,10 +40,7 @@ impl Arguments {
         known: &[&str],
     ) -> Result<(), RequestError> {
         match given.keys().find(|name| !known.contains(&name.as_str())) {
-            Some(name) => Err(self.refusal(format!(
-                "no {what} is called `{name}`: there are {}",
-                known.join(", ")
-            ))),
+            Some(name) => Err(self.refusal(suggest::unknown(what, name, known))),
             None => Ok(()),
         }
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 
 use super::{Arguments, NAMES, Operation, Work, from_arguments};
+use crate::suggest;
 use crate::tensor::{DType, Tensor};
 
 /// Why a request describes no work. The message names the cause.
@@ -62,13 +63,8 @@ impl Request {
                 .collect(),
             settings: by_name(self.settings.clone(), "parameter")?,
         };
-        let operation = from_arguments(&name, &mut arguments).unwrap_or_else(|| {
-            let known = NAMES.join(", ");
-            Err(RequestError(format!(
-                "no operation is called `{}`: there are {known}",
-                self.op
-            )))
-        })?;
+        let operation = from_arguments(&name, &mut arguments)
+            .unwrap_or_else(|| Err(RequestError(suggest::unknown("operation", &self.op, NAMES))))?;
         if let Some(dtype) = self.dtype.filter(|&it| it != operation.element_type()) {
             return Err(arguments.refusal(format!("it does not compute in {dtype}")));
         }

@@ -191,8 +191,13 @@ pub fn named<'a>(gpus: &'a [Gpu], name: &str) -> Result<&'a Gpu, String> {
     } else if let Ok(address) = name.parse::<PciAddress>() {
         gpus.iter().find(|gpu| gpu.pci == Some(address.to_string()))
     } else {
+        let chip = name.trim_start_matches(|it| it != 'g');
+        let hint = match chip.starts_with("gfx") {
+            true => format!("; did you mean `sim:{chip}`?"),
+            false => crate::suggest::hint(name, ["auto", "software", "all"]),
+        };
         return Err(format!(
-            "a device is auto, software, an index or a PCI address, not `{name}`"
+            "a device is auto, software, an index or a PCI address, not `{name}`{hint}"
         ));
     };
     found.ok_or_else(|| {

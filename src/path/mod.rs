@@ -201,7 +201,11 @@ impl FromStr for PathKind {
             .find(|path| path.name().eq_ignore_ascii_case(name.trim()));
         found.copied().ok_or_else(|| {
             let names: Vec<_> = Self::ALL.iter().map(|path| path.name()).collect();
-            format!("the paths are {}", names.join(", "))
+            format!(
+                "the paths are {}{}",
+                names.join(", "),
+                crate::suggest::hint(name, &names)
+            )
         })
     }
 }

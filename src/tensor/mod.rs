@@ -1,7 +1,11 @@
 //! Arrays on the host, and their files.
 
+mod conversion;
 mod dtype;
 pub mod npy;
+mod npz;
+mod read;
+mod safetensors;
 mod slice;
 
 use std::fmt;
@@ -10,8 +14,10 @@ use bytemuck::allocation::cast_vec;
 use bytemuck::{cast_slice, cast_slice_mut};
 use serde::{Deserialize, Serialize};
 
+pub use conversion::conversion_note;
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element, Float};
+pub use read::{ReadError, file_of, read, read_from};
 pub use slice::{Slice, SliceMut};
 
 /// The most elements in one array: shaders index bytes with 32 bits.

@@ -1,135 +1,110 @@
 //! NumPy's `.npy` files.
 
-use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::io::{self, BufWriter, Read, Write};
 
-use npyz::{NpyFile, Order, TypeChar, WriterBuilder};
+use npyz::{Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
-use super::{DType, Element, MAX_ELEMENTS, Shape, Tensor, with_element};
+use super::read::{claimed, elements, refusal, too_many_elements, unsupported_type};
+use super::{DType, Element, Shape, Tensor, with_element};
 
 /// NumPy's own limit on a header that it will parse.
 const MAX_HEADER_BYTES: usize = 10_000;
 /// A plain array's header has two. The parser's time grows exponentially with nesting.
 const MAX_BRACKETS: usize = 8;
 
-/// Why a file could not be read as an array.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum NpyError {
-    /// The file could not be read at all.
-    #[error(transparent)]
-    Io(io::Error),
-    /// It does not start as a `.npy` file does.
-    #[error("not a .npy file (write one with numpy.save)")]
-    NotNpy,
-    /// The header is cut short or makes no sense.
-    #[error("damaged .npy header: {0}")]
-    Header(String),
-    /// The data is not as long as the header says.
-    #[error(
-        "damaged .npy file: the shape {shape} needs {needed} bytes of data, and it has {found}"
-    )]
-    Length {
-        /// The shape in the header.
-        shape: Shape,
-        /// The bytes that it implies.
-        needed: usize,
-        /// The bytes after the header.
-        found: usize,
-    },
-    /// The elements are neither floats nor integers.
-    #[error("elements of type {0} are not supported (save the array as float32)")]
-    Type(String),
-    /// The array is beyond [`MAX_ELEMENTS`].
-    #[error("the shape in its header is over the limit of {MAX_ELEMENTS} elements")]
-    TooLarge,
+fn damaged(why: impl std::fmt::Display) -> io::Error {
+    refusal(format!("damaged .npy header: {why}"))
 }
 
-/// Reads a file of floats or integers, in either byte order and either axis order.
-pub fn read(path: &Path) -> Result<Tensor, NpyError> {
-    parse(&std::fs::read(path).map_err(NpyError::Io)?)
-}
-
-fn parse(bytes: &[u8]) -> Result<Tensor, NpyError> {
-    let data_bytes = screen_header(bytes)?;
-    let header_error = |error: io::Error| {
-        NpyError::Header(
-            error
-                .to_string()
-                .lines()
-                .next()
-                .unwrap_or_default()
-                .to_owned(),
-        )
+/// Reads floats, integers or booleans, in either byte order and either axis order.
+pub(super) fn read(mut source: impl Read, length: Option<u64>) -> io::Result<Tensor> {
+    let header_bytes = screened_header(&mut source)?;
+    let header = NpyHeader::from_reader(&header_bytes[..]).map_err(|error| {
+        let why = error.to_string();
+        damaged(why.split(char::is_control).next().unwrap_or_default())
+    })?;
+    let shape = claimed(header.shape().iter().map(|&axis| axis as usize).collect())?;
+    let npyz::DType::Plain(element) = header.dtype() else {
+        return Err(unsupported_type("record"));
     };
-    let file = NpyFile::new(bytes).map_err(header_error)?;
-    let shape = Shape(file.shape().iter().map(|&axis| axis as usize).collect());
-    if shape.elements() > MAX_ELEMENTS {
-        return Err(NpyError::TooLarge);
-    }
-    let npyz::DType::Plain(element) = file.dtype() else {
-        return Err(NpyError::Type("record".into()));
+    let bits = element.size_field().saturating_mul(8);
+    let name = match element.type_char() {
+        TypeChar::Float => format!("float{bits}"),
+        TypeChar::Int => format!("int{bits}"),
+        TypeChar::Uint | TypeChar::Bool => format!("uint{bits}"),
+        TypeChar::Object => return Err(unsupported_type("object (pickled)")),
+        _ => return Err(unsupported_type(element)),
     };
-    let (kind, size) = (element.type_char(), element.size_field());
-    let name = match kind {
-        TypeChar::Float => format!("float{}", 8 * size),
-        TypeChar::Int => format!("int{}", 8 * size),
-        TypeChar::Uint => format!("uint{}", 8 * size),
-        TypeChar::Object => return Err(NpyError::Type("object (pickled)".into())),
-        _ => return Err(NpyError::Type(element.to_string())),
-    };
-    let needed = shape.elements() * size as usize;
-    if needed != data_bytes {
-        return Err(NpyError::Length {
-            shape,
-            needed,
-            found: data_bytes,
-        });
+    let dtype: DType = name.parse().map_err(|_| unsupported_type(name))?;
+    let needed = (shape.elements() * dtype.size()) as u64;
+    let found = length.map(|length| length.saturating_sub(header_bytes.len() as u64));
+    if let Some(found) = found.filter(|&found| found != needed) {
+        return Err(refusal(format!(
+            "damaged .npy file: the shape {shape} needs {needed} bytes of data, and it has {found}"
+        )));
     }
 
-    let (order, dtype) = (file.order(), name.parse::<DType>());
-    with_element!(dtype.map_err(|_| NpyError::Type(name))?, T => {
-        let values = file.into_vec::<T>().map_err(header_error)?;
-        Ok(match order {
-            Order::C => Tensor::new(shape, values),
-            Order::Fortran => from_column_major(shape, &values),
-        })
+    let mut tensor = elements(&mut source, dtype, shape)?;
+    // Reading to the end is also what checks an archive's checksum.
+    if source.read(&mut [0])? > 0 {
+        return Err(refusal("damaged .npy file: data follows the array"));
+    }
+    if element.endianness() == Endianness::Big {
+        let mut values = tensor.slice_mut();
+        (values.bytes().chunks_exact_mut(dtype.size())).for_each(<[u8]>::reverse);
+    }
+    Ok(match header.order() {
+        Order::C => tensor,
+        Order::Fortran => with_element!(dtype, T => {
+            from_column_major(tensor.shape().clone(), tensor.slice().of::<T>())
+        }),
     })
 }
 
-/// Refuses headers on which `npyz` would allocate gigabytes, overflow or never finish.
-/// Returns the number of bytes after the header.
-fn screen_header(bytes: &[u8]) -> Result<usize, NpyError> {
-    let damaged = |why: &str| NpyError::Header(why.to_owned());
-    let (length, rest) = match bytes.strip_prefix(b"\x93NUMPY").ok_or(NpyError::NotNpy)? {
-        [1, _, a, b, rest @ ..] => (u32::from_le_bytes([*a, *b, 0, 0]), rest),
-        [2 | 3, _, a, b, c, d, rest @ ..] => (u32::from_le_bytes([*a, *b, *c, *d]), rest),
-        [major @ (0 | 4..), ..] => return Err(damaged(&format!("unknown version {major}"))),
-        _ => return Err(damaged("the file ends inside it")),
+/// All that comes before the data, unless `npyz` would allocate gigabytes, overflow or never finish
+/// on it.
+fn screened_header(source: &mut impl Read) -> io::Result<Vec<u8>> {
+    let mut take = |count: usize| {
+        let mut bytes = Vec::new();
+        if source.take(count as u64).read_to_end(&mut bytes)? < count {
+            return Err(damaged("the file ends inside it"));
+        }
+        Ok(bytes)
     };
-    let length = length as usize;
+    let magic = take(8)?;
+    let field = match magic.strip_prefix(b"\x93NUMPY") {
+        Some([1, _]) => take(2)?,
+        Some([2 | 3, _]) => take(4)?,
+        Some([major, _]) => return Err(damaged(format!("unknown version {major}"))),
+        _ => return Err(damaged("it does not start as one does")),
+    };
+    let length = (field.iter().rev()).fold(0, |sum, &byte| sum << 8 | usize::from(byte));
     if length > MAX_HEADER_BYTES {
-        return Err(damaged(&format!(
+        return Err(damaged(format!(
             "it claims {length} bytes, over {MAX_HEADER_BYTES}"
         )));
     }
-    let header = rest
-        .get(..length)
-        .ok_or_else(|| damaged("the file ends inside it"))?;
+    let mut header = take(length)?;
     if header.iter().filter(|byte| b"([{".contains(byte)).count() > MAX_BRACKETS {
         return Err(damaged(
             "it is nested more deeply than an array of numbers needs",
         ));
     }
+    // Python 2 wrote long integers as `3L`.
+    for at in 1..header.len() {
+        if header[at] == b'L' && header[at - 1].is_ascii_digit() {
+            header[at] = b' ';
+        }
+    }
     // Every number in the header, the element size among them, must multiply without overflow.
-    let text = String::from_utf8_lossy(header);
+    let text = String::from_utf8_lossy(&header);
     text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
         .filter(|word| word.starts_with(|c: char| c.is_ascii_digit()))
         .try_fold(1u64, |product, word| match word.parse::<u64>() {
-            Ok(number) => product.checked_mul(number.max(1)).ok_or(NpyError::TooLarge),
-            Err(_) => Err(damaged(&format!("`{word}` is not the length of an axis"))),
+            Ok(number) => (product.checked_mul(number.max(1))).ok_or_else(too_many_elements),
+            Err(_) => Err(damaged(format!("`{word}` is not the length of an axis"))),
         })?;
-    Ok(rest.len() - length)
+    Ok([magic, field, header].concat())
 }
 
 fn from_column_major<T: Element>(shape: Shape, stored: &[T]) -> Tensor {
@@ -162,6 +137,10 @@ pub fn write(tensor: &Tensor, destination: impl Write) -> io::Result<()> {
 mod tests {
     use super::*;
 
+    fn parse(bytes: &[u8]) -> io::Result<Tensor> {
+        crate::tensor::read_from(io::Cursor::new(bytes), Some(bytes.len() as u64), None)
+    }
+
     fn file(descr: &str, fortran: &str, shape: &str, data: &[u8]) -> Vec<u8> {
         let header =
             format!("{{'descr': {descr}, 'fortran_order': {fortran}, 'shape': {shape}}}\n");
@@ -191,7 +170,7 @@ mod tests {
             .iter()
             .flat_map(|x| x.to_be_bytes())
             .collect();
-        let loaded = parse(&file("'>i2'", "True", "(2, 3)", &data)).unwrap();
+        let loaded = parse(&file("'>i2'", "True", "(2L, 3L)", &data)).unwrap();
         assert_eq!(loaded.slice().of::<i16>(), [1, 2, 3, 4, 5, -6]);
     }
 

@@ -15,6 +15,7 @@ mod prebuilt;
 mod runtime;
 mod scripted;
 mod sequences;
+mod sources;
 mod store;
 mod support;
 mod tuning;

@@ -88,6 +88,24 @@ pub fn dispatch<P: Path>(
     }
 }
 
+/// The module that a program of spirv-tools makes of `input`.
+pub fn spirv_tool(program: &str, flags: &[&str], input: &[u8]) -> Vec<u32> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, input).unwrap();
+    let output = std::process::Command::new(program)
+        .args(flags)
+        .arg(file.path())
+        .args(["-o", "-"])
+        .output();
+    let output = output.expect("a program of spirv-tools");
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    bytemuck::pod_collect_to_vec(&output.stdout)
+}
+
 /// Runs one test of this binary again in a process of its own, where [`role`] gives `role`.
 pub fn child(test: &str, role: &str) -> std::process::Command {
     let mut command = std::process::Command::new(std::env::current_exe().unwrap());

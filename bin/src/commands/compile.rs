@@ -1,10 +1,11 @@
 //! `gpuderby compile`.
 
+use std::convert::Infallible;
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use gpuderby::kernel::amdgpu::{self, ClangError, LowerError};
-use gpuderby::kernel::{Constants, glsl};
+use gpuderby::kernel::source::{self, Source};
 use gpuderby::select::{Footprint, Machine, Occupancy, Vendor};
 use gpuderby_pm4::{CodeObject, Kernel, KernelInfo};
 use serde_json::json;
@@ -23,6 +24,12 @@ pub struct Arguments {
     /// Where the code object goes [default: nowhere]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// A macro, for GLSL
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define)]
+    defines: Vec<(String, String)>,
+    /// The entry point, for SPIR-V that has several
+    #[arg(long, value_name = "NAME")]
+    entry: Option<String>,
     /// Leave out the bounds checks
     #[arg(long)]
     unchecked: bool,
@@ -36,6 +43,11 @@ fn target(name: &str) -> Result<String, ClangError> {
     amdgpu::check_target(&name).map(|()| name)
 }
 
+fn define(text: &str) -> Result<(String, String), Infallible> {
+    let (name, value) = text.split_once('=').unwrap_or((text, "1"));
+    Ok((name.into(), value.into()))
+}
+
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let Arguments {
         source,
@@ -43,21 +55,22 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         output,
         ..
     } = arguments;
-    if output
-        .as_ref()
-        .is_some_and(|output| is_same_file(output, source))
-    {
+    let choices = source::Options {
+        defines: arguments.defines.clone(),
+        entry: arguments.entry.clone(),
+    };
+    let shader = Source::load(source, &choices).map_err(Failure::usage)?;
+    let is_output = |file: &&PathBuf| output.as_ref().is_some_and(|it| is_same_file(it, file));
+    if let Some(file) = shader.files().iter().find(is_output) {
         return Err(Failure::usage(format!(
             "{} is the source: write to another file",
-            source.display()
+            file.display()
         )));
     }
     let destination = output.as_deref().map(Destination::new).transpose()?;
     let mut options = amdgpu::Options::default();
     options.bounds_checks = !arguments.unchecked;
-    let spirv;
-    (spirv, options.constants) = read(source)?;
-    let ir = amdgpu::lower(&spirv, &options).map_err(|error| match &error {
+    let ir = amdgpu::lower(shader.spirv(), &options).map_err(|error| match &error {
         LowerError::Unsupported { line: Some(_), .. } => Failure::work(error),
         LowerError::Unsupported { .. } => Failure::work(format!("{}: {error}", source.display())),
         _ => Failure::usage(format!("{}: {error}", source.display())),
@@ -85,17 +98,6 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         "occupancy": occupancy,
         "bounds_checks": options.bounds_checks,
     }))
-}
-
-fn read(path: &Path) -> Result<(Vec<u32>, Constants), Failure> {
-    let name = path.display().to_string();
-    let bytes = std::fs::read(path).map_err(|error| Failure::usage(format!("{name}: {error}")))?;
-    let spirv = match bytes.starts_with(b"\x03\x02\x23\x07") {
-        true => bytemuck::pod_collect_to_vec(&bytes),
-        false => glsl::compile_with_lines(&name, &String::from_utf8_lossy(&bytes))
-            .map_err(Failure::usage)?,
-    };
-    Ok((spirv, Constants::new()))
 }
 
 fn occupancy(target: &str, info: &KernelInfo) -> Option<Occupancy> {

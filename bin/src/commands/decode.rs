@@ -1,15 +1,15 @@
 //! `gpuderby decode`.
 
-use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::{Path, PathBuf};
 
+use gpuderby::file;
 use gpuderby_pm4::Chip;
 
 use crate::console;
 use crate::failure::Failure;
 
-/// Ten times the listing of 100,000 dispatches. It keeps `/dev/zero` from filling memory.
+/// Ten times the listing of 100,000 dispatches.
 const MAX_BYTES: u64 = 512 << 20;
 
 #[derive(clap::Args)]
@@ -34,17 +34,9 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 fn read(path: &Path) -> io::Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == "-" {
-        Box::new(io::stdin())
+    if path == "-" {
+        file::read_from(io::stdin(), MAX_BYTES)
     } else {
-        Box::new(File::open(path)?)
-    };
-    let mut bytes = Vec::new();
-    if source.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!(
-            "it is larger than {} MiB",
-            MAX_BYTES >> 20
-        )));
+        file::read(path, MAX_BYTES)
     }
-    Ok(bytes)
 }

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use clap::Args;
 use gpuderby::ops::{Operation, Request, Work};
-use gpuderby::tensor::{DType, Tensor, npy};
+use gpuderby::suggest;
+use gpuderby::tensor::{self, DType, Tensor};
 
 use super::DirectOptions;
 use crate::failure::Failure;
@@ -16,7 +17,7 @@ use crate::{capacity, console, sweep};
 #[derive(Args)]
 #[command(next_help_heading = "The work")]
 pub struct WorkOptions {
-    /// An input array, as a .npy file. Without inputs, the data is random
+    /// An input array, as a .npy file, or FILE:NAME of a .npz or safetensors file. Without inputs, the data is random
     #[arg(long = "in", value_name = "NAME=FILE")]
     inputs: Vec<OsString>,
     /// Where an output goes, as a .npy file
@@ -121,7 +122,8 @@ impl WorkOptions {
                 .remove(0),
         )?;
         let read = fitting(&request)?.inputs();
-        for (name, given) in &request.inputs {
+        for ((name, given), pair) in request.inputs.iter().zip(&self.inputs) {
+            let file = named_file(pair, "--in")?.1.to_string_lossy();
             match read
                 .iter()
                 .find(|array| array.name.eq_ignore_ascii_case(name))
@@ -129,12 +131,9 @@ impl WorkOptions {
                 None => console::note(format_args!(
                     "with these parameters, {op} does not read its input {name}"
                 )),
-                Some(array) if array.dtype != given.dtype() => console::note(format_args!(
-                    "the input {name} holds {}, which was converted to {}",
-                    given.dtype().numpy_name(),
-                    array.dtype.numpy_name()
-                )),
-                Some(_) => {}
+                Some(array) => tensor::conversion_note(&file, given, array.dtype)
+                    .into_iter()
+                    .for_each(console::note),
             }
         }
         request.work().map_err(Failure::usage)
@@ -149,7 +148,7 @@ impl WorkOptions {
         match direct
             .dump_pm4
             .as_deref()
-            .and_then(|dump| inputs.find(|(_, file)| is_same_file(file, dump)))
+            .and_then(|dump| inputs.find(|(_, file)| is_same_file(tensor::file_of(file), dump)))
         {
             Some((name, _)) => Err(Failure::usage(format!(
                 "--dump-pm4 would overwrite the input {name}"
@@ -166,14 +165,8 @@ impl WorkOptions {
             let ((name, file), outputs) = (named_file(pair, "--out")?, operation.outputs());
             let known: Vec<_> = outputs.iter().map(|array| &*array.name).collect();
             let Some(position) = known.iter().position(|it| it.eq_ignore_ascii_case(&name)) else {
-                let (op, verb) = (
-                    operation.name(),
-                    if known.len() == 1 { "is" } else { "are" },
-                );
-                return Err(Failure::usage(format!(
-                    "{op}: no output is called `{name}`: there {verb} {}",
-                    known.join(", ")
-                )));
+                let why = suggest::unknown("output", &name, known);
+                return Err(Failure::usage(format!("{}: {why}", operation.name())));
             };
             if is_same_file(file, Path::new("/dev/stdout"))
                 && !is_same_file(file, Path::new("/dev/null"))
@@ -222,6 +215,5 @@ fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &'a Path), F
 
 fn read_input(pair: &OsStr) -> Result<(String, Tensor), Failure> {
     let (name, file) = named_file(pair, "--in")?;
-    let refusal = |error| Failure::usage(format!("{}: {error}", file.display()));
-    Ok((name, npy::read(file).map_err(refusal)?))
+    Ok((name, tensor::read(file).map_err(Failure::usage)?))
 }

@@ -71,6 +71,19 @@ fn spirv_gives_the_same_object_as_its_glsl_and_checks_change_it() {
 }
 
 #[test]
+fn defines_reach_an_included_file_which_is_never_overwritten() {
+    let user = User::new();
+    let size = "layout(local_size_x = WIDTH, local_size_y = ONE) in;";
+    fs::write(user.file("size.glsl"), size).unwrap();
+    let main = "#version 450\n#include \"size.glsl\"\nvoid main() {}";
+    fs::write(user.file("a.comp"), main).unwrap();
+    let line = "compile a.comp -D WIDTH=48 -DONE --target gfx1100";
+    assert_eq!(user.json(line)["workgroup_size"].to_string(), "[48,1,1]");
+    user.run(&format!("{line} -o size.glsl"))
+        .assert_refused(2, &["size.glsl is the source"]);
+}
+
+#[test]
 fn a_refusal_names_its_cause_and_leaves_the_files_alone() {
     let user = user();
     let clock = "#version 450\n#extension GL_EXT_shader_realtime_clock : require

@@ -1,5 +1,6 @@
 //! The program, run as a user runs it.
 
+mod array_files;
 mod bad_input;
 mod compile;
 mod decode;

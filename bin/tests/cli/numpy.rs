@@ -97,7 +97,7 @@ np.save('é', np.arange(12).reshape(3, 4).astype('>f4'))",
     let finished = user.run("run GEMM --in A=a.npy --in b=é.npy --out c=a.npy --device software --path CPU,vulkan --samples 3 --json");
     assert_eq!(
         finished.stderr,
-        "gpuderby: the input A holds float64, which was converted to float32\n"
+        "gpuderby: a.npy holds float64, which was converted to float32\n"
     );
     assert_eq!(finished.json()["probed"], "first_run");
     user.numpy("assert (np.load('a.npy') == np.arange(6).reshape(2, 3) @ np.arange(12).reshape(3, 4)).all()");

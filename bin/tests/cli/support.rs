@@ -59,7 +59,29 @@ impl User {
     }
 
     pub fn run(&self, line: &str) -> Finished {
-        let output = self.command(line).output().unwrap();
+        Self::finish(self.command(line))
+    }
+
+    /// Any larger allocation fails.
+    pub fn run_in_200_mib(&self, line: &str) -> Finished {
+        let program = self.command(line);
+        let mut limited = Command::new("prlimit");
+        limited
+            .arg(format!("--data={}", 200 << 20))
+            .arg(program.get_program())
+            .args(program.get_args());
+        limited
+            .envs(
+                program
+                    .get_envs()
+                    .filter_map(|(name, value)| Some((name, value?))),
+            )
+            .current_dir(self.folder.path());
+        Self::finish(limited)
+    }
+
+    fn finish(mut command: Command) -> Finished {
+        let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Finished {
             status: output.status.code(),

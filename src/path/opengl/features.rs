@@ -49,8 +49,9 @@ pub fn has(gl: &Current, form: ShaderForm, feature: Feature) -> bool {
                 None => false,
             },
         },
-        Feature::Atomic { .. } | Feature::ZeroedSharedMemory | Feature::SubgroupExtendedTypes => {
-            false
-        }
+        Feature::Images
+        | Feature::Atomic { .. }
+        | Feature::ZeroedSharedMemory
+        | Feature::SubgroupExtendedTypes => false,
     }
 }

@@ -125,6 +125,7 @@ impl Features {
         let flag = match feature {
             Feature::Capability(capability) => return self.has_capability(capability),
             Feature::Spirv(minor) => return minor <= [0, 3, 5, 6][self.version as usize],
+            Feature::Images => return false,
             Feature::LocalSizeId => self.maintenance4.maintenance4,
             Feature::ZeroedSharedMemory => self.zeroed.shader_zero_initialize_workgroup_memory,
             Feature::ScalarLayout => self.scalar.scalar_block_layout,

@@ -10,6 +10,8 @@ use gpuderby::path::vulkan::Vulkan;
 use gpuderby::path::{Launch, Path, Program};
 use gpuderby_pm4::{Access, BatchOptions, CodeObject, Device, DeviceOptions, Dispatch, Memory};
 
+use crate::support::spirv_tool;
+
 // These agree with `prelude.glsl`.
 const PRELUDE: &str = include_str!("prelude.glsl");
 const GROUP_SIZE: [u32; 3] = [8, 4, 2];
@@ -301,22 +303,4 @@ fn simulated_gpus() -> Vec<Device> {
 fn random_words(seed: u64, count: usize) -> Vec<u32> {
     let mut random = fastrand::Rng::with_seed(seed);
     (0..count).map(|_| random.u32(..)).collect()
-}
-
-/// Runs a program of SPIRV-Tools that makes a module.
-fn spirv_tool(program: &str, flags: &[&str], input: &[u8]) -> Vec<u32> {
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, input).unwrap();
-    let output = Command::new(program)
-        .args(flags)
-        .arg(file.path())
-        .args(["-o", "-"])
-        .output();
-    let output = output.expect("a program of spirv-tools");
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    bytemuck::pod_collect_to_vec(&output.stdout)
 }

@@ -7,12 +7,12 @@ mod playback;
 mod reference_tests;
 mod timings;
 
-use std::fs;
-use std::io::Read;
+use std::io::ErrorKind;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
+use gpuderby::file;
 use gpuderby::report::json::SCHEMA;
 use gpuderby::report::{Align, columns};
 use serde_json::{Value, json};
@@ -22,6 +22,8 @@ use crate::failure::Failure;
 use playback::{Configuration, Pick, Workload};
 
 const USUAL_BUDGET: usize = 200;
+/// Of a file, packed or unpacked.
+const MAX_BYTES: u64 = 512 << 20;
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// Configurations shown in the table of a search.
 const SHOWN: usize = 5;
@@ -69,20 +71,17 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     }
 }
 
-/// Unpacks gzip, and follows a byte-order mark. What is not Unicode is taken for Windows-1252.
-fn read_text(file: &Path) -> Result<String, String> {
-    let mut bytes = fs::read(file).map_err(|error| error.to_string())?;
+/// Unpacks gzip.
+fn read_text(path: &Path) -> Result<String, String> {
+    let mut bytes = file::read(path, MAX_BYTES).map_err(|error| error.to_string())?;
     if bytes.starts_with(&GZIP_MAGIC) {
-        let packed = std::mem::take(&mut bytes);
-        MultiGzDecoder::new(packed.as_slice())
-            .read_to_end(&mut bytes)
-            .map_err(|error| format!("the gzip data is damaged: {error}"))?;
+        let unpacked = file::read_from(MultiGzDecoder::new(bytes.as_slice()), MAX_BYTES);
+        bytes = unpacked.map_err(|error| match error.kind() {
+            ErrorKind::FileTooLarge => format!("unpacked, {error}"),
+            _ => format!("the gzip data is damaged: {error}"),
+        })?;
     }
-    let encoding = match str::from_utf8(&bytes) {
-        Ok(_) => encoding_rs::UTF_8,
-        Err(_) => encoding_rs::WINDOWS_1252,
-    };
-    Ok(encoding.decode(&bytes).0.into_owned())
+    Ok(file::text(&bytes))
 }
 
 fn select(workloads: &[Workload], visible: usize) -> (Value, String) {

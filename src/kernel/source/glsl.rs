@@ -1,0 +1,139 @@
+//! A user's GLSL to SPIR-V, with its includes, its defines and errors that quote it.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+
+use super::includes::{File, Files, Inclusions};
+use super::{opengl_flavour, refusal};
+use crate::file;
+use crate::kernel::KernelError;
+use crate::kernel::cache::{Cache, Key};
+use crate::kernel::glslang::{self, Client, Input, User};
+
+/// Of a line that an error quotes.
+const MAX_QUOTED_CHARS: usize = 160;
+
+pub(super) struct Compiled {
+    pub spirv: Vec<u32>,
+    pub defaults: HashMap<String, Vec<f64>>,
+    pub included: Vec<PathBuf>,
+}
+
+pub(super) fn compile(
+    name: &str,
+    path: Option<&Path>,
+    bytes: &[u8],
+    defines: &[(String, String)],
+) -> Result<Compiled, KernelError> {
+    let text = plausible_text(bytes).map_err(|why| refusal(name, why))?;
+    let files = Files::gather(name, path, text);
+    let source = with_preamble(&files.all[0], defines).map_err(|why| refusal(name, why))?;
+    let compile_for = |client| compile_cached(client, &source, &files);
+    let spirv = match compile_for(Client::Vulkan) {
+        Err(log) if log.contains("SPIR-V version") => compile_for(Client::NewVulkan),
+        compiled => compiled,
+    };
+    let spirv = spirv.map_err(|log| diagnose(&log, &files))?;
+    // Vulkan's rules drop the initializers of uniforms, and OpenGL's keep them.
+    let is_initialized = |file: &File| opengl_flavour::may_initialize_uniforms(&file.code);
+    let defaults = (files.all.iter().any(is_initialized))
+        .then(|| opengl_flavour::initializers(&compile_for(Client::NewOpenGl).ok()?));
+    let included = files.all.into_iter().skip(1).filter_map(|file| file.path);
+    Ok(Compiled {
+        spirv,
+        defaults: defaults.flatten().unwrap_or_default(),
+        included: included.collect(),
+    })
+}
+
+fn plausible_text(bytes: &[u8]) -> Result<String, String> {
+    let text = file::read_from(bytes, file::MAX_TEXT_BYTES).map_err(|why| why.to_string())?;
+    match file::text(&text) {
+        text if text.trim().is_empty() => Err("it is empty".into()),
+        text if text.contains('\0') => Err("it is neither GLSL nor SPIR-V".into()),
+        text if text.starts_with("; SPIR-V") => {
+            Err("it is SPIR-V as text: assemble it with spirv-as".into())
+        }
+        text => Ok(text),
+    }
+}
+
+/// Puts the defines after `#version`, enables `#include`, and names the file for error messages.
+fn with_preamble(file: &File, defines: &[(String, String)]) -> Result<String, String> {
+    let (skipped, version) = match file.directives("version").next() {
+        // SPIR-V has no compatibility profile, which adds nothing to a compute shader.
+        Some((at, version)) => (at + 1, version.replace("compatibility", "core")),
+        None => (0, "450".into()),
+    };
+    let before = file.code.lines().take(skipped.saturating_sub(1));
+    if let Some(at) = before.into_iter().position(|line| !line.trim().is_empty()) {
+        return Err(format!("line {} must come after #version", at + 1));
+    }
+    let mut source = format!("#version {version}\n");
+    source += "#extension GL_GOOGLE_include_directive : enable\n";
+    for (name, value) in defines {
+        let is_name = name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_');
+        if !is_name || name.contains(char::is_whitespace) || value.contains(['\n', '\r']) {
+            return Err(format!("{name:?} = {value:?} cannot be a #define"));
+        }
+        source += &format!("#define {name} {value}\n");
+    }
+    source += &format!("#line {} \"{}\"\n", skipped + 1, file.name);
+    source.extend(file.text.lines().skip(skipped).flat_map(|it| [it, "\n"]));
+    Ok(source)
+}
+
+fn compile_cached(client: Client, source: &str, files: &Files) -> Result<Vec<u32>, String> {
+    // Our own text stands for the options that it sets.
+    let ours = [
+        include_str!("../glslang.rs"),
+        include_str!("includes.rs"),
+        include_str!("opengl_flavour.rs"),
+    ];
+    let settings = format!("{client:?} {:?}", files.links);
+    let texts = files.all.iter().flat_map(|file| [&*file.name, &file.text]);
+    let inputs = ours.into_iter().chain([&settings, source]).chain(texts);
+    let key = Key::new("glslang for users", inputs.map(str::as_bytes));
+    Cache::shared().words(key, || {
+        let mut inclusions = Inclusions::new(files);
+        let compiled = glslang::compile(Input {
+            client,
+            source,
+            user: Some(User {
+                name: &files.all[0].name,
+                includer: &mut |name, including, depth| inclusions.include(name, including, depth),
+                loose_uniforms: (super::LOOSE_UNIFORMS, opengl_flavour::UNBOUND),
+                rewrite: opengl_flavour::bind_every_block,
+            }),
+        });
+        // glslang knows where an include was refused, but not why.
+        compiled.map_err(
+            |log| match (inclusions.refusal, log.split_once("'#include' :")) {
+                (Some(why), Some((place, _))) => format!("{place}{why}"),
+                _ => log,
+            },
+        )
+    })
+}
+
+/// The first error of a log, as `file:line: cause, in` and the line's text.
+fn diagnose(log: &str, files: &Files) -> KernelError {
+    let error = log.lines().find_map(|line| line.strip_prefix("ERROR: "));
+    let error = error.unwrap_or(log).trim();
+    let tidy = |cause: &str| {
+        let cause = cause.trim().trim_start_matches("'' :");
+        cause.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let located = files.all.iter().find_map(|file| {
+        let rest = error.strip_prefix(&file.name)?.strip_prefix(':')?;
+        let (number, cause) = rest.split_once(':')?;
+        // What is missing at the end of a file is reported just past it.
+        let lines = file.text.lines().zip(1..).take(number.parse().ok()?);
+        let (line, number) = lines.filter(|it| !it.0.trim().is_empty()).last()?;
+        let quoted = line.trim().replace(char::is_control, " ");
+        let quoted: String = quoted.chars().take(MAX_QUOTED_CHARS).collect();
+        let place = format!("{}:{number}", file.name);
+        Some(refusal(&place, format!("{}, in `{quoted}`", tidy(cause))))
+    });
+    located.unwrap_or_else(|| refusal(&files.all[0].name, tidy(error)))
+}

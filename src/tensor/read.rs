@@ -1,0 +1,142 @@
+//! An array from `FILE` or `FILE:NAME`, in whichever format the file's first bytes show.
+
+use std::ffi::OsStr;
+use std::io::{self, BufReader, Read, Seek};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{DType, MAX_ELEMENTS, Shape, Tensor, npy, npz, safetensors, with_element};
+use crate::{file, suggest};
+
+/// NumPy's own limit.
+const MAX_AXES: usize = 64;
+
+/// Why a file gave no array.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {cause}", file.display())]
+pub struct ReadError {
+    file: PathBuf,
+    cause: io::Error,
+}
+
+/// Reads a `.npy` file, or one array of a `.npz` or safetensors file. The name may be left out if
+/// there is only one. `bool` becomes `u8`, and `bfloat16` becomes `f32`.
+pub fn read(spec: &Path) -> Result<Tensor, ReadError> {
+    let (path, name) = split(spec);
+    let read = || {
+        let opened = file::open(path)?;
+        let about = opened.metadata()?;
+        let length = about.is_file().then_some(about.len());
+        read_from(BufReader::new(opened), length, name.as_deref())
+    };
+    read().map_err(|cause| ReadError {
+        file: path.into(),
+        cause,
+    })
+}
+
+/// As [`read`], from a stream. One with no `length` is a pipe, and is not asked to seek.
+pub fn read_from(
+    mut source: impl Read + Seek,
+    length: Option<u64>,
+    name: Option<&str>,
+) -> io::Result<Tensor> {
+    let mut start = Vec::new();
+    (&mut source).take(9).read_to_end(&mut start)?;
+    let whole = || length.ok_or_else(|| refusal("only .npy can come through a pipe"));
+    match (&start[..], name) {
+        ([0x93, b'N', b'U', b'M', b'P', b'Y', ..], None) => {
+            npy::read(start.as_slice().chain(source), length)
+        }
+        ([0x93, b'N', b'U', b'M', b'P', b'Y', ..], Some(name)) => Err(refusal(format!(
+            "a .npy file has one array, with no name: leave out `:{name}`"
+        ))),
+        ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => npz::read(source, whole()?, name),
+        ([_, _, _, _, _, _, _, _, b'{'], _) => safetensors::read(source, whole()?, name),
+        ([], _) => Err(refusal("it is empty")),
+        ([0x80, 2..=5, ..], _) => Err(refusal(
+            "it is a pickle, which could run any code (write the array with numpy.save)",
+        )),
+        _ => Err(refusal(
+            "not a .npy file, nor .npz or safetensors (write one with numpy.save)",
+        )),
+    }
+}
+
+/// The `FILE` of `FILE:NAME`.
+pub fn file_of(spec: &Path) -> &Path {
+    split(spec).0
+}
+
+/// Both a file's name and an array's may have colons, so the file system decides.
+fn split(spec: &Path) -> (&Path, Option<String>) {
+    let bytes = spec.as_os_str().as_bytes();
+    let head = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
+    let mut colons = (0..bytes.len()).filter(|&at| bytes[at] == b':');
+    match colons.find(|&at| head(at).is_file()) {
+        Some(at) if !spec.exists() => {
+            let name = String::from_utf8_lossy(&bytes[at + 1..]);
+            (head(at), (!name.is_empty()).then(|| name.into()))
+        }
+        _ => (spec, None),
+    }
+}
+
+pub(super) fn refusal(why: impl Into<String>) -> io::Error {
+    io::Error::other(why.into())
+}
+
+/// The position of the wanted array among those of a file.
+pub(super) fn choose(names: &[String], wanted: Option<&str>) -> io::Result<usize> {
+    // They come from the file, and go to a terminal.
+    let shown = names.iter().map(|it| it.replace(char::is_control, "?"));
+    match (wanted, names.len()) {
+        (_, 0) => Err(refusal("it holds no arrays")),
+        (None, 1) => Ok(0),
+        (None, _) => Err(refusal(format!(
+            "name one of its arrays, as FILE:NAME: {}",
+            suggest::choices(shown)
+        ))),
+        (Some(wanted), _) => (names.iter().position(|name| name == wanted))
+            .ok_or_else(|| refusal(suggest::unknown("array", wanted, shown))),
+    }
+}
+
+pub(super) fn too_many_elements() -> io::Error {
+    refusal(format!(
+        "the shape in its header is over the limit of {MAX_ELEMENTS} elements"
+    ))
+}
+
+pub(super) fn unsupported_type(name: impl std::fmt::Display) -> io::Error {
+    refusal(format!(
+        "elements of type {name} are not supported (save the array as float32)"
+    ))
+}
+
+/// The shape that a header claims, if it is within the limits.
+pub(super) fn claimed(axes: Vec<usize>) -> io::Result<Shape> {
+    if axes.len() > MAX_AXES {
+        return Err(refusal(format!("the shape has over {MAX_AXES} axes")));
+    }
+    let not_empty = Shape(axes.iter().map(|&axis| axis.max(1)).collect());
+    if not_empty.elements() > MAX_ELEMENTS {
+        return Err(too_many_elements());
+    }
+    Ok(Shape(axes))
+}
+
+/// Reads elements straight into their array, whose pages take memory only as data arrives.
+pub(super) fn elements(mut source: impl Read, dtype: DType, shape: Shape) -> io::Result<Tensor> {
+    let mut tensor = with_element!(dtype, T => {
+        let values = bytemuck::try_zeroed_vec::<T>(shape.elements());
+        let values = values.map_err(|()| refusal(format!("there is no memory for {shape}")))?;
+        Tensor::new(shape, values)
+    });
+    match source.read_exact(tensor.slice_mut().bytes()) {
+        Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => {
+            Err(refusal("it is cut short: the data ends inside the array"))
+        }
+        result => result.map(|()| tensor),
+    }
+}
