@@ -10,9 +10,13 @@ use crate::failure::Failure;
 
 const BAR_STEPS: u64 = 1000;
 
-/// A reader that has left, as `head` does, is no failure.
 pub fn print(text: impl Display) -> Result<(), Failure> {
-    match write!(io::stdout(), "{text}").and_then(|()| io::stdout().flush()) {
+    stream(|stdout| write!(stdout, "{text}"))
+}
+
+/// A reader that has left, as `head` does, is no failure.
+pub fn stream(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    match write(&mut io::stdout()).and_then(|()| io::stdout().flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::work(format!(
             "cannot write to standard output: {error}"
         ))),

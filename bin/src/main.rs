@@ -36,6 +36,9 @@ enum Command {
     Overhead(commands::overhead::Arguments),
     /// Say why each path wins or loses at WORK, and what to try next
     Explain(commands::explain::Arguments),
+    /// List, export, import and compare the stored results
+    #[command(subcommand)]
+    Results(commands::results::Command),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
@@ -58,6 +61,7 @@ fn main() -> ExitCode {
         Command::Tune(arguments) => commands::tune::execute(&arguments),
         Command::Overhead(arguments) => commands::overhead::execute(&arguments),
         Command::Explain(arguments) => commands::explain::execute(&arguments),
+        Command::Results(command) => commands::results::execute(&command),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
         Command::Compile(arguments) => commands::compile::execute(&arguments),

@@ -1,5 +1,7 @@
 //! Aligned text, and numbers with units.
 
+use std::time::{Duration, SystemTime};
+
 /// Which side of its column a cell keeps to.
 #[derive(Clone, Copy, Debug)]
 pub enum Align {
@@ -78,6 +80,17 @@ pub fn bytes(count: u64) -> String {
         Some((scale, unit)) => format!("{} {unit}", figure(count as f64 / scale)),
         None => format!("{count} B"),
     }
+}
+
+/// A moment in UTC, as RFC 3339 writes it.
+pub fn date(unix_time: f64) -> String {
+    let since = Duration::from_secs((unix_time as u64).min(crate::store::LAST_UNIX_TIME));
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since).to_string()
+}
+
+/// Stored text for a terminal: on one line, and with nothing that the terminal would obey.
+pub fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
 //! Results for people and for programs.
 
+pub mod compare;
 pub mod explain;
 pub mod fusion;
 pub mod json;
 mod layout;
+pub mod runs;
+pub mod t4;
 pub mod table;
 pub mod tuning;
 

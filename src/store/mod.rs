@@ -4,9 +4,12 @@
 //! cannot be used says so once, and goes on in memory. [`Records`] are read and imported on request,
 //! and that can fail.
 
+mod anonymous;
 mod blames;
 mod decisions;
+mod export;
 mod file;
+mod import;
 #[allow(unsafe_code)]
 mod interrupt;
 mod journal;
@@ -28,6 +31,7 @@ use serde::de::DeserializeOwned;
 pub use blames::Blame;
 pub use decisions::{Choice, Decision, Variant};
 use file::{Place, Trouble};
+pub use import::{Imported, LAST_UNIX_TIME};
 pub use interrupt::REQUESTS_TO_END;
 pub use journal::Journal;
 pub use measures::{OverheadRecord, PeakRecord};

@@ -102,6 +102,26 @@ impl Store {
         })
     }
 
+    /// How other hosts lately ranked the paths at some work, with their devices. The newest race is first.
+    pub fn rankings_elsewhere(
+        &mut self,
+        host_id: &str,
+        workload: &Workload,
+    ) -> Vec<Vec<(PathKind, String)>> {
+        self.read(|store| {
+            let mut query = store.prepare_cached(
+                "SELECT race, path, device FROM candidates JOIN races ON races.id = race
+                 WHERE workload = ? AND host_id != ? AND median_ns NOT NULL AND device_kind != 'simulated'
+                 ORDER BY unix_time DESC, race, selected DESC, median_ns LIMIT 1000",
+            )?;
+            let rows = query.query_map([&workload.id(), host_id], |row| row.try_into())?;
+            let rows: Vec<(i64, String, String)> = rows.collect::<Result<_, _>>()?;
+            let place = |(_, path, device): &(_, String, String)| Some((path.parse().ok()?, device.clone()));
+            let races = rows.chunk_by(|a, b| a.0 == b.0);
+            Ok(races.map(|race| race.iter().filter_map(place).collect()).collect())
+        })
+    }
+
     /// A race's candidates.
     pub fn candidates(&mut self, race: i64) -> Vec<CandidateRecord> {
         // A later release may have written a path that this one lacks.

@@ -50,6 +50,8 @@ pub enum StoreError {
 const MATCHES: &str = "(?1 IS NULL OR instr(run_id, ?1) = 1) AND (?2 IS NULL OR label = ?2)
     AND (?3 IS NULL OR ?3 IN (host, host_id))";
 const IS_OF_OP: &str = "(?4 IS NULL OR op = ?4)";
+/// Always true. A statement must have a place for each value that it is given.
+const IS_OF_ANY_OP: &str = "?4 IS ?4";
 
 impl Records {
     /// Reads a store, or with no path the default one. It is never created, upgraded or set aside.
@@ -94,8 +96,8 @@ impl Records {
         Ok(Self {
             races: select(store, "races", IS_OF_OP, &filter, race)?,
             tuning: select(store, "tuning_trials", IS_OF_OP, &filter, rows::record)?,
-            overheads: select(store, "overhead_rows", "?4 IS ?4", &filter, rows::record)?,
-            peaks: select(store, "peak_rows", "?4 IS ?4", &filter, rows::record)?,
+            overheads: select(store, "overhead_rows", IS_OF_ANY_OP, &filter, rows::record)?,
+            peaks: select(store, "peak_rows", IS_OF_ANY_OP, &filter, rows::record)?,
         })
     }
 

@@ -22,6 +22,8 @@ CREATE TABLE races (
     conditions TEXT NOT NULL,
     probed TEXT NOT NULL
 );
+CREATE INDEX races_of_run ON races (run_id, unix_time);
+CREATE INDEX races_of_workload ON races (workload);
 
 CREATE TABLE candidates (
     id INTEGER PRIMARY KEY,
@@ -133,6 +135,7 @@ CREATE TABLE tuning_trials (
     search TEXT
 );
 CREATE INDEX trials_of_search ON tuning_trials (search);
+CREATE INDEX trials_of_run ON tuning_trials (run_id, unix_time);
 
 CREATE TABLE overhead_rows (
     id INTEGER PRIMARY KEY,

@@ -8,6 +8,7 @@ pub mod explain;
 pub mod overhead;
 pub mod probe;
 pub mod replay;
+pub mod results;
 pub mod run;
 pub mod tune;
 

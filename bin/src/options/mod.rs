@@ -1,6 +1,7 @@
 //! The options that several commands share.
 
 mod paths;
+mod selection;
 mod store;
 mod timing;
 mod work;
@@ -8,6 +9,7 @@ mod work;
 use std::time::Duration;
 
 pub use paths::{DirectOptions, PathOptions};
+pub use selection::Selection;
 pub use store::StoreOptions;
 pub use timing::TimingOptions;
 pub use work::{WorkOptions, fitting};

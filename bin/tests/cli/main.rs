@@ -2,6 +2,7 @@
 
 mod array_files;
 mod bad_input;
+mod comparing;
 mod compile;
 mod decode;
 mod devices;
@@ -10,6 +11,7 @@ mod disassembler;
 mod doctor;
 mod experiments;
 mod explain;
+mod fleet;
 mod fusion;
 mod generations;
 mod judges;
@@ -18,5 +20,6 @@ mod numpy;
 mod overhead;
 mod probe;
 mod replay;
+mod results;
 mod support;
 mod tune;

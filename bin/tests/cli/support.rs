@@ -7,6 +7,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
+pub const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 pub const PATHS: [&str; 5] = ["direct", "vulkan", "opengl", "opengl-spirv", "cpu"];
 
 /// A working folder, which is also where the program keeps its state.
@@ -42,16 +43,30 @@ impl User {
 
     /// The program with the words of `line` as its arguments.
     pub fn command(&self, line: &str) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_gpuderby"));
+        let mut command = self.program(env!("CARGO_BIN_EXE_gpuderby"));
+        command.args(line.split_whitespace());
         command
-            .args(line.split_whitespace())
-            .current_dir(self.folder.path());
+    }
+
+    /// A program from the packages of `tests/requirements.txt`.
+    pub fn python_tool(&self, name: &str) -> Command {
+        let folder = checked(&mut Command::new(format!("{ROOT}/scripts/python-env")));
+        let mut command = self.program(&format!("{}/bin/{name}", folder.trim_end()));
+        command.env("HOME", self.folder.path());
         command
+    }
+
+    /// Any program, in this user's folder and environment.
+    pub fn program(&self, path: &str) -> Command {
+        let mut command = Command::new(path);
+        command
+            .current_dir(self.folder.path())
             .env("XDG_CACHE_HOME", self.file("cache"))
             .env("XDG_DATA_HOME", self.file("data"))
             .env("XDG_STATE_HOME", self.file("state"));
         command
             .env_remove("GPUDERBY_CACHE")
+            .env_remove("GPUDERBY_HOST")
             .env_remove("GPUDERBY_SIM")
             .env_remove("GPUDERBY_STORE")
             .envs(self.environment.iter().cloned());
@@ -111,16 +126,7 @@ impl User {
             .find(has_numpy)
             .expect("Python with NumPy");
         let script = format!("import numpy as np\n{script}");
-        let output = Command::new(python)
-            .args(["-c", &script])
-            .current_dir(self.folder.path())
-            .output()
-            .unwrap();
-        assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        checked(self.program(python).args(["-c", &script]));
     }
 }
 
@@ -142,6 +148,15 @@ impl Finished {
             "{words:?} in {self:?}"
         );
     }
+}
+
+/// What a command prints. It must succeed.
+#[track_caller]
+pub fn checked(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?}: {complaint}");
+    String::from_utf8(output.stdout).unwrap()
 }
 
 /// A path's entry in an object that has `paths`.

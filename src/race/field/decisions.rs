@@ -115,6 +115,9 @@ impl Field {
             .map_or_else(|doubt| doubt.precedent, Some);
         let incumbent = last.and_then(|decision| decision.ranking.into_iter().next());
         let (mut entries, fingerprint) = self.line_up(chain);
+        if incumbent.is_none() {
+            self.order_as_elsewhere(&mut entries, chain);
+        }
         let is_incumbent = |entry: &Entry| Some(&entry.choice) == incumbent.as_ref();
         let is_on_its_path = |entry: &Entry| {
             incumbent

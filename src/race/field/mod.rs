@@ -1,6 +1,7 @@
 //! The candidates of one device together with their store: who races, and what is remembered.
 
 mod decisions;
+mod hint;
 mod kernels;
 mod line_up;
 mod preferences;

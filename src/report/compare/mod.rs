@@ -1,0 +1,319 @@
+//! Two runs, labels, hosts or drivers against each other, like with like.
+
+mod output;
+mod side;
+
+use std::collections::{HashMap, HashSet};
+use std::ptr;
+
+use serde::Serialize;
+
+use crate::path::{DeviceKind, Identity};
+use crate::select::{self, Ratio, Summary};
+use crate::store::{CandidateRecord, RaceRecord};
+use side::Entry;
+pub use side::Side;
+
+/// With fewer on a side, an interval would be too narrow too often.
+const OBSERVATIONS: usize = 3;
+
+/// What counts as a change, and what may be compared.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    /// A change of less than this share is none.
+    pub threshold: f64,
+    /// Whether races under different conditions, such as thread counts, are compared.
+    pub across_conditions: bool,
+}
+
+/// How the new side did on one path at one piece of work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// The whole interval shows a gain beyond the threshold.
+    Faster,
+    /// The whole interval shows a loss beyond the threshold.
+    Slower,
+    /// The whole interval is within the threshold.
+    Same,
+    /// The samples cannot tell.
+    Ambiguous,
+    /// It was right, and now is wrong or does not finish.
+    Failed,
+}
+
+impl Verdict {
+    fn of(Ratio { low, high, .. }: Ratio, threshold: f64) -> Self {
+        let (least, most) = (1.0 / (1.0 + threshold), 1.0 + threshold);
+        match () {
+            () if low > most => Self::Slower,
+            () if high < least => Self::Faster,
+            () if least <= low && high <= most => Self::Same,
+            () => Self::Ambiguous,
+        }
+    }
+}
+
+/// One path and form at one workload, on one host and device: its fastest variant in each race.
+/// Never empty, and the oldest first.
+#[derive(Clone)]
+struct Series<'a>(Vec<Entry<'a>>);
+
+struct Row<'a> {
+    base: Series<'a>,
+    new: Series<'a>,
+    verdict: Option<Verdict>,
+    /// The new time over the base's.
+    ratio: Option<Ratio>,
+    /// Why there is no ratio.
+    reason: Option<String>,
+}
+
+/// The outcome.
+pub struct Comparison<'a> {
+    /// The base's, and the new side's.
+    names: [String; 2],
+    terms: Terms,
+    rows: Vec<Row<'a>>,
+    /// What each side has, and the other has no like of.
+    unmatched: [Vec<Series<'a>>; 2],
+}
+
+impl<'a> Series<'a> {
+    fn newest(&self) -> Entry<'a> {
+        self.0[self.0.len() - 1]
+    }
+
+    fn host_id(&self) -> &'a str {
+        &self.newest().0.origin.host_id
+    }
+
+    fn identity(&self) -> Option<&'a Identity> {
+        self.newest().1.identity.as_ref()
+    }
+
+    fn device(&self) -> Option<&'a str> {
+        self.identity().map(|it| it.device.as_str())
+    }
+
+    fn kind(&self) -> Option<DeviceKind> {
+        self.identity().map(|it| it.kind)
+    }
+
+    fn has_enough_runs(&self) -> bool {
+        self.0.len() >= OBSERVATIONS
+    }
+
+    /// Runs differ by more than their samples show, so where there are enough, each counts as one.
+    fn observations(&self) -> Vec<f64> {
+        let candidates = self.0.iter().map(|entry| entry.1);
+        if self.has_enough_runs() {
+            candidates.filter_map(median).collect()
+        } else {
+            candidates.flat_map(CandidateRecord::host_times).collect()
+        }
+    }
+
+    fn median_ns(&self) -> Option<f64> {
+        Summary::of(self.observations()).map(|times| times.median)
+    }
+
+    fn was_throttled(&self) -> bool {
+        (self.0.iter()).any(|entry| is_throttled(entry.1))
+    }
+}
+
+fn median(candidate: &CandidateRecord) -> Option<f64> {
+    candidate.time_ns().map(|times| times.median)
+}
+
+fn is_throttled(candidate: &CandidateRecord) -> bool {
+    candidate.samples.iter().all(|sample| sample.flagged)
+}
+
+fn is_fault(candidate: &CandidateRecord) -> bool {
+    !["ok", "unavailable"].contains(&candidate.status.as_str())
+}
+
+impl Terms {
+    /// What two entries must share to be compared at all, beside their form and kind of device.
+    fn task<'a>(&self, (race, candidate): Entry<'a>) -> impl Eq + std::hash::Hash + use<'a> {
+        let conditions = (!self.across_conditions).then_some(&race.conditions);
+        (&race.workload, conditions, candidate.path)
+    }
+
+    fn series<'a>(&self, entries: &[Entry<'a>]) -> Vec<Series<'a>> {
+        let (mut all, mut places) = (Vec::new(), HashMap::new());
+        for &entry @ (race, candidate) in entries {
+            let (Some(identity), Some(time)) = (&candidate.identity, median(candidate)) else {
+                continue;
+            };
+            let key = (
+                self.task(entry),
+                candidate.form,
+                &race.origin.host_id,
+                &identity.device,
+                identity.kind,
+            );
+            let Some(&place) = places.get(&key) else {
+                places.insert(key, all.len());
+                all.push(Series(vec![entry]));
+                continue;
+            };
+            let series = &mut all[place];
+            let (last_race, last) = series.newest();
+            if ptr::eq(last_race, race) {
+                if median(last).is_some_and(|best| best <= time) {
+                    continue;
+                }
+                series.0.pop();
+            } else if last.identity != candidate.identity || last_race.conditions != race.conditions
+            {
+                // Two drivers, or two sets of rules, are never pooled.
+                series.0.clear();
+            }
+            series.0.push(entry);
+        }
+        for Series(entries) in &mut all {
+            if entries.iter().any(|entry| !is_throttled(entry.1)) {
+                entries.retain(|entry| !is_throttled(entry.1));
+            }
+        }
+        all
+    }
+
+    fn judge<'a>(&self, base: Series<'a>, new: Series<'a>) -> Row<'a> {
+        let (before, after) = (base.observations(), new.observations());
+        let ratio = select::ratio(&after, &before)
+            .filter(|_| before.len().min(after.len()) >= OBSERVATIONS);
+        let unsure = |why: &str| (Some(Verdict::Ambiguous), None, Some(why.into()));
+        let (verdict, ratio, reason) = match ratio {
+            _ if base.kind() == Some(DeviceKind::Simulated) => {
+                (None, None, Some("simulated time is not GPU time".into()))
+            }
+            _ if ptr::eq(base.newest().1, new.newest().1) => {
+                (Some(Verdict::Same), Some(Ratio::ONE), None)
+            }
+            _ if base.was_throttled() || new.was_throttled() => {
+                unsure("the GPU was throttled or busy throughout")
+            }
+            None => unsure("too few samples"),
+            Some(ratio) => (Some(Verdict::of(ratio, self.threshold)), Some(ratio), None),
+        };
+        Row {
+            base,
+            new,
+            verdict,
+            ratio,
+            reason,
+        }
+    }
+}
+
+impl<'a> Comparison<'a> {
+    /// Pairs what the two sides have in common, and judges each pair.
+    pub fn new(mut base: Side<'a>, new: Side<'a>, terms: Terms) -> Self {
+        let in_new = HashSet::<_>::from_iter(new.entries.iter().map(|it| ptr::from_ref(it.1)));
+        let is_shared = |entry: &Entry| in_new.contains(&ptr::from_ref(entry.1));
+        // A label against its own latest run: that run is not also its own baseline.
+        if !base.entries.iter().all(is_shared) {
+            base.entries.retain(|entry| !is_shared(entry));
+        }
+        let mut comparison = Self {
+            unmatched: [&base, &new].map(|side| terms.series(&side.entries)),
+            names: [base.name, new.name],
+            terms,
+            rows: Vec::new(),
+        };
+        let failures = comparison.failures(&base.entries, &new.entries);
+        comparison.pair(|a, b| a.host_id() == b.host_id() && a.device() == b.device());
+        comparison.pair(|a, b| a.device() == b.device());
+        comparison.pair(|_, _| true);
+        for failure in &failures {
+            let is_told = |series: &Series| ptr::eq(series.newest().1, failure.base.newest().1);
+            comparison.unmatched[0].retain(|series| !is_told(series));
+        }
+        comparison.rows.extend(failures);
+        comparison
+    }
+
+    /// Pairs those that are alike in this further way, wherever there is only one way to do so.
+    fn pair(&mut self, is_near: impl Fn(&Series, &Series) -> bool) {
+        let terms = self.terms;
+        let fits = |a: &Series<'a>, b: &Series<'a>| {
+            terms.task(a.newest()) == terms.task(b.newest())
+                && (a.newest().1.form, a.kind()) == (b.newest().1.form, b.kind())
+                && is_near(a, b)
+        };
+        let [bases, news] = &mut self.unmatched;
+        let sole_fit = |one, others: &[Series<'a>]| {
+            let mut places = (0..others.len()).filter(|&place| fits(one, &others[place]));
+            places.next().filter(|_| places.next().is_none())
+        };
+        let partners = Vec::from_iter(bases.iter().map(|base| {
+            sole_fit(base, news).filter(|&place| sole_fit(&news[place], bases).is_some())
+        }));
+        let mut news_left = Vec::from_iter(news.drain(..).map(Some));
+        for (base, partner) in std::mem::take(bases).into_iter().zip(partners) {
+            match partner.and_then(|place| news_left[place].take()) {
+                Some(new) => self.rows.push(terms.judge(base, new)),
+                None => bases.push(base),
+            }
+        }
+        news.extend(news_left.into_iter().flatten());
+    }
+
+    /// Each fault in a host's latest race of some work, on a path that the base had right.
+    fn failures(&self, base: &[Entry<'a>], new: &[Entry<'a>]) -> Vec<Row<'a>> {
+        let place = |entry: Entry<'a>| (self.terms.task(entry), &entry.0.origin.host_id);
+        let latest: HashMap<_, &RaceRecord> = new.iter().map(|&it| (place(it), it.0)).collect();
+        let failure = |&entry @ (race, candidate): &Entry<'a>| {
+            let is_alike = |other: Entry<'a>| {
+                let kinds = other.1.identity.as_ref().zip(candidate.identity.as_ref());
+                self.terms.task(other) == self.terms.task(entry)
+                    && kinds.is_none_or(|(a, b)| a.kind == b.kind)
+            };
+            let alike = self.unmatched[0].iter().filter(|it| is_alike(it.newest()));
+            let before = alike.max_by_key(|it| {
+                (
+                    it.host_id() == race.origin.host_id,
+                    it.newest().1.form == candidate.form,
+                )
+            })?;
+            let was_failing = |&(then, it): &Entry| {
+                ptr::eq(then, before.newest().0)
+                    && is_fault(it)
+                    && (it.path, it.form, &it.variant)
+                        == (candidate.path, candidate.form, &candidate.variant)
+            };
+            (!base.iter().any(was_failing)).then(|| Row {
+                base: before.clone(),
+                new: Series(vec![entry]),
+                verdict: Some(Verdict::Failed),
+                ratio: None,
+                reason: Some(format!(
+                    "{}: {}",
+                    candidate.status,
+                    candidate.reason.as_deref().unwrap_or_default()
+                )),
+            })
+        };
+        let faults = new
+            .iter()
+            .filter(|&&it| is_fault(it.1) && ptr::eq(latest[&place(it)], it.0));
+        faults.filter_map(failure).collect()
+    }
+
+    /// How many pairs have this verdict.
+    pub fn count(&self, verdict: Verdict) -> usize {
+        (self.rows.iter().filter(|row| row.verdict == Some(verdict))).count()
+    }
+
+    /// How many of the base's real results the new side has no like of.
+    pub fn missing(&self) -> usize {
+        let kinds = self.unmatched[0].iter().map(Series::kind);
+        kinds
+            .filter(|&kind| kind != Some(DeviceKind::Simulated))
+            .count()
+    }
+}
