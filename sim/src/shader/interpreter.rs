@@ -166,6 +166,7 @@ impl Units<'_> {
                 vector::cross_lanes(*op, &operations[0], wave, self.launch)?;
             }
             Unit::Scalar(op) => scalar::execute(*op, &operations[0], wave, self.launch)?,
+            Unit::Exchange => scalar::exchange(&operations[0], wave)?,
             Unit::Control(op) => {
                 return control::execute(*op, step, wave, self.launch.dispatch.generation);
             }

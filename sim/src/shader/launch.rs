@@ -168,7 +168,9 @@ impl<'a> Launch<'a> {
             register::TTMP0.. => register::M0.into(),
             register::VCC.. => register::TTMP0.into(),
             register::FLAT_SCRATCH.. if self.dispatch.generation == Generation::Gfx9 => 104,
-            _ => self.sgprs,
+            _ if self.dispatch.generation == Generation::Gfx9 => self.sgprs,
+            // VCC follows the last, and Mesa loads four dwords across both.
+            _ => register::TTMP0.into(),
         }
     }
 

@@ -7,7 +7,8 @@ use super::launch::Launch;
 use super::vector::MultiplyAdds;
 use super::{Access, Memory, Port, ShaderError, Span};
 use crate::isa::{
-    self, Condition, ControlOp, DecodeError, Instruction, MemoryOp, Op, ScalarOp, Space, WaveSize,
+    self, Condition, ControlOp, DecodeError, Instruction, Location, Logic, MemoryOp, Op, ScalarOp,
+    Space, WaveSize,
 };
 
 const FETCH: Access = Access {
@@ -20,6 +21,8 @@ pub(super) enum Unit {
     Nothing,
     Control(ControlOp),
     Scalar(ScalarOp),
+    /// The first of three exclusive ors that exchange two scalar registers. It does all three.
+    Exchange,
     Vector,
     /// As `Vector`, but the start of a run that can be done at once.
     Run(Box<Run>),
@@ -55,6 +58,14 @@ impl Step {
     /// The address of the instruction after this one.
     pub(super) fn end(&self) -> u64 {
         self.address.wrapping_add(self.instruction.size() as u64)
+    }
+
+    /// The result and the sources, if this is a scalar exclusive or.
+    fn exclusive_or(&self) -> Option<[(Location, u8); 3]> {
+        let operation = &self.instruction.operations[0];
+        let operands = [operation.result, operation.sources[0], operation.sources[1]];
+        (operation.op == Op::Scalar(ScalarOp::Logic(Logic::Xor)))
+            .then(|| operands.map(|it| (it.location, it.dwords)))
     }
 
     /// The addresses that can run next, in sequence and by a branch, as far as the code shows them.
@@ -119,8 +130,36 @@ impl Program {
                 .successors()
                 .map(|at| at.map_or(0, |at| self.by_address[&at]));
         }
+        self.join_exchanges(first_new);
         self.join_runs(first_new);
         Ok(self.by_address[&entry])
+    }
+
+    /// Mesa exchanges registers by `a ^= b; b ^= a; a ^= b`, also when one is undefined. Taken
+    /// step by step, that would leave both so.
+    fn join_exchanges(&mut self, start: usize) {
+        for first in start..self.steps.len() {
+            let Some([a, same, b]) = self.steps[first].exclusive_or() else {
+                continue;
+            };
+            let following = std::iter::successors(Some(&self.steps[first]), |step| {
+                Some(&self.steps[step.next])
+            });
+            let mut rest = following
+                .skip(1)
+                .take(6)
+                .filter(|step| !matches!(step.unit, Unit::Nothing));
+            let mut next_is = |to| {
+                rest.next()
+                    .filter(|step| step.exclusive_or() == Some([to, a, b]))
+            };
+            if a == same
+                && a != b
+                && let Some(third) = next_is(b).and_then(|_| next_is(a))
+            {
+                (self.steps[first].next, self.steps[first].unit) = (third.next, Unit::Exchange);
+            }
+        }
     }
 
     /// Marks the runs among the steps from `start` on. A branch into one takes the general path.

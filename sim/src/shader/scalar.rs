@@ -79,6 +79,15 @@ pub(super) fn execute(
     wave.set_scalar(result, value)
 }
 
+/// Exchanges the sources of an exclusive or, and leaves SCC as the last of three would.
+pub(super) fn exchange(operation: &Operation, wave: &mut Wave) -> Result<()> {
+    let [first, second, _] = &operation.sources;
+    let (a, b) = (wave.scalar(first), wave.scalar(second));
+    test_for_ones(b, first, wave);
+    wave.set_scalar(first, b)?;
+    wave.set_scalar(second, a)
+}
+
 /// Sets SCC to whether `value`, at the width of `result`, has any bit set.
 fn test_for_ones(value: Value, result: &Operand, wave: &mut Wave) -> Value {
     let width = ones(result.ty.bits());

@@ -185,11 +185,10 @@ pub(in crate::shader) fn execute(
             )
         }
         LaneOp::Pull | LaneOp::Push => {
-            // From GFX10 on, each half of a wave64 permutes by itself.
-            let span = if launch.dispatch.generation == Generation::Gfx9 {
-                lanes
-            } else {
-                ROW
+            // On GFX10 and GFX11, each half of a wave64 permutes by itself (LLVM's `GCNSubtarget.h`).
+            let span = match launch.dispatch.generation {
+                Generation::Gfx9 | Generation::Gfx12 => lanes,
+                _ => ROW,
             };
             let offset = operation.addressing.offset as usize;
             let partner = |lane: usize| {

@@ -49,6 +49,16 @@ fn each_lane_gets_the_value_of_the_right_lane() {
 }
 
 #[test]
+fn a_permute_crosses_the_halves_of_a_wave64_on_gfx9_and_gfx12_only() {
+    let text = "v_xor_b32 v10, 33, v0; v_lshlrev_b32 v10, 2, v10; ds_bpermute_b32 v8, v10, v0";
+    use Generation::{Gfx9, Gfx10_3, Gfx11, Gfx12};
+    for (generation, source) in [(Gfx9, 33), (Gfx10_3, 1), (Gfx11, 1), (Gfx12, 33)] {
+        let mut snippet = Snippet::new(Target::wave64(generation), text);
+        assert_eq!(snippet.run(&[]).unwrap()[0], source, "{generation:?}");
+    }
+}
+
+#[test]
 fn the_halves_of_a_wave64_meet_in_shared_registers() {
     let text = "s_mov_b32 exec_hi, 0; v_mov_b32 v32, v0; s_not_b64 exec, exec; v_mov_b32 v8, v32";
     let mut snippet = Snippet::new(Target::wave64(Generation::Gfx10_3), text);

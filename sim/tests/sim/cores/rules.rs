@@ -51,6 +51,12 @@ fn an_undefined_value_is_traced_to_where_it_matters() {
             "branch depends on s5",
         ),
         (
+            "s_mov_b32 s4, 1; s_xor_b32 s4, s4, s5; s_xor_b32 s5, s4, s5; s_xor_b32 s4, s4, s5; \
+             s_cmp_eq_u32 s5, 0; s_cbranch_scc1 0; v_cmpx_eq_u32 s4, v0",
+            "v_cmpx_eq_u32",
+            "EXEC depends on s",
+        ),
+        (
             "v_cmpx_eq_u32 v0, v3",
             "v_cmpx_eq_u32",
             "EXEC depends on v3",

@@ -68,6 +68,7 @@ fn scalar_operations_match_plain_arithmetic() {
         narrow("s_sext_i32_i16 s8, s4", |a, _| (a as i16 as u32, None)),
         narrow("s_pack_lh_b32_b16 s8, s4, s6", |a, b| (a & 0xffff | b & 0xffff_0000, None)),
         wide("s_bitreplicate_b64_b32 s[8:9], 0x80000005", |_, _| (0xc000_0000_0000_0033, None)),
+        narrow("s_mov_b32 s8, s4; s_xor_b32 s8, s8, s6; s_xor_b32 s6, s8, s6; s_xor_b32 s8, s8, s6", |_, b| nonzero(b)),
         narrow("s_brev_b32 s8, s4", |a, _| (a.reverse_bits(), None)),
         wide("s_bcnt1_i32_b64 s8, s[4:5]", |a, _| nonzero(a.count_ones().into())),
         narrow("s_ff1_i32_b32 s8, s4", |a, _| ((0..32).find(|i| a >> i & 1 == 1).unwrap_or(!0), None)),
