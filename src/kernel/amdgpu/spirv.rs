@@ -86,6 +86,21 @@ impl<'m> Instruction<'m> {
 
 pub fn is_subgroup_operation(op: Op) -> bool {
     (Op::GroupNonUniformElect as u32..=Op::GroupNonUniformQuadSwap as u32).contains(&(op as u32))
+        || successor(op).is_some()
+}
+
+/// What replaced an operation of `GL_ARB_shader_ballot` or `GL_ARB_shader_group_vote`. It has the
+/// same operands, after a scope.
+pub fn successor(op: Op) -> Option<Op> {
+    Some(match op {
+        Op::SubgroupBallotKHR => Op::GroupNonUniformBallot,
+        Op::SubgroupFirstInvocationKHR => Op::GroupNonUniformBroadcastFirst,
+        Op::SubgroupReadInvocationKHR => Op::GroupNonUniformBroadcast,
+        Op::SubgroupAllKHR => Op::GroupNonUniformAll,
+        Op::SubgroupAnyKHR => Op::GroupNonUniformAny,
+        Op::SubgroupAllEqualKHR => Op::GroupNonUniformAllEqual,
+        _ => return None,
+    })
 }
 
 pub struct Block<'m> {

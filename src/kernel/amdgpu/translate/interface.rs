@@ -29,6 +29,8 @@ pub struct Interface {
     pub push_constants: Scalar,
     pub push_constant_bytes: u64,
     pub shared_bytes: u64,
+    /// The address and the words of each shared variable that starts as zero.
+    pub zeroed: Vec<(Scalar, u32)>,
     /// Whether the kernel has a barrier, an atomic operation or a coherent access, by which one
     /// invocation may see what another wrote.
     pub communicates: Cell<bool>,
@@ -65,6 +67,7 @@ impl Interface {
             push_constants: ir.register(Ty::Pointer(AddressSpace::Constant)),
             push_constant_bytes: 0,
             shared_bytes: 0,
+            zeroed: Vec::new(),
             communicates: Cell::new(false),
         })
     }

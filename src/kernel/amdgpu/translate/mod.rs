@@ -31,7 +31,7 @@ use self::memory::Pointer;
 use self::types::Type;
 use super::error::{Result, malformed, require, unsupported};
 use super::llvm::{self, AddressSpace, Builder, Scalar, Ty};
-use super::spirv::{Block, Function, Id, Instruction, Module, is_subgroup_operation};
+use super::spirv::{Block, Function, Id, Instruction, Module, is_subgroup_operation, successor};
 use super::{LowerError, Options, Site, Sites, SourceLine};
 
 /// Inlining can grow a small module exponentially. This bounds the instructions read and written and
@@ -48,6 +48,7 @@ pub(super) fn translate(
     translator.interface.report = audited.then(|| ir.register(Ty::Pointer(AddressSpace::Global)));
     let group_size = translator.group_size()?;
     translator.define_built_ins(group_size)?;
+    translator.zero_shared_memory(group_size);
     translator.call(module.entry_point, &[])?;
     ir.end_invocation();
     let signature = translator.interface.signature(group_size, options);

@@ -6,15 +6,19 @@
 use rspirv::spirv::{GroupOperation, Op};
 
 use super::llvm::{Builder, FloatPredicate, IntOp, Predicate, Scalar, Scope, Sign, Ty};
-use super::{Instruction, Result, Translator, malformed, refuse, require, unsupported};
+use super::{Instruction, Result, Translator, malformed, refuse, require, successor, unsupported};
 
 const LARGEST_WAVE: u32 = 64;
 
 impl Translator<'_> {
     pub(super) fn subgroup(&mut self, instruction: &Instruction<'_>) -> Result<Vec<Scalar>> {
-        if self.scope(instruction.word(0)?)? != Scope::Wavefront {
-            return Err(unsupported("group operations on more than a subgroup"));
-        }
+        let instruction = &match successor(instruction.op) {
+            Some(op) => instruction.nested(op, 0),
+            None if self.scope(instruction.word(0)?)? == Scope::Wavefront => {
+                instruction.nested(instruction.op, 1)
+            }
+            None => return Err(unsupported("group operations on more than a subgroup")),
+        };
         self.subgroup_operations += 1;
         let (ir, wave) = (self.ir, Subgroup(self.ir));
         let scalar = |index| self.scalar(instruction.word(index)?);
@@ -22,7 +26,7 @@ impl Translator<'_> {
         let mask = |index| wave.vector_to_mask(self.operand(instruction, index)?);
         let each = |operation: &dyn Fn(Scalar) -> Scalar| {
             Ok(self
-                .operand(instruction, 1)?
+                .operand(instruction, 0)?
                 .iter()
                 .copied()
                 .map(operation)
@@ -37,8 +41,8 @@ impl Translator<'_> {
             Op::GroupNonUniformElect => {
                 ir.not(ir.is_nonzero(ir.and(wave.active_lanes(), wave.lanes_below())))
             }
-            Op::GroupNonUniformAny => wave.any(scalar(1)?),
-            Op::GroupNonUniformAll => ir.not(wave.any(ir.not(scalar(1)?))),
+            Op::GroupNonUniformAny => wave.any(scalar(0)?),
+            Op::GroupNonUniformAll => ir.not(wave.any(ir.not(scalar(0)?))),
             Op::GroupNonUniformAllEqual => {
                 let differences: Vec<_> = each(&|value| wave.differs_from_first(value))?;
                 ir.not(
@@ -50,34 +54,34 @@ impl Translator<'_> {
                 )
             }
 
-            Op::GroupNonUniformBallot => return Ok(wave.mask_to_vector(wave.ballot(scalar(1)?))),
-            Op::GroupNonUniformInverseBallot => has_lane(mask(1)?, wave.lane()),
-            Op::GroupNonUniformBallotBitExtract => has_lane(mask(1)?, number(2)?),
-            Op::GroupNonUniformBallotFindLSB => result(ir.lowest_bit(mask(1)?))?,
-            Op::GroupNonUniformBallotFindMSB => result(ir.highest_bit(mask(1)?))?,
+            Op::GroupNonUniformBallot => return Ok(wave.mask_to_vector(wave.ballot(scalar(0)?))),
+            Op::GroupNonUniformInverseBallot => has_lane(mask(0)?, wave.lane()),
+            Op::GroupNonUniformBallotBitExtract => has_lane(mask(0)?, number(1)?),
+            Op::GroupNonUniformBallotFindLSB => result(ir.lowest_bit(mask(0)?))?,
+            Op::GroupNonUniformBallotFindMSB => result(ir.highest_bit(mask(0)?))?,
             Op::GroupNonUniformBallotBitCount => {
                 let counted = match self.span(instruction)? {
                     Span::Cluster(_) => wave.all_lanes(),
                     Span::UpTo => wave.lanes_up_to(),
                     Span::Below => wave.lanes_below(),
                 };
-                result(ir.count_ones(ir.and(mask(2)?, counted)))?
+                result(ir.count_ones(ir.and(mask(1)?, counted)))?
             }
 
             Op::GroupNonUniformBroadcastFirst => return each(&|value| wave.first(value)),
             Op::GroupNonUniformBroadcast => {
-                return number(2).and_then(|lane| each(&|value| wave.broadcast(value, lane)));
+                return number(1).and_then(|lane| each(&|value| wave.broadcast(value, lane)));
             }
-            Op::GroupNonUniformShuffle => return from_lane(number(2)?),
-            Op::GroupNonUniformShuffleXor => return from_lane(ir.xor(wave.lane(), number(2)?)),
-            Op::GroupNonUniformShuffleUp => return from_lane(ir.sub(wave.lane(), number(2)?)),
-            Op::GroupNonUniformShuffleDown => return from_lane(ir.add(wave.lane(), number(2)?)),
+            Op::GroupNonUniformShuffle => return from_lane(number(1)?),
+            Op::GroupNonUniformShuffleXor => return from_lane(ir.xor(wave.lane(), number(1)?)),
+            Op::GroupNonUniformShuffleUp => return from_lane(ir.sub(wave.lane(), number(1)?)),
+            Op::GroupNonUniformShuffleDown => return from_lane(ir.add(wave.lane(), number(1)?)),
             Op::GroupNonUniformQuadBroadcast => {
-                return from_lane(ir.or(ir.and(wave.lane(), Scalar::u32(!3)), number(2)?));
+                return from_lane(ir.or(ir.and(wave.lane(), Scalar::u32(!3)), number(1)?));
             }
             // Directions 0, 1 and 2 are horizontal, vertical and diagonal.
             Op::GroupNonUniformQuadSwap => {
-                return from_lane(ir.xor(wave.lane(), ir.add(number(2)?, Scalar::u32(1))));
+                return from_lane(ir.xor(wave.lane(), ir.add(number(1)?, Scalar::u32(1))));
             }
 
             op => {
@@ -86,7 +90,7 @@ impl Translator<'_> {
                     self.span(instruction)?,
                 );
                 return Ok(self
-                    .operand(instruction, 2)?
+                    .operand(instruction, 1)?
                     .iter()
                     .map(|&value| wave.combine(combiner, span, value))
                     .collect());
@@ -96,12 +100,12 @@ impl Translator<'_> {
     }
 
     fn span(&self, instruction: &Instruction<'_>) -> Result<Span> {
-        match instruction.enumerant(1, GroupOperation::from_u32)? {
+        match instruction.enumerant(0, GroupOperation::from_u32)? {
             GroupOperation::Reduce => Ok(Span::Cluster(LARGEST_WAVE)),
             GroupOperation::InclusiveScan => Ok(Span::UpTo),
             GroupOperation::ExclusiveScan => Ok(Span::Below),
             GroupOperation::ClusteredReduce => {
-                let size = self.constant(instruction.word(3)?)?;
+                let size = self.constant(instruction.word(2)?)?;
                 require(
                     size.is_power_of_two(),
                     "the size of a cluster is not a power of two",

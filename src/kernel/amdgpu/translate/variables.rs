@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 
-use super::llvm::{IntOp, Scalar, Ty};
+use super::llvm::{Atomicity, IntOp, Ordering, Predicate, Scalar, Scope, Ty};
 use super::memory::{Pointer, Storage};
 use super::subgroup::Subgroup;
 use super::types::{Kind, Layout, Type};
@@ -26,7 +26,11 @@ impl Translator<'_> {
         };
         let ty = Rc::clone(ty);
         let class = variable.enumerant(0, StorageClass::from_u32)?;
-        let initializer = variable.operands.get(1);
+        let mut initializer = variable.operands.get(1);
+        let is_null = |&id| {
+            let mut globals = self.module.globals.iter();
+            globals.any(|global| global.result == id && global.op == Op::ConstantNull)
+        };
         let mut pointer = match class {
             StorageClass::Function | StorageClass::Private
                 if let Some(table) = self.table(variable, &ty)? =>
@@ -36,10 +40,14 @@ impl Translator<'_> {
             StorageClass::Function | StorageClass::Private | StorageClass::Input => {
                 self.private_variable(ty)?
             }
+            StorageClass::Workgroup if initializer.is_some_and(is_null) => {
+                initializer = None;
+                self.shared_variable(ty, true)?
+            }
             _ if initializer.is_some() => {
                 return Err(unsupported(format!("initializers of {class:?} variables")));
             }
-            StorageClass::Workgroup => self.shared_variable(ty)?,
+            StorageClass::Workgroup => self.shared_variable(ty, false)?,
             StorageClass::PushConstant => self.push_constant_block(ty)?,
             StorageClass::StorageBuffer | StorageClass::Uniform => {
                 if !matches!(ty.kind, Kind::Struct { .. }) {
@@ -109,7 +117,7 @@ impl Translator<'_> {
         Ok(Pointer::new(address, Storage::Private, Layout::natural(ty)))
     }
 
-    fn shared_variable(&mut self, ty: Rc<Type>) -> Result<Pointer> {
+    fn shared_variable(&mut self, ty: Rc<Type>, zeroed: bool) -> Result<Pointer> {
         if let Kind::Struct { is_block: true, .. } = ty.kind {
             return Err(unsupported("shared memory blocks, which alias each other"));
         }
@@ -119,11 +127,42 @@ impl Translator<'_> {
                 "more than {MAX_SHARED_BYTES} bytes of shared memory"
             )));
         }
-        Ok(Pointer::new(
-            self.ir.shared_bytes(ty.size),
-            Storage::Shared,
-            Layout::natural(ty),
-        ))
+        let size = ty.size.next_multiple_of(if zeroed { 4 } else { 1 });
+        let address = self.ir.shared_bytes(size);
+        if zeroed {
+            self.interface.zeroed.push((address, size as u32 / 4));
+        }
+        Ok(Pointer::new(address, Storage::Shared, Layout::natural(ty)))
+    }
+
+    /// The invocations share out the words of the variables that start as zero, and then meet.
+    pub(super) fn zero_shared_memory(&self, group_size: [u32; 3]) {
+        if self.interface.zeroed.is_empty() {
+            return;
+        }
+        let (ir, stride) = (self.ir, Scalar::u32(group_size.iter().product()));
+        for &(address, words) in &self.interface.zeroed {
+            let next = ir.slot_with(self.local_index(group_size));
+            let (test, body, done) = (ir.label(), ir.label(), ir.label());
+            ir.jump(test);
+            ir.begin(test);
+            let word = ir.get(next);
+            ir.branch(
+                ir.compare(Predicate::Ult, word, Scalar::u32(words)),
+                body,
+                done,
+            );
+            ir.begin(body);
+            ir.store(ir.offset(address, word, 4), Ty::I32, &[Scalar::u32(0)]);
+            ir.set(next, ir.add(word, stride));
+            ir.jump(test);
+            ir.begin(done);
+        }
+        let scope = Scope::Workgroup;
+        let fence = |ordering| ir.fence(Atomicity { scope, ordering }, true);
+        fence(Ordering::Release);
+        ir.call_void("amdgcn.s.barrier");
+        fence(Ordering::Acquire);
     }
 
     fn push_constant_block(&mut self, ty: Rc<Type>) -> Result<Pointer> {
@@ -175,16 +214,22 @@ impl Translator<'_> {
         Ok(())
     }
 
+    fn ids(&self, of: &str) -> [Scalar; 3] {
+        ["x", "y", "z"].map(|axis| {
+            self.ir
+                .call(Ty::I32, &format!("amdgcn.{of}.id.{axis}"), &[])
+        })
+    }
+
+    fn local_index(&self, group_size: [u32; 3]) -> Scalar {
+        let (ir, size, [x, y, z]) = (self.ir, group_size.map(Scalar::u32), self.ids("workitem"));
+        ir.add(x, ir.mul(size[0], ir.add(y, ir.mul(size[1], z))))
+    }
+
     fn built_in(&self, built_in: BuiltIn, group_size: [u32; 3]) -> Option<Vec<Scalar>> {
         let (ir, subgroup) = (self.ir, Subgroup(self.ir));
         let size = group_size.map(Scalar::u32);
-        let ids = |of| {
-            ["x", "y", "z"].map(|axis| ir.call(Ty::I32, &format!("amdgcn.{of}.id.{axis}"), &[]))
-        };
-        let local_index = || {
-            let [x, y, z] = ids("workitem");
-            ir.add(x, ir.mul(size[0], ir.add(y, ir.mul(size[1], z))))
-        };
+        let (ids, local_index) = (|of| self.ids(of), || self.local_index(group_size));
         let mask = |lanes| subgroup.mask_to_vector(ir.and(lanes, subgroup.all_lanes()));
         Some(match built_in {
             BuiltIn::WorkgroupSize => size.into(),
