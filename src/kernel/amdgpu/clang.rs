@@ -1,6 +1,7 @@
 //! Runs clang on LLVM IR.
 
 use std::ffi::{OsStr, OsString};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -8,7 +9,7 @@ use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-use super::hoisting;
+use super::{hoisting, undefined};
 use crate::kernel::cache::{Cache, Key};
 
 /// The generic targets. Each runs on every chip of its generation.
@@ -45,6 +46,19 @@ const FLAGS: &[&str] = &[
     "-x",
     "ir",
 ];
+
+/// An edit of the IR, part-way through compilation, that keeps some releases from a known fault.
+pub(super) struct Repair {
+    pub versions: RangeInclusive<u32>,
+    /// Has LLVM print the module at that point.
+    pub dump: &'static str,
+    /// Gives `None` if the first compilation can stand.
+    pub edit: fn(&str) -> Option<String>,
+    /// Has clang take the edited module up again.
+    pub resume: &'static [&'static str],
+}
+
+const REPAIRS: [Repair; 2] = [undefined::REPAIR, hoisting::REPAIR];
 
 /// Why no code object was made.
 #[derive(Debug, thiserror::Error)]
@@ -129,7 +143,7 @@ pub fn has_clang() -> bool {
 /// they are up to date. This can.
 pub fn fingerprint(ir: &str, target: &str) -> String {
     let mut hash = Sha256::new();
-    for input in [FLAGS, hoisting::RESUME_FLAGS, &[target, ir]].concat() {
+    for input in [FLAGS, hoisting::REPAIR.resume, &[target, ir]].concat() {
         hash.update(input);
         hash.update([0]);
     }
@@ -181,15 +195,23 @@ impl Clang {
     }
 
     fn compile(&self, ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
-        if !hoisting::AFFECTED_VERSIONS.contains(&self.version) {
+        let applies = |repair: &Repair| repair.versions.contains(&self.version);
+        let Some(repair) = REPAIRS.into_iter().find(applies) else {
             return Ok(self.run(ir, target, &[])?.0);
-        }
-        let (object, stderr) = self.run(ir, target, hoisting::DUMP_FLAGS)?;
-        let module = hoisting::dumped(&stderr).ok_or(ClangError::Unsound {
+        };
+        let flags = [
+            "-fno-discard-value-names",
+            "-mllvm",
+            repair.dump,
+            "-mllvm",
+            "-print-module-scope",
+        ];
+        let (object, stderr) = self.run(ir, target, &flags)?;
+        let module = dumped(&stderr).ok_or(ClangError::Unsound {
             version: self.version,
         })?;
-        match hoisting::prevent(module) {
-            Some(edited) => Ok(self.run(&edited, target, hoisting::RESUME_FLAGS)?.0),
+        match (repair.edit)(module) {
+            Some(edited) => Ok(self.run(&edited, target, repair.resume)?.0),
             None => Ok(object),
         }
     }
@@ -229,6 +251,12 @@ impl Clang {
             .unwrap_or(stderr);
         ClangError::Failed(cause.trim().to_owned())
     }
+}
+
+/// The module in what clang printed.
+fn dumped(stderr: &str) -> Option<&str> {
+    let (_, dump) = stderr.split_once("*** IR Dump ")?;
+    Some(dump.split_once('\n')?.1)
 }
 
 /// The major version in the output of `clang --version`, if it is recent enough.

@@ -6,26 +6,21 @@
 //! looks only one block ahead, so an empty block in between stops it.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::RangeInclusive;
 
-pub(super) const AFFECTED_VERSIONS: RangeInclusive<u32> = 21..=22;
+use super::clang::Repair;
 
-/// Has clang print the module as the pass will get it.
-pub(super) const DUMP_FLAGS: &[&str] = &[
-    "-fno-discard-value-names",
-    "-mllvm",
-    "-print-after=unify-loop-exits",
-    "-mllvm",
-    "-print-module-scope",
-];
-
-/// Has clang take such a module up again, at the nearest pass that it knows by name.
-pub(super) const RESUME_FLAGS: &[&str] = &[
-    "-Xclang",
-    "-disable-llvm-passes",
-    "-mllvm",
-    "-start-after=amdgpu-unify-divergent-exit-nodes",
-];
+pub(super) const REPAIR: Repair = Repair {
+    versions: 21..=22,
+    dump: "-print-after=unify-loop-exits",
+    edit: prevent,
+    // The nearest pass that clang knows by name.
+    resume: &[
+        "-Xclang",
+        "-disable-llvm-passes",
+        "-mllvm",
+        "-start-after=amdgpu-unify-divergent-exit-nodes",
+    ],
+};
 
 /// Instructions that the pass never takes for free. Any other is at risk.
 const STAYING: [&str; 12] = [
@@ -43,14 +38,8 @@ const STAYING: [&str; 12] = [
     "xor",
 ];
 
-/// The module in what clang printed.
-pub(super) fn dumped(stderr: &str) -> Option<&str> {
-    let (_, dump) = stderr.split_once("*** IR Dump After")?;
-    Some(dump.split_once('\n')?.1)
-}
-
 /// The module with an empty block after each that is at risk, or `None` if none is.
-pub(super) fn prevent(module: &str) -> Option<String> {
+fn prevent(module: &str) -> Option<String> {
     let at_risk = blocks_at_risk(module);
     if at_risk.is_empty() {
         return None;

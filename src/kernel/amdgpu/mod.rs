@@ -11,6 +11,7 @@ mod llvm;
 pub(super) mod spirv;
 mod strays;
 mod translate;
+mod undefined;
 
 use std::collections::BTreeMap;
 
