@@ -1,13 +1,18 @@
 //! The lowering, judged by execution: a corpus of shaders runs on each simulated generation, and its
-//! answers must be lavapipe's, or those computed here.
+//! answers must be lavapipe's, or those computed here. So must those of Mesa's drivers on the simulator.
 
+mod algorithms;
+mod expressions;
 mod features;
 mod generated;
 mod job;
 mod refusals;
+mod runners;
+mod strays;
 mod subgroups;
 
 use job::{GROUP, Job, UNWRITTEN};
+use runners::Runner;
 
 macro_rules! shader {
     ($name:literal) => {
@@ -45,12 +50,16 @@ fn std140_std430_scalar_and_row_major_layouts_match_lavapipe() {
     shader!("layouts")
         .buffers(&[64, 2051, 4096])
         .push_constants(12)
+        .vulkan_only()
         .assert_matches_lavapipe();
 }
 
 #[test]
 fn types_of_8_16_and_64_bits_match_lavapipe() {
-    shader!("widths").buffers(&[416]).assert_matches_lavapipe();
+    shader!("widths")
+        .buffers(&[416])
+        .vulkan_only()
+        .assert_matches_lavapipe();
 }
 
 #[test]
@@ -78,20 +87,77 @@ fn expressions_of_specialization_constants_match_lavapipe() {
         .assert_matches_lavapipe();
 }
 
-/// lavapipe takes minutes to compile the shaders of some seeds.
-fn seed() -> u64 {
-    std::env::var("GPUDERBY_TEST_SEED").map_or(7, |seed| seed.parse().unwrap())
+#[test]
+fn narrow_and_wide_uniforms_push_constants_and_shared_memory_match_lavapipe() {
+    let job = shader!("narrow_inputs").buffers(&[6]).push_constants(4);
+    job.vulkan_only().assert_matches_lavapipe();
 }
 
-/// With the default seed, clang 22's first attempt miscompiles the optimized form.
+#[test]
+fn shared_memory_with_an_initializer_matches_lavapipe() {
+    shader!("zeroed_shared")
+        .vulkan_only()
+        .assert_matches_lavapipe();
+}
+
+#[test]
+fn subgroup_operations_of_every_width_match_lavapipe() {
+    shader!("subgroup_widths")
+        .vulkan_only()
+        .assert_matches_lavapipe();
+}
+
+#[test]
+fn the_ballots_and_votes_of_opengl_equal_their_successors() {
+    shader!("older_subgroups").on_each_gpu(|_, outcome| {
+        for pair in outcome.rows().flat_map(|row| row[..16].chunks(2)) {
+            assert!(pair[0] == pair[1] && pair[0] != UNWRITTEN, "{pair:?}");
+        }
+    });
+}
+
+#[test]
+fn division_roots_and_float_atomics_are_correctly_rounded() {
+    shader!("roundings").on_each_gpu(|job, outcome| {
+        for (invocation, row) in outcome.rows().enumerate() {
+            let word = |n| job.word(invocation, n);
+            let real = |n| (word(n).cast_signed() >> 8) as f32 / 8388608.0;
+            let a = f32::from_bits(word(2) >> (word(4) % 12 + 2));
+            let b = f32::from_bits(word(3) >> 2 | 1 << 29);
+            let (x, y) = (f64::from(word(2)), f64::from(word(3) | 1));
+            let doubles: [u32; 6] = bytemuck::cast([x / y, x.sqrt(), x + y * 0.3]);
+            assert_eq!(row[..2], [a / b, a.sqrt()].map(f32::to_bits));
+            assert_eq!(row[2..8], doubles);
+            assert_eq!(row[8], real(5).max(real(6)).to_bits());
+        }
+    });
+}
+
+/// Tries the shader of each seed, and names the seeds that fail.
+fn for_each_seed(shader: impl Fn(u64) -> String) {
+    // With this one, clang 19 and 22 each miscompile a shader unless they are kept from it.
+    let seeds = runners::long_run().unwrap_or(7..8);
+    let fails = |&seed: &u64| {
+        let job = Job::glsl(&shader(seed)).vulkan_only();
+        std::panic::catch_unwind(|| job.assert_matches_lavapipe()).is_err()
+    };
+    let failed: Vec<_> = seeds.filter(fails).collect();
+    assert!(failed.is_empty(), "the seeds {failed:?} failed");
+}
+
 #[test]
 fn random_control_flow_matches_lavapipe() {
-    Job::glsl(&generated::shader(seed(), "lane & 3u")).assert_matches_lavapipe();
+    for_each_seed(|seed| generated::shader(seed, "lane & 3u"));
 }
 
 #[test]
-fn the_lanes_active_in_random_control_flow_match_lavapipe() {
-    Job::glsl(&generated::shader(seed(), generated::ACTIVE_LANES)).assert_matches_lavapipe();
+fn random_control_flow_has_the_active_lanes_of_lavapipe() {
+    for_each_seed(|seed| generated::shader(seed, generated::ACTIVE_LANES));
+}
+
+#[test]
+fn random_arithmetic_of_mixed_types_matches_lavapipe() {
+    for_each_seed(expressions::shader);
 }
 
 #[test]
@@ -153,7 +219,9 @@ fn elementary_functions_are_good_to_a_few_parts_in_a_million() {
 
 #[test]
 fn subgroup_operations_see_exactly_the_active_lanes() {
-    shader!("subgroups").on_each_gpu(subgroups::check);
+    shader!("subgroups")
+        .vulkan_only()
+        .by(&Runner::ALL, subgroups::check);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use gpuderby::kernel::{Constants, Kernel};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::{Path, PathError, Program};
 
-use crate::support::{direct, dispatch, simulated_gpus, vulkan};
+use crate::support::{alone_on, direct, dispatch, simulated_gpus, vulkan};
 
 /// `code` starts on line 10.
 fn kernel(code: &str, constants: impl Into<Constants>) -> Kernel {
@@ -116,4 +116,49 @@ fn the_direct_path_names_the_line_of_what_it_lacks() {
     let code = "void main() {\n u[0] = clockRealtime2x32EXT().x; }";
     let words = ["user.comp:11: ", "shader clocks"];
     assert_unavailable(&mut direct(&simulated_gpus()[0]), &kernel(code, []), words);
+}
+
+#[test]
+fn built_ins_are_right_in_three_dimensions_and_in_a_subgroup_that_is_not_full() {
+    const SIZE: [u32; 3] = [5, 3, 3];
+    const GROUPS: [u32; 3] = [2, 3, 2];
+    let code = "layout(local_size_x_id = 0, local_size_y = 3, local_size_z_id = 1) in;
+        shared uint total;
+        uint digits(uvec3 v) { return v.x + 10u * v.y + 100u * v.z; }
+        void main() {
+            if (gl_LocalInvocationIndex == 0u) total = 0u;
+            barrier();
+            uint sum = subgroupAdd(gl_LocalInvocationIndex);
+            if (subgroupElect()) atomicAdd(total, sum);
+            barrier();
+            uvec3 id = gl_GlobalInvocationID, extent = gl_NumWorkGroups * gl_WorkGroupSize;
+            uint at = 4u * (id.x + extent.x * (id.y + extent.y * id.z));
+            u[at] = digits(gl_WorkGroupID);
+            u[at + 1u] = digits(gl_LocalInvocationID);
+            u[at + 2u] = gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID;
+            u[at + 3u] = total;
+        }";
+    let [across, down, deep] = [0, 1, 2].map(|axis| SIZE[axis] * GROUPS[axis]);
+    let expected: Vec<u32> = (0..across * down * deep)
+        .flat_map(|at| {
+            let id = [at % across, at / across % down, at / across / down];
+            let [x, y, z] = [0, 1, 2].map(|axis| id[axis] % SIZE[axis]);
+            let group = id[0] / 5 + 10 * (id[1] / 3) + 100 * (id[2] / 3);
+            [
+                group,
+                x + 10 * y + 100 * z,
+                x + 5 * y + 15 * z,
+                (0..45).sum(),
+            ]
+        })
+        .collect();
+    let kernel = kernel(code, [(0, SIZE[0]), (1, SIZE[2])]);
+    alone_on(
+        &["gfx900", "gfx1010", "gfx1030", "gfx1100", "gfx1201"],
+        |gpu| {
+            let mut buffers = [vec![0; expected.len()]];
+            dispatch(&mut direct(gpu), &kernel, GROUPS, &[], &mut buffers);
+            assert_eq!(buffers[0], expected);
+        },
+    );
 }

@@ -21,7 +21,8 @@ void main() {
     precise float unfused = r * r - rounded;
     put(unfused);
 
-    vec4 v = vec4(real(0), real(1), real(2), real(3)) * 1.25;
+    // So few bits that scaling them is exact, whether or not it is rounded by itself.
+    vec4 v = floor(vec4(real(0), real(1), real(2), real(3)) * 80) / 64;
     put(packSnorm4x8(v)); put(packUnorm4x8(v)); put(packSnorm2x16(v.xy)); put(packUnorm2x16(v.zw));
     put(packHalf2x16(vec2(a, quarters))); put(unpackHalf2x16(word(0) & 0xbfffbfffu | 0x04000400u));
     put(round(unpackSnorm4x8(word(1)) * 127)); put(round(unpackUnorm4x8(word(1)) * 255));

@@ -8,18 +8,25 @@ pub const ACTIVE_LANES: &str = "subgroupBallot(true)[lane / 32u] >> (lane & 28u)
 const FUNCTIONS: u32 = 3;
 const STATEMENT_DEPTH: u32 = 3;
 
+/// The statements that inlining may add. With thousands, lavapipe compiles for minutes.
+const MAX_INLINED: usize = 100;
+
 /// The shader mixes `observed`, an expression of `lane`, into its variables all along the way.
 pub fn shader(seed: u64, observed: &str) -> String {
     let mut writer = Writer {
         random: Rng::with_seed(seed),
-        function: 0,
+        sizes: Vec::new(),
+        inlined: 0,
     };
     let mut source = format!(
         "uint v[6]; uint observe() {{ uint lane = gl_SubgroupInvocationID; return {observed}; }}"
     );
     for function in 0..FUNCTIONS {
-        writer.function = function;
+        let before = writer.inlined;
         let body = writer.block(STATEMENT_DEPTH, false);
+        writer
+            .sizes
+            .push(body.matches(';').count() + writer.inlined - before);
         source += &format!("\nuint f{function}(uint x) {{ {body} return x; }}");
     }
     let calls: String = (0..FUNCTIONS)
@@ -33,8 +40,9 @@ pub fn shader(seed: u64, observed: &str) -> String {
 
 struct Writer {
     random: Rng,
-    /// The one being written. It may call those before it.
-    function: u32,
+    /// The statements of each function so far, with its calls inlined. The next may call them.
+    sizes: Vec<usize>,
+    inlined: usize,
 }
 
 impl Writer {
@@ -92,8 +100,13 @@ impl Writer {
                 "if ({condition} && {}) {{ {observe} return {value}; }}",
                 self.condition()
             ),
-            4 if self.function > 0 && depth > 0 => {
-                format!("x ^= f{}({value});", self.random.u32(..self.function))
+            4 if !self.sizes.is_empty() && depth > 0 => {
+                let callee = self.random.u32(..self.sizes.len() as u32) as usize;
+                if self.inlined + self.sizes[callee] > MAX_INLINED {
+                    return observe;
+                }
+                self.inlined += self.sizes[callee];
+                format!("x ^= f{callee}({value});")
             }
             2 | 4 => format!("{target} ^= {value};"),
             5 | 6 => format!(

@@ -1,40 +1,34 @@
-//! Runs a shader of the corpus on lavapipe and on the simulated GPUs.
+//! A shader of the corpus with its buffers, and the comparison of its answers.
 
-use std::process::Command;
-use std::sync::Arc;
-use std::{env, thread};
-
-use gpuderby::kernel::amdgpu::{self, BufferArgument, Options};
 use gpuderby::kernel::{Constants, Kernel, glsl};
-use gpuderby::path::vulkan::Vulkan;
-use gpuderby::path::{Launch, Path, Program};
-use gpuderby_pm4::{Access, BatchOptions, CodeObject, Device, DeviceOptions, Dispatch, Memory};
+use gpuderby::path::Path;
 
-use crate::support::spirv_tool;
+use super::runners::Runner;
+use crate::support::{dispatch, spirv_tool, vulkan};
 
 // These agree with `prelude.glsl`.
 const PRELUDE: &str = include_str!("prelude.glsl");
-const GROUP_SIZE: [u32; 3] = [8, 4, 2];
+pub const GROUP_SIZE: [u32; 3] = [8, 4, 2];
 pub const GROUP: usize = 64;
 const ROW: usize = 256;
 const INPUTS: usize = 8;
 
-const GROUPS: [u32; 3] = [2, 1, 1];
+pub const GROUPS: [u32; 3] = [2, 1, 1];
 const INVOCATIONS: usize = GROUPS[0] as usize * GROUP;
 
 /// What a result holds until the shader writes it.
 pub const UNWRITTEN: u32 = 0xdead_beef;
 
-/// Follows each buffer on the GPU, to show a store that went past its end.
-const GUARD: [u32; 16] = [0x600d_f00d; 16];
-
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Job {
     pub spirv: Vec<u32>,
     /// By binding: the inputs, the results, and any that the shader adds.
     pub buffers: Vec<Vec<u32>>,
     pub push_constants: Vec<u32>,
-    pub options: Options,
-    always_checked: bool,
+    pub constants: Constants,
+    pub always_checked: bool,
+    pub results_bound_twice: bool,
+    pub left_out: Vec<String>,
 }
 
 /// The buffers after a run.
@@ -78,7 +72,9 @@ impl Job {
             spirv,
             buffers,
             push_constants: Vec::new(),
-            options: Options::default(),
+            constants: Constants::new(),
+            results_bound_twice: false,
+            left_out: Vec::new(),
             always_checked: false,
         }
     }
@@ -101,7 +97,7 @@ impl Job {
     }
 
     pub fn constants(mut self, constants: impl Into<Constants>) -> Self {
-        self.options.constants = constants.into();
+        self.constants = constants.into();
         self
     }
 
@@ -115,7 +111,7 @@ impl Job {
 
     /// Binds the results at binding 2 as well.
     pub fn results_bound_twice(mut self) -> Self {
-        self.options.aliased_bindings = true;
+        self.results_bound_twice = true;
         self
     }
 
@@ -124,180 +120,78 @@ impl Job {
         self.buffers[0][invocation * INPUTS + n]
     }
 
-    pub fn assert_matches_lavapipe(&self) {
-        in_own_process(|| self.compare_with(&self.on_lavapipe()));
+    /// Leaves out the runs whose names contain `part`.
+    pub fn except(mut self, part: &str) -> Self {
+        self.left_out.push(part.into());
+        self
     }
 
-    fn compare_with(&self, expected: &Outcome) {
-        assert!(
-            expected
-                .rows()
-                .all(|row| row[0] != UNWRITTEN && row[ROW - 1] == UNWRITTEN)
-        );
-        self.run_everywhere(|_, outcome| {
-            for (binding, (got, want)) in outcome.buffers.iter().zip(&expected.buffers).enumerate() {
-                if let Some(at) = (0..got.len()).find(|&at| got[at] != want[at]) {
-                    let (row, column) = (at / ROW, at % ROW);
-                    panic!("binding {binding}, row {row}, column {column}: {:#x}, but lavapipe has {:#x}", got[at], want[at]);
-                }
-            }
+    /// For a shader with a feature that OpenGL lacks.
+    pub fn vulkan_only(self) -> Self {
+        self.except("radeonsi")
+    }
+
+    pub fn assert_matches_lavapipe(&self) {
+        self.compare_with_lavapipe(|got, want| got == want);
+    }
+
+    /// For a shader whose results are floats near one, made by functions that drivers approximate.
+    pub fn assert_near_lavapipe(&self) {
+        // Vulkan allows `exp` up to 15 units in the last place here, and a result adds up a few.
+        const TOLERANCE: f32 = 64.0 * f32::EPSILON;
+        self.compare_with_lavapipe(|got, want| {
+            got == want || (f32::from_bits(got) - f32::from_bits(want)).abs() <= TOLERANCE
         });
     }
 
-    /// Runs the shader on every generation. On the first it also runs as `spirv-opt -O` leaves it,
-    /// without bounds checks.
+    fn compare_with_lavapipe(&self, agree: fn(u32, u32) -> bool) {
+        let expected = self.on(vulkan());
+        let is_filled = |row: &[u32]| row[0] != UNWRITTEN && row[ROW - 1] == UNWRITTEN;
+        assert!(expected.rows().all(is_filled));
+        let difference = |(name, outcome): (String, Outcome)| {
+            let mut buffers = outcome.buffers.iter().zip(&expected.buffers).enumerate();
+            buffers.find_map(|(binding, (got, want))| {
+                let at = (0..want.len()).find(|&at| !agree(got[at], want[at]))?;
+                let (row, column, got, want) = (at / ROW, at % ROW, got[at], want[at]);
+                Some(format!("{name}: binding {binding}, row {row}, column {column}: {got:#x}, but lavapipe has {want:#x}"))
+            })
+        };
+        let mut faults = Vec::new();
+        for runner in Runner::ALL {
+            match runner.run(self) {
+                Ok(outcomes) => faults.extend(outcomes.into_iter().filter_map(difference)),
+                Err(log) => faults.push(log),
+            }
+        }
+        assert!(faults.is_empty(), "{}", faults.join("\n"));
+    }
+
+    /// Checks each run of the direct path.
     pub fn on_each_gpu(&self, check: impl Fn(&Self, &Outcome)) {
-        in_own_process(|| self.run_everywhere(check));
+        self.by(&[Runner::Direct, Runner::OldestClang], check);
     }
 
-    fn run_everywhere(&self, check: impl Fn(&Self, &Outcome)) {
-        let devices = simulated_gpus();
-        let run = |device: &Device, form, spirv: &[u32], options| {
-            println!("{form} on {}", device.info().chip);
-            check(
-                self,
-                &self.on_gpu(device, &amdgpu::lower(spirv, options).unwrap()),
-            );
-        };
-        devices
-            .iter()
-            .for_each(|device| run(device, "as compiled", &self.spirv, &self.options));
-
-        let optimized = spirv_tool(
-            "spirv-opt",
-            &["-O", "--scalar-block-layout", "--preserve-bindings"],
-            bytemuck::cast_slice(&self.spirv),
-        );
-        let mut options = self.options.clone();
-        options.bounds_checks = self.always_checked;
-        run(&devices[0], "optimized", &optimized, &options);
-    }
-
-    fn on_gpu(&self, device: &Device, ir: &str) -> Outcome {
-        let object = amdgpu::compile(ir, device.info().chip.generation().generic_target()).unwrap();
-        let kernel = device
-            .load(&CodeObject::parse(&object).unwrap(), amdgpu::ENTRY)
-            .unwrap();
-        let (mut buffers, mut bindings) = (Vec::new(), Vec::new());
-        for words in &self.buffers {
-            let guarded = [words.as_slice(), &GUARD].concat();
-            let buffer = device
-                .create_buffer(size_of_val(&*guarded) as u64, Memory::Device)
-                .unwrap();
-            buffer.write(0, bytemuck::cast_slice(&guarded)).unwrap();
-            bindings.push(BufferArgument {
-                address: buffer.address(),
-                length: size_of_val(&**words) as u64,
-            });
-            buffers.push(buffer);
-        }
-        if self.options.aliased_bindings {
-            bindings.push(bindings[1]);
-        }
-        let arguments = amdgpu::pack_arguments(
-            &bindings,
-            GROUPS,
-            bytemuck::cast_slice(&self.push_constants),
-        )
-        .unwrap();
-        let accesses: Vec<_> = buffers
-            .iter()
-            .map(|buffer| (buffer, Access::Write))
-            .collect();
-        let mut batch = device.create_batch(BatchOptions::default());
-        batch
-            .dispatch(
-                &Dispatch::new(&kernel, GROUPS, GROUP_SIZE)
-                    .arguments(&arguments)
-                    .buffers(&accesses),
-            )
-            .unwrap();
-        batch.submit().unwrap();
-
-        let read = |buffer: &gpuderby_pm4::Buffer| {
-            let mut words = vec![0u32; buffer.size() as usize / 4];
-            buffer
-                .read(0, bytemuck::cast_slice_mut(&mut words))
-                .unwrap();
-            assert_eq!(words.split_off(words.len() - GUARD.len()), GUARD);
-            words
-        };
-        Outcome {
-            buffers: buffers.iter().map(read).collect(),
+    pub fn by(&self, runners: &[Runner], check: impl Fn(&Self, &Outcome)) {
+        for runner in runners {
+            for (name, outcome) in runner.run(self).unwrap_or_else(|log| panic!("{log}")) {
+                println!("{name}");
+                check(self, &outcome);
+            }
         }
     }
 
-    fn on_lavapipe(&self) -> Outcome {
-        let mut path = Vulkan::open(None, Default::default()).unwrap();
-        let kernel =
-            Kernel::from_spirv(self.spirv.clone(), self.options.constants.clone()).unwrap();
-        let program = Program::load(&mut path, &kernel).unwrap();
-        let upload = |words: &Vec<u32>| {
-            let buffer = path.allocate(size_of_val(&**words)).unwrap();
-            path.upload(&buffer, 0, bytemuck::cast_slice(words))
-                .unwrap();
-            Arc::new(buffer)
-        };
-        let bound: Vec<_> = self.buffers.iter().map(upload).collect();
-        let push_constants = bytemuck::cast_slice(&self.push_constants).to_vec();
-        let launch = Launch::new(
-            path.limits(),
-            program,
-            bound.clone(),
-            GROUPS,
-            push_constants,
-        )
-        .unwrap();
-        let mut batch = path.record(vec![launch]).unwrap();
-        path.run(&mut batch).unwrap();
+    pub fn on(&self, mut path: impl Path) -> Outcome {
+        let kernel = Kernel::from_spirv(self.spirv.clone(), self.constants.clone()).unwrap();
         let mut buffers = self.buffers.clone();
-        for (words, buffer) in buffers.iter_mut().zip(&bound) {
-            path.download(buffer, 0, bytemuck::cast_slice_mut(words))
-                .unwrap();
-        }
+        dispatch(
+            &mut path,
+            &kernel,
+            GROUPS,
+            &self.push_constants,
+            &mut buffers,
+        );
         Outcome { buffers }
     }
-}
-
-/// Runs the current test again in a new process, and `body` there.
-///
-/// A process simulates one host for good, and this one would spoil Vulkan for other tests: an older
-/// RADV that meets a chip it does not know makes the loader drop every driver.
-fn in_own_process(body: impl FnOnce()) {
-    const MARK: &str = "GPUDERBY_TEST_IN_OWN_PROCESS";
-    if env::var_os(MARK).is_some() {
-        return body();
-    }
-    let thread = thread::current();
-    let test = thread.name().expect("a test's thread has its name");
-    let output = Command::new(env::current_exe().unwrap())
-        .args([test, "--exact"])
-        .env(MARK, "1")
-        .output()
-        .unwrap();
-    let [stdout, stderr] =
-        [&output.stdout, &output.stderr].map(|text| String::from_utf8_lossy(text));
-    assert!(
-        output.status.success() && stdout.contains(" 1 passed"),
-        "{stdout}{stderr}"
-    );
-}
-
-/// One GPU for each target.
-fn simulated_gpus() -> Vec<Device> {
-    gpuderby_sim::activate("gfx1100+gfx900+gfx1010+gfx1030+gfx1201").unwrap();
-    let open = |node| Device::open(node, DeviceOptions::default()).unwrap();
-    let nodes = gpuderby_pm4::render_nodes();
-    let devices: Vec<_> = nodes.iter().map(open).collect();
-    for target in amdgpu::TARGETS {
-        assert!(
-            devices
-                .iter()
-                .any(|device| device.info().chip.generation().generic_target() == target),
-            "no GPU runs {target}"
-        );
-    }
-    devices
 }
 
 fn random_words(seed: u64, count: usize) -> Vec<u32> {

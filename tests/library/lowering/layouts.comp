@@ -22,7 +22,9 @@ void main() {
     put(standard.items[LOCAL]); put(floatBitsToUint(standard.rows[i])); put(standard.items.length());
     put(tight.items[LOCAL]); put_bits(tight.items[j].frame[i]); put(tight.items.length());
     put(quads[LOCAL]); put(quads[i][j]); put(quads.length());
-    put(pushed.first); put(floatBitsToUint(pushed.pair)); put(floatBitsToUint(pushed.rows[i])); put(pushed.list[j]);
+    // Vulkan lets push constants be indexed only by what a whole work-group agrees on.
+    uint group = gl_WorkGroupID.x;
+    put(pushed.first); put(floatBitsToUint(pushed.pair)); put(floatBitsToUint(pushed.rows[group])); put(pushed.list[group + 1u]);
 
     written.rows[INVOCATION] = mat3x2(1, 2, 3, 4, 5, whole(2));
     written.rows[INVOCATION][j] = vec2(whole(3), 7);

@@ -133,10 +133,10 @@ fn a_small_module_that_would_expand_without_end_is_refused() {
 
 #[test]
 fn a_truncated_module_is_always_refused() {
-    let Job { spirv, options, .. } = Job::assembly(include_str!("other_compilers.spvasm"));
+    let Job { spirv, .. } = Job::assembly(include_str!("other_compilers.spvasm"));
     for length in 0..spirv.len() {
         assert!(
-            lower(&spirv[..length], &options).is_err(),
+            lower(&spirv[..length], &Options::default()).is_err(),
             "{length} words were accepted"
         );
     }
@@ -150,7 +150,7 @@ fn a_damaged_module_never_causes_a_panic() {
         Job::glsl(include_str!("layouts.comp")),
         Job::glsl(include_str!("local_arrays.comp")),
     ];
-    for Job { spirv, options, .. } in jobs {
+    for Job { spirv, .. } in jobs {
         let refused = (0..200).filter(|_| {
             let (mut damaged, at) = (spirv.clone(), random.usize(..spirv.len()));
             damaged[at] = match random.u8(..3) {
@@ -158,7 +158,7 @@ fn a_damaged_module_never_causes_a_panic() {
                 1 => spirv[random.usize(..spirv.len())],
                 _ => random.u32(..64),
             };
-            lower(&damaged, &options).is_err()
+            lower(&damaged, &Options::default()).is_err()
         });
         assert!(refused.count() > 100, "most damage is noticed");
     }

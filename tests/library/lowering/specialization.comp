@@ -15,6 +15,6 @@ void main() {
     if (LOCAL < LENGTH) staged[LOCAL] = word(0);
     barrier();
     put(staged.length()); put(staged[word(1) % LENGTH]);
-    put(SCALE * whole(2)); put(uvec2(SWIZZLED)); put(MIXED); put(!FLIP); put(SHIFT % 4);
+    put(SCALE * whole(2)); put(uvec2(SWIZZLED)); put(MIXED); put(!FLIP); put(-SHIFT % 4);
     [[unroll]] for (uint i = 0; i < COUNT; i++) put(word(i));
 }

@@ -29,7 +29,7 @@ void main() {
     halves[INVOCATION] = h.x - h.y + float16_t(16);
 
     double x = double(int(word(6))), y = double(word(7) >> 12) + 1;
-    put_double(x * y); put_double(x + y / 4); put_double(x * y / y); put_double(sqrt(y * y)); put_double(floor(x / 1024));
+    put_double(x * y); put_double(x + y / 4); put_double(round(x * y / y)); put_double(round(sqrt(y * y))); put_double(floor(x / 1024));
     put_double(max(x, y)); put(float(x)); put(int(x / 2)); put_double(double(real(0))); put(x < y);
     put64(uint64_t(int64_t(x * y)));
     doubles[INVOCATION] = fma(x, y, 0.5lf);
