@@ -16,6 +16,7 @@ use gpuderby::race::{GpuLane, Lane};
 use gpuderby::select::Summary;
 use gpuderby::tensor::slices;
 use gpuderby::{Axpy, PathKind, Policy, Runtime, Sequence};
+use serde_json::json;
 
 const TURNS: usize = 9;
 const ELEMENTS: usize = 1 << 20;
@@ -59,8 +60,12 @@ fn seconds(action: impl FnOnce()) -> f64 {
     start.elapsed().as_secs_f64()
 }
 
+fn wants_json() -> bool {
+    std::env::args().any(|word| word == "--json")
+}
+
 /// Takes samples without and with in turns, after one of each to warm up, and prints their medians.
-fn compare(what: &str, mut sample: impl FnMut(bool) -> f64) {
+fn compare(what: &str, path: PathKind, setting: &str, mut sample: impl FnMut(bool) -> f64) {
     let turns = Vec::from_iter((0..=TURNS).map(|_| [false, true].map(&mut sample)));
     let median = |side: usize| {
         Summary::of(turns[1..].iter().map(|turn| turn[side]))
@@ -68,13 +73,20 @@ fn compare(what: &str, mut sample: impl FnMut(bool) -> f64) {
             .median
     };
     let [without, with] = [0, 1].map(|side| 1e3 * median(side));
-    let ratio = without / with;
-    println!("{what:<58} {without:>9.2} ms {with:>9.2} ms {ratio:>8.2}x");
+    let gain = without / with;
+    if wants_json() {
+        let row = json!({ "what": what, "path": path, "setting": setting, "gain": gain });
+        return println!("{row}");
+    }
+    let name = format!("{what}: {path}{setting}");
+    println!("{name:<58} {without:>9.2} ms {with:>9.2} ms {gain:>8.2}x");
 }
 
 fn child(task: &str, kind: PathKind, simulated: bool) -> Command {
     let mut command = Command::new(std::env::current_exe().unwrap());
-    command.env(TASK, format!("{task} {kind}"));
+    command
+        .env(TASK, format!("{task} {kind}"))
+        .args(std::env::args().skip(1));
     command.envs(simulated.then_some(("GPUDERBY_SIM", SIMULATED)));
     command
 }
@@ -84,7 +96,7 @@ fn load_from_source(mut path: impl Path) {
     let shaders = gpuderby::prebuilt_shaders();
     let shader = shaders
         .iter()
-        .find(|shader| shader.module() == "gemm")
+        .find(|shader| shader.module().starts_with("gemm"))
         .unwrap();
     let time = seconds(|| {
         let kernel = Kernel::from_glsl("gemm", &shader.text(), shader.constants().clone());
@@ -102,7 +114,7 @@ fn cache(kind: PathKind, simulated: bool, mesa_caches: bool) {
     } else {
         ", Mesa's cache off"
     };
-    compare(&format!("cache: {kind}{place}{mesa}"), |with| {
+    compare("cache", kind, &format!("{place}{mesa}"), |with| {
         let ours = if with {
             folder.path().join("ours")
         } else {
@@ -130,7 +142,9 @@ fn pool<P: Path>(kind: PathKind, open: impl Fn() -> P) {
         [Pool::keeping(0), Pool::default()].map(|pool| GpuLane::new(open()).with_pool(pool));
     let mut outputs = [(); 2].map(|()| vec![0.0_f32; ELEMENTS]);
     compare(
-        &format!("pool: {kind}, {}", lanes[0].identity().kind),
+        "pool",
+        kind,
+        &format!(", {}", lanes[0].identity().kind),
         |with| {
             let (lane, output) = (
                 &mut lanes[usize::from(with)],
@@ -171,7 +185,7 @@ fn pipelining(kind: PathKind) {
         );
     };
     let device = gpu::best(&gpu::list()).map_or("software".into(), |gpu| gpu.kind.to_string());
-    compare(&format!("pipelining: {kind}, {device}"), |with| {
+    compare("pipelining", kind, &format!(", {device}"), |with| {
         let stream = || {
             for number in 0..BATCHES {
                 input.fill(number as f32);
@@ -204,7 +218,9 @@ fn main() {
             _ => with_path!(kind, open => pool(kind, open)),
         };
     }
-    println!("{:<58} {:>12} {:>12} {:>9}", "", "without", "with", "gain");
+    if !wants_json() {
+        println!("{:<58} {:>12} {:>12} {:>9}", "", "without", "with", "gain");
+    }
     for kind in [PathKind::Vulkan, PathKind::Opengl, PathKind::OpenglSpirv] {
         cache(kind, false, true);
     }

@@ -74,6 +74,7 @@ pub use half::f16;
 pub fn prebuilt_shaders() -> Vec<kernel::Shader> {
     let mut shaders = ops::prebuilt();
     shaders.extend(doctor::shaders());
+    shaders.push(race::overhead::shader());
     // Operations share some.
     shaders.sort_by_cached_key(ToString::to_string);
     shaders.dedup();

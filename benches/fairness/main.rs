@@ -12,19 +12,20 @@ use gpuderby::path::{PathKind, gpu};
 use gpuderby::race::LaneOptions;
 use gpuderby::race::overhead::{self, Exercise};
 use gpuderby::select::Summary;
+use serde_json::json;
 
 use by_hand::ByHand;
 
 const TURNS: usize = 101;
 const SAMPLE: Duration = Duration::from_millis(3);
-/// Names the program that `benches/wgpu` builds.
+/// Names the program that `benches/wgpu` builds. Without it, wgpu is left out.
 const WGPU: &str = "GPUDERBY_WGPU_PEER";
 
 /// Does an exercise some times over, and gives the time of all.
 type Rival<'a> = &'a mut dyn FnMut(Exercise, u32) -> Duration;
 
 /// Prints the median of each, and the median of the ratios of their turns.
-fn compare(what: &str, exercise: Exercise, mut rivals: [Rival; 2]) {
+fn compare(driver: &str, peer: &str, exercise: Exercise, mut rivals: [Rival; 2]) {
     let warm = rivals.each_mut().map(|run| run(exercise, 3) / 3);
     let times = SAMPLE
         .div_duration_f64(warm[0].min(rivals[0](exercise, 1)))
@@ -35,7 +36,19 @@ fn compare(what: &str, exercise: Exercise, mut rivals: [Rival; 2]) {
     let median = |of: fn(&[f64; 2]) -> f64| Summary::of(turns.iter().map(of)).unwrap().median;
     let [ours, theirs] = [median(|turn| turn[0]), median(|turn| turn[1])];
     let ratio = median(|turn| turn[0] / turn[1]);
-    println!("{what:<44} {ours:>9.0} ns {theirs:>9.0} ns {ratio:>12.2}");
+    let what = match exercise {
+        Exercise::Record(1) => "record, submit and wait",
+        Exercise::Resubmit => "resubmit",
+        _ => "one of 1,000 dependent dispatches",
+    };
+    if std::env::args().any(|word| word == "--json") {
+        let ns = [ours, theirs];
+        let row = json!({ "what": what, "peer": peer, "driver": driver, "ns": ns, "ratio": ratio });
+        return println!("{row}");
+    }
+    println!(
+        "{what:<34} {ours:>7.0} ns, {peer:<4} {theirs:>7.0} ns: {ratio:.2} times its time, on {driver}"
+    );
 }
 
 fn main() {
@@ -54,29 +67,19 @@ fn main() {
         );
     }
 
-    println!(
-        "{} ({}), {}",
-        identity.device, identity.kind, identity.driver
-    );
-    println!(
-        "{:<44} {:>12} {:>12} {:>12}",
-        "", "ours", "peer", "ours / peer"
-    );
+    let driver = format!("{} ({})", identity.driver, identity.kind);
     let mut ours = |exercise, times| meter.repeat(exercise, times).unwrap();
-    for (what, exercise) in [
-        ("ash: record, submit and wait", Exercise::Record(1)),
-        ("ash: resubmit", Exercise::Resubmit),
-        (
-            "ash: one of 1,000 dependent dispatches",
-            Exercise::Record(1000),
-        ),
+    for exercise in [
+        Exercise::Record(1),
+        Exercise::Resubmit,
+        Exercise::Record(1000),
     ] {
         let mut theirs = |exercise, times| by_hand.repeat(exercise, times);
-        compare(what, exercise, [&mut ours, &mut theirs]);
+        compare(&driver, "ash", exercise, [&mut ours, &mut theirs]);
     }
 
     let Some(program) = std::env::var_os(WGPU) else {
-        return println!("wgpu: left out, since {WGPU} is not set");
+        return;
     };
     let mut command = Command::new(program);
     command.arg(&identity.device).stdin(Stdio::piped());
@@ -87,7 +90,8 @@ fn main() {
         Duration::from_nanos(answers.next().unwrap().unwrap().parse().unwrap())
     };
     compare(
-        "wgpu: record, submit and wait",
+        &driver,
+        "wgpu",
         Exercise::Record(1),
         [&mut ours, &mut theirs],
     );

@@ -15,6 +15,7 @@ import claims
 import cpu
 import fusion
 import scaling
+import submission
 import table
 from table import Row
 
@@ -25,6 +26,8 @@ def on_one_thread_and_all(contest: Callable[[int], Iterator[Row]]) -> Iterator[R
 
 
 PARTS: dict[str, Callable[[], Iterator[Row]]] = {
+    "submission": submission.rows,
+    "fairness": submission.fairness,
     **{contest.__name__: partial(on_one_thread_and_all, contest) for contest in cpu.CONTESTS},
     "scaling": scaling.rows,
 }
@@ -58,6 +61,8 @@ def main() -> None:
     if rows:
         results["ratios"] = [asdict(row) | {"met": row.met} for row in rows]
         print(table.ratios(rows))
+    if "submission" in (arguments.parts or PARTS):
+        print(f"\n{submission.CAVEAT}")
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")
 

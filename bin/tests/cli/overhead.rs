@@ -46,6 +46,24 @@ fn on_the_null_simulator_direct_stands_beside_radv_and_radeonsi() {
 }
 
 #[test]
+fn what_was_measured_is_kept_in_the_store() {
+    let user = User::new();
+    let options = "--path direct --samples 1 --store kept.sqlite --label first";
+    let result = user.json(&format!("overhead --device sim:gfx1030,null {options}"));
+    let store = rusqlite::Connection::open(user.file("kept.sqlite")).unwrap();
+    let query = "SELECT run_id, label, device, submit_ns, ioctls_per_submit FROM overheads";
+    let row: (String, String, String, f64, f64) =
+        store.query_one(query, [], |row| row.try_into()).unwrap();
+    assert_eq!(result["run_id"], row.0);
+    assert_eq!(
+        (&*row.1, &*row.2, row.4),
+        ("first", "AMD gfx1030, null", 1.0)
+    );
+    let printed = path(&result, "direct")["submit_ns"].as_f64().unwrap();
+    assert!((row.3 / printed - 1.0).abs() < 1e-9);
+}
+
+#[test]
 fn the_tables_give_the_time_saved_the_scaling_and_what_is_left_out() {
     let line = "overhead --device sim:gfx1100,null --path direct,vulkan --samples 1 --scaling";
     let finished = User::new().run(line);

@@ -4,15 +4,17 @@ mod measure;
 mod report;
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use gpuderby::path::{PathError, PathKind};
 use gpuderby::race::LaneOptions;
+use gpuderby::store::{Origin, OverheadRecord, Store};
 
 use crate::console;
 use crate::failure::Failure;
 use crate::site::Site;
 use crate::worker::RemoteMeter;
-use measure::Rules;
+use measure::{DISPATCH, RESUBMIT, Row, Rules, SUBMIT};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -31,6 +33,12 @@ pub struct Arguments {
     /// Print one JSON object instead of tables
     #[arg(long)]
     json: bool,
+    /// Where results are kept [default: $GPUDERBY_STORE, or gpuderby/results.sqlite in the XDG data folder]
+    #[arg(long, value_name = "FILE")]
+    store: Option<PathBuf>,
+    /// A name for these results
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
@@ -50,8 +58,14 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         checks: !site.computes_nothing(),
     };
     let rows = measure::all(&paths, rules, |path| open(path, &site));
+    let origin = Origin::new(arguments.label.clone(), None);
+    let warn = Box::new(|line: &str| console::note(line));
+    let mut store = Store::open(arguments.store.as_deref(), warn);
+    for record in rows.iter().filter_map(|row| record(row, &site, &origin)) {
+        store.save_overhead(&record);
+    }
     if arguments.json {
-        console::print_json(&report::json(&site, &rows))?;
+        console::print_json(&report::json(&site, &origin, &rows))?;
     } else {
         console::print(report::text(&site, &rows))?;
     }
@@ -65,6 +79,25 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         none if none.is_empty() => Ok(()),
         causes => Err(Failure::work(causes)),
     }
+}
+
+fn record(row: &Row, site: &Site, origin: &Origin) -> Option<OverheadRecord> {
+    let (figures, mut identity) = (row.figures.as_ref().ok()?, row.identity.clone()?);
+    if site.computes_nothing() {
+        // Its figures must never be compared with those of a simulator that computes.
+        identity.device += ", null";
+    }
+    Some(OverheadRecord {
+        origin: origin.clone(),
+        identity,
+        path: row.path,
+        cold_start_ns: figures.cold_start_ns(),
+        submit_ns: figures.ns(SUBMIT, 0),
+        resubmit_ns: figures.ns(RESUBMIT, 0),
+        dispatch_ns: figures.ns(DISPATCH, 0),
+        ioctls_per_submit: figures.ioctls_per_submit(),
+        rss_bytes: figures.resident_bytes().map(|bytes| bytes as u64),
+    })
 }
 
 fn open(path: PathKind, site: &Site) -> Result<RemoteMeter, PathError> {

@@ -4,6 +4,7 @@ use gpuderby::path::{DeviceKind, PathKind};
 use gpuderby::race::Status;
 use gpuderby::race::overhead::Exercise;
 use gpuderby::report::{Align, columns, json::SCHEMA, time};
+use gpuderby::store::Origin;
 use serde_json::{Value, json};
 
 use super::measure::{
@@ -34,7 +35,7 @@ fn caveat(site: &Site) -> &'static str {
     }
 }
 
-pub fn json(site: &Site, rows: &[Row]) -> Value {
+pub fn json(site: &Site, origin: &Origin, rows: &[Row]) -> Value {
     let path = |row: &Row| {
         let (identity, problem) = (row.identity.as_ref(), row.figures.as_ref().err());
         let none = Figures::default();
@@ -66,6 +67,8 @@ pub fn json(site: &Site, rows: &[Row]) -> Value {
     };
     json!({
         "schema": SCHEMA,
+        "run_id": origin.run_id,
+        "label": origin.label,
         "device_kind": site.kind(),
         "checked": !site.computes_nothing(),
         "note": caveat(site),
