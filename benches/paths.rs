@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 use gpuderby::kernel::cache::{Cache, Key};
 use gpuderby::ops::Request;
 use gpuderby::path::direct::Direct;
@@ -15,10 +15,11 @@ use gpuderby::race::overhead::{self, Exercise};
 use gpuderby::race::{self, LaneOptions};
 use gpuderby::tensor::slices;
 
-const WORKS: [&str; 3] = [
+const WORKS: [&str; 4] = [
     "gemm m=512 n=512 k=512",
     "conv2d n=1 c=64 h=56 w=56 k=64 r=3 s=3 pad=1",
     "axpy n=1048576",
+    "map n=1048576 expr=relu(a+b)",
 ];
 
 /// It completes each submission at once, and hides any real GPU.
@@ -77,5 +78,10 @@ fn cpu(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(hot_paths, submission, reuse, cpu);
-criterion_main!(hot_paths);
+fn main() {
+    let mut criterion = Criterion::default().configure_from_args();
+    submission(&mut criterion);
+    reuse(&mut criterion);
+    cpu(&mut criterion);
+    criterion.final_summary();
+}

@@ -1,4 +1,5 @@
-//! What choosing costs: a remembered call, a mixed run on a warm store, and a cold store.
+//! What choosing costs: a remembered call, a mixed run on a warm store, and a cold store. And
+//! what the profiler costs.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant};
 use criterion::Criterion;
 use gpuderby::ops::Form;
 use gpuderby::select::Summary;
-use gpuderby::{Axpy, Gemm, Operation, PathKind, Runtime};
+use gpuderby::{Axpy, Gemm, Operation, PathKind, Profiler, Runtime};
 
 const SIZES: [usize; 8] = [48, 64, 96, 128, 192, 256, 384, 512];
 const MIXED_CALLS: usize = 40_000;
@@ -51,6 +52,21 @@ fn remembered_choice(criterion: &mut Criterion, store: &Path) {
             )
         });
     });
+}
+
+/// A call on the CPU passes one span and one check of the same flag.
+fn profiler(criterion: &mut Criterion, store: &Path) {
+    let (runtime, axpy, mut y) = (open(store), Axpy::new(1, 2.0), [0.0]);
+    for state in ["off", "on"] {
+        let _profiler = (state == "on").then(Profiler::start);
+        let mut group = criterion.benchmark_group(format!("profiler {state}"));
+        group.bench_function("a span", |bencher| {
+            bencher.iter(|| Profiler::span(black_box("step")).with("batch", black_box(1)));
+        });
+        group.bench_function("a remembered call", |bencher| {
+            bencher.iter(|| runtime.run(black_box(axpy), &[&[0.0]], &mut y).unwrap());
+        });
+    }
 }
 
 /// Products of mixed sizes, in a seeded order.
@@ -154,6 +170,10 @@ fn main() {
     let folder = tempfile::TempDir::new().unwrap();
     let mut criterion = Criterion::default().configure_from_args();
     remembered_choice(&mut criterion, &folder.path().join("remembered"));
-    mixed_sizes(&folder.path().join("mixed"));
+    profiler(&mut criterion, &folder.path().join("remembered"));
+    // It is long, so it is left out when any benchmarks are named.
+    if std::env::args().skip(1).all(|word| word.starts_with('-')) {
+        mixed_sizes(&folder.path().join("mixed"));
+    }
     criterion.final_summary();
 }

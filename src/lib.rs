@@ -25,6 +25,9 @@ pub mod suggest;
 pub mod file;
 
 #[doc(hidden)]
+pub mod trace;
+
+#[doc(hidden)]
 pub mod tensor;
 
 #[doc(hidden)]
@@ -58,12 +61,14 @@ pub use {
     ops::{Activation, Axis, Axpy, Conv2d, Expr, ExprError, Fusion, Gemm, Map, Operation},
     path::PathKind,
     race::{CustomVariant, Objective},
+    report::profile::{Profile, Profiler},
     runtime::{
         Builder, Error, Event, LoadedSequence, Pipeline, Policy, Ran, Runtime, Sequence,
         Statistics, Value, VariantStatistics,
     },
     select::ProbeReason,
     tensor::{DType, Element, Float, Slice, SliceMut},
+    trace::Span,
 };
 
 #[doc(no_inline)]

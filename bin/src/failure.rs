@@ -29,6 +29,10 @@ impl Failure {
         }
     }
 
+    pub fn is_usage(&self) -> bool {
+        self.status == 2
+    }
+
     pub fn report(&self) -> ExitCode {
         console::note(&self.message);
         ExitCode::from(self.status)

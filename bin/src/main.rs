@@ -16,6 +16,8 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use options::Traced;
+
 /// Races one compute kernel through every way of reaching a GPU: raw PM4, Vulkan, OpenGL and the CPU
 #[derive(Parser)]
 #[command(name = "gpuderby", version)]
@@ -27,15 +29,15 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Race all paths on WORK: check, time, rank and remember. With no WORK, a short standard suite
-    Probe(commands::probe::Arguments),
+    Probe(Traced<commands::probe::Arguments>),
     /// Compute WORK once on the best path, probing first if needed, and write the output
-    Run(commands::run::Arguments),
+    Run(Traced<commands::run::Arguments>),
     /// Advise on work-groups and tiles for WORK, or with --budget search for the best
-    Tune(commands::tune::Arguments),
+    Tune(Traced<commands::tune::Arguments>),
     /// Measure what it costs to submit on each path, with a kernel that does next to nothing
     Overhead(commands::overhead::Arguments),
     /// Say why each path wins or loses at WORK, and what to try next
-    Explain(commands::explain::Arguments),
+    Explain(Traced<commands::explain::Arguments>),
     /// List, export, import and compare the stored results
     #[command(subcommand)]
     Results(commands::results::Command),
@@ -56,11 +58,11 @@ enum Command {
 
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
-        Command::Probe(arguments) => commands::probe::execute(&arguments),
-        Command::Run(arguments) => commands::run::execute(&arguments),
-        Command::Tune(arguments) => commands::tune::execute(&arguments),
+        Command::Probe(traced) => traced.execute(commands::probe::execute),
+        Command::Run(traced) => traced.execute(commands::run::execute),
+        Command::Tune(traced) => traced.execute(commands::tune::execute),
         Command::Overhead(arguments) => commands::overhead::execute(&arguments),
-        Command::Explain(arguments) => commands::explain::execute(&arguments),
+        Command::Explain(traced) => traced.execute(commands::explain::execute),
         Command::Results(command) => commands::results::execute(&command),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),

@@ -73,4 +73,10 @@
     File { name: "map_step-half-256-0.gfx9-generic.hsaco", digest: 0xc0ff5259bd4e056c, target: "gfx9-generic", inputs: "0536dcad23ce45d2547ce3b12190443e6163d7ff64a8e280405b19142ff3e164", bytes: include_bytes!("map_step-half-256-0.gfx9-generic.hsaco") },
     File { name: "map_step-half.spv", digest: 0x9ca389e85c0a448b, target: "spirv", inputs: "", bytes: include_bytes!("map_step-half.spv") },
     File { name: "map_step.spv", digest: 0xa357d55264cf2671, target: "spirv", inputs: "", bytes: include_bytes!("map_step.spv") },
+    File { name: "overhead.gfx10-1-generic.hsaco", digest: 0xfe7d0218e581a7e3, target: "gfx10-1-generic", inputs: "eab67d07f90fe6a4678f9c72c64c2c58afaedee674964d4b478002a8669c39c2", bytes: include_bytes!("overhead.gfx10-1-generic.hsaco") },
+    File { name: "overhead.gfx10-3-generic.hsaco", digest: 0xfe7d0218e581a7e3, target: "gfx10-3-generic", inputs: "ff2bb1e03877357301703dbb2f1c340a75d075a262875b997ce302703afe62b6", bytes: include_bytes!("overhead.gfx10-3-generic.hsaco") },
+    File { name: "overhead.gfx11-generic.hsaco", digest: 0xfe7d0218e581a7e3, target: "gfx11-generic", inputs: "50a87d6b709d914bf6b634bcca430be4999e9a90278b4fbb795282f7b03260cc", bytes: include_bytes!("overhead.gfx11-generic.hsaco") },
+    File { name: "overhead.gfx12-generic.hsaco", digest: 0xfe7d0218e581a7e3, target: "gfx12-generic", inputs: "ceb2296a0c32a8bd5f391a9c9e42aeb9a3f55ef062d48249b1e67435e303ff52", bytes: include_bytes!("overhead.gfx12-generic.hsaco") },
+    File { name: "overhead.gfx9-generic.hsaco", digest: 0xfe7d0218e581a7e3, target: "gfx9-generic", inputs: "e2cc03192f4ce57ac3e7c1d025e33aaaa180532aebb1c51504c37e1996bdcc1e", bytes: include_bytes!("overhead.gfx9-generic.hsaco") },
+    File { name: "overhead.spv", digest: 0x43e34b316fe6e844, target: "spirv", inputs: "", bytes: include_bytes!("overhead.spv") },
 ]

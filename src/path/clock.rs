@@ -4,7 +4,7 @@ use std::time::Duration;
 
 /// A counter that wraps.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Clock {
+pub(crate) struct Clock {
     /// The counter's width. Zero means that the device has no clock.
     pub bits: u32,
     pub nanoseconds_per_tick: f64,
@@ -17,6 +17,12 @@ impl Clock {
         Some(Duration::from_nanos(
             (ticks as f64 * self.nanoseconds_per_tick).round() as u64,
         ))
+    }
+
+    /// The time from the first reading to each later one. Empty if there is no clock.
+    pub fn since_first(self, ticks: &[u64]) -> Vec<Duration> {
+        let later = ticks.iter().skip(1);
+        later.map_while(|&at| self.between(ticks[0], at)).collect()
     }
 }
 

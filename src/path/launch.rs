@@ -6,16 +6,24 @@ use rustc_hash::FxHashSet;
 
 use super::{Limits, Path, PathError};
 use crate::kernel::{Binding, Interface, Kernel};
+use crate::select::{Footprint, Machine};
+use crate::trace::Dispatched;
 
 /// A kernel loaded on a path.
 pub struct Program<P: Path> {
     pub(super) kernel: P::Kernel,
     pub(super) interface: Interface,
+    name: String,
 }
 
 impl<P: Path> Program<P> {
     /// Loads a kernel, if the device can run it.
     pub fn load(path: &mut P, kernel: &Kernel) -> Result<Arc<Self>, PathError> {
+        Self::load_as("kernel", path, kernel)
+    }
+
+    /// As [`Self::load`], under the name that a profile shows.
+    pub fn load_as(name: &str, path: &mut P, kernel: &Kernel) -> Result<Arc<Self>, PathError> {
         let interface = kernel.interface().clone();
         let limits = path.limits();
         let invocations = interface
@@ -33,6 +41,7 @@ impl<P: Path> Program<P> {
         Ok(Arc::new(Self {
             kernel: path.load(kernel)?,
             interface,
+            name: name.into(),
         }))
     }
 }
@@ -108,6 +117,21 @@ impl<P: Path> Launch<P> {
         &self,
     ) -> impl ExactSizeIterator<Item = (&Binding, &Arc<P::Buffer>)> + Clone {
         self.program.interface.bindings.iter().zip(&self.buffers)
+    }
+
+    pub(super) fn describe(&self, machine: &Machine) -> Dispatched {
+        let invocations: u32 = self.program.interface.workgroup_size.iter().product();
+        let groups =
+            (self.groups.iter()).fold(1, |all: u64, &axis| all.saturating_mul(axis.into()));
+        let footprint =
+            P::footprint(&self.program.kernel).map(|it| Footprint { invocations, ..it });
+        Dispatched {
+            kernel: self.program.name.clone(),
+            groups: self.groups,
+            invocations: groups.saturating_mul(invocations.into()),
+            thread_utilisation: machine.utilisation(invocations, groups),
+            occupancy: footprint.and_then(|it| Some(machine.occupancy(it)?.share)),
+        }
     }
 
     /// Whether two launches differ only in push constants and group counts.

@@ -24,6 +24,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Kernel, KernelError};
+use crate::select::Footprint;
+use crate::trace::Place;
+#[cfg(test)]
+pub(crate) use clock::Clock;
 pub use launch::{Launch, Program};
 pub use limits::Limits;
 pub use port::Port;
@@ -44,6 +48,8 @@ pub trait Path: Send + Sized + 'static {
     /// The end of a submission or a copy, and of all before it.
     type Event: Copy + Send;
 
+    /// Which path it is.
+    fn kind(&self) -> PathKind;
     /// The device and driver that this path reached.
     fn identity(&self) -> &Identity;
     /// What a launch has to stay within.
@@ -77,8 +83,12 @@ pub trait Path: Send + Sized + 'static {
 
     /// Translates a kernel for the device.
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError>;
-    /// A batch to record into. Only a `timed` one has a [`Path::gpu_time`].
-    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError>;
+    /// What a work-group of a loaded kernel needs, but for its size, if the driver says.
+    fn footprint(_kernel: &Self::Kernel) -> Option<Footprint> {
+        None
+    }
+    /// A batch to record into.
+    fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError>;
     /// Replaces a batch's launches, with a barrier wherever one depends on another. It may wait for
     /// the batch's last submission, and reuses its memory.
     fn record_into(
@@ -103,6 +113,8 @@ pub trait Path: Send + Sized + 'static {
     fn has_ended(&mut self, event: Self::Event) -> Result<bool, PathError>;
     /// How long the batch's last run took by the device's clock, if it has one.
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError>;
+    /// For [`Timing::Launches`]: how far into that run each launch ended. Empty with no clock.
+    fn launch_ends(&mut self, batch: &Self::Batch) -> Result<Vec<Duration>, PathError>;
 
     /// Allocates [`Memory::Device`].
     fn allocate(&mut self, bytes: usize) -> Result<Self::Buffer, PathError> {
@@ -111,7 +123,7 @@ pub trait Path: Send + Sized + 'static {
 
     /// Records launches into a new, timed batch.
     fn record(&mut self, launches: Vec<Launch<Self>>) -> Result<Self::Batch, PathError> {
-        let mut batch = self.create_batch(true)?;
+        let mut batch = self.create_batch(Timing::Whole)?;
         self.record_into(&mut batch, &launches).map(|()| batch)
     }
 
@@ -119,6 +131,26 @@ pub trait Path: Send + Sized + 'static {
     fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {
         let event = self.submit(batch)?;
         self.wait(event)
+    }
+}
+
+/// When a batch reads the device's clock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Timing {
+    /// Never.
+    Off,
+    /// At its start and its end, for [`Path::gpu_time`].
+    Whole,
+    /// Also at the end of each launch, up to this many.
+    Launches(usize),
+}
+
+impl Timing {
+    fn launches(self) -> usize {
+        match self {
+            Self::Off | Self::Whole => 0,
+            Self::Launches(count) => count,
+        }
     }
 }
 
@@ -246,6 +278,17 @@ pub struct Identity {
     pub kind: DeviceKind,
     /// The driver's name and version.
     pub driver: String,
+}
+
+impl Identity {
+    /// As a profile names it.
+    pub(crate) fn place(&self, path: PathKind) -> Place {
+        Place {
+            path: path.to_string(),
+            device: self.device.clone(),
+            device_kind: self.kind.to_string(),
+        }
+    }
 }
 
 /// Why a path gave no answer.

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 
 use super::{Memory, Path, PathError, lock};
+use crate::trace::{self, Counter};
 
 /// Beyond either limit, the buffers that came back longest ago are freed.
 const MAX_IDLE_BYTES: usize = 256 << 20;
@@ -73,6 +74,7 @@ impl<P: Path> Pool<P> {
             Some(block) => block,
             None => shelf.allocate(path, bytes, memory)?,
         };
+        trace::add_live_bytes(block.capacity.cast_signed());
         let counters = &mut shelf.counters;
         counters.live_bytes += block.capacity;
         counters.peak_bytes = counters.peak_bytes.max(counters.live_bytes);
@@ -100,6 +102,7 @@ impl<P: Path> Shelf<P> {
         let block = self.idle.remove(index)?;
         self.counters.idle_bytes -= block.capacity;
         self.counters.reuses += 1;
+        trace::count(Counter::PoolHit);
         Some(block)
     }
 
@@ -118,6 +121,7 @@ impl<P: Path> Shelf<P> {
             result => result,
         }?;
         self.counters.allocations += 1;
+        trace::count(Counter::PoolMiss);
         Ok(Block {
             buffer: Arc::new(buffer),
             memory,
@@ -127,6 +131,7 @@ impl<P: Path> Shelf<P> {
 
     fn put_back(&mut self, block: Block<P>) {
         self.counters.live_bytes -= block.capacity;
+        trace::add_live_bytes(-block.capacity.cast_signed());
         // One that could never stay must not push the others out first.
         if block.capacity <= self.max_idle_bytes {
             self.counters.idle_bytes += block.capacity;

@@ -1,23 +1,46 @@
-//! A batch together with its launches, so that it can be replayed with other push constants.
+//! A batch together with its launches, so that it can be replayed with other push constants, and
+//! recorded again for a profiler.
 
-use super::{Launch, Path, PathError};
+use super::{Launch, Path, PathError, Timing};
+use crate::trace::{self, Submission, What};
 
 /// Launches that have been recorded. Only their push constants can change.
 pub struct Recording<P: Path> {
     batch: P::Batch,
     launches: Vec<Launch<P>>,
     needs_patch: bool,
+    timing: Timing,
+    /// Whether the batch times each launch, whatever `timing` says.
+    is_profiled: bool,
+    /// When a run that is yet to be reported was submitted, and when it ended if it was waited for at once.
+    unreported: Option<(u64, Option<u64>)>,
+}
+
+fn record<P: Path>(
+    path: &mut P,
+    launches: &[Launch<P>],
+    timing: Timing,
+    is_profiled: bool,
+) -> Result<P::Batch, PathError> {
+    let mut batch = path.create_batch(match is_profiled {
+        true => Timing::Launches(launches.len()),
+        false => timing,
+    })?;
+    path.record_into(&mut batch, launches).map(|()| batch)
 }
 
 impl<P: Path> Recording<P> {
     /// Records launches, between two timestamps if `timed`.
     pub fn new(path: &mut P, launches: Vec<Launch<P>>, timed: bool) -> Result<Self, PathError> {
-        let mut batch = path.create_batch(timed)?;
-        path.record_into(&mut batch, &launches)?;
+        let timing = if timed { Timing::Whole } else { Timing::Off };
+        let is_profiled = trace::is_on();
         Ok(Self {
-            batch,
+            batch: record(path, &launches, timing, is_profiled)?,
             launches,
             needs_patch: false,
+            timing,
+            is_profiled,
+            unreported: None,
         })
     }
 
@@ -43,15 +66,48 @@ impl<P: Path> Recording<P> {
     /// As [`Path::run`].
     pub fn run(&mut self, path: &mut P) -> Result<(), PathError> {
         self.apply_changes(path)?;
-        path.run(&mut self.batch)
+        path.run(&mut self.batch)?;
+        if let Some((_, end)) = &mut self.unreported {
+            *end = Some(trace::now());
+        }
+        Ok(())
     }
 
     #[inline]
     fn apply_changes(&mut self, path: &mut P) -> Result<(), PathError> {
+        if self.is_profiled != trace::is_on() {
+            self.follow_profiler(path)?;
+        }
         if self.needs_patch {
             path.patch(&mut self.batch, &self.launches)?;
             self.needs_patch = false;
         }
+        self.unreported = self.is_profiled.then(|| (trace::now(), None));
+        Ok(())
+    }
+
+    #[cold]
+    fn follow_profiler(&mut self, path: &mut P) -> Result<(), PathError> {
+        self.batch = record(path, &self.launches, self.timing, !self.is_profiled)?;
+        self.is_profiled = !self.is_profiled;
+        Ok(())
+    }
+
+    /// Tells a profiler of the last run, which must have ended. This is apart from the run, so
+    /// that it can be left out of a timing.
+    pub fn report(&mut self, path: &mut P) -> Result<(), PathError> {
+        let Some((start, ended)) = self.unreported.take() else {
+            return Ok(());
+        };
+        let (end, machine) = (ended.unwrap_or_else(trace::now), path.limits().machine());
+        let ends = path.launch_ends(&self.batch)?.into_iter();
+        let submission = Submission {
+            place: path.identity().place(path.kind()),
+            in_flight: ended.is_none(),
+            dispatches: Vec::from_iter(self.launches.iter().map(|it| it.describe(&machine))),
+            ends: ends.map(|end| end.as_nanos() as u64).collect(),
+        };
+        trace::emit(start, end, What::Submission(submission));
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use super::lane::{Answer, Candidate, Lane, Sample};
 use super::outcome::{Outcome, Status, Transfer};
 use super::protocol::{Objective, Protocol, Step, Tally};
 use crate::path::{DeviceKind, PathError, PathKind};
+use crate::trace::span;
 
 /// Transfers timed beyond those of the checks. The first alone would be a cold one.
 const EXTRA_TRANSFERS: usize = 2;
@@ -42,6 +43,7 @@ pub(super) struct Entrant {
 impl Entrant {
     /// Checks each step on its drills, then the whole on the real inputs.
     pub fn qualify(entry: &mut Entry, drills: &[Exam], exam: &Exam) -> Self {
+        let _span = span!("check", entry.choice.path, candidate = entry.choice);
         let mut outcome = Outcome::new(entry.choice.clone());
         outcome.identity = entry.lane.as_ref().ok().map(|lane| lane.identity().clone());
         let mut entrant = Self {
@@ -168,6 +170,7 @@ impl Entrant {
         let Some(candidate) = &mut self.candidate else {
             return false;
         };
+        let _span = span!("time", self.outcome.path, candidate = self.outcome.choice());
         let start = Instant::now();
         let run = candidate.run(lead_in);
         self.spent += start.elapsed();
@@ -181,6 +184,11 @@ impl Entrant {
 
     pub fn finish(&mut self, exam: &Exam, protocol: &Protocol) {
         if let Some(mut candidate) = self.candidate.take() {
+            let _span = span!(
+                "check",
+                self.outcome.path,
+                candidate = self.outcome.choice()
+            );
             self.outcome.hit_time_cap =
                 self.outcome.samples.len() < protocol.samples && self.spent >= protocol.max_time;
             let verdict = self.last_checks(candidate.as_mut(), exam);

@@ -14,6 +14,7 @@ use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use crate::select::Reading;
 use crate::store::{Choice, Variant};
 use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::trace::CpuWork;
 
 /// A program's own way of computing some operations, to be raced against the built-in ones.
 ///
@@ -140,6 +141,29 @@ impl HostLane {
         inputs: &[Slice],
         outputs: &mut [SliceMut],
     ) -> Result<(), PathError> {
+        let work = CpuWork::begin();
+        self.run_unreported(operation, form, inputs, outputs)?;
+        if let Some(work) = work {
+            self.report(work, operation.name(), 1);
+        }
+        Ok(())
+    }
+
+    fn report(&self, work: CpuWork, name: &str, runs: u64) {
+        let (place, name) = (
+            || self.identity.place(PathKind::Cpu),
+            self.custom_name().unwrap_or(name),
+        );
+        work.end(place, name, runs, self.cpu.threads());
+    }
+
+    fn run_unreported(
+        &self,
+        operation: &Operation,
+        form: Option<Form>,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<(), PathError> {
         let Some(custom) = self
             .custom
             .as_ref()
@@ -238,6 +262,11 @@ impl HostCandidate {
                 "the inputs have not been uploaded".into(),
             ));
         }
+        // A race reports its runs together, so that a profiler is in none of its timings.
+        let run_step = match last {
+            Some(_) => HostLane::run_step,
+            None => HostLane::run_unreported,
+        };
         let (mut needless, mut written) = (Duration::ZERO, 0);
         for (index, (step, &count)) in chain.steps.iter().zip(&self.output_counts).enumerate() {
             let (earlier, later) = self.outputs.split_at_mut(written);
@@ -258,8 +287,7 @@ impl HostCandidate {
                         needless = start.elapsed();
                     }
                 }
-                self.lane
-                    .run_step(&step.operation, self.form, &inputs, outputs)
+                run_step(&self.lane, &step.operation, self.form, &inputs, outputs)
             };
             match last.take_if(|_| index + 1 == chain.steps.len()) {
                 Some(outputs) => run(outputs)?,
@@ -288,14 +316,20 @@ impl Candidate for HostCandidate {
     }
 
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
-        last_run(lead_in, || {
+        let (work, mut runs) = (CpuWork::begin(), 0);
+        let sample = last_run(lead_in, || {
+            runs += 1;
             let start = Instant::now();
             let needless = self.run_chain(None, &[], None)?;
             Ok(Sample {
                 host: start.elapsed().saturating_sub(needless),
                 ..Sample::default()
             })
-        })
+        })?;
+        if let Some(work) = work {
+            self.lane.report(work, self.chain.name(), runs);
+        }
+        Ok(sample)
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {

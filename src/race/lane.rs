@@ -16,6 +16,7 @@ use crate::path::vulkan::{self, Vulkan};
 use crate::path::{Identity, Limits, Path, PathError, PathKind, pool};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::trace::span;
 
 /// A cold start is lost in a run of this length.
 const LONG_RUN: Duration = Duration::from_millis(10);
@@ -150,6 +151,7 @@ pub fn open(
     fn on_gpu(path: impl Path, gpu: Option<&Gpu>) -> Box<dyn Lane> {
         Box::new(GpuLane::new(path).with_sensors(gpu.and_then(Sensors::open)))
     }
+    let _span = span!("open", path);
     let opengl = |form| {
         let opened = OpenGl::open(gpu, form)?;
         Ok::<_, PathError>(if options.owns_thread {

@@ -23,6 +23,7 @@ use crate::ops::Work;
 use crate::path::{PathError, PathKind};
 use crate::select::Reading;
 use crate::store::{Choice, Variant};
+use crate::trace::span;
 pub use blame::unless_blamed;
 use check::Exam;
 use entrant::Entrant;
@@ -105,6 +106,7 @@ pub fn race(
     protocol: &Protocol,
     mut progress: impl FnMut(Progress),
 ) -> Results {
+    let _span = span!("race", work.chain.name(), shape = work.chain.shape());
     let drills = work
         .chain
         .steps

@@ -11,7 +11,7 @@ use crate::path::direct::Direct;
 use crate::path::gpu::Gpu;
 use crate::path::opengl::{OpenGl, ShaderForm};
 use crate::path::vulkan::Vulkan;
-use crate::path::{Identity, Launch, Path, PathError, PathKind, Program, Recording};
+use crate::path::{Identity, Launch, Path, PathError, PathKind, Program, Recording, Timing};
 
 /// The kernel that every exercise dispatches.
 pub fn shader() -> Shader {
@@ -118,7 +118,7 @@ impl<P: Path> Rig<P> {
             vec![0; 4],
         )?;
         Ok(Box::new(Self {
-            batch: path.create_batch(false)?,
+            batch: path.create_batch(Timing::Off)?,
             launches: vec![launch],
             recordings: Vec::new(),
             state,

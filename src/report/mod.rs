@@ -5,6 +5,7 @@ pub mod explain;
 pub mod fusion;
 pub mod json;
 mod layout;
+pub mod profile;
 pub mod runs;
 pub mod t4;
 pub mod table;

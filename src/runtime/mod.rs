@@ -17,6 +17,7 @@ use crate::ops::{Chain, Few, Operation};
 use crate::path::{PathError, PathKind};
 use crate::select::ProbeReason;
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
+use crate::trace::span;
 pub use builder::{Builder, Policy};
 use engine::Engine;
 pub use error::Error;
@@ -114,6 +115,7 @@ impl Runtime {
         let shared = self.slots.find(operation)?;
         let mut slot = lock(&shared);
         slot.check(inputs, outputs)?;
+        let _span = span!("run", slot.chain.name(), shape = slot.chain.shape());
         let mut probed = None;
         if !slot
             .seat

@@ -11,6 +11,7 @@ use crate::path::PathError;
 use crate::race::Flight;
 use crate::store::{Choice, Journal};
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
+use crate::trace::span;
 
 /// Runs a [`LoadedSequence`](crate::LoadedSequence) without waiting for it, so that the next batch
 /// is uploaded, and the last one read, while this one computes.
@@ -101,6 +102,11 @@ impl<'a> Pipeline<'a> {
                 self.depth
             )));
         }
+        let _span = span!(
+            "start",
+            self.slot.chain.name(),
+            shape = self.slot.chain.shape()
+        );
         let is_seated = (self.slot.seat.as_ref()).is_some_and(|seat| self.engine.trusts(seat));
         let probed = if is_seated {
             None

@@ -7,6 +7,7 @@ use super::slot::Slot;
 use super::{Error, Pipeline, Ran, Runtime, Statistics, untyped};
 use crate::ops::{Chain, Operation, Step};
 use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor};
+use crate::trace::span;
 
 /// Operations that feed each other. All of them run on one path, so nothing is copied between them.
 ///
@@ -265,6 +266,7 @@ impl LoadedSequence<'_> {
     pub fn run_mixed(&mut self, inputs: &[Slice], outputs: &mut [SliceMut]) -> Result<Ran, Error> {
         let (engine, slot) = (&self.runtime.engine, &mut self.slot);
         slot.check(inputs, outputs)?;
+        let _span = span!("run", slot.chain.name(), shape = slot.chain.shape());
         let is_seated = slot.seat.as_ref().is_some_and(|seat| engine.trusts(seat));
         let probed = if is_seated { None } else { engine.seat(slot)? };
         loop {

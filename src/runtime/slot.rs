@@ -9,6 +9,7 @@ use crate::race::{Candidate, HostLane};
 use crate::select::{ProbeReason, Watch};
 use crate::store::{Choice, Decision, Journal};
 use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::trace;
 
 /// Work of one kind and size.
 pub(super) struct Slot {
@@ -204,9 +205,11 @@ impl Seat {
     #[inline]
     pub fn observe(&mut self, start: Instant) {
         let now = Instant::now();
+        // What a profiler adds to a call is not the winner's doing.
         self.has_drifted |= self
             .watch
             .as_mut()
+            .filter(|_| !trace::is_on())
             .is_some_and(|watch| watch.observe((now - start).as_secs_f64()));
         self.note_time(now);
     }

@@ -12,6 +12,7 @@ mod overhead;
 mod paths;
 mod pipelines;
 mod prebuilt;
+mod profiling;
 mod runtime;
 mod scripted;
 mod sequences;

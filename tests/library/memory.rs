@@ -7,7 +7,7 @@ use gpuderby::kernel::{Constants, Kernel};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::pool::{Lease, Pool};
 use gpuderby::path::vulkan::{self, Vulkan};
-use gpuderby::path::{Launch, Memory, Path, Port, Program, Reach, Recording};
+use gpuderby::path::{Launch, Memory, Path, Port, Program, Reach, Recording, Timing};
 use gpuderby_sim::{Fault, Inspector};
 
 use crate::support::{self, alone_on, direct, ioctls, simulated_gpus};
@@ -146,7 +146,7 @@ fn a_batch_is_patched_or_recorded_again_while_it_is_in_flight<P: Path>(path: &mu
     }
     assert!(recording.set_push_constants(0, &[0; 8]).is_err());
 
-    let mut batch = path.create_batch(false).unwrap();
+    let mut batch = path.create_batch(Timing::Off).unwrap();
     for ends in [[&a, &b], [&b, &c], [&c, &a]] {
         let launches = [launch(path, &program, ends, 5)];
         path.record_into(&mut batch, &launches).unwrap();

@@ -13,7 +13,7 @@ use crate::support::{alone_on, ioctls, lane, simulated_gpus, work};
 const N: usize = 7;
 
 /// `reverse(x + 2 * offsets) + 3 * (x + 2 * offsets)`: two inputs, weights, and arrays in between.
-fn sequence() -> Sequence {
+pub fn sequence() -> Sequence {
     let mut sequence = Sequence::new();
     let [x, offsets] = [(); 2].map(|()| sequence.input(N));
     let mirror = (0..N * N).map(|at| f32::from(at / N + at % N == N - 1));
@@ -38,12 +38,12 @@ fn assert_answers(pipeline: &mut Pipeline, event: &Event, number: usize) {
 }
 
 /// Forced onto one path, which is not raced.
-fn runtime(path: PathKind, device: &str) -> Runtime {
+pub fn runtime(path: PathKind, device: &str) -> Runtime {
     let builder = Runtime::builder().paths(&[path]).device(device);
     (builder.policy(Policy::Manual).without_store().open()).unwrap()
 }
 
-fn runtime_on(path: PathKind, gpu: &Gpu) -> Runtime {
+pub fn runtime_on(path: PathKind, gpu: &Gpu) -> Runtime {
     runtime(path, gpu.pci.as_ref().unwrap())
 }
 
@@ -54,7 +54,7 @@ fn busy_node() -> Inspector {
 }
 
 /// Keeps three in flight, and waits for the oldest.
-fn stream(pipeline: &mut Pipeline, batches: usize) {
+pub fn stream(pipeline: &mut Pipeline, batches: usize) {
     let mut events = VecDeque::new();
     for number in 0..batches + 2 {
         if number < batches {

@@ -4,6 +4,7 @@ mod paths;
 mod selection;
 mod store;
 mod timing;
+mod trace;
 mod work;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ pub use paths::{DirectOptions, PathOptions};
 pub use selection::Selection;
 pub use store::StoreOptions;
 pub use timing::TimingOptions;
+pub use trace::Traced;
 pub use work::{WorkOptions, fitting};
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {

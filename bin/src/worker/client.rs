@@ -88,7 +88,8 @@ impl Launcher {
     }
 
     pub(super) fn start(&self, site: &Site) -> Result<Worker, PathError> {
-        let process = Process::start(site.simulation.as_deref(), self.environment)?;
+        let mut process = Process::start(site.simulation.as_deref(), self.environment)?;
+        process.relay_events(self.deadline)?;
         Ok(Worker {
             process: Arc::new(Mutex::new(process)),
             deadline: self.deadline,
@@ -109,10 +110,11 @@ impl Worker {
         arrays: &[Slice],
         deadline: Duration,
     ) -> Result<(T, Vec<Tensor>), PathError> {
-        self.process
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .call(request, arrays, deadline)
+        let mut process = self.process.lock().unwrap_or_else(PoisonError::into_inner);
+        let answer = process.call(request, arrays, deadline);
+        // After every call, so that a crash loses only the events of its own.
+        let relayed = process.relay_events(self.deadline);
+        answer.and_then(|answer| relayed.map(|()| answer))
     }
 
     pub(super) fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, PathError> {

@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use gpuderby::path::PathError;
 use gpuderby::store::REQUESTS_TO_END;
 use gpuderby::tensor::{Slice, Tensor};
+use gpuderby::trace::{self, Event};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
@@ -70,6 +71,15 @@ impl Process {
             })
         };
         start().map_err(|error| PathError::Failed(format!("cannot start a worker: {error}")))
+    }
+
+    /// Passes on what the worker has to tell a profiler, if one runs.
+    pub fn relay_events(&mut self, deadline: Duration) -> Result<(), PathError> {
+        if trace::is_on() {
+            let (events, _) = self.call::<Vec<Event>>(&Request::Events, &[], deadline)?;
+            events.iter().for_each(trace::relay);
+        }
+        Ok(())
     }
 
     pub fn call<T: DeserializeOwned>(

@@ -4,10 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
+use std::sync::mpsc::{self, Receiver};
 
 use gpuderby::path::{PathError, gpu, sensors};
 use gpuderby::race::{self, Candidate, Lane, LaneOptions};
 use gpuderby::tensor::{Tensor, slices};
+use gpuderby::trace::{self, Event, Tap, What};
 use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use serde::Serialize;
@@ -32,6 +34,7 @@ pub fn serve() -> Result<(), Failure> {
         lane: None,
         meter: None,
         clocks: None,
+        events: None,
     };
     loop {
         match wire::receive(&server.socket) {
@@ -48,6 +51,7 @@ struct Server {
     lane: Option<Box<dyn Lane>>,
     meter: Option<Box<dyn race::overhead::Meter>>,
     clocks: Option<gpuderby_pm4::StableClocks>,
+    events: Option<(Tap, Receiver<Event>)>,
 }
 
 impl Server {
@@ -68,7 +72,17 @@ impl Server {
             ),
             Request::Meter(order) => super::meter::obey(socket, &mut self.meter, order),
             Request::Sense => reply(socket, Ok(self.lane.as_mut().and_then(|lane| lane.sense()))),
+            Request::Events => {
+                let (_, events) = self.events.get_or_insert_with(|| {
+                    let (sender, events) = mpsc::channel();
+                    let tap = Tap::new(move |event| _ = sender.send(event.clone()));
+                    trace::mark(|| What::Process("worker".into()));
+                    (tap, events)
+                });
+                reply(socket, Ok(Vec::from_iter(events.try_iter())))
+            }
             Request::Open { path, gpu, options } => {
+                trace::mark(|| What::Process(format!("{path} worker")));
                 let opened = race::open(
                     path,
                     gpu.as_ref(),

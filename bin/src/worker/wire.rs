@@ -41,6 +41,8 @@ pub enum Request {
     Download { candidate: u32 },
     /// `()`.
     Release { candidate: u32 },
+    /// `Vec<Event>`: all since the last such request. The first starts the listening.
+    Events,
     /// As the order says.
     Meter(super::Order),
 }

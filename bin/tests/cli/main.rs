@@ -22,4 +22,5 @@ mod probe;
 mod replay;
 mod results;
 mod support;
+mod trace;
 mod tune;

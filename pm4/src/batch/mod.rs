@@ -1,6 +1,7 @@
 //! Dispatches that are recorded once and submitted any number of times.
 
 mod arena;
+mod clocks;
 mod dispatch;
 mod hazards;
 #[cfg(test)]
@@ -15,7 +16,7 @@ pub use hazards::Access;
 
 use self::arena::{Arena, Place};
 use self::hazards::Hazards;
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::commands::CommandBuffer;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
@@ -29,6 +30,7 @@ use crate::sys::MAX_INDIRECT_BUFFERS;
 pub struct BatchOptions {
     barrier: Barrier,
     timestamps: bool,
+    timed_dispatches: usize,
 }
 
 impl BatchOptions {
@@ -40,6 +42,15 @@ impl BatchOptions {
     /// Whether to read the GPU's clock before and after, for [`Batch::gpu_time`]. By default, no.
     pub fn timestamps(self, timestamps: bool) -> Self {
         Self { timestamps, ..self }
+    }
+
+    /// With timestamps, how many dispatches also have the clock read at their end, for
+    /// [`Batch::dispatch_ends`]. By default, none.
+    pub fn timed_dispatches(self, timed_dispatches: usize) -> Self {
+        Self {
+            timed_dispatches,
+            ..self
+        }
     }
 }
 
@@ -65,7 +76,7 @@ pub struct Batch {
     /// The place and length of each dispatch's explicit arguments.
     arguments: Vec<(Place, usize)>,
     commands: CommandBuffer,
-    /// The clock at the start and at the end.
+    /// The clock at the start, at the end, and after each timed dispatch.
     clocks: Option<Allocation>,
     /// The stream's length before it was closed, if `commands` holds it as it is.
     uploaded: Option<usize>,
@@ -137,6 +148,9 @@ impl Batch {
             &user_data,
             dispatch.groups,
         );
+        if self.len() < self.options.timed_dispatches {
+            self.read_clock_at_end(clocks::FIRST_DISPATCH + self.len());
+        }
         self.arguments
             .push((place, kernel.info().argument_bytes as usize));
         Ok(DispatchId(self.len() - 1))
@@ -204,23 +218,6 @@ impl Batch {
         self.gpu.queue().wait_for(self.last_job, timeout)
     }
 
-    /// How long the last submission took on the GPU's clock, once it has ended well.
-    ///
-    /// `None` if there was none, if timestamps were not asked for, or if the clock gave no reading.
-    pub fn gpu_time(&self) -> Result<Option<Duration>> {
-        let Some(clocks) = &self.clocks else {
-            return Ok(None);
-        };
-        self.gpu.queue().check(self.last_job)?;
-        let mut readings = [0_u64; 2];
-        clocks.cpu().read(0, bytemuck::bytes_of_mut(&mut readings));
-        let [start, end] = readings;
-        Ok(end
-            .checked_sub(start)
-            .filter(|_| start != 0)
-            .and_then(|ticks| self.gpu.info.duration_of(ticks)))
-    }
-
     /// The number of dispatches.
     pub fn len(&self) -> usize {
         self.arguments.len()
@@ -267,13 +264,7 @@ impl Batch {
     }
 
     fn begin(&mut self) -> Result<()> {
-        if self.options.timestamps && self.clocks.is_none() {
-            self.clocks = Some(self.gpu.allocate(
-                size_of::<[u64; 2]>() as u64,
-                Placement::Host,
-                Usage::Data,
-            )?);
-        }
+        self.provide_clocks()?;
         self.stream.append(&self.gpu.preamble);
         if let Some(clocks) = &self.clocks {
             self.stream.copy_clock(clocks.address());
@@ -286,11 +277,7 @@ impl Batch {
     fn upload(&mut self) -> Result<()> {
         self.open()?;
         let length = self.stream.words().len();
-        if let Some(clocks) = &self.clocks {
-            self.gpu
-                .target
-                .timestamp_at_end(&mut self.stream, clocks.address() + size_of::<u64>() as u64);
-        }
+        self.read_clock_at_end(clocks::END);
         self.stream.pad();
         self.commands
             .upload(&self.gpu, &self.stream)

@@ -16,7 +16,8 @@ impl Batch {
     ) -> Result<()> {
         let arguments = dispatch.explicit_arguments()?;
         // What holds between the first two holds between any two.
-        let in_full = if dispatch.has_only_explicit_arguments() {
+        let is_timed = self.len() < self.options.timed_dispatches;
+        let in_full = if dispatch.has_only_explicit_arguments() && !is_timed {
             2
         } else {
             usize::MAX

@@ -14,6 +14,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::trace::{self, Counter};
 use disk::{Disk, Unread};
 
 /// Each holds thousands of kernels.
@@ -97,11 +98,15 @@ impl Cache {
         let mut entry = lock(&entry);
         if let Some(product) = &*entry {
             lock(&self.memory).counters.memory_hits += 1;
+            trace::count(Counter::CacheHit);
             return Ok(product.clone());
         }
         let product = match self.read(key) {
             Some(product) => product,
-            None => make().inspect(|product| self.write(key, product))?,
+            None => {
+                let _span = trace::span!("compile", "a kernel");
+                make().inspect(|product| self.write(key, product))?
+            }
         };
         lock(&self.memory).bytes += product.len();
         Ok(entry.insert(product.into()).clone())
@@ -143,6 +148,10 @@ impl Cache {
 
     fn read(&self, key: Key) -> Option<Vec<u8>> {
         let found = (self.disk.as_ref()).map_or(Err(Unread::Absent), |disk| disk.read(key));
+        trace::count(match found {
+            Ok(_) => Counter::CacheHit,
+            Err(_) => Counter::CacheMiss,
+        });
         let counters = &mut lock(&self.memory).counters;
         counters.disk_hits += u64::from(found.is_ok());
         counters.misses += u64::from(found.is_err());

@@ -14,10 +14,11 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::{Gpu, kind_described_as};
 use super::{
-    Identity, Launch, Limits, Memory, Path, PathError, Reach, SUBMISSION_DEADLINE, check_copy,
-    check_range,
+    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, SUBMISSION_DEADLINE,
+    Timing, check_copy, check_range,
 };
 use crate::kernel::Kernel;
+use crate::select::Footprint;
 pub use kernel::has_code;
 
 /// How the direct path submits.
@@ -129,6 +130,10 @@ impl Path for Direct {
     type Batch = batch::Batch;
     type Event = pm4::Job;
 
+    fn kind(&self) -> PathKind {
+        PathKind::Direct
+    }
+
     fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -194,10 +199,20 @@ impl Path for Direct {
         kernel::load(&self.device, kernel)
     }
 
-    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError> {
+    fn footprint(kernel: &Self::Kernel) -> Option<Footprint> {
+        let info = kernel.info();
+        Some(Footprint {
+            invocations: info.max_workgroup_size,
+            registers: info.vgprs,
+            shared_bytes: info.static_lds_bytes,
+        })
+    }
+
+    fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError> {
         let options = BatchOptions::default()
             .barrier(self.barrier)
-            .timestamps(timed);
+            .timestamps(timing != Timing::Off)
+            .timed_dispatches(timing.launches());
         Ok(batch::Batch::new(self.device.create_batch(options)))
     }
 
@@ -236,6 +251,10 @@ impl Path for Direct {
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {
         Ok(batch.raw.gpu_time()?)
+    }
+
+    fn launch_ends(&mut self, batch: &Self::Batch) -> Result<Vec<Duration>, PathError> {
+        Ok(batch.raw.dispatch_ends()?)
     }
 }
 

@@ -8,10 +8,13 @@ use super::OpenGl;
 use super::buffer::Buffer;
 use super::device::{Current, Garbage, Owner};
 use crate::path::launch::{Bound, Hazards, runs};
-use crate::path::{Launch, PathError, Reach};
+use crate::path::{Launch, PathError, Reach, Timing};
 
 /// A uniform block's size is rounded up to a whole `vec4`.
 const BLOCK_GRANULE: usize = 16;
+
+/// The queries of the start and the end come before those of the launches.
+const FIRST_LAUNCH: usize = 2;
 
 enum Call {
     Barrier,
@@ -24,6 +27,7 @@ enum Call {
         bytes: i32,
     },
     Dispatch([u32; 3]),
+    ReadClock(glow::Query),
 }
 
 pub struct Batch {
@@ -31,15 +35,16 @@ pub struct Batch {
     /// Every launch's push constants, and the buffer that they are uploaded to once.
     blocks: Vec<u8>,
     push_constants: Buffer,
-    timestamps: Option<[(glow::Query, Owner); 2]>,
+    timestamps: Vec<(glow::Query, Owner)>,
+    launches: usize,
     has_run: bool,
     hazards: Hazards,
     bound: Bound<OpenGl>,
 }
 
 impl Batch {
-    pub(super) fn new(gl: &Current, timed: bool) -> Result<Self, PathError> {
-        let query = || {
+    pub(super) fn new(gl: &Current, timing: Timing) -> Result<Self, PathError> {
+        let query = |_| {
             // SAFETY: the context is current.
             let raw = unsafe { gl.create_query() }.map_err(PathError::Failed)?;
             Ok::<_, PathError>((raw, gl.own(Garbage::Query(raw))))
@@ -48,11 +53,13 @@ impl Batch {
             calls: Vec::new(),
             blocks: Vec::new(),
             push_constants: Buffer::new(gl, gl.uniform_alignment(), Reach::Write)?,
-            timestamps: if timed {
-                Some([query()?, query()?])
-            } else {
-                None
+            timestamps: match timing {
+                Timing::Off => Vec::new(),
+                _ => (0..FIRST_LAUNCH + timing.launches())
+                    .map(query)
+                    .collect::<Result<_, _>>()?,
             },
+            launches: 0,
             has_run: false,
             hazards: Hazards::default(),
             bound: Bound(Vec::new()),
@@ -79,6 +86,13 @@ impl Batch {
         if self.push_constants.bytes < needed {
             self.push_constants = Buffer::new(gl, needed, Reach::Write)?;
         }
+        self.launches = launches.len();
+        let mut clock = self
+            .timestamps
+            .iter()
+            .map(|(query, _)| Call::ReadClock(*query));
+        let (start, end) = (clock.next(), clock.next());
+        self.calls.extend(start);
         // The first barrier is against earlier batches.
         self.calls.push(Call::Barrier);
         for run in runs(launches) {
@@ -113,8 +127,10 @@ impl Batch {
                     });
                 }
                 self.calls.push(Call::Dispatch(launch.groups));
+                self.calls.extend(clock.next());
             }
         }
+        self.calls.extend(end);
         self.push_constants.upload(gl, 0, &self.blocks)
     }
 
@@ -122,9 +138,6 @@ impl Batch {
     pub(super) fn issue(&mut self, gl: &Current) {
         // SAFETY: the context is current, and `self` owns every object named.
         unsafe {
-            if let Some([(start, _), _]) = self.timestamps {
-                gl.query_counter(start, glow::TIMESTAMP);
-            }
             for call in &self.calls {
                 match *call {
                     Call::Barrier => gl.memory_barrier(
@@ -141,24 +154,24 @@ impl Batch {
                         gl.bind_buffer_range(target, binding, Some(buffer), offset, bytes);
                     }
                     Call::Dispatch([x, y, z]) => gl.dispatch_compute(x, y, z),
+                    Call::ReadClock(query) => gl.query_counter(query, glow::TIMESTAMP),
                 }
-            }
-            if let Some([_, (end, _)]) = self.timestamps {
-                gl.query_counter(end, glow::TIMESTAMP);
             }
         }
         self.has_run = true;
     }
 
-    pub(super) fn gpu_time(&self, gl: &Current) -> Result<Option<Duration>, PathError> {
+    /// From the start of the last run to its end, and then to the end of each timed launch.
+    pub(super) fn times(&self, gl: &Current) -> Result<Vec<Duration>, PathError> {
         // Asked here rather than at the submission, where it would be timed.
         gl.check("running a batch")?;
-        let Some([start, end]) = self.timestamps.as_ref().filter(|_| self.has_run) else {
-            return Ok(None);
-        };
-        // SAFETY: the context is current, and both queries have been issued.
+        if !self.has_run || self.calls.is_empty() {
+            return Ok(Vec::new());
+        }
+        let issued = self.timestamps.iter().take(FIRST_LAUNCH + self.launches);
+        // SAFETY: the context is current, and the query has been issued.
         let read =
             |(query, _): &(_, _)| unsafe { gl.get_query_parameter_u64(*query, glow::QUERY_RESULT) };
-        Ok(gl.clock().between(read(start), read(end)))
+        Ok(gl.clock().since_first(&Vec::from_iter(issued.map(read))))
     }
 }

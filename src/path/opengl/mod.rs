@@ -12,7 +12,9 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::gpu::Gpu;
-use super::{Identity, Launch, Limits, Memory, Path, PathError, Reach, check_copy, support};
+use super::{
+    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy, support,
+};
 use crate::kernel::Kernel;
 use device::Device;
 
@@ -73,6 +75,13 @@ impl Path for OpenGl {
     type Kernel = kernel::Program;
     type Batch = batch::Batch;
     type Event = u64;
+
+    fn kind(&self) -> PathKind {
+        match self.form {
+            ShaderForm::Glsl => PathKind::Opengl,
+            ShaderForm::Spirv => PathKind::OpenglSpirv,
+        }
+    }
 
     fn identity(&self) -> &Identity {
         &self.identity
@@ -147,8 +156,8 @@ impl Path for OpenGl {
         })
     }
 
-    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError> {
-        batch::Batch::new(&self.device.enter()?, timed)
+    fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError> {
+        batch::Batch::new(&self.device.enter()?, timing)
     }
 
     fn record_into(
@@ -174,6 +183,14 @@ impl Path for OpenGl {
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {
-        batch.gpu_time(&self.device.enter()?)
+        Ok(batch.times(&self.device.enter()?)?.first().copied())
+    }
+
+    fn launch_ends(&mut self, batch: &Self::Batch) -> Result<Vec<Duration>, PathError> {
+        Ok(batch
+            .times(&self.device.enter()?)?
+            .into_iter()
+            .skip(1)
+            .collect())
     }
 }

@@ -10,7 +10,10 @@ use super::device::Device;
 use super::kernel::descriptor_type;
 use super::{Vulkan, failed};
 use crate::path::launch::{Bound, Hazards, runs};
-use crate::path::{Launch, PathError, Reach};
+use crate::path::{Launch, PathError, Reach, Timing};
+
+/// The queries of the start and the end come before those of the launches.
+const FIRST_LAUNCH: u32 = 2;
 
 pub struct Batch {
     commands: Commands,
@@ -19,24 +22,30 @@ pub struct Batch {
     sets: Vec<vk::DescriptorSet>,
     /// Null unless it is timed, on a queue with a clock.
     timestamps: vk::QueryPool,
+    /// How many queries it has, and how many of them the recording writes.
+    queries: u32,
+    queries_in_use: u32,
     hazards: Hazards,
     bound: Bound<Vulkan>,
 }
 
 impl Batch {
-    pub(super) fn new(device: &Arc<Device>, timed: bool) -> Result<Self, PathError> {
+    pub(super) fn new(device: &Arc<Device>, timing: Timing) -> Result<Self, PathError> {
         let mut batch = Self {
             commands: Commands::new(device)?,
             descriptors: vk::DescriptorPool::null(),
             sets: Vec::new(),
             timestamps: vk::QueryPool::null(),
+            queries: 0,
+            queries_in_use: 0,
             hazards: Hazards::default(),
             bound: Bound(Vec::new()),
         };
-        if timed && device.clock.bits > 0 {
+        if timing != Timing::Off && device.clock.bits > 0 {
+            batch.queries = FIRST_LAUNCH + timing.launches() as u32;
             let info = vk::QueryPoolCreateInfo::default()
                 .query_type(vk::QueryType::TIMESTAMP)
-                .query_count(2);
+                .query_count(batch.queries);
             // SAFETY: the device is alive, and the description is complete.
             batch.timestamps = unsafe { device.raw.create_query_pool(&info, None) }
                 .map_err(failed("vkCreateQueryPool"))?;
@@ -50,25 +59,40 @@ impl Batch {
             self.describe_buffers()
                 .inspect_err(|_| self.bound.0.clear())?;
         }
-        let (pool, timed) = (self.timestamps, self.timestamps != vk::QueryPool::null());
+        self.queries_in_use = self.queries.min(FIRST_LAUNCH + launches.len() as u32);
+        let (pool, queries, timed) = (self.timestamps, self.queries_in_use, self.queries > 0);
         let is_for_the_host = (self.bound.0.iter().flat_map(Launch::bindings))
             .any(|(binding, buffer)| binding.written && buffer.reach == Reach::ReadWrite);
         self.hazards.clear();
         self.commands.record(|commands| {
             let Recorder { device, raw } = *commands;
             if timed {
-                // SAFETY: the pool has two queries, and the queue has a clock.
+                // SAFETY: the pool has that many queries, and the queue has a clock.
                 unsafe {
-                    device.cmd_reset_query_pool(raw, pool, 0, 2);
+                    device.cmd_reset_query_pool(raw, pool, 0, queries);
                     device.cmd_write_timestamp(raw, vk::PipelineStageFlags::TOP_OF_PIPE, pool, 0);
                 }
             }
-            record_dispatches(commands, launches, &self.sets, &mut self.hazards);
+            // SAFETY: as above. Each query is written once, and only if it has been reset.
+            let note_end = |query| unsafe {
+                device.cmd_write_timestamp(
+                    raw,
+                    vk::PipelineStageFlags::BOTTOM_OF_PIPE,
+                    pool,
+                    query,
+                );
+            };
+            let mut of_launches = FIRST_LAUNCH..queries;
+            let after_each = || of_launches.next().into_iter().for_each(note_end);
+            record_dispatches(
+                commands,
+                launches,
+                &self.sets,
+                &mut self.hazards,
+                after_each,
+            );
             if timed {
-                // SAFETY: as above.
-                unsafe {
-                    device.cmd_write_timestamp(raw, vk::PipelineStageFlags::BOTTOM_OF_PIPE, pool, 1)
-                };
+                note_end(1);
             }
             if is_for_the_host {
                 commands.barrier(Stage::SHADER, Stage::HOST);
@@ -134,13 +158,14 @@ impl Batch {
         Ok(number)
     }
 
-    pub(super) fn gpu_time(&self) -> Result<Option<Duration>, PathError> {
+    /// From the start of the last run to its end, and then to the end of each timed launch.
+    pub(super) fn times(&self) -> Result<Vec<Duration>, PathError> {
         let device = &self.commands.device;
-        if self.timestamps == vk::QueryPool::null() || !self.commands.wait()? {
-            return Ok(None);
+        if self.queries == 0 || !self.commands.wait()? {
+            return Ok(Vec::new());
         }
-        let mut ticks = [0u64; 2];
-        // SAFETY: a finished run wrote both queries, and `ticks` has 64 bits for each.
+        let mut ticks = vec![0u64; self.queries_in_use as usize];
+        // SAFETY: a finished run wrote these queries, and `ticks` has 64 bits for each.
         unsafe {
             device.raw.get_query_pool_results(
                 self.timestamps,
@@ -150,7 +175,7 @@ impl Batch {
             )
         }
         .map_err(failed("vkGetQueryPoolResults"))?;
-        Ok(device.clock.between(ticks[0], ticks[1]))
+        Ok(device.clock.since_first(&ticks))
     }
 }
 
@@ -159,6 +184,7 @@ fn record_dispatches(
     launches: &[Launch<Vulkan>],
     sets: &[vk::DescriptorSet],
     hazards: &mut Hazards,
+    mut after_each: impl FnMut(),
 ) {
     const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
     let Recorder { device, raw } = *commands;
@@ -185,6 +211,7 @@ fn record_dispatches(
                 }
                 device.cmd_dispatch(raw, x, y, z);
             }
+            after_each();
         }
     }
 }

@@ -18,7 +18,9 @@ use std::time::Duration;
 use ash::vk;
 
 use super::gpu::Gpu;
-use super::{Identity, Launch, Limits, Memory, Path, PathError, Reach, check_copy, support};
+use super::{
+    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy, support,
+};
 use crate::kernel::Kernel;
 pub(super) use adapter::gpus;
 use adapter::{Adapter, Instance};
@@ -69,6 +71,10 @@ impl Path for Vulkan {
     type Kernel = kernel::Pipeline;
     type Batch = batch::Batch;
     type Event = u64;
+
+    fn kind(&self) -> PathKind {
+        PathKind::Vulkan
+    }
 
     fn identity(&self) -> &Identity {
         &self.identity
@@ -123,8 +129,8 @@ impl Path for Vulkan {
         kernel::Pipeline::new(&self.device, kernel)
     }
 
-    fn create_batch(&mut self, timed: bool) -> Result<Self::Batch, PathError> {
-        batch::Batch::new(&self.device, timed)
+    fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError> {
+        batch::Batch::new(&self.device, timing)
     }
 
     fn record_into(
@@ -148,7 +154,11 @@ impl Path for Vulkan {
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {
-        batch.gpu_time()
+        Ok(batch.times()?.first().copied())
+    }
+
+    fn launch_ends(&mut self, batch: &Self::Batch) -> Result<Vec<Duration>, PathError> {
+        Ok(batch.times()?.into_iter().skip(1).collect())
     }
 }
 

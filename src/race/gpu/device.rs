@@ -12,6 +12,8 @@ use crate::path::pool::{Lease, Pool};
 use crate::path::sensors::Sensors;
 use crate::path::{Launch, Limits, Memory, Path, PathError, Program, Recording};
 use crate::race::poison::{GUARD_ELEMENTS, poisoned};
+use crate::select::Reading;
+use crate::trace::{self, Gauge};
 
 const QUAD_BYTES: usize = size_of::<[f32; 4]>();
 
@@ -80,8 +82,8 @@ impl<P: Path> Device<P> {
     }
 
     pub fn load(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
-        self.programs
-            .insert(shader.clone(), Program::load(&mut self.path, kernel)?);
+        let program = Program::load_as(&shader.to_string(), &mut self.path, kernel)?;
+        self.programs.insert(shader.clone(), program);
         Ok(())
     }
 
@@ -90,6 +92,7 @@ impl<P: Path> Device<P> {
         let mut time = Duration::ZERO;
         for Dispatch { shader, .. } in dispatches {
             if !self.programs.contains_key(shader) {
+                let _span = trace::span!("load on", self.path.kind(), kernel = shader);
                 let start = Instant::now();
                 self.load(shader, &shader.kernel()?)?;
                 time += start.elapsed();
@@ -116,6 +119,29 @@ impl<P: Path> Device<P> {
             .collect()
     }
 
+    /// The sensors now, which a profiler is told too.
+    pub fn sense(&self) -> Option<Reading> {
+        let reading = self.sensors.as_ref()?.read();
+        for (gauge, value) in [
+            (Gauge::ShaderMhz, reading.shader_mhz),
+            (Gauge::Celsius, reading.celsius),
+            (Gauge::LoadPercent, reading.load_percent),
+            (Gauge::Watts, reading.watts),
+        ] {
+            value.inspect(|&value| trace::gauge(gauge, value));
+        }
+        Some(reading)
+    }
+
+    /// Tells a profiler of real work that has ended, and of the sensors after it.
+    pub fn report(&mut self, batches: &mut [Recording<P>]) -> Result<(), PathError> {
+        report(&mut self.path, batches)?;
+        if trace::is_on() {
+            self.sense();
+        }
+        Ok(())
+    }
+
     fn launch(
         &self,
         dispatch: &Dispatch,
@@ -134,6 +160,10 @@ impl<P: Path> Device<P> {
             cast_slice(&dispatch.push_constants).to_vec(),
         )
     }
+}
+
+pub fn report<P: Path>(path: &mut P, batches: &mut [Recording<P>]) -> Result<(), PathError> {
+    batches.iter_mut().try_for_each(|batch| batch.report(path))
 }
 
 /// Groups dispatches in order, so that each group's work stays within the limit.

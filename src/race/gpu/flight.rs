@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex};
 
-use super::GpuCandidate;
 use super::device::{Device, Resident};
+use super::{GpuCandidate, bytes_of};
 use crate::path::{Path, PathError, Port, Reach, Recording, lock};
 use crate::race::Flight;
 use crate::tensor::{Slice, SliceMut};
+use crate::trace::span;
 
 /// It has passing inputs and results of its own. All else is the candidate's, which is sound
 /// because the device takes one run after another.
@@ -60,6 +61,7 @@ impl<P: Path> GpuFlight<P> {
 impl<P: Path> Flight for GpuFlight<P> {
     fn start_upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
         let path = &mut lock(&self.device).path;
+        let _span = span!("upload to", path.kind(), bytes = bytes_of(inputs));
         self.events.clear();
         for (port, input) in self.inputs.iter().zip(inputs) {
             self.events.extend(port.start_upload(path, input.bytes())?);
@@ -95,8 +97,14 @@ impl<P: Path> Flight for GpuFlight<P> {
 
     fn finish(&mut self, outputs: &mut [SliceMut]) -> Result<(), PathError> {
         self.start_download()?;
-        let path = &mut lock(&self.device).path;
+        let device = &mut *lock(&self.device);
+        let path = &mut device.path;
+        let span = span!("wait for", path.kind());
         self.events.iter().try_for_each(|&event| path.wait(event))?;
+        drop(span);
+        device.report(&mut self.recordings)?;
+        let path = &mut device.path;
+        let _span = span!("download from", path.kind());
         (self.results.iter().zip(outputs))
             .try_for_each(|(port, output)| port.finish_download(path, output.bytes()))
     }

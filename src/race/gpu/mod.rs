@@ -18,7 +18,8 @@ use crate::path::sensors::Sensors;
 use crate::path::{DeviceKind, Identity, Limits, Path, PathError, Recording, lock};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
-use device::{Device, Resident};
+use crate::trace::span;
+use device::{Device, Resident, report};
 use flight::GpuFlight;
 
 /// A [`Path`] as a [`Lane`].
@@ -71,7 +72,7 @@ impl<P: Path> Lane for GpuLane<P> {
     }
 
     fn sense(&mut self) -> Option<Reading> {
-        lock(&self.device).sensors.as_ref().map(Sensors::read)
+        lock(&self.device).sense()
     }
 
     fn memory(&self) -> Option<pool::Counters> {
@@ -115,6 +116,12 @@ struct GpuCandidate<P: Path> {
 impl<P: Path> GpuCandidate<P> {
     fn record(&mut self, chain: &Chain) -> Result<(), PathError> {
         let mut device = lock(&self.device);
+        let _span = span!(
+            "prepare on",
+            device.path.kind(),
+            op = chain.name(),
+            shape = chain.shape()
+        );
         let plan = chain.plan(&self.recipe, &self.limits);
         let Plan {
             dispatches,
@@ -181,6 +188,10 @@ fn run<P: Path>(path: &mut P, batches: &mut [Recording<P>]) -> Result<(), PathEr
     batches.iter_mut().try_for_each(|batch| batch.run(path))
 }
 
+fn bytes_of(arrays: &[Slice]) -> usize {
+    arrays.iter().map(|array| array.bytes().len()).sum()
+}
+
 fn upload<P: Path>(
     path: &mut P,
     arrays: &[Resident<P>],
@@ -199,6 +210,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
 
     fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         let path = &mut lock(&self.device).path;
+        let _span = span!("upload to", path.kind(), bytes = bytes_of(inputs));
         for output in &self.arrays[self.chain.inputs..] {
             let poison = poisoned(output.array.dtype, output.array.shape.elements());
             path.upload(output.buffer(), 0, poison.slice().bytes())?;
@@ -211,14 +223,16 @@ impl<P: Path> Candidate for GpuCandidate<P> {
     }
 
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
-        let Device { path, sensors, .. } = &mut *lock(&self.device);
+        let device = &mut *lock(&self.device);
+        let path = &mut device.path;
         let host = last_run(lead_in, || {
             let start = Instant::now();
             run(path, &mut self.batches)?;
-            Ok(start.elapsed())
+            let time = start.elapsed();
+            report(path, &mut self.batches).map(|()| time)
         })?;
         // At once, before the clock falls to idle.
-        let reading = sensors.as_ref().map(Sensors::read);
+        let (reading, path) = (device.sense(), &mut device.path);
         let times = self
             .batches
             .iter()
@@ -235,6 +249,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
 
     fn download(&mut self) -> Result<Answer, PathError> {
         let path = &mut lock(&self.device).path;
+        let _span = span!("download from", path.kind());
         let mut answer = Answer {
             outputs: Vec::new(),
             overrun: None,
@@ -279,9 +294,15 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         if *chain != self.chain {
             self.record(chain)?;
         }
-        let path = &mut lock(&self.device).path;
+        let device = &mut *lock(&self.device);
+        let path = &mut device.path;
+        let span = span!("upload to", path.kind(), bytes = bytes_of(inputs));
         upload(path, &self.arrays, inputs)?;
+        drop(span);
         run(path, &mut self.batches)?;
+        device.report(&mut self.batches)?;
+        let path = &mut device.path;
+        let _span = span!("download from", path.kind());
         (self.arrays[self.results.clone()].iter().zip(outputs))
             .try_for_each(|(array, output)| path.download(array.buffer(), 0, output.bytes()))
     }

@@ -275,6 +275,15 @@ impl Machine {
         })
     }
 
+    /// The share of all SIMDs' lanes that a launch has an invocation for. A software driver has no
+    /// such figure.
+    pub fn utilisation(&self, invocations: u32, groups: u64) -> Option<f64> {
+        let waves = f64::from(invocations.div_ceil(self.wave_size).max(1));
+        let lanes = f64::from(invocations) / (waves * f64::from(self.wave_size));
+        let simds = groups as f64 * waves / f64::from(self.compute_units * self.simds);
+        (self.vendor != Vendor::Software).then(|| lanes * simds.min(1.0))
+    }
+
     pub(super) fn waves(&self, footprint: Footprint) -> u32 {
         footprint.invocations.div_ceil(self.wave_size)
     }

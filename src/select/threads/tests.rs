@@ -102,3 +102,11 @@ fn small_work_is_spread_over_more_compute_units() {
         .unwrap();
     assert!(tiling.tiles([256, 256]) >= 32, "{tiling}");
 }
+
+#[test]
+fn utilisation_falls_with_lanes_and_with_simds_that_get_no_work() {
+    let machine = Machine::new(Vendor::Amd, Some("gfx1030"), 80);
+    let shares = [(64, 80), (64, 9999), (64, 20), (48, 80), (1, 160)]
+        .map(|(invocations, groups)| machine.utilisation(invocations, groups).unwrap());
+    assert_eq!(shares, [1.0, 1.0, 0.25, 0.75, 1.0 / 32.0]);
+}
