@@ -73,7 +73,7 @@ def measure() -> list[Claim]:
     share = gpuderby(f"explain {TUNED[1][1]} --path vulkan")["paths"][0]["share_of_peak"]
     verdict = gpuderby(f"probe {TUNED[1][1]} --fusion compare --dtype f32 --path cpu")["fusion"]["verdicts"][0]
     fusing = verdict["over_optimised"]["measured"]["estimate"]
-    overlap = submission.pipelining_gain()
+    overlap = submission.savings()["pipelining"]
     return [
         *tuning(),
         kernel_cache(),
