@@ -7,7 +7,9 @@
 //   ivec3 locate_depth(uint depth)
 //   float load_left(uint row_place, uint depth)
 //   float load_right(ivec3 column_place, ivec3 depth_place)
-//   void  store(uint row, uint column, float sum)
+//   void  store(uint row, uint column, vec4 sums)     Only the first column is sure to exist.
+//
+// For several products of one size it defines STACKED and declares `uint product`, which is set first.
 //
 // Locating is apart from loading so that its divisions stay out of the inner loop.
 
@@ -33,7 +35,8 @@ const uint RIGHT_LOADS = (RIGHT_QUADS + THREADS - 1) / THREADS;
 shared vec4 left_stage[STAGE_DEPTH * LEFT_PITCH + 1];
 shared vec4 right_stage[RIGHT_QUADS + 1];
 
-vec4 sums[ROW_QUADS * 4 * COLUMN_QUADS];
+const uint SUM_QUADS = 4 * ROW_QUADS * COLUMN_QUADS;
+vec4 sums[SUM_QUADS];
 vec4 left[ROW_QUADS];
 vec4 right[COLUMN_QUADS];
 
@@ -70,11 +73,14 @@ uint own_column_quad(uint j) { return j * gl_WorkGroupSize.x + gl_LocalInvocatio
 void add_outer_product() {
     [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
         [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
-            uint at = 4 * (i * COLUMN_QUADS + j);
+            uint at = 4 * i * COLUMN_QUADS + j;
             sums[at] = fma(left[i].xxxx, right[j], sums[at]);
-            sums[at + 1] = fma(left[i].yyyy, right[j], sums[at + 1]);
-            sums[at + 2] = fma(left[i].zzzz, right[j], sums[at + 2]);
-            sums[at + 3] = fma(left[i].wwww, right[j], sums[at + 3]);
+            at += COLUMN_QUADS;
+            sums[at] = fma(left[i].yyyy, right[j], sums[at]);
+            at += COLUMN_QUADS;
+            sums[at] = fma(left[i].zzzz, right[j], sums[at]);
+            at += COLUMN_QUADS;
+            sums[at] = fma(left[i].wwww, right[j], sums[at]);
         }
     }
 }
@@ -148,22 +154,34 @@ void sum_through_stages(uvec2 origin) {
     }
 }
 
-void store_quad(uint row, uint column, vec4 quad) {
-    if (row >= p.rows) return;
-    if (column < p.columns) store(row, column, quad.x);
-    if (column + 1 < p.columns) store(row, column + 1, quad.y);
-    if (column + 2 < p.columns) store(row, column + 2, quad.z);
-    if (column + 3 < p.columns) store(row, column + 3, quad.w);
+// One copy of the includer's code, which may be long, serves every row. Registers cannot be indexed,
+// so the rows take turns in the first ones.
+void store_sums(uvec2 origin) {
+    [[dont_unroll]] for (uint i = 0; i < 4 * ROW_QUADS; i++) {
+        uint row = 4 * (origin.y + own_row_quad(i / 4)) + i % 4;
+        [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
+            uint column = 4 * (origin.x + own_column_quad(j));
+            if (row < p.rows && column < p.columns) store(row, column, sums[j]);
+        }
+        [[unroll]] for (uint at = COLUMN_QUADS; at < SUM_QUADS; at++) {
+            sums[at - COLUMN_QUADS] = sums[at];
+        }
+    }
 }
 
 void main() {
     // Tiles are numbered along one axis, so that any run of them can be a dispatch of its own.
     uint tile = p.first_tile + gl_WorkGroupID.x;
     uint tiles_across = (p.columns + 4 * GROUP_COLUMN_QUADS - 1) / (4 * GROUP_COLUMN_QUADS);
+#ifdef STACKED
+    uint tiles = tiles_across * ((p.rows + 4 * GROUP_ROW_QUADS - 1) / (4 * GROUP_ROW_QUADS));
+    product = tile / tiles;
+    tile -= product * tiles;
+#endif
     uvec2 origin = uvec2(tile % tiles_across * GROUP_COLUMN_QUADS,
                          tile / tiles_across * GROUP_ROW_QUADS);
 
-    [[unroll]] for (uint i = 0; i < ROW_QUADS * 4 * COLUMN_QUADS; i++) {
+    [[unroll]] for (uint i = 0; i < SUM_QUADS; i++) {
         sums[i] = vec4(0);
     }
     if (STAGE_DEPTH == 0) {
@@ -171,15 +189,5 @@ void main() {
     } else {
         sum_through_stages(origin);
     }
-    [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
-        [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
-            uint row = 4 * (origin.y + own_row_quad(i));
-            uint column = 4 * (origin.x + own_column_quad(j));
-            uint at = 4 * (i * COLUMN_QUADS + j);
-            store_quad(row, column, sums[at]);
-            store_quad(row + 1, column, sums[at + 1]);
-            store_quad(row + 2, column, sums[at + 2]);
-            store_quad(row + 3, column, sums[at + 3]);
-        }
-    }
+    store_sums(origin);
 }

@@ -14,6 +14,15 @@
 //! Start at [`Runtime`]. Its [`Builder`] forces a path or registers a [`CustomVariant`], and a
 //! [`Sequence`] keeps several operations on one path.
 //!
+//! # Strides
+//!
+//! As in BLAS, a vector's elements may lie `inc` apart, and with a negative `inc` its first element
+//! is the furthest into the slice. The rows of a matrix that is read may lie a leading dimension apart.
+//! What lies between is left as it is. Once an operation has a stride, [`Runtime::run`] takes slices
+//! that run on past their last element, so a column of a matrix is `&matrix[column..]`.
+//!
+//! # Stability
+//!
 //! The API is what these pages show. The hidden modules serve the `gpuderby` program, and may change
 //! in any release.
 
@@ -58,7 +67,10 @@ mod runtime;
 
 #[doc(inline)]
 pub use {
-    ops::{Activation, Axis, Axpy, Conv2d, Expr, ExprError, Fusion, Gemm, Map, Operation},
+    ops::{
+        Activation, Axis, Axpy, Conv2d, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Map, Nrm2,
+        Operation, Scal,
+    },
     path::PathKind,
     race::{CustomVariant, Objective},
     report::profile::{Profile, Profiler},

@@ -8,18 +8,22 @@ use sha2::{Digest as _, Sha256};
 
 use super::{Constants, Kernel, KernelError, glsl, prebuilt};
 
+macro_rules! named_sources {
+    ($($name:literal,)*) => {
+        &[$(($name, include_str!(concat!("../../shaders/", $name)))),*]
+    };
+}
+
 /// The files that a built-in shader can `#include`.
-const INCLUDES: &[(&str, &str)] = &[
-    ("half.glsl", include_str!("../../shaders/half.glsl")),
-    ("map.glsl", include_str!("../../shaders/map.glsl")),
-    (
-        "activation.glsl",
-        include_str!("../../shaders/activation.glsl"),
-    ),
-    (
-        "tiled_product.glsl",
-        include_str!("../../shaders/tiled_product.glsl"),
-    ),
+const INCLUDES: &[(&str, &str)] = named_sources![
+    "activation.glsl",
+    "batch_norm.glsl",
+    "half.glsl",
+    "map.glsl",
+    "results.glsl",
+    "team_sum.glsl",
+    "tiled_product.glsl",
+    "vectors.glsl",
 ];
 
 /// Identifies a source, or a source with its constants.

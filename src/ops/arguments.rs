@@ -113,7 +113,6 @@ impl Arguments {
         })
     }
 
-    #[expect(dead_code, reason = "no operation takes one")]
     pub fn activation(&self) -> Result<Activation, RequestError> {
         let wanted = format!(
             "one of {}",
@@ -122,6 +121,32 @@ impl Arguments {
         self.setting("activation", Activation::None, &wanted, |text| {
             text.parse().ok()
         })
+    }
+
+    /// Whether the operation has an optional input. With random data, `--set NAME=true` adds it.
+    pub fn optional(&mut self, input: &str, letters: &[&str]) -> Result<bool, RequestError> {
+        let is_wanted = self.flag(input)?;
+        if is_wanted {
+            return self.require(input, letters).map(|()| true);
+        }
+        let is_given = self.offer(input, letters)?;
+        if is_given && self.settings.contains_key(input) {
+            return Err(self.refusal(format!("{input} is set to false, but is given as an input")));
+        }
+        Ok(is_given)
+    }
+
+    /// The step between a matrix's rows. A file's own shape leaves no room for one.
+    pub fn leading_dimension(&self, name: &str) -> Result<Option<usize>, RequestError> {
+        let leading = self.setting(name, None, "a whole number", |text| {
+            text.parse().ok().map(Some)
+        })?;
+        if leading.is_some() && !self.arrays.is_empty() {
+            return Err(self.refusal(format!(
+                "{name} goes with random data: a file's rows follow each other"
+            )));
+        }
+        Ok(leading)
     }
 
     /// One number for both axes, or `H,W`. The least value is also the default.
@@ -139,7 +164,7 @@ impl Arguments {
         })
     }
 
-    fn setting<T>(
+    pub fn setting<T>(
         &self,
         name: &str,
         default: T,

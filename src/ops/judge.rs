@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 
-use super::reference::{Expected, before_narrowing};
+use super::reference::{Bounded, Expected, before_narrowing};
 use super::{Array, Op, Operation, Work};
 use crate::tensor::{DType, Shape, Slice, Tensor, slices};
 
@@ -16,6 +16,8 @@ const LEAST_SUM_LENGTH: usize = 32;
 const MOST_SURPRISES: usize = 4096;
 /// Twice this, and the addends, is still below 2^24, where `f32` stops counting exactly.
 const MAX_INTEGER_SUM: usize = (1 << 23) - 32;
+/// The same for an `f16` output, which counts exactly up to 2,048.
+const MAX_HALF_SUM: usize = 1000;
 const SEED: u64 = 0x6465_7262;
 
 /// The right answer to one operation on some inputs.
@@ -138,7 +140,15 @@ pub(super) trait Sums: Op + Clone + Into<Operation> + 'static {
     fn sum_length(&self) -> usize;
     /// One element, computed plainly in `f64`.
     fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected;
-    /// The same operation with scale factors other than 0 and 1 replaced by 2 or -2, so that integers
+    /// What any later steps make of that sum.
+    fn finished(&self, _inputs: &[&[f32]], _index: usize, sum: Expected) -> Bounded {
+        sum.bounded()
+    }
+    /// The stride and the length of the first input's outermost axis that a sum runs along.
+    fn summed_axis(&self) -> [usize; 2] {
+        [1, 1]
+    }
+    /// The same operation with no later steps, and with scale factors other than 0 and 1 replaced by 2 or -2, so that integers
     /// give integers.
     fn with_integer_scales(&self) -> Self;
     /// The sum of the whole output when inputs and scale factors are integers, at about the cost
@@ -151,9 +161,10 @@ pub(super) trait Sums: Op + Clone + Into<Operation> + 'static {
     }
 
     /// Judges by the rounding bound.
-    fn within_rounding(&self, inputs: &[Slice]) -> ByElement<Expected> {
+    fn within_rounding(&self, inputs: &[Slice]) -> ByElement<Bounded> {
         let op = self.clone();
-        let reference = move |inputs: &[&[f32]], index| op.expected(inputs, index);
+        let reference =
+            move |inputs: &[&[f32]], index| op.finished(inputs, index, op.expected(inputs, index));
         ByElement::new(
             self.outputs().remove(0),
             self.sum_length(),
@@ -162,33 +173,10 @@ pub(super) trait Sums: Op + Clone + Into<Operation> + 'static {
         )
     }
 
-    /// The operation's shapes on small positive integers. Every order of summation is then exact, and
-    /// a dropped term always changes the answer, which a rounding bound cannot promise for long sums.
+    /// The operation's shapes on [`small_integers`].
     fn on_integers(&self) -> Drill {
-        let (op, terms) = (self.with_integer_scales(), self.sum_length().max(1));
-        let largest = (MAX_INTEGER_SUM / terms).isqrt().clamp(1, 7) as u8;
-        // Sums too long even for ones get zeros in the first input, with a factor of two to spare.
-        let one_in = if terms > MAX_INTEGER_SUM {
-            2 * terms.div_ceil(MAX_INTEGER_SUM)
-        } else {
-            1
-        };
-        let mut random = fastrand::Rng::with_seed(SEED);
-        let inputs = op
-            .inputs()
-            .into_iter()
-            .enumerate()
-            .map(|(position, input)| {
-                Tensor::from_fn(input.dtype, input.shape, |_| {
-                    let thinned_out = position == 0 && one_in > 1 && random.usize(..one_in) != 0;
-                    if thinned_out {
-                        0.0
-                    } else {
-                        random.u8(1..=largest).into()
-                    }
-                })
-            });
-        let inputs: Vec<_> = inputs.collect();
+        let op = self.with_integer_scales();
+        let inputs = small_integers(&op, self.sum_length(), self.summed_axis());
         let judge = ByElement {
             exact_total: Some(widened(&slices(&inputs), |inputs| {
                 op.expected_total(inputs)
@@ -204,6 +192,52 @@ pub(super) trait Sums: Op + Clone + Into<Operation> + 'static {
             judge: Box::new(judge),
         }
     }
+}
+
+/// Inputs on which every order of summation is exact, and a dropped term always changes the answer,
+/// which a rounding bound cannot promise for long sums.
+pub(super) fn small_integers(
+    op: &dyn Op,
+    terms: usize,
+    [stride, length]: [usize; 2],
+) -> Vec<Tensor> {
+    let is_half = op.outputs()[0].dtype == DType::F16;
+    let most = if is_half {
+        MAX_HALF_SUM
+    } else {
+        MAX_INTEGER_SUM
+    };
+    let largest = (most / terms.max(1)).isqrt().clamp(1, 7) as u8;
+    // Where even ones would sum to too much, a first stretch of the axis cancels most of the rest.
+    let terms_each = terms.div_ceil(length.max(1)).max(1);
+    let cancels =
+        is_half && (most + 1..=MAX_INTEGER_SUM).contains(&terms) && 2 * terms_each <= most;
+    let negated = if cancels {
+        (terms / terms_each - most / terms_each).div_ceil(2)
+    } else {
+        0
+    };
+    // Failing that, the first input gets zeros, with a factor of two to spare.
+    let one_in = if terms > most && !cancels {
+        2 * terms.div_ceil(most)
+    } else {
+        1
+    };
+
+    let mut random = fastrand::Rng::with_seed(SEED);
+    let inputs = op.inputs().into_iter().enumerate();
+    let inputs = inputs.map(|(position, input)| {
+        Tensor::from_fn(input.dtype, input.shape, |index| {
+            if position == 0 && one_in > 1 && random.usize(..one_in) != 0 {
+                0.0
+            } else if position == 0 && cancels && index / stride % length < negated {
+                -1.0
+            } else {
+                random.u8(1..=largest).into()
+            }
+        })
+    });
+    inputs.collect()
 }
 
 /// Every index if that is affordable, or else the edges of each plane and a seeded sample.
@@ -273,6 +307,22 @@ mod tests {
         let right = right_values(&exact.work);
         assert!((1 << 20..1 << 24).contains(&(right[0] as u32)));
         assert_eq!(verdict(&exact, &right), Ok(0.0));
+    }
+
+    #[test]
+    fn each_term_counts_in_a_sum_longer_than_f16_can_count() {
+        let op = Gemm::new(1, 1, 100_001).dtype(DType::F16);
+        let Drill { work, judge } = op.on_integers();
+        let inputs = slices(&work.inputs);
+        let terms = Vec::from_iter((0..op.k).map(|at| inputs[0].get(at) * inputs[1].get(at)));
+        let passes = |sum: f64| {
+            judge
+                .check(&inputs, &[(&[half::f16::from_f64(sum)]).into()])
+                .is_ok()
+        };
+        let sum: f64 = terms.iter().sum();
+        assert!(passes(sum) && !passes(0.0));
+        assert!(terms.iter().step_by(997).all(|term| !passes(sum - term)));
     }
 
     #[test]

@@ -7,21 +7,28 @@ mod axpy;
 mod chain;
 mod config;
 mod conv2d;
+mod dot;
+mod epilogue;
+mod floats;
 mod form;
 mod gemm;
+mod gemv;
 mod judge;
 mod map;
 #[allow(unsafe_code)]
 mod matrix;
+mod nrm2;
 mod op;
 mod plan;
 pub mod products;
 mod reference;
 mod request;
+mod scal;
 mod scale;
 #[allow(unsafe_code)]
 pub mod simd;
 mod streams;
+mod vector;
 mod work;
 
 use std::fmt;
@@ -38,14 +45,18 @@ pub use axpy::Axpy;
 pub use chain::{Chain, Step};
 pub use config::{Config, Geometry, Recipe};
 pub use conv2d::{Axis, Conv2d};
+pub use dot::Dot;
 pub use form::{Form, Fusion};
 pub use gemm::Gemm;
+pub use gemv::Gemv;
 pub use judge::{Drill, Judge};
 pub use map::{Expr, ExprError, Map};
+pub use nrm2::Nrm2;
 pub use op::{Array, Op};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
 pub use plan::{Dispatch, Plan};
 pub use request::{Request, RequestError};
+pub use scal::Scal;
 pub use work::Work;
 
 /// The slices of a call. No built-in operation needs the heap for them.
@@ -103,6 +114,14 @@ operations! {
     "conv2d" => Conv2d,
     /// A matrix product.
     "gemm" => Gemm,
+    /// A matrix times a vector.
+    "gemv" => Gemv,
+    /// The dot product of two vectors.
+    "dot" => Dot,
+    /// The Euclidean norm of a vector.
+    "nrm2" => Nrm2,
+    /// A vector scaled in place.
+    "scal" => Scal,
     /// A scaled vector added to another.
     "axpy" => Axpy,
     /// An element-wise expression.

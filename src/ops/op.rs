@@ -76,6 +76,11 @@ pub trait Op: Send + Sync {
         None
     }
 
+    /// Whether it skips elements of its arrays, so that a caller's slices may run on past them.
+    fn is_strided(&self) -> bool {
+        false
+    }
+
     /// Floating-point operations in one run, a multiply-add counting as two.
     fn flops(&self) -> u64;
     /// The least memory traffic of one run: each array once.

@@ -12,6 +12,8 @@ pub const PREBUILT: [Tiling; 3] = [Tiling::LARGE, Tiling::WIDE, Tiling::SMALL];
 
 /// How much longer a GPU may take over a product that reads every operand from its buffer.
 const UNSTAGED_SLOWDOWN: u64 = 8;
+/// The same for one that uses each operand only once.
+const THIN_SLOWDOWN: u64 = 32;
 
 /// The shader's first five specialization constants.
 pub fn constants(tiling: Tiling) -> [u32; 5] {
@@ -63,6 +65,8 @@ pub(super) struct Product {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
+    /// How many products of this size there are.
+    pub count: usize,
     pub arrays: Vec<usize>,
     /// The push constants that follow the five which all products share.
     pub parameters: Vec<u32>,
@@ -73,35 +77,50 @@ impl Product {
     pub fn dispatches(&self, shader: &Shader, tiling: Tiling, limits: &Limits) -> Vec<Dispatch> {
         let is_starved = tiling.stage_depth == 0 && limits.kind != DeviceKind::Software;
         let slowdown = if is_starved { UNSTAGED_SLOWDOWN } else { 1 };
+        let tiles = self.count * tiling.tiles([self.rows, self.columns]);
+        self.in_passes(shader, tiles, area(tiling) * slowdown, limits)
+    }
+
+    /// The same for a kernel whose invocations each sum four columns of one row.
+    pub fn thin_dispatches(&self, shader: &Shader, width: u32, limits: &Limits) -> Vec<Dispatch> {
+        let groups = self.quads().div_ceil(width as usize);
+        self.in_passes(shader, groups, 4 * u64::from(width) * THIN_SLOWDOWN, limits)
+    }
+
+    /// The runs of four columns that cover every row.
+    pub fn quads(&self) -> usize {
+        self.count * self.rows * self.columns.div_ceil(4)
+    }
+
+    /// `cost` is the sums of a tile, times the multiply-adds that each of their terms counts as.
+    fn in_passes(
+        &self,
+        shader: &Shader,
+        tiles: usize,
+        cost: u64,
+        limits: &Limits,
+    ) -> Vec<Dispatch> {
         let mut dispatches = Vec::new();
         // A sum of no terms still needs its one pass, to write the output.
         for begin in (0..self.depth.max(1)).step_by(limits.sum_length) {
             let end = self.depth.min(begin + limits.sum_length);
-            let work_per_tile =
-                area(tiling) * slowdown * (2 * (end - begin) as u64 + 2 * WORK_PER_ELEMENT_MOVED);
-            dispatches.extend(
-                group_runs(
-                    tiling.tiles([self.rows, self.columns]),
-                    work_per_tile,
-                    limits,
-                )
-                .map(|tiles| {
-                    let shared = [
-                        self.rows as u32,
-                        self.columns as u32,
-                        tiles.start,
-                        begin as u32,
-                        end as u32,
-                    ];
-                    Dispatch {
-                        shader: shader.clone(),
-                        arrays: self.arrays.clone(),
-                        groups: [tiles.len() as u32, 1, 1],
-                        push_constants: [&shared[..], &self.parameters].concat(),
-                        work: tiles.len() as u64 * work_per_tile,
-                    }
-                }),
-            );
+            let work_per_tile = cost * (2 * (end - begin) as u64 + 2 * WORK_PER_ELEMENT_MOVED);
+            dispatches.extend(group_runs(tiles, work_per_tile, limits).map(|tiles| {
+                let shared = [
+                    self.rows as u32,
+                    self.columns as u32,
+                    tiles.start,
+                    begin as u32,
+                    end as u32,
+                ];
+                Dispatch {
+                    shader: shader.clone(),
+                    arrays: self.arrays.clone(),
+                    groups: [tiles.len() as u32, 1, 1],
+                    push_constants: [&shared[..], &self.parameters].concat(),
+                    work: tiles.len() as u64 * work_per_tile,
+                }
+            }));
         }
         dispatches
     }
@@ -146,6 +165,7 @@ mod tests {
             rows,
             columns,
             depth,
+            count: 1,
             arrays: vec![],
             parameters: vec![],
         }

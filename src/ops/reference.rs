@@ -24,7 +24,28 @@ pub struct Expected {
     terms: usize,
 }
 
+/// The relative error of this many roundings.
+pub(super) fn relative_error(roundings: usize) -> f64 {
+    (roundings as f64 * UNIT_ROUNDOFF).exp_m1()
+}
+
 impl Expected {
+    pub(super) fn sum(products: impl IntoIterator<Item = (f32, f32)>) -> Self {
+        let mut sum = Self::default();
+        products
+            .into_iter()
+            .for_each(|(a, b)| sum.add_product(a, b));
+        sum
+    }
+
+    /// An element that must be copied as it is.
+    pub(super) fn untouched(value: f32) -> Self {
+        Self {
+            value: value.into(),
+            ..Self::default()
+        }
+    }
+
     pub(super) fn add_product(&mut self, a: f32, b: f32) {
         let product = f64::from(a) * f64::from(b);
         self.value += product;
@@ -41,45 +62,70 @@ impl Expected {
     }
 
     pub(super) fn scale(&mut self, factor: f32) {
-        let magnitude = f64::from(factor).abs();
+        self.scale_inexactly(factor.into(), 0, factor.is_subnormal());
+    }
+
+    /// By a factor that is worked out with some roundings, and may be flushed to zero.
+    pub(super) fn scale_inexactly(&mut self, factor: f64, roundings: usize, may_vanish: bool) {
         self.peak = self.peak.max(self.finite);
-        self.finite *= magnitude;
-        self.value *= f64::from(factor);
-        self.magnitude *= magnitude;
-        self.flushable *= magnitude.max(1.0);
-        if factor.is_subnormal() {
+        self.finite *= factor.abs();
+        self.value *= factor;
+        self.magnitude *= factor.abs();
+        self.flushable *= factor.abs().max(1.0);
+        self.terms += roundings;
+        if may_vanish {
             self.flushable += self.magnitude;
+            self.finite = self.magnitude;
         }
     }
 
-    fn relative_error(&self) -> f64 {
-        ((self.terms + EXTRA_ROUNDINGS) as f64 * UNIT_ROUNDOFF).exp_m1()
+    /// With the most that a correct `f32` computation can differ by, in any order of summation
+    /// (Higham, Accuracy and Stability of Numerical Algorithms, chapter 3).
+    pub(super) fn bounded(&self) -> Bounded {
+        let error = relative_error(self.terms + EXTRA_ROUNDINGS);
+        let may_overflow = self.peak.max(self.finite) * (1.0 + error) > f64::from(f32::MAX);
+        // Beside an infinite term, others that overflow the other way give only NaN.
+        let infinities = if self.value.is_infinite() {
+            [self.value as f32; 2]
+        } else {
+            [f32::INFINITY, f32::NEG_INFINITY]
+        };
+        Bounded {
+            value: self.value,
+            tolerance: error * self.magnitude + self.flushable,
+            overflows: may_overflow.then_some(infinities),
+        }
     }
 }
 
-impl Expectation for Expected {
+/// A right answer, and how far from it an honest one may be.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounded {
+    pub value: f64,
+    pub tolerance: f64,
+    /// If a sum on the way may overflow: what the answer then is, unless it is NaN.
+    pub overflows: Option<[f32; 2]>,
+}
+
+impl Expectation for Bounded {
     fn value(&self) -> f64 {
         self.value
     }
 
-    /// The most that a correct `f32` computation can differ by, in any order of summation
-    /// (Higham, Accuracy and Stability of Numerical Algorithms, chapter 3).
     fn tolerance(&self) -> f64 {
-        self.relative_error() * self.magnitude + self.flushable
+        self.tolerance
     }
 
     fn admits(&self, answer: f32) -> bool {
-        let answer = f64::from(answer);
+        let wide = f64::from(answer);
         if self.value.is_nan() {
             return answer.is_nan();
         }
-        let may_overflow =
-            self.peak.max(self.finite) * (1.0 + self.relative_error()) > f64::from(f32::MAX);
-        if self.value.is_infinite() {
-            // The other terms may have overflowed the other way.
-            return answer == self.value || (may_overflow && answer.is_nan());
-        }
-        (answer - self.value).abs() <= self.tolerance() || (may_overflow && !answer.is_finite())
+        wide == self.value
+            || (self.value.is_finite()
+                && answer.is_finite()
+                && (wide - self.value).abs() <= self.tolerance)
+            || (self.overflows).is_some_and(|limits| answer.is_nan() || limits.contains(&answer))
     }
 }
 
@@ -119,10 +165,8 @@ pub(super) fn integer_sum(values: impl IntoIterator<Item = f32>) -> i128 {
 mod tests {
     use super::*;
 
-    fn sum(terms: &[(f32, f32)]) -> Expected {
-        let mut expected = Expected::default();
-        terms.iter().for_each(|&(a, b)| expected.add_product(a, b));
-        expected
+    fn sum(terms: &[(f32, f32)]) -> Bounded {
+        Expected::sum(terms.iter().copied()).bounded()
     }
 
     #[test]

@@ -114,6 +114,11 @@ impl Runtime {
     ) -> Result<Ran, Error> {
         let shared = self.slots.find(operation)?;
         let mut slot = lock(&shared);
+        if operation.is_strided() && slot.is_overrun_by(inputs, outputs) {
+            let (inputs, mut outputs) = slot.trim(inputs, outputs);
+            drop(slot);
+            return self.run_operation(operation, &inputs, &mut outputs);
+        }
         slot.check(inputs, outputs)?;
         let _span = span!("run", slot.chain.name(), shape = slot.chain.shape());
         let mut probed = None;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Error, Ran};
-use crate::ops::{Array, Chain, Form, Operation};
+use crate::ops::{Array, Chain, Few, Form, Operation};
 use crate::race::{Candidate, HostLane};
 use crate::select::{ProbeReason, Watch};
 use crate::store::{Choice, Decision, Journal};
@@ -108,6 +108,43 @@ impl Slot {
             Some(Runner::Prepared(candidate)) => (&mut **candidate, &self.chain),
             _ => unreachable!("a seated sequence has state"),
         }
+    }
+
+    /// Whether the slices are all there, and one is longer than its array.
+    pub fn is_overrun_by(&self, inputs: &[Slice], outputs: &[SliceMut]) -> bool {
+        let given = inputs
+            .iter()
+            .copied()
+            .chain(outputs.iter().map(SliceMut::as_slice));
+        inputs.len() == self.inputs
+            && given
+                .zip(&self.arrays)
+                .any(|(slice, array)| slice.len() > array.1)
+    }
+
+    /// Cuts slices that are longer than their arrays.
+    pub fn trim<'a>(
+        &self,
+        inputs: &[Slice<'a>],
+        outputs: &'a mut [SliceMut],
+    ) -> (Few<Slice<'a>>, Few<SliceMut<'a>>) {
+        let kept = |position: usize, slice: Slice| {
+            let needed = self
+                .arrays
+                .get(position)
+                .map_or(usize::MAX, |array| array.1);
+            slice.len().min(needed)
+        };
+        let input =
+            |(position, &slice): (usize, &Slice<'a>)| slice.split_at(kept(position, slice)).0;
+        let outputs = (self.inputs..).zip(outputs).map(|(position, slice)| {
+            let length = kept(position, slice.as_slice());
+            slice.reborrow().truncated(length)
+        });
+        (
+            inputs.iter().enumerate().map(input).collect(),
+            outputs.collect(),
+        )
     }
 
     /// Refuses slices of the wrong number, type or length.

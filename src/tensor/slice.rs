@@ -118,6 +118,14 @@ impl<'a> SliceMut<'a> {
         self.bytes
     }
 
+    /// The same elements, for a shorter time.
+    pub fn reborrow(&mut self) -> SliceMut<'_> {
+        SliceMut {
+            dtype: self.dtype,
+            bytes: self.bytes,
+        }
+    }
+
     /// The first `length` elements.
     pub fn truncated(self, length: usize) -> SliceMut<'a> {
         SliceMut {

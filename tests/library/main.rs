@@ -1,5 +1,6 @@
 //! The library on Mesa's software drivers and the simulator.
 
+mod blas;
 mod breakage;
 mod caching;
 mod choosing;
@@ -7,6 +8,7 @@ mod isolation;
 mod lowering;
 mod map;
 mod memory;
+mod onnx;
 mod operations;
 mod overhead;
 mod paths;

@@ -8,16 +8,13 @@ use gpuderby::store::{Choice, Variant};
 use gpuderby::{DType, Expr, Fusion, Map, Policy, Runtime};
 use gpuderby_sim::Inspector;
 
-use crate::operations::{assert_right, every_path, with_values};
+use crate::operations::{assert_right, assert_right_in, every_path, with_values};
 use crate::support::{alone_on, direct, entry, lane, race, simulated_gpus, vulkan, work};
 
 const FORMS: [Form; 3] = [Form::Fused, Form::Separate, Form::Naive];
 
 fn assert_right_in_every_form(work: &Work, entries: &mut [Entry]) -> [Results; 3] {
-    FORMS.map(|form| {
-        (entries.iter_mut()).for_each(|entry| entry.choice.form = Some(form));
-        assert_right(work, entries)
-    })
+    FORMS.map(|form| assert_right_in(form, work, entries))
 }
 
 /// Each step reads the one before, and most read an earlier one again.

@@ -17,7 +17,7 @@ fn store() -> (TempDir, std::path::PathBuf) {
     (folder, file)
 }
 
-fn forced(path: PathKind) -> Runtime {
+pub fn forced(path: PathKind) -> Runtime {
     simulated_gpus();
     let device = if path == PathKind::Direct {
         "0"

@@ -78,10 +78,22 @@ open('text.npy', 'w').write('1,2,3')",
             "conv2d --set stride=0",
             &["stride must be a whole number from 1"],
         ),
+        ("conv2d --set groups=3", &["groups is 3", "c=64"]),
+        (
+            "conv2d --in x=x.npy --in w=w.npy --set groups=3",
+            &["w has 4 channels", "gives 1"],
+        ),
+        ("gemm --set activation=swish", &["one of none, relu"]),
+        ("gemm --shape k=9 --set lda=8", &["lda", "9", "not 8"]),
+        ("dot --set incx=0", &["incx must be from 1"]),
+        (
+            "dot --in x=v.npy --in y=v.npy --set incy=2",
+            &["has n=2", "has n=4"],
+        ),
         ("axpy", &["no output is called `c`"]),
         (
             "gem",
-            &["no operation is called `gem`", "conv2d, gemm, axpy"],
+            &["no operation is called `gem`", "conv2d, gemm, gemv"],
         ),
     ];
     for (line, words) in cases {

@@ -15,6 +15,13 @@ use crate::support::{User, path};
 const WORKS: &[&str] = &[
     "conv2d --shape n=2,c=3,h=9,w=11,k=5,r=3,s=3 --set stride=2 --set pad=1",
     "gemm --shape m=70,n=50,k=90",
+    "gemm --shape m=9,n=11,k=5 --dtype f16 --set bias=true --set activation=gelu --fusion on",
+    "conv2d --shape c=3,h=5,w=7,k=3 --dtype f16 --set groups=3 --set batch_norm=true --fusion off",
+    "gemv --shape m=9,n=131 --dtype f16 --set beta=2 --set incy=-2",
+    "gemv --shape m=9,n=13 --set trans_a=true",
+    "dot --shape n=4099 --dtype f16 --set incx=-2",
+    "nrm2 --shape n=1027",
+    "scal --shape n=1027 --dtype f16 --set alpha=1.5",
     "axpy --shape n=1027 --set alpha=1.5",
     "map --shape m=3,n=43 --set shapes=b:n --dtype f16 --set expr=max(gelu(a-b),tanh(a)/sigmoid(b))*log(sqrt(exp(b)))",
 ];

@@ -88,6 +88,38 @@ for op, expected in dict(conv=conv2d(x, w, 2, 1), gemm=1.7 * a @ b + 0.3 * c, ax
 }
 
 #[test]
+fn f16_files_with_strides_groups_and_a_batch_norm_give_numpys_answers() {
+    let user = User::new();
+    user.numpy(
+        "r = np.random.default_rng(2)
+for name, shape in dict(x=(1, 4, 7, 5), w=(6, 2, 3, 3), n=(4, 6), a=(33, 7), u=(14,), v=(7,), y=(99,)).items():
+    np.save(name, r.uniform(0.5, 1.5, shape).astype('f2'))",
+    );
+    for work in [
+        "conv2d --in x=x.npy --in w=w.npy --in batch_norm=n.npy --set groups=2 --set activation=relu --out y=conv2d.npy",
+        "gemv --in a=a.npy --in x=u.npy --in y=y.npy --set incx=-2 --set incy=3 --set beta=2 --out y=gemv.npy",
+        "dot --in x=u.npy --in y=v.npy --set incx=2 --out result=dot.npy",
+        "nrm2 --in x=y.npy --set incx=2 --shape n=9 --out result=nrm2.npy",
+        "scal --in x=v.npy --set alpha=-3 --out x=scal.npy",
+    ] {
+        user.json(&format!("run {work} {}", forced("direct")));
+    }
+    user.numpy(&format!(
+        "{CONV2D}
+x, w, n, a, u, v, y = (np.load(name + '.npy').astype('f8') for name in 'xwnauvy')
+sums = np.concatenate([conv2d(*group, 1, 0) for group in zip(np.split(x, 2, 1), np.split(w, 2))], 1)
+scale, shift, mean, variance = n[:, :, None, None]
+gemv = y.copy()
+gemv[::3] = a @ u[::2][::-1] + 2 * y[::3]
+halves = dict(conv2d=np.maximum(0, (sums - mean) * scale / np.sqrt(variance + 1e-5) + shift), gemv=gemv, scal=-3 * v)
+for op, expected in dict(halves, dot=u[::2] @ v, nrm2=np.linalg.norm(y[:18:2])).items():
+    found = np.load(op + '.npy')
+    assert (found.dtype, found.shape) == ('f2' if op in halves else 'f4', expected.shape), op
+    np.testing.assert_allclose(found, expected, rtol=1e-3, err_msg=op)"
+    ));
+}
+
+#[test]
 fn doubles_in_fortran_order_are_converted_with_a_note_and_the_input_may_be_the_output() {
     let user = User::new();
     user.numpy(

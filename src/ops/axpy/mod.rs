@@ -1,27 +1,23 @@
 //! `y = alpha * x + y`.
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
+use super::floats::{FLOATS, check_float, with_float};
 use super::judge::Sums;
-use super::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
 use super::reference::{Expected, integer_sum};
 use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
-use super::{
-    Array, Config, Dispatch, Drill, Form, Geometry, Judge, Op, Operation, Plan, RequestError,
-    streams,
-};
+use super::vector::update::{self, Places, Update};
+use super::vector::{Vector, check_increment, setting, streamed};
+use super::{Array, Config, Drill, Form, Judge, Op, Operation, Plan, RequestError, streams};
 use crate::kernel::Shader;
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
 
-/// Elements for one CPU thread at a time: 0.75 MiB of traffic, enough to repay waking it.
-const CPU_BLOCK: usize = 1 << 16;
-
 /// `y = alpha * x + y`, in place.
 ///
-/// The one input is `x`. The output slice holds `y` before and after.
+/// The one input is `x`. The output slice holds `y` before and after. As in BLAS, `x` is not read
+/// when `alpha` is 0.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Axpy {
@@ -29,34 +25,82 @@ pub struct Axpy {
     pub n: usize,
     /// Scales `x`.
     pub alpha: f32,
+    /// The step between elements of `x`.
+    pub incx: isize,
+    /// The step between elements of `y`.
+    pub incy: isize,
+    /// The type of both vectors.
+    pub dtype: DType,
+    spare: [usize; 2],
 }
 
 impl Axpy {
-    /// For vectors of `n` elements.
+    /// For contiguous `f32` vectors of `n` elements.
     pub fn new(n: usize, alpha: f32) -> Self {
-        Self { n, alpha }
+        Self {
+            n,
+            alpha,
+            incx: 1,
+            incy: 1,
+            dtype: DType::F32,
+            spare: [0; 2],
+        }
     }
 
-    fn shader(width: u32) -> Shader {
-        Shader::new("axpy", include_str!("../../../shaders/axpy.comp")).specialized([width])
+    /// Sets the steps between elements. See [strides](crate#strides).
+    #[must_use]
+    pub fn strides(self, incx: isize, incy: isize) -> Self {
+        Self { incx, incy, ..self }
+    }
+
+    /// Sets the type of both vectors.
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     pub(super) fn prebuilt() -> Vec<Shader> {
-        vec![Self::shader(streams::WIDTH)]
+        FLOATS
+            .map(|dtype| update::shader(dtype, false, streams::WIDTH))
+            .into()
     }
 
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["x", "y"],
             sizes: &["n"],
-            settings: &["alpha"],
+            settings: &["alpha", "incx", "incy"],
         })?;
-        arguments.require("x", &["n"])?;
-        arguments.require("y", &["n"])?;
-        Ok(Self {
-            n: arguments.size("n", 1 << 20),
-            alpha: arguments.number("alpha", 1.0)?,
-        })
+        let [x, y] = arguments.vectors([("x", "incx"), ("y", "incy")])?;
+        let op = Self {
+            spare: [x.spare, y.spare],
+            ..Self::new(x.n, arguments.number("alpha", 1.0)?)
+        };
+        Ok(op.strides(x.inc, y.inc).dtype(arguments.float_type()))
+    }
+
+    fn vectors(&self) -> [Vector; 2] {
+        [
+            Vector::new(self.n, self.incx, self.spare[0]),
+            Vector::new(self.n, self.incy, self.spare[1]),
+        ]
+    }
+
+    fn update(&self) -> Update {
+        let ([x, y], alpha) = (self.vectors(), (self.alpha != 0.0).then_some(self.alpha));
+        Update {
+            alpha,
+            x,
+            beta: Some(1.0),
+            y,
+        }
+    }
+
+    fn with_scale(&self, typical: f32) -> Self {
+        Self {
+            alpha: replace_scale(self.alpha, typical),
+            ..*self
+        }
     }
 }
 
@@ -65,9 +109,7 @@ impl Op for Axpy {
         "axpy"
     }
 
-    fn element_type(&self) -> DType {
-        DType::F32
-    }
+    streamed!(op => op.n.div_ceil(4));
 
     fn key_sizes(&self) -> [usize; 4] {
         [self.n, 0, 0, 0]
@@ -77,85 +119,66 @@ impl Op for Axpy {
         vec![("n", self.n)]
     }
 
+    fn is_strided(&self) -> bool {
+        (self.incx, self.incy) != (1, 1)
+    }
+
     fn settings(&self) -> Vec<(&'static str, String)> {
-        Vec::from_iter((self.alpha != 1.0).then(|| ("alpha", self.alpha.to_string())))
+        let settings = [
+            setting("alpha", self.alpha, 1.0),
+            setting("incx", self.incx, 1),
+            setting("incy", self.incy, 1),
+        ];
+        settings.into_iter().flatten().collect()
     }
 
     fn inputs(&self) -> Vec<Array> {
-        vec![
-            Array::new("x", DType::F32, [self.n]),
-            Array::new("y", DType::F32, [self.n]),
-        ]
+        let [x, y] = self.vectors();
+        vec![x.array("x", self.dtype), y.array("y", self.dtype)]
     }
 
     fn updated_input(&self) -> Option<usize> {
         Some(1)
     }
 
+    fn outputs(&self) -> Vec<Array> {
+        self.inputs().split_off(1)
+    }
+
     fn check_parameters(&self) -> Result<(), String> {
-        check_scale("alpha", self.alpha)
+        check_scale("alpha", self.alpha)?;
+        check_increment("incx", self.incx)?;
+        check_increment("incy", self.incy)?;
+        check_float(self.dtype)
     }
 
     fn archetype(&self) -> Operation {
-        Self::new(self.n, replace_scale(self.alpha, TYPICAL_SCALE)).into()
+        self.with_scale(TYPICAL_SCALE).into()
     }
 
-    fn outputs(&self) -> Vec<Array> {
-        vec![Array::new("y", DType::F32, [self.n])]
-    }
-
-    fn default_config(&self, limits: &Limits) -> Config {
-        streams::default_config(self.name(), self.n.div_ceil(4), limits)
-    }
-
-    fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
-        streams::tuning_space(self.name(), limits)
-    }
-
-    fn single_config(&self) -> Option<Config> {
-        Some(streams::config(self.name(), 1))
-    }
-
-    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
-        streams::geometry(self.name(), config)
+    fn bytes(&self) -> u64 {
+        (3 * self.n * self.dtype.size()) as u64
     }
 
     fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
-        let width = streams::width(config);
-        let elements_per_group = 4 * width as usize;
-        let work_per_group = 3 * elements_per_group as u64 * WORK_PER_ELEMENT_MOVED;
-        let runs = group_runs(self.n.div_ceil(elements_per_group), work_per_group, limits);
-        let dispatches = runs.map(|groups| Dispatch {
-            shader: Self::shader(width),
-            arrays: vec![0, 1, 2],
-            groups: [groups.len() as u32, 1, 1],
-            push_constants: vec![groups.start, self.n as u32, self.alpha.to_bits()],
-            work: groups.len() as u64 * work_per_group,
-        });
-        Ok(Vec::from_iter(dispatches).into())
+        let places = Places {
+            x: 0,
+            parts: None,
+            y: Some(1),
+            result: 2,
+        };
+        Ok(self
+            .update()
+            .dispatches(self.dtype, places, streams::width(config), limits)
+            .into())
     }
 
     fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        let (x, output) = (inputs[0].of::<f32>(), outputs[0].of::<f32>());
-        let (alpha, simd) = (self.alpha, pulp::Arch::new());
-        let block = |(y, x): (&mut [f32], &[f32])| {
-            simd.dispatch(
-                #[inline(always)]
-                || y.iter_mut().zip(x).for_each(|(y, x)| *y += alpha * x),
-            );
-        };
-        if self.n <= CPU_BLOCK {
-            block((output, x));
-        } else {
-            output
-                .par_chunks_mut(CPU_BLOCK)
-                .zip(x.par_chunks(CPU_BLOCK))
-                .for_each(block);
-        }
+        with_float!(self.dtype, T => self.update().run(inputs[0].of::<T>(), outputs[0].of::<T>()));
     }
 
     fn flops(&self) -> u64 {
-        self.sum_flops()
+        2 * self.n as u64
     }
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
@@ -172,19 +195,25 @@ impl Sums for Axpy {
         1
     }
 
-    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
+    fn expected(&self, inputs: &[&[f32]], place: usize) -> Expected {
+        let [x, y] = self.vectors();
+        let Some(index) = y.index_at(place) else {
+            return Expected::untouched(inputs[1][place]);
+        };
         let mut expected = Expected::default();
-        expected.add_product(self.alpha, inputs[0][index]);
-        expected.add_product(1.0, inputs[1][index]);
+        if self.alpha != 0.0 {
+            expected.add_product(self.alpha, x.element(inputs[0], index));
+        }
+        expected.add_product(1.0, inputs[1][place]);
         expected
     }
 
     fn with_integer_scales(&self) -> Self {
-        Self::new(self.n, replace_scale(self.alpha, 2.0))
+        self.with_scale(2.0)
     }
 
     fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
-        let [x, y] = [0, 1].map(|input| integer_sum(inputs[input].iter().copied()));
-        self.alpha as i128 * x + y
+        let x = integer_sum(self.vectors()[0].elements(inputs[0]));
+        self.alpha as i128 * x + integer_sum(inputs[1].iter().copied())
     }
 }

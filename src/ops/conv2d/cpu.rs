@@ -1,74 +1,89 @@
 //! Convolution on the CPU: each thread gathers a cache-sized block of patches and multiplies it.
 
-use std::cell::Cell;
 use std::ops::Range;
 
-use rayon::prelude::*;
+use bytemuck::cast_slice_mut;
 
 use super::{Axis, Conv2d};
+use crate::ops::Form;
+use crate::ops::floats::with_floats;
 use crate::ops::judge::Sums;
-use crate::ops::matrix::{Columns, Matrix, PARALLEL_PRODUCTS};
+use crate::ops::matrix::{Block, Blocking, Matrix};
+use crate::ops::simd::convert;
+use crate::tensor::{DType, Float, Slice};
 
-/// A block is this many output pixels by this many taps: 288 KiB, which stays in the L2 cache.
+/// A block of patches is this many output pixels by this many taps: 288 KiB, which stays in the L2 cache.
 const BLOCK_PIXELS: usize = 256;
 const BLOCK_TAPS: usize = 288;
+/// Their sums take up to 512 KiB.
+const BLOCK_FILTERS: usize = 512;
+/// Small groups have longer blocks, up to this many pixels, so that a product repays its call.
+const MOST_PIXELS: usize = 1024;
 
-thread_local! {
-    static PATCHES: Cell<Vec<f32>> = const { Cell::new(Vec::new()) };
-}
-
-pub fn run(op: &Conv2d, inputs: &[&[f32]], output: &mut [f32]) {
+pub fn run<T: Float>(op: &Conv2d, form: Form, inputs: &[Slice], output: &mut [T]) {
     if output.is_empty() {
         return;
     }
-    let (pixels, taps) = (op.pixels(), op.sum_length());
-    let image_length = inputs[0].len() / op.images;
-    let parallel = output.len() * taps >= PARALLEL_PRODUCTS;
-    let mut blocks = Vec::new();
-    for (image, planes) in output.chunks_mut(op.filters * pixels).enumerate() {
-        let image = &inputs[0][image * image_length..][..image_length];
-        let columns = Columns::blocks(planes, pixels, BLOCK_PIXELS);
-        blocks.extend(
-            (0..)
-                .step_by(BLOCK_PIXELS)
-                .zip(columns)
-                .map(|(first, block)| (image, first, block)),
-        );
-    }
-
-    // With fewer blocks than threads, the threads share each product instead.
-    let across_blocks = parallel && blocks.len() >= rayon::current_num_threads();
-    let compute = |(image, first_pixel, mut block): (&[f32], usize, Columns)| {
-        for filter in 0..op.filters {
-            // Adding +0 makes every zero +0, as on the other paths.
-            block
-                .row(filter)
-                .fill(inputs.get(2).map_or(0.0, |bias| bias[filter] + 0.0));
-        }
-        let width = block.width();
-        // Taken rather than borrowed: a thread that waits in rayon may start another block.
-        let mut patches = PATCHES.take();
-        patches.resize(BLOCK_PIXELS * BLOCK_TAPS, 0.0);
-        for first_tap in (0..taps).step_by(BLOCK_TAPS) {
-            let depth = BLOCK_TAPS.min(taps - first_tap);
-            for (tap, row) in (first_tap..first_tap + depth).zip(patches.chunks_mut(width)) {
-                gather(op, image, tap, first_pixel, row);
+    let (x, taps, [channels, filters]) = (inputs[0].of::<T>(), op.sum_length(), op.group());
+    let group_length = channels * op.y.input * op.x.input;
+    let weights = Matrix::new(inputs[1].of::<T>(), [op.filters, taps], [taps, 1]);
+    let sum = |sums: &mut Block<f32>, parallel| {
+        // There is a matrix for each group of each image.
+        let ([matrix, row, first_pixel], [rows, width]) = (sums.origin(), sums.shape());
+        let image = &x[matrix * group_length..][..group_length];
+        let first_filter = matrix % op.groups * filters + row;
+        with_floats(taps.min(BLOCK_TAPS) * width, |patches| {
+            for first_tap in (0..taps.max(1)).step_by(BLOCK_TAPS) {
+                let depth = BLOCK_TAPS.min(taps - first_tap);
+                gather_taps(
+                    op,
+                    image,
+                    first_tap,
+                    first_pixel,
+                    patches[..depth * width].chunks_mut(width),
+                );
+                let patches = Matrix::new(patches, [depth, width], [width, 1]);
+                let multiply = if first_tap == 0 {
+                    Block::set_product
+                } else {
+                    Block::add_product
+                };
+                let weights = weights.part([first_filter, first_tap], [rows, depth]);
+                weights.widened(|weights| multiply(sums, 1.0, weights, patches, parallel));
             }
-            let weights = Matrix::new(&inputs[1][first_tap..], [op.filters, depth], [taps, 1]);
-            let patches = Matrix::new(&patches, [depth, width], [width, 1]);
-            block.add_product(1.0, weights, patches, parallel && !across_blocks);
-        }
-        PATCHES.set(patches);
+        });
     };
-    if across_blocks {
-        blocks.into_par_iter().for_each(compute);
-    } else {
-        blocks.into_iter().for_each(compute);
+    let is_small = taps.max(filters) * MOST_PIXELS <= BLOCK_PIXELS * BLOCK_TAPS / 2;
+    let block = [
+        BLOCK_FILTERS,
+        if is_small { MOST_PIXELS } else { BLOCK_PIXELS },
+    ];
+    let blocking = Blocking::new([filters, op.pixels()], block, output.len() * taps);
+    op.epilogue()
+        .run(form, inputs, (output, false), blocking, sum);
+}
+
+/// Fills a row for each tap from `first_tap` on.
+fn gather_taps<'a, T: Float>(
+    op: &Conv2d,
+    image: &[T],
+    first_tap: usize,
+    first_pixel: usize,
+    rows: impl Iterator<Item = &'a mut [f32]>,
+) {
+    let mut narrow = [T::zeroed(); MOST_PIXELS];
+    for (tap, row) in (first_tap..).zip(rows) {
+        if T::DTYPE == DType::F32 {
+            gather(op, image, tap, first_pixel, cast_slice_mut(row));
+        } else {
+            gather(op, image, tap, first_pixel, &mut narrow[..row.len()]);
+            convert(&narrow[..row.len()], row);
+        }
     }
 }
 
 /// Fills `row` with what one tap sees at each of a run of output pixels.
-fn gather(op: &Conv2d, image: &[f32], tap: usize, first_pixel: usize, mut row: &mut [f32]) {
+fn gather<T: Float>(op: &Conv2d, image: &[T], tap: usize, first_pixel: usize, mut row: &mut [T]) {
     let (y, x) = (op.y, op.x);
     let (channel, tap_y, tap_x) = (tap / (y.taps * x.taps), tap / x.taps % y.taps, tap % x.taps);
     let (inside_y, inside_x, out_width) = (inside(y, tap_y), inside(x, tap_x), x.output());
@@ -84,12 +99,12 @@ fn gather(op: &Conv2d, image: &[f32], tap: usize, first_pixel: usize, mut row: &
         if inside_y.contains(&out_y) && from < to {
             let input_y = out_y * y.stride + tap_y * y.dilation - y.pad;
             let input_x = from * x.stride + tap_x * x.dilation - x.pad;
-            line[..from - out_x].fill(0.0);
-            line[to - out_x..].fill(0.0);
+            line[..from - out_x].fill(T::zeroed());
+            line[to - out_x..].fill(T::zeroed());
             let source = &image[(channel * y.input + input_y) * x.input + input_x..];
             copy_strided(source, x.stride, &mut line[from - out_x..to - out_x]);
         } else {
-            line.fill(0.0);
+            line.fill(T::zeroed());
         }
         (out_y, out_x) = (out_y + 1, 0);
     }
@@ -104,7 +119,7 @@ fn inside(axis: Axis, tap: usize) -> Range<usize> {
     reaching(axis.pad)..reaching(axis.pad + axis.input)
 }
 
-fn copy_strided(source: &[f32], stride: usize, line: &mut [f32]) {
+fn copy_strided<T: Copy>(source: &[T], stride: usize, line: &mut [T]) {
     // The last element stands apart, as the source may end before a whole stride does.
     let Some((last, rest)) = line.split_last_mut() else {
         return;

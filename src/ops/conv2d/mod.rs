@@ -1,30 +1,39 @@
 //! Two-dimensional cross-correlation over NCHW images, with zero padding.
 
+mod arguments;
+mod axis;
 mod cpu;
+mod gpu;
 mod reference;
 
 use serde::{Deserialize, Serialize};
 
-use super::arguments::{Arguments, Vocabulary};
+use super::epilogue::{Epilogue, Steps};
+use super::floats::{check_float, with_float};
 use super::judge::Sums;
-use super::products::{self, Product, Tiling};
-use super::reference::Expected;
-use super::{Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan, RequestError};
+use super::vector::setting;
+use super::{Activation, Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan};
 use crate::kernel::Shader;
 use crate::path::Limits;
-use crate::tensor::MAX_ELEMENTS;
-use crate::tensor::{DType, Slice, SliceMut};
+use crate::tensor::{DType, Slice, SliceMut, Tensor};
+pub use axis::Axis;
+
+/// What a batch norm adds to each variance in ONNX and in PyTorch.
+const USUAL_EPSILON: f32 = 1e-5;
 
 /// Two-dimensional cross-correlation with zero padding, as in PyTorch.
 ///
-/// The inputs are the images `x` (n, c, h, w), the filters `w` (k, c, r, s), and `bias` (k) if it
-/// has one. The output is (n, k, h', w'), where `h' = (h + 2 pad - dilation (r - 1) - 1) / stride + 1`.
+/// The inputs are the images `x` (n, c, h, w), the filters `w` (k, c / groups, r, s), and then, if it
+/// has them, `bias` (k) and `batch_norm` (4, k): each filter's scale, shift, mean and variance. The bias,
+/// the batch norm and the activation apply in that order.
+///
+/// The output is (n, k, h', w'), where `h' = (h + 2 pad - dilation (r - 1) - 1) / stride + 1`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Conv2d {
     /// Images in the batch.
     pub images: usize,
-    /// Channels of an image, and of a filter.
+    /// Channels of an image.
     pub channels: usize,
     /// Filters, which are the output's channels.
     pub filters: usize,
@@ -34,67 +43,18 @@ pub struct Conv2d {
     pub x: Axis,
     /// Whether a number is added to each filter's output.
     pub has_bias: bool,
-}
-
-/// How a filter slides along the height or the width.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Axis {
-    /// The image's length.
-    pub input: usize,
-    /// The filter's length.
-    pub taps: usize,
-    /// The step between outputs.
-    pub stride: usize,
-    /// Zeros on each side of the image.
-    pub pad: usize,
-    /// The step between taps.
-    pub dilation: usize,
-}
-
-impl Axis {
-    fn padded(self) -> usize {
-        self.input.saturating_add(self.pad.saturating_mul(2))
-    }
-
-    fn span(self) -> usize {
-        (self.taps - 1)
-            .saturating_mul(self.dilation)
-            .saturating_add(1)
-    }
-
-    fn output(self) -> usize {
-        (self.padded() - self.span()) / self.stride + 1
-    }
-
-    fn check(self, name: &str) -> Result<(), String> {
-        let padded = self.padded();
-        if self.taps == 0 {
-            Err(format!("the filter's {name} is 0"))
-        } else if [self.stride, self.dilation]
-            .iter()
-            .any(|step| !(1..=MAX_ELEMENTS).contains(step))
-        {
-            Err(format!(
-                "the stride and the dilation along the {name} must be from 1 to {MAX_ELEMENTS}"
-            ))
-        } else if padded > MAX_ELEMENTS {
-            Err(format!(
-                "the padded {name} is {padded}, over the limit of {MAX_ELEMENTS}"
-            ))
-        } else if self.span() > padded {
-            let span = self.span();
-            Err(format!(
-                "the shapes do not fit: the filter spans a {name} of {span}, and the padded image has {padded}"
-            ))
-        } else {
-            Ok(())
-        }
-    }
+    /// Into how many groups the channels and the filters fall. A filter sees only its own group.
+    pub groups: usize,
+    /// If it has a batch norm, what that adds to each variance.
+    pub batch_norm: Option<f32>,
+    /// Applied last.
+    pub activation: Activation,
+    /// The type of every array. Sums are in `f32`.
+    pub dtype: DType,
 }
 
 impl Conv2d {
-    /// For images of `[n, c, h, w]` and `k` filters of `[r, s]`, with a stride of 1 and no padding.
+    /// For `f32` images of `[n, c, h, w]` and `k` filters of `[r, s]`, with a stride of 1 and no padding.
     pub fn new([n, c, h, w]: [usize; 4], k: usize, [r, s]: [usize; 2]) -> Self {
         let axis = |input, taps| Axis {
             input,
@@ -110,6 +70,10 @@ impl Conv2d {
             y: axis(h, r),
             x: axis(w, s),
             has_bias: false,
+            groups: 1,
+            batch_norm: None,
+            activation: Activation::None,
+            dtype: DType::F32,
         }
     }
 
@@ -134,7 +98,7 @@ impl Conv2d {
         self
     }
 
-    /// Adds a bias, as the last input.
+    /// Adds a bias, as the input after the filters.
     #[must_use]
     pub fn with_bias(self) -> Self {
         Self {
@@ -143,74 +107,53 @@ impl Conv2d {
         }
     }
 
-    fn shader(tiling: Tiling) -> Shader {
-        Shader::new("conv2d", include_str!("../../../shaders/conv2d.comp"))
-            .specialized(products::constants(tiling))
+    /// Sets the number of groups. With one for each channel, the convolution is depthwise.
+    #[must_use]
+    pub fn groups(self, groups: usize) -> Self {
+        Self { groups, ..self }
+    }
+
+    /// Adds a batch norm, as the last input. `epsilon` is usually 1e-5.
+    #[must_use]
+    pub fn with_batch_norm(self, epsilon: f32) -> Self {
+        Self {
+            batch_norm: Some(epsilon),
+            ..self
+        }
+    }
+
+    /// Sets the function that is applied last.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Sets the type of every array.
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
     }
 
     pub(super) fn prebuilt() -> Vec<Shader> {
-        products::PREBUILT.map(Self::shader).into()
+        gpu::prebuilt()
     }
 
-    pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["x", "w", "bias"],
-            sizes: &["n", "c", "h", "w", "k", "r", "s"],
-            settings: &["stride", "pad", "dilation"],
-        })?;
-        arguments.require("x", &["n", "c", "h", "w"])?;
-        arguments.require("w", &["k", "c", "r", "s"])?;
-        let has_bias = arguments.offer("bias", &["k"])?;
-        // The default sizes are those of ResNet-50's first 3x3 layer.
-        let defaults = [
-            ("n", 1),
-            ("c", 64),
-            ("h", 56),
-            ("w", 56),
-            ("k", 64),
-            ("r", 3),
-            ("s", 3),
-        ];
-        let [n, c, h, w, k, r, s] =
-            defaults.map(|(letter, default)| arguments.size(letter, default));
-        let plain = Self {
-            has_bias,
-            ..Self::new([n, c, h, w], k, [r, s])
-        };
-        Ok(plain
-            .stride(arguments.pair("stride", 1)?)
-            .pad(arguments.pair("pad", 0)?)
-            .dilation(arguments.pair("dilation", 1)?))
-    }
-
-    fn product(&self) -> Product {
-        let (y, x) = (self.y, self.x);
-        let pairs = [
-            [y.input, x.input],
-            [y.taps, x.taps],
-            [y.output(), x.output()],
-            [y.stride, x.stride],
-            [y.pad, x.pad],
-            [y.dilation, x.dilation],
-        ];
-        let parameters = [
-            &[self.channels],
-            pairs.as_flattened(),
-            &[self.has_bias.into()],
-        ]
-        .concat();
-        Product {
-            rows: self.filters,
-            columns: self.images * self.pixels(),
-            depth: self.sum_length(),
-            // An absent bias is never read, but its binding still needs a buffer.
-            arrays: if self.has_bias {
-                vec![0, 1, 2, 3]
-            } else {
-                vec![0, 1, 0, 2]
+    fn epilogue(&self) -> Epilogue {
+        Epilogue {
+            steps: Steps {
+                bias: self.has_bias.then_some(2),
+                batch_norm: (self.batch_norm)
+                    .map(|epsilon| (2 + usize::from(self.has_bias), epsilon)),
+                activation: self.activation,
             },
-            parameters: parameters.into_iter().map(|value| value as u32).collect(),
+            dtype: self.dtype,
+            shape: [self.images, self.filters, self.pixels()],
         }
+    }
+
+    /// The channels and the filters of one group.
+    fn group(&self) -> [usize; 2] {
+        [self.channels / self.groups, self.filters / self.groups]
     }
 
     /// Output pixels of one image.
@@ -225,7 +168,7 @@ impl Op for Conv2d {
     }
 
     fn element_type(&self) -> DType {
-        DType::F32
+        self.dtype
     }
 
     fn key_sizes(&self) -> [usize; 4] {
@@ -259,43 +202,71 @@ impl Op for Conv2d {
             ("pad", y.pad, x.pad, 0),
             ("dilation", y.dilation, x.dilation, 1),
         ];
-        (pairs.into_iter())
-            .filter(|&(_, y, x, default)| (y, x) != (default, default))
-            .map(|(name, y, x, _)| {
-                (
-                    name,
-                    if y == x {
-                        y.to_string()
-                    } else {
-                        format!("{y},{x}")
-                    },
-                )
-            })
-            .collect()
+        let pairs = pairs.map(|(name, y, x, default)| {
+            if y == x {
+                setting(name, y, default)
+            } else {
+                Some((name, format!("{y},{x}")))
+            }
+        });
+        let others = [
+            setting("groups", self.groups, 1),
+            setting("bias", self.has_bias, false),
+            setting("batch_norm", self.batch_norm.is_some(), false),
+            setting(
+                "epsilon",
+                self.batch_norm.unwrap_or(USUAL_EPSILON),
+                USUAL_EPSILON,
+            ),
+            setting("activation", self.activation, Activation::None),
+        ];
+        pairs.into_iter().chain(others).flatten().collect()
     }
 
     fn inputs(&self) -> Vec<Array> {
+        let Self {
+            filters,
+            y,
+            x,
+            dtype,
+            ..
+        } = *self;
         let mut inputs = vec![
-            Array::new(
-                "x",
-                DType::F32,
-                [self.images, self.channels, self.y.input, self.x.input],
-            ),
-            Array::new(
-                "w",
-                DType::F32,
-                [self.filters, self.channels, self.y.taps, self.x.taps],
-            ),
+            Array::new("x", dtype, [self.images, self.channels, y.input, x.input]),
+            Array::new("w", dtype, [filters, self.group()[0], y.taps, x.taps]),
         ];
+        inputs.extend(self.has_bias.then(|| Array::new("bias", dtype, [filters])));
         inputs.extend(
-            self.has_bias
-                .then(|| Array::new("bias", DType::F32, [self.filters])),
+            self.batch_norm
+                .map(|_| Array::new("batch_norm", dtype, [4, filters])),
         );
         inputs
     }
 
     fn check_parameters(&self) -> Result<(), String> {
-        self.y.check("height").and(self.x.check("width"))
+        let Self {
+            channels,
+            filters,
+            groups,
+            ..
+        } = *self;
+        if groups == 0 || channels % groups != 0 || filters % groups != 0 {
+            return Err(format!(
+                "groups is {groups}, but must divide both c={channels} and k={filters}"
+            ));
+        }
+        if let Some(epsilon) = self
+            .batch_norm
+            .filter(|it| !(0.0..f32::INFINITY).contains(it))
+        {
+            return Err(format!(
+                "epsilon must be finite and not negative, not {epsilon}"
+            ));
+        }
+        self.y
+            .check("height")
+            .and(self.x.check("width"))
+            .and(check_float(self.dtype))
     }
 
     fn archetype(&self) -> Operation {
@@ -305,38 +276,56 @@ impl Op for Conv2d {
     fn outputs(&self) -> Vec<Array> {
         vec![Array::new(
             "y",
-            DType::F32,
+            self.dtype,
             [self.images, self.filters, self.y.output(), self.x.output()],
         )]
     }
 
+    fn can_fuse(&self) -> bool {
+        self.batch_norm.is_some() || self.activation != Activation::None
+    }
+
+    fn passes(&self, form: Form) -> Vec<u64> {
+        self.epilogue().passes(form, self.bytes())
+    }
+
     fn default_config(&self, limits: &Limits) -> Config {
-        products::config(self.name(), self.product().default_tiling(limits))
+        gpu::default_config(self, limits)
     }
 
     fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
-        products::tuning_space(self.name(), limits)
+        gpu::tuning_space(self, limits)
     }
 
     fn single_config(&self) -> Option<Config> {
-        Some(products::config(self.name(), Tiling::SINGLE))
+        Some(gpu::single_config(self))
     }
 
     fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
-        products::geometry(self.name(), config)
+        gpu::geometry(self, config)
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
-        let tiling = products::tiling(self.name(), config).expect("it has a geometry");
-        Ok(self
-            .product()
-            .dispatches(&Self::shader(tiling), tiling, limits)
-            .into())
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String> {
+        Ok(gpu::plan(self, config, form, limits))
     }
 
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        let inputs: super::Few<_> = inputs.iter().map(|input| input.of()).collect();
-        cpu::run(self, &inputs, outputs[0].of());
+    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.dtype, T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
+    }
+
+    /// Variances are from 0.5 to 1.5.
+    fn random_input(&self, position: usize, random: &mut fastrand::Rng) -> Tensor {
+        let array = self.inputs().swap_remove(position);
+        let values = array.random(random);
+        if array.name != "batch_norm" {
+            return values;
+        }
+        Tensor::from_fn(array.dtype, array.shape, |index| {
+            match values.slice().get(index) {
+                value if index < 3 * self.filters => value,
+                value => 1.0 + value / 2.0,
+            }
+        })
     }
 
     fn flops(&self) -> u64 {
@@ -349,23 +338,5 @@ impl Op for Conv2d {
 
     fn drills(&self) -> Vec<Drill> {
         vec![self.on_integers()]
-    }
-}
-
-impl Sums for Conv2d {
-    fn sum_length(&self) -> usize {
-        self.channels * self.y.taps * self.x.taps
-    }
-
-    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
-        reference::element(self, inputs, index)
-    }
-
-    fn with_integer_scales(&self) -> Self {
-        *self
-    }
-
-    fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
-        reference::total(self, inputs)
     }
 }

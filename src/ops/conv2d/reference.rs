@@ -1,12 +1,14 @@
 //! Convolution from its definition. It shares no indexing with the code that it judges.
 
 use super::Conv2d;
-use crate::ops::reference::{Expected, integer_sum};
+use crate::ops::Activation;
+use crate::ops::judge::Sums;
+use crate::ops::reference::{Bounded, Expected, integer_sum};
 
-/// Each tap of a filter as (channel, row, column), in the order that `w` stores them.
-fn taps(op: &Conv2d) -> impl Iterator<Item = [usize; 3]> {
+/// Each tap of a group's filters as (channel of `x`, row, column), in the order that `w` stores them.
+fn taps(op: &Conv2d, group: usize) -> impl Iterator<Item = [usize; 3]> {
     let (rows, columns) = (op.y.taps, op.x.taps);
-    (0..op.channels)
+    (group * op.channels / op.groups..(group + 1) * op.channels / op.groups)
         .flat_map(move |c| (0..rows).flat_map(move |r| (0..columns).map(move |s| [c, r, s])))
 }
 
@@ -27,7 +29,7 @@ fn seen(
     }
 }
 
-pub fn element(op: &Conv2d, inputs: &[&[f32]], index: usize) -> Expected {
+fn element(op: &Conv2d, inputs: &[&[f32]], index: usize) -> Expected {
     let (height, width) = (op.y.output(), op.x.output());
     let plane = index / (height * width);
     let (filter, position) = (
@@ -36,27 +38,70 @@ pub fn element(op: &Conv2d, inputs: &[&[f32]], index: usize) -> Expected {
     );
     let weights = &inputs[1][filter * (inputs[1].len() / op.filters)..];
     let mut expected = Expected::default();
-    taps(op).enumerate().for_each(|(at, tap)| {
-        expected.add_product(weights[at], seen(op, inputs[0], tap, position))
-    });
+    taps(op, filter * op.groups / op.filters)
+        .enumerate()
+        .for_each(|(at, tap)| {
+            expected.add_product(weights[at], seen(op, inputs[0], tap, position))
+        });
     if op.has_bias {
         expected.add_product(1.0, inputs[2][filter]);
     }
     expected
 }
 
-pub fn total(op: &Conv2d, inputs: &[&[f32]]) -> i128 {
-    let (height, width, per_filter) = (op.y.output(), op.x.output(), taps(op).count());
+fn total(op: &Conv2d, inputs: &[&[f32]]) -> i128 {
+    let (height, width, per_filter) = (op.y.output(), op.x.output(), taps(op, 0).count());
     let positions = || {
         (0..op.images)
             .flat_map(|n| (0..height).flat_map(move |y| (0..width).map(move |x| [n, y, x])))
     };
-    let products = taps(op).enumerate().map(|(at, tap)| {
-        integer_sum((0..op.filters).map(|filter| inputs[1][filter * per_filter + at]))
-            * integer_sum(positions().map(|position| seen(op, inputs[0], tap, position)))
-    });
+    let of_group = |group: usize| {
+        let filters = group * op.filters / op.groups..(group + 1) * op.filters / op.groups;
+        taps(op, group).enumerate().map(move |(at, tap)| {
+            integer_sum(
+                filters
+                    .clone()
+                    .map(|filter| inputs[1][filter * per_filter + at]),
+            ) * integer_sum(positions().map(|position| seen(op, inputs[0], tap, position)))
+        })
+    };
+    // With no channels, any number of groups divides them.
+    let products = (0..op.groups.min(op.channels)).flat_map(of_group);
     let bias = inputs
         .get(2)
         .map_or(0, |bias| integer_sum(bias.iter().copied()));
     products.sum::<i128>() + bias * (op.images * height * width) as i128
+}
+
+impl Sums for Conv2d {
+    fn sum_length(&self) -> usize {
+        self.channels / self.groups * self.y.taps * self.x.taps
+    }
+
+    fn summed_axis(&self) -> [usize; 2] {
+        [
+            (self.y.input * self.x.input).max(1),
+            self.channels / self.groups,
+        ]
+    }
+
+    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
+        element(self, inputs, index)
+    }
+
+    fn finished(&self, inputs: &[&[f32]], index: usize, sum: Expected) -> Bounded {
+        self.epilogue().reference(inputs, index, sum)
+    }
+
+    fn with_integer_scales(&self) -> Self {
+        Self {
+            batch_norm: None,
+            activation: Activation::None,
+            ..*self
+        }
+    }
+
+    fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
+        total(self, inputs)
+    }
 }

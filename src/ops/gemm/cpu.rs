@@ -1,60 +1,60 @@
 //! GEMM on the CPU.
 
-use rayon::prelude::*;
-
 use super::Gemm;
 use crate::ops::judge::Sums;
-use crate::ops::matrix::{Columns, Matrix, PARALLEL_PRODUCTS};
+use crate::ops::matrix::{Block, Blocking, Matrix};
+use crate::ops::{Form, Op};
+use crate::tensor::{DType, Float, Slice};
 
-/// Elements of the output that are worth a thread of their own to fill.
-const FILL_BLOCK: usize = 1 << 16;
-/// From this size on every axis, the `gemm` crate starts each sum from +0.
-const FULL_TILES: usize = 64;
+/// The sums of a block take 512 KiB, which stays in the L2 cache.
+const BLOCK: [usize; 2] = [256, 512];
+/// Terms of `f16` operands that are widened at a time.
+const HALF_DEPTH: usize = 256;
 
-pub fn run(op: &Gemm, inputs: &[&[f32]], output: &mut [f32]) {
+pub fn run<T: Float>(op: &Gemm, form: Form, inputs: &[Slice], output: &mut [T]) {
     if output.is_empty() {
         return;
     }
     let (depth, [a_strides, b_strides]) = (op.sum_length(), op.strides());
-    let a = Matrix::new(inputs[0], [op.m, depth], a_strides);
-    let b = Matrix::new(inputs[1], [depth, op.n], b_strides);
-    let parallel = output.len() * depth >= PARALLEL_PRODUCTS;
-    // Then a pass over the output is saved, and no zero can come out negative.
-    let is_plain =
-        op.alpha > 0.0 && op.beta == 0.0 && !op.has_bias && op.m.min(op.n).min(op.k) >= FULL_TILES;
-    if !is_plain {
-        start_sums(op, inputs.get(2).copied(), output);
-    }
-    let multiply = if is_plain {
-        Columns::set_product
+    let a = Matrix::new(inputs[0].of::<T>(), [op.m, depth], a_strides);
+    let b = Matrix::new(inputs[1].of::<T>(), [depth, op.n], b_strides);
+    // `c` is the output itself here.
+    let epilogue = op.epilogue(inputs.len());
+    let is_wide = T::DTYPE == DType::F32;
+    // With nothing to fuse or widen, the `gemm` crate's own blocks are the best.
+    let form = if is_wide && !op.can_fuse() {
+        Form::Separate
     } else {
-        Columns::add_product
+        form
     };
-    for mut whole in Columns::blocks(output, op.n, op.n) {
-        multiply(&mut whole, op.alpha, a, b, parallel);
-    }
-}
-
-/// Sets the output to `beta * c + bias`, with every zero +0, as on the other paths.
-fn start_sums(op: &Gemm, bias: Option<&[f32]>, output: &mut [f32]) {
-    let start_row = |row: &mut [f32]| {
-        if op.beta == 0.0 {
-            row.fill(0.0);
-        } else {
-            row.iter_mut().for_each(|c| *c = op.beta * *c + 0.0);
-        }
-        if let Some(bias) = bias {
-            row.iter_mut().zip(bias).for_each(|(c, bias)| *c += bias);
-        }
-    };
-    if output.len() <= FILL_BLOCK {
-        output.chunks_mut(op.n).for_each(start_row);
+    let block = if is_wide && form != Form::Fused {
+        [op.m, op.n]
     } else {
-        output
-            .par_chunks_mut(op.n)
-            .with_min_len(FILL_BLOCK.div_ceil(op.n))
-            .for_each(start_row);
-    }
+        BLOCK
+    };
+    let step = if is_wide { depth.max(1) } else { HALF_DEPTH };
+    let sum = |sums: &mut Block<f32>, parallel| {
+        let ([_, row, column], [rows, columns]) = (sums.origin(), sums.shape());
+        if op.beta != 0.0 {
+            sums.scale(op.beta, parallel);
+        }
+        for first in (0..depth.max(1)).step_by(step) {
+            let terms = step.min(depth - first);
+            let is_fresh = first == 0 && op.beta == 0.0;
+            a.part([row, first], [rows, terms]).widened(|a| {
+                b.part([first, column], [terms, columns]).widened(|b| {
+                    let multiply = if is_fresh {
+                        Block::set_product
+                    } else {
+                        Block::add_product
+                    };
+                    multiply(sums, op.alpha, a, b, parallel);
+                });
+            });
+        }
+    };
+    let blocking = Blocking::new([op.m, op.n], block, output.len() * depth.max(1));
+    epilogue.run(form, inputs, (output, op.beta != 0.0), blocking, sum);
 }
 
 #[cfg(test)]
@@ -63,14 +63,11 @@ mod tests {
 
     #[test]
     fn a_sum_of_negative_zeros_is_a_positive_zero_at_any_size() {
-        for size in [1, 2, 9, FULL_TILES - 1, FULL_TILES, 131] {
+        for size in [1, 2, 9, 63, 64, 131] {
             for (trans_a, trans_b) in [(false, false), (false, true), (true, false), (true, true)] {
                 let [a, b, mut c] = [-1.0, 0.0, f32::NAN].map(|value| vec![value; size * size]);
-                run(
-                    &Gemm::new(size, size, size).transposed(trans_a, trans_b),
-                    &[&a, &b],
-                    &mut c,
-                );
+                let op = Gemm::new(size, size, size).transposed(trans_a, trans_b);
+                run(&op, Form::Fused, &[(&a).into(), (&b).into()], &mut c);
                 assert!(c.iter().all(|zero| zero.to_bits() == 0), "{size}");
             }
         }

@@ -1,4 +1,4 @@
-//! `c = alpha * a b + beta * c + bias`.
+//! `c = activation(alpha * a b + beta * c + bias)`.
 
 mod cpu;
 mod reference;
@@ -6,16 +6,21 @@ mod reference;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
+use super::epilogue::{self, Epilogue, Steps};
+use super::floats::{self, FLOATS, check_float, with_float};
 use super::judge::Sums;
+use super::matrix::Stored;
 use super::products::{self, Product, Tiling};
-use super::reference::Expected;
 use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
-use super::{Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan, RequestError};
+use super::vector::setting;
+use super::{
+    Activation, Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan, RequestError,
+};
 use crate::kernel::Shader;
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
 
-/// `c = alpha * a b + beta * c + bias`, on row-major matrices.
+/// `c = activation(alpha * a b + beta * c + bias)`, on row-major matrices.
 ///
 /// The inputs are `a` (m by k), `b` (k by n), and `bias` (n) if it has one. The output slice is `c`
 /// (m by n). As in BLAS, `c` is not read when `beta` is 0, nor `a` and `b` when `alpha` is.
@@ -38,10 +43,18 @@ pub struct Gemm {
     pub trans_b: bool,
     /// Whether a vector is added to every row.
     pub has_bias: bool,
+    /// Applied last.
+    pub activation: Activation,
+    /// The step between the stored rows of `a`, if they do not follow each other.
+    pub lda: Option<usize>,
+    /// The same for `b`.
+    pub ldb: Option<usize>,
+    /// The type of every array. Sums are in `f32`.
+    pub dtype: DType,
 }
 
 impl Gemm {
-    /// The plain product `c = a b`.
+    /// The plain product `c = a b`, in `f32`.
     pub fn new(m: usize, n: usize, k: usize) -> Self {
         Self {
             m,
@@ -52,6 +65,10 @@ impl Gemm {
             trans_a: false,
             trans_b: false,
             has_bias: false,
+            activation: Activation::None,
+            lda: None,
+            ldb: None,
+            dtype: DType::F32,
         }
     }
 
@@ -84,20 +101,53 @@ impl Gemm {
         }
     }
 
-    fn shader(tiling: Tiling) -> Shader {
-        Shader::new("gemm", include_str!("../../../shaders/gemm.comp"))
+    /// Sets the function that is applied last.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation, ..self }
+    }
+
+    /// Sets the steps between the stored rows of `a` and of `b`. See [strides](crate#strides).
+    #[must_use]
+    pub fn leading_dimensions(self, lda: usize, ldb: usize) -> Self {
+        Self {
+            lda: Some(lda),
+            ldb: Some(ldb),
+            ..self
+        }
+    }
+
+    /// Sets the type of every array.
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype, ..self }
+    }
+
+    fn shader(dtype: DType, tiling: Tiling) -> Shader {
+        floats::shader("gemm", include_str!("../../../shaders/gemm.comp"), dtype)
             .specialized(products::constants(tiling))
     }
 
     pub(super) fn prebuilt() -> Vec<Shader> {
-        products::PREBUILT.map(Self::shader).into()
+        let tiled =
+            FLOATS.map(|dtype| products::PREBUILT.map(|tiling| Self::shader(dtype, tiling)));
+        [tiled.concat(), epilogue::prebuilt()].concat()
     }
 
     pub(super) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["a", "b", "c", "bias"],
             sizes: &["m", "n", "k"],
-            settings: &["alpha", "beta", "trans_a", "trans_b"],
+            settings: &[
+                "alpha",
+                "beta",
+                "trans_a",
+                "trans_b",
+                "bias",
+                "activation",
+                "lda",
+                "ldb",
+            ],
         })?;
         let (trans_a, trans_b) = (arguments.flag("trans_a")?, arguments.flag("trans_b")?);
         let (alpha, beta) = (
@@ -111,7 +161,7 @@ impl Gemm {
         } else {
             arguments.require("c", &["m", "n"])?;
         }
-        let has_bias = arguments.offer("bias", &["n"])?;
+        let has_bias = arguments.optional("bias", &["n"])?;
         let [m, n, k] = ["m", "n", "k"].map(|letter| arguments.size(letter, 512));
         Ok(Self {
             m,
@@ -122,55 +172,68 @@ impl Gemm {
             trans_a,
             trans_b,
             has_bias,
+            activation: arguments.activation()?,
+            lda: arguments.leading_dimension("lda")?,
+            ldb: arguments.leading_dimension("ldb")?,
+            dtype: arguments.float_type(),
         })
     }
 
     fn product(&self) -> Product {
-        let (c, bias) = self.addends();
-        let mut parameters: Vec<u32> = self
+        let strides = self
             .strides()
-            .as_flattened()
-            .iter()
-            .map(|&stride| stride as u32)
-            .collect();
-        parameters.extend([
-            self.alpha.to_bits(),
-            self.beta.to_bits(),
-            self.has_bias.into(),
-        ]);
+            .concat()
+            .into_iter()
+            .map(|stride| stride as u32);
+        let bias = self.epilogue(self.input_count()).steps.bias;
         Product {
             rows: self.m,
             columns: self.n,
             depth: self.sum_length(),
+            count: 1,
             // An absent input is never read, but its binding still needs a buffer.
-            arrays: vec![0, 1, c.unwrap_or(0), bias.unwrap_or(0), self.inputs().len()],
-            parameters,
+            arrays: vec![0, 1, self.updated_input().unwrap_or(0), bias.unwrap_or(0)],
+            parameters: strides
+                .chain([self.alpha, self.beta].map(f32::to_bits))
+                .collect(),
         }
     }
 
-    /// Where `c` and `bias` are among the inputs.
-    fn addends(&self) -> (Option<usize>, Option<usize>) {
-        let reads_c = self.beta != 0.0;
-        (
-            reads_c.then_some(2),
-            self.has_bias.then_some(2 + usize::from(reads_c)),
-        )
+    fn input_count(&self) -> usize {
+        2 + usize::from(self.beta != 0.0) + usize::from(self.has_bias)
+    }
+
+    /// For this many inputs, of which a bias is the last.
+    fn epilogue(&self, inputs: usize) -> Epilogue {
+        Epilogue {
+            steps: Steps {
+                bias: self.has_bias.then(|| inputs - 1),
+                batch_norm: None,
+                activation: self.activation,
+            },
+            dtype: self.dtype,
+            shape: [self.m, self.n, 1],
+        }
+    }
+
+    fn operands(&self) -> [Stored; 2] {
+        [
+            Stored::new(transposed([self.m, self.k], self.trans_a), self.lda),
+            Stored::new(transposed([self.k, self.n], self.trans_b), self.ldb),
+        ]
     }
 
     /// The strides of `a` by row and depth, and of `b` by depth and column.
     fn strides(&self) -> [[usize; 2]; 2] {
-        [
-            if self.trans_a {
-                [1, self.m]
-            } else {
-                [self.k, 1]
-            },
-            if self.trans_b {
-                [1, self.k]
-            } else {
-                [self.n, 1]
-            },
-        ]
+        let [a, b] = self.operands().map(|operand| [operand.row_stride(), 1]);
+        [transposed(a, self.trans_a), transposed(b, self.trans_b)]
+    }
+
+    fn with_scales(&self, alpha: f32, beta: f32) -> Self {
+        self.scaled(
+            replace_scale(self.alpha, alpha),
+            replace_scale(self.beta, beta),
+        )
     }
 }
 
@@ -184,7 +247,7 @@ impl Op for Gemm {
     }
 
     fn element_type(&self) -> DType {
-        DType::F32
+        self.dtype
     }
 
     fn key_sizes(&self) -> [usize; 4] {
@@ -197,43 +260,69 @@ impl Op for Gemm {
 
     fn settings(&self) -> Vec<(&'static str, String)> {
         let settings = [
-            (self.alpha != 1.0).then(|| ("alpha", self.alpha.to_string())),
-            (self.beta != 0.0).then(|| ("beta", self.beta.to_string())),
-            self.trans_a.then(|| ("trans_a", "true".into())),
-            self.trans_b.then(|| ("trans_b", "true".into())),
+            setting("alpha", self.alpha, 1.0),
+            setting("beta", self.beta, 0.0),
+            setting("trans_a", self.trans_a, false),
+            setting("trans_b", self.trans_b, false),
+            setting("bias", self.has_bias, false),
+            setting("activation", self.activation, Activation::None),
+            self.lda.map(|lda| ("lda", lda.to_string())),
+            self.ldb.map(|ldb| ("ldb", ldb.to_string())),
         ];
         settings.into_iter().flatten().collect()
     }
 
     fn inputs(&self) -> Vec<Array> {
-        let (c, bias) = self.addends();
-        let mut inputs = vec![
-            Array::new("a", DType::F32, transposed([self.m, self.k], self.trans_a)),
-            Array::new("b", DType::F32, transposed([self.k, self.n], self.trans_b)),
-        ];
-        inputs.extend(c.into_iter().flat_map(|_| self.outputs()));
-        inputs.extend(bias.map(|_| Array::new("bias", DType::F32, [self.n])));
+        let [a, b] = self.operands();
+        let mut inputs = vec![a.array("a", self.dtype), b.array("b", self.dtype)];
+        inputs.extend(
+            self.updated_input()
+                .into_iter()
+                .flat_map(|_| self.outputs()),
+        );
+        inputs.extend(
+            self.has_bias
+                .then(|| Array::new("bias", self.dtype, [self.n])),
+        );
         inputs
     }
 
     fn updated_input(&self) -> Option<usize> {
-        self.addends().0
+        (self.beta != 0.0).then_some(2)
+    }
+
+    fn is_strided(&self) -> bool {
+        self.lda.or(self.ldb).is_some()
     }
 
     fn check_parameters(&self) -> Result<(), String> {
-        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))
+        let [a, b] = self.operands();
+        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))?;
+        a.check("lda")
+            .and(b.check("ldb"))
+            .and(check_float(self.dtype))
     }
 
     fn archetype(&self) -> Operation {
-        self.scaled(
-            replace_scale(self.alpha, TYPICAL_SCALE),
-            replace_scale(self.beta, TYPICAL_SCALE),
-        )
-        .into()
+        self.with_scales(TYPICAL_SCALE, TYPICAL_SCALE).into()
     }
 
     fn outputs(&self) -> Vec<Array> {
-        vec![Array::new("c", DType::F32, [self.m, self.n])]
+        vec![Array::new("c", self.dtype, [self.m, self.n])]
+    }
+
+    fn bytes(&self) -> u64 {
+        let (Self { m, n, k, .. }, reads_c) = (*self, usize::from(self.beta != 0.0));
+        let elements = (m + n) * k + m * n * (1 + reads_c) + n * usize::from(self.has_bias);
+        (elements * self.dtype.size()) as u64
+    }
+
+    fn can_fuse(&self) -> bool {
+        self.activation != Activation::None
+    }
+
+    fn passes(&self, form: Form) -> Vec<u64> {
+        self.epilogue(self.input_count()).passes(form, self.bytes())
     }
 
     fn default_config(&self, limits: &Limits) -> Config {
@@ -252,17 +341,17 @@ impl Op for Gemm {
         products::geometry(self.name(), config)
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String> {
         let tiling = products::tiling(self.name(), config).expect("it has a geometry");
+        let (shader, inputs) = (Self::shader(self.dtype, tiling), self.input_count());
+        let dispatches = |product: &Product| product.dispatches(&shader, tiling, limits);
         Ok(self
-            .product()
-            .dispatches(&Self::shader(tiling), tiling, limits)
-            .into())
+            .epilogue(inputs)
+            .plan(form, self.product(), inputs, limits, dispatches))
     }
 
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        let inputs: super::Few<_> = inputs.iter().map(|input| input.of()).collect();
-        cpu::run(self, &inputs, outputs[0].of());
+    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.dtype, T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
     }
 
     fn flops(&self) -> u64 {
@@ -275,27 +364,5 @@ impl Op for Gemm {
 
     fn drills(&self) -> Vec<Drill> {
         vec![self.on_integers()]
-    }
-}
-
-impl Sums for Gemm {
-    /// As in BLAS, `a` and `b` are not read when `alpha` is zero.
-    fn sum_length(&self) -> usize {
-        if self.alpha == 0.0 { 0 } else { self.k }
-    }
-
-    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
-        reference::element(self, inputs, index)
-    }
-
-    fn with_integer_scales(&self) -> Self {
-        self.scaled(
-            replace_scale(self.alpha, 2.0),
-            replace_scale(self.beta, -2.0),
-        )
-    }
-
-    fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
-        reference::total(self, inputs)
     }
 }

@@ -1,26 +1,27 @@
 //! GEMM from its definition. It shares no indexing with the code that it judges.
 
 use super::Gemm;
+use crate::ops::Activation;
 use crate::ops::judge::Sums;
-use crate::ops::reference::{Expected, integer_sum};
+use crate::ops::reference::{Bounded, Expected, integer_sum};
 
 fn a(op: &Gemm, inputs: &[&[f32]], row: usize, depth: usize) -> f32 {
     inputs[0][if op.trans_a {
-        depth * op.m + row
+        depth * op.lda.unwrap_or(op.m) + row
     } else {
-        row * op.k + depth
+        row * op.lda.unwrap_or(op.k) + depth
     }]
 }
 
 fn b(op: &Gemm, inputs: &[&[f32]], depth: usize, column: usize) -> f32 {
     inputs[1][if op.trans_b {
-        column * op.k + depth
+        column * op.ldb.unwrap_or(op.k) + depth
     } else {
-        depth * op.n + column
+        depth * op.ldb.unwrap_or(op.n) + column
     }]
 }
 
-pub fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
+fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
     let (row, column) = (index / op.n, index % op.n);
     let mut expected = Expected::default();
     for depth in 0..op.sum_length() {
@@ -36,7 +37,7 @@ pub fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
     expected
 }
 
-pub fn total(op: &Gemm, inputs: &[&[f32]]) -> i128 {
+fn total(op: &Gemm, inputs: &[&[f32]]) -> i128 {
     let products = (0..op.k).map(|depth| {
         integer_sum((0..op.m).map(|row| a(op, inputs, row, depth)))
             * integer_sum((0..op.n).map(|column| b(op, inputs, depth, column)))
@@ -49,4 +50,35 @@ pub fn total(op: &Gemm, inputs: &[&[f32]]) -> i128 {
         total += op.m as i128 * integer_sum(inputs[inputs.len() - 1].iter().copied());
     }
     total
+}
+
+impl Sums for Gemm {
+    /// As in BLAS, `a` and `b` are not read when `alpha` is zero.
+    fn sum_length(&self) -> usize {
+        if self.alpha == 0.0 { 0 } else { self.k }
+    }
+
+    fn summed_axis(&self) -> [usize; 2] {
+        if self.trans_a {
+            [self.lda.unwrap_or(self.m), self.k]
+        } else {
+            [1, self.lda.unwrap_or(self.k)]
+        }
+    }
+
+    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
+        element(self, inputs, index)
+    }
+
+    fn finished(&self, inputs: &[&[f32]], index: usize, sum: Expected) -> Bounded {
+        self.epilogue(inputs.len()).reference(inputs, index, sum)
+    }
+
+    fn with_integer_scales(&self) -> Self {
+        self.with_scales(2.0, -2.0).activation(Activation::None)
+    }
+
+    fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
+        total(self, inputs)
+    }
 }
