@@ -68,7 +68,7 @@ mod runtime;
 #[doc(inline)]
 pub use {
     ops::{
-        Activation, Axis, Axpy, Conv2d, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Map, Nrm2,
+        Activation, Axis, Axpy, Conv2d, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Job, Map, Nrm2,
         Operation, Scal,
     },
     path::PathKind,

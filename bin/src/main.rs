@@ -45,6 +45,8 @@ enum Command {
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
     Doctor(commands::doctor::Arguments),
+    /// Write a first job file for a kernel of your own
+    Init(commands::init::Arguments),
     /// Compile a shader to an AMDGPU code object, and show its registers and occupancy
     Compile(commands::compile::Arguments),
     /// Show PM4 packets with the names of their registers and fields
@@ -66,6 +68,7 @@ fn main() -> ExitCode {
         Command::Results(command) => commands::results::execute(&command),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
+        Command::Init(arguments) => commands::init::execute(&arguments),
         Command::Compile(arguments) => commands::compile::execute(&arguments),
         Command::Decode(arguments) => commands::decode::execute(&arguments),
         Command::Replay(arguments) => commands::replay::execute(&arguments),

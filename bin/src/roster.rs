@@ -1,5 +1,7 @@
 //! Which paths take part on a device, each in a worker of its own.
 
+use std::time::Duration;
+
 use gpuderby::ops::{Fusion, Recipe, Work};
 use gpuderby::path::{DeviceKind, Limits, PathError, PathKind};
 use gpuderby::race::{Field, FieldOptions, Lane, LaneOptions};
@@ -15,6 +17,11 @@ use crate::worker::{self, Launcher};
 const STAND_IN_CHIP: &str = "gfx1100";
 /// ...if that takes at most this many operations, padding and memory traffic included.
 const STAND_IN_BUDGET: u64 = 1 << 31;
+/// What a user's kernel costs is not known, and it may never end. So each of its runs gets this long.
+const STAND_IN_PATIENCE: (Duration, &str) = (
+    Duration::from_secs(10),
+    "there is no GPU, and that is the simulator's budget; --device sim:gfx1100 waits longer",
+);
 /// Asks RADV and radeonsi for the wave size that clang gives the direct path on RDNA.
 const WAVE32: [(&str, &str); 2] = [("RADV_PERFTEST", "cswave32"), ("AMD_DEBUG", "w32cs")];
 
@@ -70,6 +77,7 @@ impl Roster {
         let launcher = Launcher {
             deadline: paths.timeout,
             environment: if paths.matched { &WAVE32 } else { &[] },
+            job_budget: None,
         };
         let hold = || {
             launcher.hold_stable_clocks(&site).inspect_err(|why| {
@@ -189,6 +197,10 @@ impl Door {
             };
             options.direct = gate.admit(announce)?;
         }
-        self.launcher.open(path, site, &options)
+        let launcher = Launcher {
+            job_budget: self.stand_in.as_ref().map(|_| STAND_IN_PATIENCE),
+            ..self.launcher
+        };
+        launcher.open(path, site, &options)
     }
 }

@@ -2,11 +2,13 @@
 
 pub mod amdgpu;
 pub mod cache;
+pub mod canary;
 pub mod glsl;
 #[allow(unsafe_code)]
 mod glslang;
 pub mod needs;
 pub mod opengl;
+mod own;
 pub mod prebuilt;
 mod reflect;
 mod shader;
@@ -14,6 +16,7 @@ pub mod source;
 
 use std::collections::BTreeMap;
 
+pub use own::{Native, Own, Pointer, with_defaults};
 pub use reflect::{Binding, Interface};
 pub use shader::{Digest, Shader};
 
@@ -60,6 +63,8 @@ pub struct Kernel {
     interface: Interface,
     builtin: Option<Digest>,
     sites: Option<amdgpu::Sites>,
+    unchecked: bool,
+    native: Option<Native>,
 }
 
 impl Kernel {
@@ -78,6 +83,8 @@ impl Kernel {
             interface,
             builtin: None,
             sites: None,
+            unchecked: false,
+            native: None,
         })
     }
 
@@ -124,6 +131,16 @@ impl Kernel {
         let constants = Vec::from_iter(self.constants.iter().flat_map(|(&id, &bits)| [id, bits]));
         let own = [&self.spirv, &constants].map(|words| bytemuck::cast_slice(words));
         cache::Key::new(translator, own.into_iter().chain(more.iter().copied()))
+    }
+
+    /// Whether paths must keep it within its buffers.
+    pub fn is_checked(&self) -> bool {
+        self.builtin.is_none() && !self.unchecked
+    }
+
+    /// The code object, if it is one. It then has no SPIR-V.
+    pub fn native(&self) -> Option<&Native> {
+        self.native.as_ref()
     }
 
     /// Identifies it if it is one of ours, which stay within their buffers unchecked.

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write as _};
-use std::hash::{Hash, Hasher};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
-use super::{Constants, Kernel, KernelError, glsl, prebuilt};
+use super::{Constants, Kernel, KernelError, Own, glsl, prebuilt};
 
 macro_rules! named_sources {
     ($($name:literal,)*) => {
@@ -29,7 +30,7 @@ const INCLUDES: &[(&str, &str)] = named_sources![
 /// Identifies a source, or a source with its constants.
 pub type Digest = u64;
 
-/// One of our shaders in one configuration. Making one compiles nothing.
+/// One of our shaders in one configuration, or a user's kernel. Making one compiles nothing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shader {
     /// Tells its SPIR-V from all other: the source's name, then the macros.
@@ -37,6 +38,7 @@ pub struct Shader {
     source: Cow<'static, str>,
     defines: String,
     constants: Constants,
+    own: Option<Arc<Own>>,
 }
 
 impl Shader {
@@ -47,6 +49,17 @@ impl Shader {
             source: source.into(),
             defines: String::new(),
             constants: Constants::new(),
+            own: None,
+        }
+    }
+
+    /// A user's kernel, which has no text here.
+    pub fn own(name: &str, own: Own) -> Self {
+        let mut hasher = DefaultHasher::new();
+        own.hash(&mut hasher);
+        Self {
+            own: Some(Arc::new(own)),
+            ..Self::new(&format!("{name}-{:016x}", hasher.finish()), "")
         }
     }
 
@@ -112,11 +125,14 @@ impl Shader {
 
     /// Whether the direct path can run it with no compiler on the host.
     pub fn is_prebuilt(&self) -> bool {
-        prebuilt::has(self.digests().1)
+        matches!(self.own.as_deref(), Some(Own::Native(_))) || prebuilt::has(self.digests().1)
     }
 
     /// The kernel, from prebuilt SPIR-V if there is some: glslang takes a third of a second to start.
     pub fn kernel(&self) -> Result<Kernel, KernelError> {
+        if let Some(own) = &self.own {
+            return own.kernel();
+        }
         let (module, specialized) = self.digests();
         let spirv = match prebuilt::find(module, prebuilt::SPIRV) {
             Some(bytes) => bytemuck::pod_collect_to_vec(bytes),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Array, Config, Form, Operation, Plan, Recipe};
+use super::{Array, Config, Form, Job, Operation, Plan, Recipe};
 use crate::kernel::Shader;
 use crate::path::Limits;
 
@@ -46,6 +46,19 @@ impl Chain {
     /// The operation that gives the outputs.
     pub fn last(&self) -> &Operation {
         &self.steps[self.steps.len() - 1].operation
+    }
+
+    /// The job, if that is what it is. A job is never one of several steps.
+    pub fn job(&self) -> Option<&Job> {
+        match self.last() {
+            Operation::Job(job) => Some(job),
+            _ => None,
+        }
+    }
+
+    /// Whether an answer to it can be checked only against another.
+    pub fn needs_witness(&self) -> bool {
+        self.job().is_some_and(|job| !job.unexpected().is_empty())
     }
 
     /// The first operation that reads an input, and the input's place among those that it reads.
@@ -166,9 +179,15 @@ impl Chain {
         self.each_step(|operation| words(operation.dimensions(), ","))
     }
 
-    /// The parameters as `--set` takes them, with `;` between steps.
+    /// The parameters as `--set` takes them, with `;` between steps. A job adds its file and edition.
     pub fn settings(&self) -> String {
-        self.each_step(|operation| words(operation.settings(), " "))
+        let own = self.each_step(|operation| words(operation.settings(), " "));
+        match self.job() {
+            Some(job) => format!("{own} job={} edition={}", job.path(), job.edition())
+                .trim()
+                .into(),
+            None => own,
+        }
     }
 
     /// The names of the inputs, with `;` between steps.
@@ -180,6 +199,9 @@ impl Chain {
 
     /// All but the sizes and the values of scale factors. Work of one kind differs only in those.
     pub fn kind(&self) -> String {
+        if let Some(job) = self.job() {
+            return format!("job {}", job.path());
+        }
         let step = |step: &Step| {
             let operation = step.operation.archetype();
             let reads = operation

@@ -51,6 +51,13 @@ pub struct Geometry {
     pub footprint: Footprint,
 }
 
+impl Geometry {
+    /// The footprint, unless it has no registers, as those of a user's shader are not known.
+    pub fn known_footprint(self) -> Option<Footprint> {
+        Some(self.footprint).filter(|it| it.registers > 0)
+    }
+}
+
 /// How a candidate departs from an operation's defaults.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Recipe {

@@ -13,6 +13,7 @@ mod floats;
 mod form;
 mod gemm;
 mod gemv;
+pub mod job;
 mod judge;
 mod map;
 #[allow(unsafe_code)]
@@ -49,6 +50,7 @@ pub use dot::Dot;
 pub use form::{Form, Fusion};
 pub use gemm::Gemm;
 pub use gemv::Gemv;
+pub use job::Job;
 pub use judge::{Drill, Judge};
 pub use map::{Expr, ExprError, Map};
 pub use nrm2::Nrm2;
@@ -73,6 +75,8 @@ macro_rules! operations {
         #[non_exhaustive]
         pub enum Operation {
             $($(#[$doc])* $variant($variant),)*
+            /// A user's own kernels.
+            Job(Job),
         }
 
         $(impl From<$variant> for Operation {
@@ -90,6 +94,7 @@ macro_rules! operations {
             fn deref(&self) -> &Self::Target {
                 match self {
                     $(Self::$variant(op) => op,)*
+                    Self::Job(job) => job,
                 }
             }
         }

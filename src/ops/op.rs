@@ -57,9 +57,9 @@ pub trait Op: Send + Sync {
     /// The type that `--dtype` names.
     fn element_type(&self) -> DType;
     /// The sizes, under the letters that `--shape` takes.
-    fn dimensions(&self) -> Vec<(&'static str, usize)>;
+    fn dimensions(&self) -> Vec<(&str, usize)>;
     /// The parameters that are not at their defaults, as `--set` takes them.
-    fn settings(&self) -> Vec<(&'static str, String)>;
+    fn settings(&self) -> Vec<(&str, String)>;
     /// Refuses what is wrong with it apart from the size of its arrays. It allocates only to refuse.
     fn check_parameters(&self) -> Result<(), String>;
     /// The same, with scale factors replaced by typical ones. A decision covers all that share this.

@@ -16,6 +16,11 @@ pub(super) fn require(
             "only the direct path reports accesses out of bounds".into(),
         ));
     }
+    if kernel.native().is_some() {
+        return Err(PathError::Unavailable(
+            "only the direct path runs a code object".into(),
+        ));
+    }
     let needs = Needs::of(kernel)?;
     if let Some(need) = needs.features.iter().find(|need| !has(need.feature)) {
         let place = need.line.as_ref().map(|line| format!("{line}: "));

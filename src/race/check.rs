@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::lane::Answer;
 use super::poison::find_poison;
 use crate::ops::{Chain, Drill, Judge, Operation, Work};
-use crate::tensor::{Slice, slices};
+use crate::tensor::{Slice, Tensor, slices};
 
 /// Work, and the means to judge any candidate's answer to it.
 pub struct Exam<'a> {
@@ -36,6 +36,18 @@ impl<'a> Exam<'a> {
 
     pub fn chain(&self) -> &Chain {
         &self.work.chain
+    }
+
+    /// A job's answer must also be the candidate's own last one, if it has one.
+    pub fn check_again(&self, answer: &Answer, last: &[Tensor]) -> Result<f64, String> {
+        let error = self.check(answer)?;
+        match self.chain().job().filter(|_| !last.is_empty()) {
+            Some(job) => job
+                .compare(&answer.outputs, last, "an earlier run gave")
+                .map(|_| error)
+                .map_err(|why| why + ": its invocations may race"),
+            None => Ok(error),
+        }
     }
 
     pub fn inputs(&self) -> Vec<Slice<'_>> {
@@ -77,7 +89,9 @@ fn check_written(operation: &Operation, outputs: &[Slice]) -> Result<(), String>
             let (name, dtype, shape) = (&array.name, array.dtype, &array.shape);
             return Err(format!("it did not give {name} as {dtype} {shape}"));
         };
-        if let Some(index) = find_poison(values) {
+        // A job's outputs are not poisoned, and may hold any bits.
+        let is_poisoned = !matches!(operation, Operation::Job(_));
+        if let Some(index) = is_poisoned.then(|| find_poison(values)).flatten() {
             return Err(format!(
                 "{} was never written, or came from past the end of an input",
                 array.place(index)

@@ -3,10 +3,13 @@
 use std::time::{Duration, Instant};
 
 use super::Entry;
+use super::agreement::Basis;
 use super::check::Exam;
 use super::lane::{Answer, Candidate, Lane, Sample};
 use super::outcome::{Outcome, Status, Transfer};
 use super::protocol::{Objective, Protocol, Step, Tally};
+use crate::ops::job::Finding;
+use crate::ops::{Operation, Recipe};
 use crate::path::{DeviceKind, PathError, PathKind};
 use crate::trace::span;
 
@@ -66,10 +69,12 @@ impl Entrant {
         &mut self,
         lane: &mut dyn Lane,
         exam: &Exam,
-    ) -> Result<(Box<dyn Candidate>, Run), PathError> {
-        let mut candidate = lane.prepare(exam.chain(), &self.outcome.choice().recipe())?;
+    ) -> Result<(Box<dyn Candidate>, Run), Exit> {
+        let recipe = self.outcome.choice().recipe();
+        let mut candidate = lane.prepare(exam.chain(), &recipe)?;
         self.outcome.compile += candidate.setup().compile;
         self.outcome.setup = Some(candidate.setup().clone());
+        self.audit(lane, exam, &recipe)?;
         let run = compute(candidate.as_mut(), exam)?;
         self.outcome.first_run.get_or_insert(run.sample.host);
         Ok((candidate, run))
@@ -83,7 +88,7 @@ impl Entrant {
     ) -> Result<(), Exit> {
         for exam in drills {
             let (_, run) = self.first_run(lane, exam)?;
-            verdict(exam, &run.answer, "")?;
+            self.verdict(exam, &run.answer, "")?;
         }
         let (mut candidate, run) = self.first_run(lane, exam)?;
         let sample = run.sample;
@@ -103,6 +108,38 @@ impl Entrant {
         }
         self.candidate = Some(candidate);
         Ok(())
+    }
+
+    /// Runs a job once with kernels that report on themselves, where the device calls for that.
+    fn audit(&mut self, lane: &mut dyn Lane, exam: &Exam, recipe: &Recipe) -> Result<(), Exit> {
+        let (Some(job), Some(limits)) = (exam.chain().job(), lane.limits()) else {
+            return Ok(());
+        };
+        let config = exam.chain().configs(recipe, limits).remove(0);
+        let Some(audit) = job.audit(&config, self.outcome.path, lane.identity().kind) else {
+            return Ok(());
+        };
+        let mut candidate = match lane.prepare(&Operation::from(&audit).into(), recipe) {
+            Err(PathError::Unavailable(why)) => {
+                (self.outcome.notes).push(format!("it could not be audited: {why}"));
+                return Ok(());
+            }
+            prepared => prepared?,
+        };
+        let outputs = compute(candidate.as_mut(), exam)?.answer.outputs;
+        for finding in audit.findings(&config, &outputs) {
+            match finding {
+                Finding::Note(note) => self.outcome.notes.push(note),
+                Finding::Unsafe(why) => return Err(PathError::Failed(why).into()),
+                Finding::Wrong(why) => return Err(Exit::Wrong(why)),
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes it out of the race, as its answer is not another's.
+    pub fn dispute(&mut self, why: String) {
+        self.note(Err(Exit::Wrong(why)));
     }
 
     /// Why an entry cannot go on, if this one has taken the lane that they share down.
@@ -197,14 +234,15 @@ impl Entrant {
     }
 
     fn last_checks(&mut self, candidate: &mut dyn Candidate, exam: &Exam) -> Result<(), Exit> {
-        verdict(exam, &candidate.download()?, "after timing, ")?;
+        self.verdict(exam, &candidate.download()?, "after timing, ")?;
         // A kernel that had stopped writing would have left its earlier answer in place.
         self.accept(compute(candidate, exam)?, exam, "after timing, ")
     }
 
     fn accept(&mut self, mut run: Run, exam: &Exam, when: &str) -> Result<(), Exit> {
-        let error = verdict(exam, &run.answer, when)?;
+        let error = self.verdict(exam, &run.answer, when)?;
         let outcome = &mut self.outcome;
+        outcome.basis = exam.chain().job().is_none().then_some(Basis::Reference);
         outcome.max_error = Some(error.max(outcome.max_error.unwrap_or(0.0)));
         outcome
             .transfers
@@ -220,6 +258,11 @@ impl Entrant {
             .map(|(values, array)| values.reshaped(array.shape));
         outcome.outputs = shaped.collect();
         Ok(())
+    }
+
+    fn verdict(&self, exam: &Exam, answer: &Answer, when: &str) -> Result<f64, Exit> {
+        exam.check_again(answer, &self.outcome.outputs)
+            .map_err(|why| Exit::Wrong(format!("{when}{why}")))
     }
 
     fn note(&mut self, result: Result<(), Exit>) {
@@ -249,9 +292,4 @@ fn compute(candidate: &mut dyn Candidate, exam: &Exam) -> Result<Run, PathError>
         sample: candidate.run(Duration::ZERO)?,
         answer: candidate.download()?,
     })
-}
-
-fn verdict(exam: &Exam, answer: &Answer, when: &str) -> Result<f64, Exit> {
-    exam.check(answer)
-        .map_err(|why| Exit::Wrong(format!("{when}{why}")))
 }

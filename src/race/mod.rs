@@ -1,5 +1,6 @@
 //! Runs candidates against each other. Only a right answer is timed, and only a right one can win.
 
+mod agreement;
 mod blame;
 mod check;
 mod entrant;
@@ -24,6 +25,7 @@ use crate::path::{PathError, PathKind};
 use crate::select::Reading;
 use crate::store::{Choice, Variant};
 use crate::trace::span;
+pub use agreement::Basis;
 pub use blame::unless_blamed;
 use check::Exam;
 use entrant::Entrant;
@@ -129,6 +131,11 @@ pub fn race(
         entrants.push(Entrant::qualify(entry, &drills, &exam));
         Entrant::spread_fall(&mut entrants, index);
     }
+    let job = work.chain.job();
+    let cross_check = |entrants: &mut [Entrant]| {
+        job.map_or(Vec::new(), |job| agreement::cross_check(job, entrants))
+    };
+    let mut camps = cross_check(&mut entrants);
     let standings = |entrants: &mut [Entrant]| {
         Standings::new(entrants, protocol, incumbent, foreign_load.is_some())
     };
@@ -168,6 +175,11 @@ pub fn race(
         Entrant::spread_fall(&mut entrants, index);
     }
     progress(Progress::Idle);
+    // A witness may have dropped out since.
+    camps.extend(cross_check(&mut entrants));
+    if let Some(job) = job {
+        agreement::add_caveats(job, work, &mut entrants);
+    }
     let [decision, simulated_decision] = standings(&mut entrants).decisions();
     let outcomes = entrants
         .into_iter()
@@ -180,5 +192,6 @@ pub fn race(
         decision,
         simulated_decision,
         foreign_load,
+        camps,
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::agreement::Basis;
 use super::lane::{Sample, Setup};
 use super::protocol::Protocol;
 use crate::ops::{Chain, Form};
@@ -101,7 +102,11 @@ pub struct Outcome {
     pub identity: Option<Identity>,
     /// How the work was laid out, if it got that far.
     pub setup: Option<Setup>,
-    /// The largest absolute difference from the reference.
+    /// What its answer was checked against, if anything.
+    pub basis: Option<Basis>,
+    /// What its user should know beside its status.
+    pub notes: Vec<String>,
+    /// The largest absolute difference from that which it was checked against.
     pub max_error: Option<f64>,
     /// Untimed runs before the first sample.
     pub warmups: usize,
@@ -144,6 +149,8 @@ impl Outcome {
             blamed: false,
             identity: None,
             setup: None,
+            basis: None,
+            notes: Vec::new(),
             max_error: None,
             warmups: 0,
             samples: Vec::new(),
@@ -167,6 +174,7 @@ impl Outcome {
             blamed,
             identity,
             setup,
+            notes: std::mem::take(&mut self.notes),
             ..Self::new(self.choice())
         };
     }
@@ -284,9 +292,30 @@ pub struct Results {
     pub simulated_decision: Option<Decision>,
     /// The GPU's load before the race, if others were keeping it busy.
     pub foreign_load: Option<f64>,
+    /// If the answers to a job disagree, the groups of candidates that have the same one.
+    pub camps: Vec<Vec<String>>,
 }
 
 impl Results {
+    /// Each note once, with the paths that it is about unless it is about all that are right.
+    pub fn notes(&self) -> Vec<String> {
+        let mut all = Vec::new();
+        for note in self.outcomes.iter().flat_map(|outcome| &outcome.notes) {
+            let about = Vec::from_iter(self.outcomes.iter().filter(|it| it.notes.contains(note)));
+            let paths = first_of_each_path(about.iter().copied()).into_iter();
+            let paths = Vec::from_iter(paths.map(|it| it.path.name())).join(", ");
+            let is_on_all = self.preferences().all(|it| it.notes.contains(note));
+            let line = match is_on_all && about.iter().all(|it| it.status == Status::Ok) {
+                true => note.clone(),
+                false => format!("on {paths}: {note}"),
+            };
+            if !all.contains(&line) {
+                all.push(line);
+            }
+        }
+        all
+    }
+
     fn in_order<'a>(&'a self, decision: &'a Option<Decision>) -> impl Iterator<Item = &'a Outcome> {
         decision
             .iter()

@@ -89,15 +89,20 @@ impl Advice {
         let (identity, limits) = field
             .open_gpu(path)
             .map_err(|error| (Status::from(&error), error.to_string()))?;
+        let refusal = |config: Option<&Config>| chain.job()?.refusal(path, config, Some(&limits));
+        if let Some(why) = refusal(None) {
+            return Err((Status::Unavailable, why));
+        }
         let default = chain.last().default_config(&limits);
         let last_winner = field.tuned(path, chain);
         let mut space = chain.last().tuning_space(&limits);
+        space.retain(|config| refusal(Some(config)).is_none());
         for kernel in last_winner.iter().chain([&default]) {
             if !space.contains(kernel) {
                 space.push(kernel.clone());
             }
         }
-        let is_prebuilt_only = path.runs_only_prebuilt();
+        let is_prebuilt_only = path.runs_only_prebuilt() && chain.job().is_none();
         let recipe = |config: &Config| Recipe {
             config: Some(config.clone()),
             form: None,

@@ -50,6 +50,7 @@ pub fn race(probe: &Probe, results: &Results) -> Value {
         "selected": results.winner().map(|winner| winner.path),
         "spread": results.spread(),
         "tied": Vec::from_iter(results.tied().iter().map(|outcome| outcome.path)),
+        "disagreement": Some(&results.camps).filter(|camps| !camps.is_empty()),
         "provisional": results.is_provisional(),
         "foreign_load_percent": results.foreign_load,
         "paths": paths,
@@ -84,6 +85,8 @@ pub fn run(results: &Results, outcome: &Outcome, probed: Option<ProbeReason>) ->
         "variant": setup.map(|setup| &setup.variant),
         "fusion": outcome.form,
         "dispatches": setup.map(|setup| setup.dispatches),
+        "checked_against": outcome.basis,
+        "notes": outcome.notes,
         "max_error": outcome.max_error,
         "probed": probed,
     })
@@ -95,7 +98,11 @@ fn candidate(results: &Results, outcome: &Outcome) -> Value {
         .time_ns()
         .map(|times| times.median)
         .filter(|&median| median > 0.0 && !outcome.is_simulated());
-    let rate = |work: u64| median.map(|nanoseconds| work as f64 / nanoseconds);
+    let rate = |work: u64| {
+        median
+            .filter(|_| work > 0)
+            .map(|nanoseconds| work as f64 / nanoseconds)
+    };
     json!({
         "path": outcome.path,
         "status": outcome.status,
@@ -107,6 +114,8 @@ fn candidate(results: &Results, outcome: &Outcome) -> Value {
         "fusion": outcome.form,
         "dispatches": setup.map(|setup| setup.dispatches),
         "submissions": setup.map(|setup| setup.submissions),
+        "checked_against": outcome.basis,
+        "notes": outcome.notes,
         "max_error": outcome.max_error,
         "warmups": outcome.warmups,
         "samples": outcome.samples.len(),

@@ -47,7 +47,14 @@ pub fn race(results: &Results) -> String {
         .collect();
     for outcome in right.into_iter().filter(|outcome| outcome.is_simulated()) {
         let mut row = verdict_cells(results, outcome);
-        row.push("checked, not ranked: simulated time is not GPU time".into());
+        let done = if outcome.basis.is_some() {
+            "checked"
+        } else {
+            "run"
+        };
+        row.push(format!(
+            "{done}, not ranked: simulated time is not GPU time"
+        ));
         rows.push(row);
     }
     rows.extend(others.into_iter().map(|outcome| {
@@ -139,6 +146,18 @@ fn or_dash(cell: Option<String>) -> String {
 fn verdict(results: &Results) -> String {
     let mut lines = vec![match results.winner() {
         Some(winner) => winning(results, winner),
+        None if !results.camps.is_empty() => {
+            let camps = results
+                .camps
+                .iter()
+                .map(|camp| format!("\n- {}", camp.join(", ")));
+            format!(
+                "No winner: the answers disagree, and a majority need not be right. Look for invocations that \
+                 race or stray. `expect` in the job settles it, and `rtol` and `atol` allow for \
+                 rounding. Each line has one answer:{}",
+                String::from_iter(camps)
+            )
+        }
         None if results.preferences().next().is_none() => {
             "No winner: no path gave a right answer.".into()
         }
@@ -188,6 +207,7 @@ fn verdict(results: &Results) -> String {
     if results.is_provisional() {
         lines.push("A path had only flagged samples, so this choice is provisional.".into());
     }
+    lines.extend(results.notes().iter().map(|note| format!("Note: {note}.")));
     lines.join("\n")
 }
 

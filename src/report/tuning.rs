@@ -57,13 +57,14 @@ fn path_json(finding: &Finding) -> Value {
 
 fn kernel_json(advice: &Advice, config: &Config) -> Value {
     let geometry = advice.geometry(config);
+    let footprint = geometry.and_then(Geometry::known_footprint);
     json!({
         "variant": config.name,
         "workgroup": geometry.map(|it| it.workgroup),
         "tile": geometry.and_then(|it| it.tile),
-        "registers": geometry.map(|it| it.footprint.registers),
+        "registers": footprint.map(|it| it.registers),
         "shared_bytes": geometry.map(|it| it.footprint.shared_bytes),
-        "occupancy": geometry.and_then(|it| advice.limits.machine().occupancy(it.footprint)),
+        "occupancy": footprint.and_then(|it| advice.limits.machine().occupancy(it)),
     })
 }
 
@@ -123,12 +124,9 @@ fn kernels(advice: &Advice, tuned: Option<&Tuned>) -> String {
     ];
     let row = |(role, kernel): (&str, Option<&Config>)| {
         let kernel = kernel?;
-        let Geometry {
-            workgroup: [x, y, z],
-            footprint,
-            ..
-        } = advice.geometry(kernel)?;
-        let occupancy = advice.limits.machine().occupancy(footprint);
+        let geometry = advice.geometry(kernel)?;
+        let ([x, y, z], known) = (geometry.workgroup, geometry.known_footprint());
+        let occupancy = known.and_then(|it| advice.limits.machine().occupancy(it));
         let median = tuned.and_then(|tuned| {
             let mut outcomes = tuned.final_race.outcomes.iter();
             outcomes
@@ -139,8 +137,8 @@ fn kernels(advice: &Advice, tuned: Option<&Tuned>) -> String {
             role.to_owned(),
             kernel.name.clone(),
             format!("{x}x{y}x{z}"),
-            format!("~{}", footprint.registers),
-            format!("{} B", footprint.shared_bytes),
+            known.map_or("-".into(), |it| format!("~{}", it.registers)),
+            format!("{} B", geometry.footprint.shared_bytes),
             occupancy.map_or("-".into(), |it| {
                 format!("{:.0}% ({})", 100.0 * it.share, it.limited_by)
             }),

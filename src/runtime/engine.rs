@@ -114,6 +114,9 @@ impl Engine {
                     .unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
             )
         })?;
+        for note in results.notes() {
+            field.store().warn(&format!("{}: {note}", chain.name()));
+        }
         if !decision.ranking.is_empty() {
             return Ok(decision);
         }

@@ -3,6 +3,7 @@
 mod builder;
 mod engine;
 mod error;
+mod job;
 mod pipeline;
 mod sequence;
 mod slot;

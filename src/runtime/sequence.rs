@@ -118,6 +118,11 @@ impl Sequence {
         let (operation, step) = (operation.into(), self.steps.len());
         let refusal = |why: String| Error::Invalid(format!("step {step}: {why}"));
         operation.check().map_err(refusal)?;
+        if let Operation::Job(_) = operation {
+            return Err(refusal(
+                "a job cannot be a step: give it steps of its own".into(),
+            ));
+        }
         let inputs = operation.inputs();
         if inputs.len() != reads.len() {
             let names: Vec<_> = inputs.iter().map(|input| &*input.name).collect();

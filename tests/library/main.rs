@@ -5,6 +5,7 @@ mod breakage;
 mod caching;
 mod choosing;
 mod isolation;
+mod jobs;
 mod lowering;
 mod map;
 mod memory;

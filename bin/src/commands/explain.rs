@@ -38,7 +38,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         ..
     } = arguments;
     let work = what.work(&arguments.work)?;
-    if !what.destinations(work.chain.last())?.is_empty() {
+    if what.has_outputs() {
         return Err(Failure::usage("explain writes no output: use run"));
     }
     if paths.fusion() == gpuderby::Fusion::Compare {
@@ -49,7 +49,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         ..Protocol::default()
     });
     let site = paths.site()?;
-    what.start_dump(&paths.direct)?;
+    what.start_dump(&paths.direct, work.chain.job())?;
     let mut roster = Roster::new(site, paths, memory, Purpose::Probe, (memory.open(), None))?;
     let (field, bar) = (
         roster.field_for(&work),
@@ -76,6 +76,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     });
     let peaks = field.peaks(&results, |step| bar.show(step));
     drop(bar);
+    results.notes().iter().for_each(console::note);
 
     let explanation = Explanation {
         results,

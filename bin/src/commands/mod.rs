@@ -5,6 +5,7 @@ pub mod decode;
 pub mod devices;
 pub mod doctor;
 pub mod explain;
+pub mod init;
 pub mod overhead;
 pub mod probe;
 pub mod replay;
@@ -32,6 +33,15 @@ fn judge(results: &Results) -> Result<(), Failure> {
         .outcomes
         .iter()
         .filter(|outcome| unanswered || outcome.status.is_fault());
+    if !results.camps.is_empty() {
+        let camps = Vec::from_iter(results.camps.iter().map(|camp| camp.join(", ")));
+        let first = results.outcomes.iter().find(|it| it.status.is_fault());
+        let example = first.map(Outcome::complaint).unwrap_or_default();
+        return Err(Failure::work(format!(
+            "{example}; one answer each from [{}]",
+            camps.join("] and [")
+        )));
+    }
     let causes: Vec<_> = to_blame.map(Outcome::complaint).collect();
     if causes.is_empty() {
         Ok(())

@@ -2,7 +2,7 @@
 
 use gpuderby::ProbeReason;
 use gpuderby::ops::Work;
-use gpuderby::race::{Field, Protocol, Results};
+use gpuderby::race::{Basis, Field, Protocol, Results};
 use gpuderby::report::json;
 use gpuderby::select::Watch;
 use gpuderby::store::Decision;
@@ -15,7 +15,7 @@ use crate::roster::{Purpose, Roster};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// conv2d, gemm or axpy
+    /// An operation, such as gemm, or a job file
     work: String,
     /// Print one JSON object instead of a line
     #[arg(long)]
@@ -44,13 +44,14 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let operation = work.chain.last();
     let destinations = what.destinations(operation)?;
     let site = paths.site()?;
-    what.start_dump(&paths.direct)?;
+    what.start_dump(&paths.direct, work.chain.job())?;
     let mut roster = Roster::new(site, paths, memory, Purpose::Run, (memory.open(), None))?;
 
     let (results, probed) = answer(roster.field_for(&work), &work, arguments);
 
     if let Some(outcome) = results.preferences().next() {
         write_output(outcome, &destinations)?;
+        results.notes().iter().for_each(console::note);
         if arguments.json {
             console::print_json(&json::run(&results, outcome, probed))?;
         } else if let Some(identity) = &outcome.identity {
@@ -58,8 +59,13 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             let why = probed
                 .map(|reason| format!(", after a probe ({reason})"))
                 .unwrap_or_default();
+            let checked = match outcome.basis {
+                Some(Basis::Paths) => "and cross-checked",
+                Some(_) => "and checked",
+                None => "but not checked",
+            };
             console::print(format_args!(
-                "{operation}: computed and checked on {path} ({kind}, {device}){why}\n"
+                "{operation}: computed {checked} on {path} ({kind}, {device}){why}\n"
             ))?;
             if destinations.is_empty() {
                 console::note(format_args!(
@@ -79,7 +85,7 @@ fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Op
         let choice = field.choice(*forced, &work.chain);
         return (
             field
-                .solo(&choice, work, None, |step| bar.show(step))
+                .seconded(&choice, &[], work, |step| bar.show(step))
                 .expect("the one path"),
             None,
         );
@@ -102,9 +108,14 @@ fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Op
 /// Goes down a remembered ranking until a candidate gives a right answer.
 fn follow(field: &mut Field, work: &Work, mut decision: Decision, bar: &Bar) -> Option<Results> {
     for choice in decision.ranking.clone() {
-        let Some(results) = field.solo(&choice, work, None, |step| bar.show(step)) else {
+        let results = field.seconded(&choice, &decision.ranking, work, |step| bar.show(step));
+        let Some(results) = results else {
             continue;
         };
+        // Only a whole race can show who else is on which side.
+        if !results.camps.is_empty() {
+            return None;
+        }
         let outcome = &results.outcomes[0];
         if let Some(time) = outcome.time_ns() {
             // Drift need not first pay for a race here: starting this program costs nearly as much.

@@ -1,6 +1,6 @@
 //! `gpuderby tune`.
 
-use gpuderby::ops::Work;
+use gpuderby::ops::{Operation, Work};
 use gpuderby::path::PathKind;
 use gpuderby::race::{Advice, Field, FieldOptions, Protocol, Status, Terms};
 use gpuderby::report::tuning::{self, Finding};
@@ -12,7 +12,7 @@ use crate::roster::{Purpose, Roster};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// conv2d, gemm or axpy
+    /// An operation, such as gemm, or a job file
     work: String,
     /// How many configurations to try on each path, counting an earlier search's. With 0, only advise
     #[arg(long, value_name = "N", default_value_t = 0)]
@@ -39,7 +39,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     } = arguments;
     let work = what.work(&arguments.work)?;
     let operation = work.chain.last();
-    if !what.destinations(operation)?.is_empty() {
+    if what.has_outputs() {
         return Err(Failure::usage(
             "tune writes no output: leave out --out, or use run",
         ));
@@ -71,7 +71,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Purpose::Tune,
         (memory.open(), None),
     )?;
-    what.start_dump(&paths.direct)?;
+    what.start_dump(&paths.direct, work.chain.job())?;
 
     let print = |text: String| {
         if arguments.json {
@@ -81,13 +81,17 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         }
     };
     print(format!("{operation}\n"))?;
+    let witnessed = (terms.budget > 0 && work.chain.needs_witness())
+        .then(|| witness(&mut roster.field, &work))
+        .transpose()?;
+    let work = witnessed.as_ref().unwrap_or(&work);
     let mut findings = Vec::new();
     for path in paths
         .paths()
         .into_iter()
         .filter(|&path| path != PathKind::Cpu)
     {
-        let finding = findings.push_mut(examine(&mut roster.field, path, &work, &terms));
+        let finding = findings.push_mut(examine(&mut roster.field, path, work, &terms));
         print(format!("\n{}", tuning::text(finding)))?;
     }
     if terms.budget == 0 {
@@ -97,6 +101,23 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         console::print_json(&tuning::json(operation, terms.budget, &findings))?;
     }
     judge(&findings)
+}
+
+/// The job, expecting of every configuration the answer that all paths give for the default one.
+/// Otherwise the fastest could be one that leaves work out.
+fn witness(field: &mut Field, work: &Work) -> Result<Work, Failure> {
+    let bar = Bar::new(work.chain.name().to_owned());
+    let results = field.witness(work, |step| bar.show(step));
+    drop(bar);
+    let answer = results.outcomes.iter().find(|it| it.status == Status::Ok);
+    let Some((job, answer)) = work.chain.job().zip(answer) else {
+        return super::judge(&results).map(|()| work.clone());
+    };
+    results.notes().iter().for_each(console::note);
+    Ok(Work {
+        chain: Operation::from(job.witnessed(answer.outputs.clone())).into(),
+        inputs: work.inputs.clone(),
+    })
 }
 
 fn examine(field: &mut Field, path: PathKind, work: &Work, terms: &Terms) -> Finding {

@@ -1,5 +1,6 @@
 //! The options that several commands share.
 
+mod job;
 mod paths;
 mod selection;
 mod store;

@@ -5,11 +5,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use clap::Args;
-use gpuderby::ops::{Operation, Request, Work};
+use gpuderby::ops::{Job, Operation, Request, Work};
 use gpuderby::suggest;
 use gpuderby::tensor::{self, DType, Tensor};
 
-use super::DirectOptions;
+use super::{DirectOptions, job};
 use crate::failure::Failure;
 use crate::output::{Destination, is_same_file};
 use crate::{capacity, console, sweep};
@@ -19,7 +19,10 @@ use crate::{capacity, console, sweep};
 pub struct WorkOptions {
     /// An input array, as a .npy file, or FILE:NAME of a .npz or safetensors file. Without inputs, the data is random
     #[arg(long = "in", value_name = "NAME=FILE")]
-    inputs: Vec<OsString>,
+    pub(super) inputs: Vec<OsString>,
+    /// What an output of a job should be, as for --in
+    #[arg(long = "expect", value_name = "NAME=FILE")]
+    pub(super) expected: Vec<OsString>,
     /// Where an output goes, as a .npy file
     #[arg(long = "out", value_name = "NAME=FILE")]
     outputs: Vec<OsString>,
@@ -47,7 +50,11 @@ fn float_type(name: &str) -> Result<DType, &'static str> {
 
 impl WorkOptions {
     pub fn has_files(&self) -> bool {
-        !(self.inputs.is_empty() && self.outputs.is_empty())
+        self.has_outputs() || !(self.inputs.is_empty() && self.expected.is_empty())
+    }
+
+    pub fn has_outputs(&self) -> bool {
+        !self.outputs.is_empty()
     }
 
     pub fn has_shape(&self) -> bool {
@@ -58,6 +65,7 @@ impl WorkOptions {
     pub fn first_particular(&self) -> Option<&'static str> {
         let given = [
             ("--in", self.inputs.len()),
+            ("--expect", self.expected.len()),
             ("--out", self.outputs.len()),
             ("--shape", self.shape.len()),
             ("--set", self.settings.len()),
@@ -76,6 +84,10 @@ impl WorkOptions {
                 "a sweep runs on random data, so it takes neither --in nor --out",
             ));
         }
+        let shapes = sweep::shapes(&self.shape).map_err(Failure::usage)?;
+        if Job::is_named_by(op.as_ref()) {
+            return self.jobs(op.as_ref(), shapes);
+        }
         let request = self.request(op, Vec::new())?;
         let operation = |shape| {
             fitting(&Request {
@@ -83,22 +95,30 @@ impl WorkOptions {
                 ..request.clone()
             })
         };
-        sweep::shapes(&self.shape)
-            .map_err(Failure::usage)?
-            .into_iter()
-            .map(operation)
+        shapes.into_iter().map(operation).collect()
+    }
+
+    pub(super) fn settings(&self) -> Result<Vec<(String, String)>, Failure> {
+        let pairs = self.settings.iter();
+        pairs
+            .map(|pair| split(pair, "--set", "KEY=VALUE"))
             .collect()
     }
 
     fn request(&self, op: &str, shape: sweep::Shape) -> Result<Request, Failure> {
+        if Path::new(op).is_file() && op.contains('.') {
+            return Err(Failure::usage(format!(
+                "{op} is not a job file, whose name ends in .toml: `gpuderby init {op}` writes one for a kernel"
+            )));
+        } else if !self.expected.is_empty() {
+            return Err(Failure::usage(
+                "--expect is for a job: a built-in operation has a reference of its own",
+            ));
+        }
         Ok(Request {
             op: op.to_owned(),
             shape,
-            settings: self
-                .settings
-                .iter()
-                .map(|pair| split(pair, "--set", "KEY=VALUE"))
-                .collect::<Result<_, _>>()?,
+            settings: self.settings()?,
             inputs: self
                 .inputs
                 .iter()
@@ -115,12 +135,12 @@ impl WorkOptions {
                 "only probe takes a sweep: give --shape one size for each key",
             ));
         }
-        let request = self.request(
-            op,
-            sweep::shapes(&self.shape)
-                .map_err(Failure::usage)?
-                .remove(0),
-        )?;
+        let mut shapes = sweep::shapes(&self.shape).map_err(Failure::usage)?;
+        if Job::is_named_by(op.as_ref()) {
+            let job = self.jobs(op.as_ref(), shapes)?.remove(0);
+            return Ok(Work::random(job.into(), self.seed));
+        }
+        let request = self.request(op, shapes.remove(0))?;
         let read = fitting(&request)?.inputs();
         for ((name, given), pair) in request.inputs.iter().zip(&self.inputs) {
             let file = named_file(pair, "--in")?.1.to_string_lossy();
@@ -140,7 +160,15 @@ impl WorkOptions {
     }
 
     /// Starts the file for packets, unless it is one of the inputs.
-    pub fn start_dump(&self, direct: &DirectOptions) -> Result<(), Failure> {
+    pub fn start_dump(&self, direct: &DirectOptions, job: Option<&Job>) -> Result<(), Failure> {
+        if job
+            .zip(direct.dump_pm4.as_deref())
+            .is_some_and(|(job, dump)| job::reads(job, dump))
+        {
+            return Err(Failure::usage(
+                "--dump-pm4 would overwrite a file that the job reads",
+            ));
+        }
         let mut inputs = self
             .inputs
             .iter()
@@ -177,7 +205,11 @@ impl WorkOptions {
             }
             Ok((position, Destination::new(file)?))
         };
-        self.outputs.iter().map(destination).collect()
+        let mut all = (self.outputs.iter().map(destination)).collect::<Result<_, _>>()?;
+        if let Operation::Job(job) = operation {
+            job::add_destinations(job, &mut all)?;
+        }
+        Ok(all)
     }
 }
 
@@ -195,7 +227,7 @@ fn split(pair: &str, option: &str, form: &str) -> Result<(String, String), Failu
 }
 
 /// Splits bytes rather than text, as a file's name need not be UTF-8.
-fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &'a Path), Failure> {
+pub(super) fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &'a Path), Failure> {
     let bytes = pair.as_bytes();
     match bytes
         .iter()

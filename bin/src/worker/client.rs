@@ -1,6 +1,6 @@
 //! The parent's side: a path in another process, as a lane like any other.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use gpuderby::ops::{Chain, Recipe};
@@ -41,6 +41,8 @@ pub struct Launcher {
     pub deadline: Duration,
     /// Flags to add to the drivers' variables.
     pub environment: &'static [(&'static str, &'static str)],
+    /// The time for one run of a job, and why a path that takes longer is unavailable.
+    pub job_budget: Option<(Duration, &'static str)>,
 }
 
 /// A worker that keeps a GPU's clocks stable for as long as it lives. Only one context may.
@@ -53,6 +55,7 @@ impl Default for Launcher {
         Self {
             deadline: CALL_DEADLINE,
             environment: &[],
+            job_budget: None,
         }
     }
 }
@@ -76,6 +79,7 @@ impl Launcher {
             identity,
             limits,
             candidates: 0,
+            job_budget: self.job_budget,
         }))
     }
 
@@ -110,11 +114,15 @@ impl Worker {
         arrays: &[Slice],
         deadline: Duration,
     ) -> Result<(T, Vec<Tensor>), PathError> {
-        let mut process = self.process.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut process = self.process();
         let answer = process.call(request, arrays, deadline);
         // After every call, so that a crash loses only the events of its own.
         let relayed = process.relay_events(self.deadline);
         answer.and_then(|answer| relayed.map(|()| answer))
+    }
+
+    fn process(&self) -> MutexGuard<'_, Process> {
+        self.process.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, PathError> {
@@ -127,6 +135,7 @@ struct RemoteLane {
     identity: Identity,
     limits: Option<Limits>,
     candidates: u32,
+    job_budget: Option<(Duration, &'static str)>,
 }
 
 impl Lane for RemoteLane {
@@ -155,11 +164,13 @@ impl Lane for RemoteLane {
             .worker
             .deadline
             .saturating_mul(pieces.try_into().unwrap_or(u32::MAX));
+        let budget = self.job_budget.filter(|_| chain.job().is_some());
         Ok(Box::new(RemoteCandidate {
             worker: self.worker.clone(),
             number,
             setup,
-            run_deadline,
+            run_deadline: budget.map_or(run_deadline, |it| it.0.min(run_deadline)),
+            excuse: budget.map(|it| it.1),
         }))
     }
 }
@@ -169,6 +180,8 @@ struct RemoteCandidate {
     number: u32,
     setup: Setup,
     run_deadline: Duration,
+    /// Why it is no fault to miss that.
+    excuse: Option<&'static str>,
 }
 
 impl Candidate for RemoteCandidate {
@@ -190,17 +203,26 @@ impl Candidate for RemoteCandidate {
     }
 
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
-        Ok(self
-            .worker
-            .call(
-                &Request::Run {
-                    lead_in,
-                    candidate: self.number,
-                },
-                &[],
-                self.run_deadline,
-            )?
-            .0)
+        let request = Request::Run {
+            lead_in,
+            candidate: self.number,
+        };
+        match (
+            self.worker.call(&request, &[], self.run_deadline),
+            self.excuse,
+        ) {
+            (Err(PathError::Timeout(_)), Some(excuse)) => {
+                let why = format!(
+                    "the job did not end within {:?}: {excuse}",
+                    self.run_deadline
+                );
+                Err(self
+                    .worker
+                    .process()
+                    .explain_end(PathError::Unavailable(why)))
+            }
+            (ran, _) => Ok(ran?.0),
+        }
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {

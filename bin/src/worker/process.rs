@@ -105,9 +105,18 @@ impl Process {
         let (result, arrays) = exchange().map_err(|error| self.end(&error, deadline))?;
         // A driver may hide a job that the simulator failed, or report it with no cause.
         if let Some(broken_rule) = self.read_log() {
-            return Err(PathError::Lost(broken_rule));
+            return Err(PathError::Lost(match result {
+                // Only the path knows whose buffer it was.
+                Err(PathError::Lost(own)) if own.starts_with("out-of-bounds") => own,
+                _ => broken_rule,
+            }));
         }
         Ok((result?, arrays))
+    }
+
+    /// Changes what every later call says of a worker that has ended.
+    pub fn explain_end(&mut self, error: PathError) -> PathError {
+        self.ended.insert(error).clone()
     }
 
     /// Stops a worker that did not answer, and says what became of it.

@@ -14,6 +14,7 @@ mod explain;
 mod fleet;
 mod fusion;
 mod generations;
+mod jobs;
 mod judges;
 mod memory;
 mod numpy;

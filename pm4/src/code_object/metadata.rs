@@ -23,6 +23,10 @@ pub struct Argument {
     pub size: u32,
     /// What it is.
     pub kind: ArgumentKind,
+    /// Its type in OpenCL C, such as `float4`, where the compiler kept it.
+    pub type_name: Option<String>,
+    /// Whether it is a buffer that is declared `const`, or that the compiler found is only read.
+    pub is_read_only: bool,
 }
 
 /// What an [`Argument`] holds.
@@ -135,6 +139,12 @@ struct ArgumentNote {
     size: u32,
     #[serde(rename = ".value_kind")]
     value_kind: String,
+    #[serde(rename = ".type_name")]
+    type_name: Option<String>,
+    #[serde(rename = ".is_const", default)]
+    is_const: bool,
+    #[serde(rename = ".actual_access")]
+    actual_access: Option<String>,
 }
 
 pub(super) fn parse(note: &[u8]) -> Result<Vec<KernelNote>> {
@@ -165,6 +175,9 @@ impl KernelNote {
             offset,
             size,
             value_kind,
+            type_name,
+            is_const,
+            actual_access,
         } in self.arguments
         {
             if offset
@@ -179,6 +192,8 @@ impl KernelNote {
                     offset,
                     size,
                     kind,
+                    type_name,
+                    is_read_only: is_const || actual_access.as_deref() == Some("read_only"),
                 }),
                 Role::Hidden(_) if size > 8 => return Err(damaged()),
                 Role::Hidden(value) => hidden.push(HiddenArgument {

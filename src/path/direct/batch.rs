@@ -27,8 +27,9 @@ impl Batch {
     pub(super) fn record(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
         self.raw.clear();
         self.extents.clear();
-        let alike =
-            |a: &Launch<Direct>, b: &Launch<Direct>| a.groups == b.groups && a.binds_the_same_as(b);
+        let alike = |a: &Launch<Direct>, b: &Launch<Direct>| {
+            a.groups == b.groups && a.binds_the_same_as(b) && a.program.kernel.native.is_none()
+        };
         (launches.chunk_by(alike))
             .try_for_each(|series| self.append(series))
             .inspect_err(|_| self.raw.clear())
@@ -38,24 +39,42 @@ impl Batch {
     fn append(&mut self, series: &[Launch<Direct>]) -> Result<(), PathError> {
         let launch = &series[0];
         self.extents
-            .extend(launch.bindings().map(|(binding, buffer)| Extent {
-                binding: binding.number,
-                address: buffer.raw.address(),
-                bytes: buffer.bytes as u64,
+            .extend(launch.bindings().map(|(binding, buffer)| {
+                Extent {
+                    binding: binding.number,
+                    name: (launch.program.kernel.native.as_ref())
+                        .map(|it| it.pointers[binding.number as usize].name.clone()),
+                    address: buffer.raw.address(),
+                    bytes: buffer.bytes as u64,
+                }
             }));
         let buffers = launch.bindings().map(|(_, buffer)| BufferArgument {
             address: buffer.raw.address(),
             length: buffer.bytes.max(1) as u64,
         });
         let push_constants = &launch.push_constants;
-        pack_arguments_into(&mut self.arguments, buffers, launch.groups, push_constants)
-            .map_err(|error| PathError::Unavailable(error.to_string()))?;
+        let (kernel, interface) = (&launch.program.kernel, &launch.program.interface);
+        if let Some(native) = &kernel.native {
+            self.arguments.clone_from(push_constants);
+            for (pointer, buffer) in native.pointers.iter().zip(buffers) {
+                let address = buffer.address.to_le_bytes();
+                self.arguments[pointer.offset..][..address.len()].copy_from_slice(&address);
+            }
+        } else {
+            pack_arguments_into(&mut self.arguments, buffers, launch.groups, push_constants)
+                .map_err(|error| PathError::Unavailable(error.to_string()))?;
+        }
         let access = |written| if written { Access::Write } else { Access::Read };
         let accesses: SmallVec<[_; 16]> = (launch.bindings())
             .map(|(binding, buffer)| (&buffer.raw, access(binding.written)))
             .collect();
-        let (kernel, interface) = (&launch.program.kernel, &launch.program.interface);
-        let dispatch = Dispatch::new(kernel, launch.groups, interface.workgroup_size);
+        let dispatch = Dispatch::new(&kernel.raw, launch.groups, interface.workgroup_size)
+            .dynamic_lds_bytes(
+                kernel
+                    .native
+                    .as_ref()
+                    .map_or(0, |it| it.dynamic_shared_bytes),
+            );
         let dispatch = dispatch.arguments(&self.arguments).buffers(&accesses);
         if series.len() == 1 {
             self.raw.dispatch(&dispatch)?;
@@ -68,6 +87,9 @@ impl Batch {
     }
 
     pub(super) fn patch(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
+        if launches.iter().any(|it| it.program.kernel.native.is_some()) {
+            return self.record(launches);
+        }
         for (id, launch) in self.raw.dispatches().zip(launches) {
             let (offset, length) = pushed(launch);
             self.raw
@@ -80,6 +102,6 @@ impl Batch {
 /// Where a launch's push constants lie among its arguments, which may leave out their padding.
 fn pushed(launch: &Launch<Direct>) -> (usize, usize) {
     let offset = push_constant_offset(launch.bindings().len());
-    let room = (launch.program.kernel.info().argument_bytes as usize).saturating_sub(offset);
+    let room = (launch.program.kernel.raw.info().argument_bytes as usize).saturating_sub(offset);
     (offset, launch.push_constants.len().min(room))
 }

@@ -10,6 +10,8 @@ const GAP_BYTES: u64 = 2 << 20;
 /// A buffer as a launch binds it.
 pub struct Extent {
     pub binding: u32,
+    /// What a code object's user calls it.
+    pub name: Option<String>,
     pub address: u64,
     pub bytes: u64,
 }
@@ -26,10 +28,13 @@ pub fn explain(error: pm4::Error, extents: &[Extent]) -> PathError {
     match nearest.filter(|extent| distance(extent) < GAP_BYTES) {
         Some(Extent {
             binding,
+            name,
             address: start,
             bytes,
         }) => PathError::Lost(format!(
-            "out-of-bounds access to binding {binding} at byte offset {} (it has {bytes} bytes); {error}",
+            "out-of-bounds access to {} at byte offset {} (it has {bytes} bytes); {error}",
+            name.as_ref()
+                .map_or(format!("binding {binding}"), |name| format!("`{name}`")),
             address.wrapping_sub(*start).cast_signed()
         )),
         None => error.into(),

@@ -1,14 +1,29 @@
-//! Code objects: prebuilt for built-in kernels, and otherwise compiled by clang.
+//! Code objects: prebuilt for built-in kernels, a user's own, and otherwise compiled by clang.
 
 use std::borrow::Cow;
 
 use gpuderby_pm4::{self as pm4, Chip, CodeObject, Device};
 
 use crate::kernel::amdgpu::{self, ClangError, LowerError};
-use crate::kernel::{Kernel, Shader, prebuilt};
+use crate::kernel::{Kernel, Native, Shader, prebuilt};
 use crate::path::PathError;
 
-pub fn load(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> {
+pub struct Loaded {
+    pub(super) raw: pm4::Kernel,
+    /// How it takes its arguments, unless it is as the lowering lays them out.
+    pub(super) native: Option<Native>,
+}
+
+pub fn load(device: &Device, kernel: &Kernel) -> Result<Loaded, PathError> {
+    let native = kernel.native().cloned();
+    let raw = match &native {
+        Some(native) => device.load(&CodeObject::parse(&native.bytes)?, &native.entry)?,
+        None => load_lowered(device, kernel)?,
+    };
+    Ok(Loaded { raw, native })
+}
+
+fn load_lowered(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> {
     let target = device.info().chip.generation().generic_target();
     let object = match kernel
         .builtin()
@@ -36,7 +51,7 @@ fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
     let options = amdgpu::Options {
         constants: kernel.constants().clone(),
         // As for the prebuilt ones, which tuning compares it with.
-        bounds_checks: kernel.builtin().is_none(),
+        bounds_checks: kernel.is_checked(),
         ..Default::default()
     };
     let lowered = match kernel.sites() {

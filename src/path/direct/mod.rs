@@ -126,7 +126,7 @@ pub struct Buffer {
 
 impl Path for Direct {
     type Buffer = Buffer;
-    type Kernel = pm4::Kernel;
+    type Kernel = kernel::Loaded;
     type Batch = batch::Batch;
     type Event = pm4::Job;
 
@@ -200,11 +200,15 @@ impl Path for Direct {
     }
 
     fn footprint(kernel: &Self::Kernel) -> Option<Footprint> {
-        let info = kernel.info();
+        let (info, native) = (kernel.raw.info(), kernel.native.as_ref());
         Some(Footprint {
-            invocations: info.max_workgroup_size,
+            invocations: native.map_or(info.max_workgroup_size, |it| {
+                it.workgroup_size.into_iter().fold(1, u32::saturating_mul)
+            }),
             registers: info.vgprs,
-            shared_bytes: info.static_lds_bytes,
+            shared_bytes: info
+                .static_lds_bytes
+                .saturating_add(native.map_or(0, |it| it.dynamic_shared_bytes)),
         })
     }
 

@@ -91,7 +91,7 @@ impl Pipeline {
         let mut checks = vk::PipelineRobustnessCreateInfoEXT::default()
             .storage_buffers(checked)
             .uniform_buffers(checked);
-        if kernel.builtin().is_none() && pipeline.device.features.checks_bounds_by_pipeline() {
+        if kernel.is_checked() && pipeline.device.features.checks_bounds_by_pipeline() {
             info = info.push_next(&mut checks);
         }
         let created = create(&pipeline.device, kernel, info);
@@ -130,7 +130,7 @@ fn create(
     let Some(id) = &device.pipeline_cache_id else {
         return Ok(create_from(&[])?.0);
     };
-    let (mut compiled, is_checked) = (None, kernel.builtin().is_none());
+    let (mut compiled, is_checked) = (None, kernel.is_checked());
     let key = kernel.cache_key("Vulkan", &[id, &[is_checked.into()]]);
     let kept = Cache::shared().get_or_make(key, || {
         create_from(&[]).map(|(pipeline, data)| {

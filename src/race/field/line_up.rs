@@ -20,8 +20,24 @@ impl Field {
             "{}; {}; {path}; {driver}; {}; {}",
             self.origin.host,
             self.devices,
-            self.shaders,
+            self.code(chain),
             chain.kind()
+        )
+    }
+
+    /// Changes when the kernels that the work runs do.
+    fn code(&self, chain: &Chain) -> String {
+        let edition = chain.job().map(|job| format!(" {}", job.edition()));
+        self.shaders.clone() + &edition.unwrap_or_default()
+    }
+
+    /// Why a candidate can never run a job.
+    fn refusal(&self, choice: &Choice, chain: &Chain) -> Option<String> {
+        let (path, config) = (choice.path, choice.variant.config());
+        (chain.job().filter(|_| self.custom(choice).is_none()))?.refusal(
+            path,
+            config,
+            self.limits(path),
         )
     }
 
@@ -53,6 +69,9 @@ impl Field {
 
     /// Why a candidate may not run this work.
     pub(super) fn excuse(&mut self, choice: &Choice, chain: &Chain) -> Option<String> {
+        if let Some(refusal) = self.refusal(choice, chain) {
+            return Some(refusal);
+        }
         if let Some(custom) = self.custom(choice)
             && !chain
                 .steps
@@ -130,13 +149,17 @@ impl Field {
             form,
             ..Choice::new(path, Variant::Kernel(config))
         }));
+        // One row is enough to say that a path takes no code object.
+        if path != PathKind::Direct && self.refusal(&choices[0], chain).is_none() {
+            choices.retain(|choice| self.refusal(choice, chain).is_none());
+        }
         choices
     }
 
     /// Every candidate, and what a decision among them would depend on.
     pub(super) fn line_up(&mut self, chain: &Chain) -> (Vec<Entry>, Fingerprint) {
         self.open_lanes();
-        let (mut drivers, mut kernels) = (Vec::new(), vec![self.shaders.clone()]);
+        let (mut drivers, mut kernels) = (Vec::new(), vec![self.code(chain)]);
         let mut entries = Vec::new();
         for index in 0..self.stalls.len() {
             let choice = self.stalls[index].choice.clone();
@@ -153,7 +176,7 @@ impl Field {
                     let first = &choices[0];
                     kernels.extend(first.variant.config().map(|_| first.to_string()));
                 }
-                Some(_) if self.options.fusion == Fusion::Compare => {}
+                Some(_) if self.options.fusion == Fusion::Compare || chain.job().is_some() => {}
                 // One row says that it is closed, and one check that it works.
                 _ => choices.truncate(1),
             }

@@ -5,6 +5,7 @@ mod hint;
 mod kernels;
 mod line_up;
 mod preferences;
+mod witnesses;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -12,7 +13,7 @@ use std::time::Duration;
 
 use super::host::{CustomVariant, processor_name};
 use super::shared_lane::SharedLane;
-use super::{Candidate, Entry, Lane, Progress, Protocol, Results, blame, race};
+use super::{Candidate, Entry, Lane, Progress, Protocol, Results, Status, blame, race};
 use crate::kernel::prebuilt;
 use crate::ops::{Chain, Fusion, Work};
 use crate::path::{Limits, PathError, PathKind};
@@ -270,7 +271,7 @@ impl Field {
                     suspect,
                     outcome.reason.clone().unwrap_or_default(),
                 );
-            } else if outcome.max_error.is_some() {
+            } else if outcome.status == Status::Ok {
                 self.store.pardon(suspect);
             }
             if outcome.status.is_fault() {

@@ -57,21 +57,12 @@ impl<P: Path> Device<P> {
         // Kernels may load the whole quad that holds an array's last element.
         let limit = limits.buffer_bytes / QUAD_BYTES * QUAD_BYTES;
         let bytes = array.bytes();
-        let Some(spare) = limit.checked_sub(bytes) else {
-            let name = array.name;
-            return Err(PathError::Unavailable(format!(
-                "{name} is {bytes} bytes, and the device binds at most {limit}"
-            )));
-        };
+        let spare = room_left(&array, bytes, limit)?;
         let guard_bytes =
             (bytes + GUARD_ELEMENTS * array.dtype.size()).next_multiple_of(QUAD_BYTES) - bytes;
         let guard = poisoned(array.dtype, guard_bytes.min(spare) / array.dtype.size());
         let guard = guard.slice();
-        let memory = if is_result && self.path.shares_memory() {
-            Memory::Host
-        } else {
-            Memory::Device
-        };
+        let memory = self.memory(is_result);
         let lease = (self.pool).lease(&mut self.path, bytes + guard.bytes().len(), memory)?;
         self.path.upload(lease.buffer(), bytes, guard.bytes())?;
         Ok(Resident {
@@ -79,6 +70,31 @@ impl<P: Path> Device<P> {
             guard_elements: guard.len(),
             lease,
         })
+    }
+
+    /// With no guard, and not from the pool, so that the simulator knows where it ends.
+    pub fn allocate_exactly(
+        &mut self,
+        array: Array,
+        bytes: usize,
+        is_result: bool,
+        limits: &Limits,
+    ) -> Result<Resident<P>, PathError> {
+        room_left(&array, bytes, limits.buffer_bytes)?;
+        let memory = self.memory(is_result);
+        Ok(Resident {
+            array,
+            guard_elements: 0,
+            lease: Pool::default().lease(&mut self.path, bytes, memory)?,
+        })
+    }
+
+    fn memory(&self, is_result: bool) -> Memory {
+        if is_result && self.path.shares_memory() {
+            Memory::Host
+        } else {
+            Memory::Device
+        }
     }
 
     pub fn load(&mut self, shader: &Shader, kernel: &Kernel) -> Result<(), PathError> {
@@ -164,6 +180,15 @@ impl<P: Path> Device<P> {
 
 pub fn report<P: Path>(path: &mut P, batches: &mut [Recording<P>]) -> Result<(), PathError> {
     batches.iter_mut().try_for_each(|batch| batch.report(path))
+}
+
+fn room_left(array: &Array, bytes: usize, limit: usize) -> Result<usize, PathError> {
+    limit.checked_sub(bytes).ok_or_else(|| {
+        let name = &array.name;
+        PathError::Unavailable(format!(
+            "{name} is {bytes} bytes, and the device binds at most {limit}"
+        ))
+    })
 }
 
 /// Groups dispatches in order, so that each group's work stays within the limit.

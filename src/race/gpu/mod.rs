@@ -2,6 +2,7 @@
 
 mod device;
 mod flight;
+mod staging;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
@@ -12,6 +13,7 @@ use bytemuck::cast_slice;
 use super::lane::{Answer, Candidate, Flight, Lane, Sample, Setup, last_run};
 use super::poison::{is_all_poison, poisoned};
 use crate::kernel::{Kernel, Shader};
+use crate::ops::job::Staging;
 use crate::ops::{Chain, Dispatch, Plan, Recipe};
 use crate::path::pool::{self, Pool};
 use crate::path::sensors::Sensors;
@@ -21,6 +23,7 @@ use crate::tensor::{Slice, SliceMut, Tensor};
 use crate::trace::span;
 use device::{Device, Resident, report};
 use flight::GpuFlight;
+use staging::reset;
 
 /// A [`Path`] as a [`Lane`].
 pub struct GpuLane<P: Path> {
@@ -85,6 +88,7 @@ impl<P: Path> Lane for GpuLane<P> {
             batches: Vec::new(),
             dispatches: Vec::new(),
             arrays: Vec::new(),
+            staging: None,
             results: end - chain.last().outputs().len()..end,
             device: self.device.clone(),
             chain: chain.clone(),
@@ -103,6 +107,8 @@ struct GpuCandidate<P: Path> {
     dispatches: Vec<Dispatch>,
     /// The inputs, each step's outputs, and the scratch.
     arrays: Vec<Resident<P>>,
+    /// How they are set up, if they are a job's.
+    staging: Option<Staging>,
     /// Where among them the last step's outputs are.
     results: Range<usize>,
     device: Arc<Mutex<Device<P>>>,
@@ -127,6 +133,9 @@ impl<P: Path> GpuCandidate<P> {
             dispatches,
             scratch,
         } = plan.map_err(PathError::Unavailable)?;
+        let configs = chain.configs(&self.recipe, &self.limits);
+        let staged = chain.job().map(|job| job.stage(&configs[0])).transpose();
+        self.staging = staged.map_err(PathError::Unavailable)?.map(|it| it.1);
         // Other scale factors never need other arrays.
         for array in chain
             .arrays()
@@ -134,8 +143,12 @@ impl<P: Path> GpuCandidate<P> {
             .chain(scratch)
             .skip(self.arrays.len())
         {
-            let is_result = self.results.contains(&self.arrays.len());
-            (self.arrays).push(device.allocate(array, is_result, &self.limits)?);
+            let place = self.arrays.len();
+            let is_result = self.results.contains(&place);
+            self.arrays.push(match &self.staging {
+                Some(staging) => device.stage(array, (place, staging), is_result, &self.limits)?,
+                None => device.allocate(array, is_result, &self.limits)?,
+            });
         }
         let (compile, start) = (device.load_missing(&dispatches)?, Instant::now());
         if can_patch(&self.dispatches, &dispatches) {
@@ -145,8 +158,7 @@ impl<P: Path> GpuCandidate<P> {
             self.batches = device.record(&dispatches, &arrays, &self.limits, true)?;
         }
         let record = start.elapsed();
-        let configs = chain.configs(&self.recipe, &self.limits).into_iter();
-        let mut variants: Vec<_> = configs.map(|config| config.name).collect();
+        let mut variants: Vec<_> = configs.into_iter().map(|config| config.name).collect();
         variants.dedup();
         let variant = if dispatches.is_empty() {
             "empty".into()
@@ -211,7 +223,8 @@ impl<P: Path> Candidate for GpuCandidate<P> {
     fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
         let path = &mut lock(&self.device).path;
         let _span = span!("upload to", path.kind(), bytes = bytes_of(inputs));
-        for output in &self.arrays[self.chain.inputs..] {
+        let outputs = self.arrays[self.chain.inputs..].iter();
+        for output in outputs.filter(|_| self.staging.is_none()) {
             let poison = poisoned(output.array.dtype, output.array.shape.elements());
             path.upload(output.buffer(), 0, poison.slice().bytes())?;
         }
@@ -226,6 +239,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         let device = &mut *lock(&self.device);
         let path = &mut device.path;
         let host = last_run(lead_in, || {
+            reset(path, &self.arrays, self.staging.as_ref())?;
             let start = Instant::now();
             run(path, &mut self.batches)?;
             let time = start.elapsed();
@@ -267,7 +281,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
                 *answer.transfer.get_or_insert_default() += start.elapsed();
             }
         }
-        for resident in &self.arrays {
+        for resident in self.arrays.iter().filter(|it| it.guard_elements > 0) {
             let Resident {
                 array,
                 guard_elements,
@@ -299,6 +313,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         let span = span!("upload to", path.kind(), bytes = bytes_of(inputs));
         upload(path, &self.arrays, inputs)?;
         drop(span);
+        reset(path, &self.arrays, self.staging.as_ref())?;
         run(path, &mut self.batches)?;
         device.report(&mut self.batches)?;
         let path = &mut device.path;

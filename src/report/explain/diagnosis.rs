@@ -191,20 +191,31 @@ fn advice(
     let has_lost = results
         .winner()
         .is_some_and(|winner| winner.path != outcome.path);
+    let is_job = results.chain.job().is_some();
     let hints = [
         (
             results.protocol.count_transfers
                 && (stages.transfers() > median(outcome)
                     || (is_fastest_in_place && has_lost && on_gpu)),
-            "keep the data on the device, with a Sequence. --resident ranks the paths that way",
+            match is_job {
+                true => "--resident, if your program keeps its data on the device",
+                false => {
+                    "keep the data on the device, with a Sequence. --resident ranks the paths that way"
+                }
+            },
         ),
         (
             bound == Some(Bound::Launches),
-            "give each call more to do: larger work, or several operations in a Sequence",
+            match is_job {
+                true => "larger work, or more steps in the job",
+                false => {
+                    "give each call more to do: larger work, or several operations in a Sequence"
+                }
+            },
         ),
         (
             bound == Some(Bound::Memory)
-                && results.chain.flops() > 0
+                && !is_job
                 && results.chain.last().element_type() == DType::F32,
             "--dtype f16, which halves the traffic",
         ),

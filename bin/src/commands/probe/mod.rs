@@ -5,7 +5,7 @@ mod suite;
 
 use std::time::Duration;
 
-use gpuderby::race::{EarlyStop, Objective, Protocol, Results};
+use gpuderby::race::{Basis, EarlyStop, Objective, Protocol, Results};
 use gpuderby::report::json::{self, Probe};
 use gpuderby::report::{fusion, table};
 use gpuderby::{Fusion, ProbeReason};
@@ -67,7 +67,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         };
     }
     let (protocol, sites) = (arguments.timing.protocol(usual), paths.sites()?);
-    what.start_dump(&paths.direct)?;
+    what.start_dump(&paths.direct, programme.job())?;
     if paths.direct.dumps() {
         console::note("the direct path's times include writing the dump");
     }
@@ -161,7 +161,15 @@ fn method(races: &[Results], protocol: Protocol, matched: bool) -> String {
     let ranked: Vec<_> = races.iter().flat_map(Results::ranking).collect();
     let mut text = String::new();
     if !ranked.is_empty() {
-        text += "Times run from submit to completion, with the data in place. Error is the largest against f64.\n";
+        let against = match ranked[0].basis {
+            Some(Basis::Reference) => " Error is the largest against f64.",
+            Some(Basis::Expect) => " Error is the largest against what the job expects.",
+            Some(Basis::Paths) => {
+                " Error is the largest against the other paths, or what the job expects."
+            }
+            None => "",
+        };
+        text += &format!("Times run from submit to completion, with the data in place.{against}\n");
         let cost = if protocol.objective == Objective::Energy {
             "energy"
         } else {

@@ -1,7 +1,7 @@
 //! What a probe races: one piece of work, a sweep, a suite, or the sizes of a fusion comparison.
 
 use gpuderby::ops::{Operation, Request, Work};
-use gpuderby::{DType, Fusion};
+use gpuderby::{DType, Fusion, Job};
 
 use super::Arguments;
 use super::suite::Suite;
@@ -27,7 +27,7 @@ impl Programme {
             (None, None) if compares => "map",
             (None, suite) => return Self::suite(suite.unwrap_or(Suite::Standard), arguments),
         };
-        let programme = if compares && !what.has_files() {
+        let programme = if compares && !what.has_files() && !Job::is_named_by(op.as_ref()) {
             Self::Sweep(compared(what.sweep(op)?, arguments)?)
         } else if what.is_sweep() {
             Self::Sweep(what.sweep(op)?)
@@ -71,6 +71,16 @@ impl Programme {
                 "{operation} is a single step, so there is nothing to fuse: try map, or gemm with --set activation=relu"
             ))),
             None => Ok(self),
+        }
+    }
+
+    pub fn job(&self) -> Option<&Job> {
+        match self {
+            Self::One(work) => work.chain.job(),
+            Self::Sweep(all) | Self::Suite(all) => match all.first()? {
+                Operation::Job(job) => Some(job),
+                _ => None,
+            },
         }
     }
 

@@ -1,0 +1,72 @@
+//! A job file as the work, with the options that override it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use gpuderby::ops::job::Overrides;
+use gpuderby::ops::{Job, Operation};
+
+use super::WorkOptions;
+use super::work::named_file;
+use crate::failure::Failure;
+use crate::output::{Destination, is_same_file};
+use crate::{capacity, console, sweep};
+
+impl WorkOptions {
+    /// The job at each of some sizes.
+    pub(super) fn jobs(
+        &self,
+        file: &Path,
+        shapes: Vec<sweep::Shape>,
+    ) -> Result<Vec<Operation>, Failure> {
+        if self.dtype.is_some() {
+            return Err(Failure::usage(
+                "a job gives each buffer its own type: leave out --dtype",
+            ));
+        }
+        let mut overrides = Overrides {
+            inputs: named_files(&self.inputs, "--in")?,
+            expected: named_files(&self.expected, "--expect")?,
+            sizes: Vec::new(),
+            settings: self.settings()?,
+        };
+        let mut all = Vec::new();
+        for shape in shapes {
+            overrides.sizes = shape;
+            let job = Job::load(file, &overrides).map_err(Failure::usage)?;
+            if all.is_empty() {
+                job.notes().iter().for_each(console::note);
+            }
+            capacity::check(all.push_mut(job.into()))?;
+        }
+        Ok(all)
+    }
+}
+
+/// Adds the files that a job names for the outputs that have none yet.
+pub(super) fn add_destinations(
+    job: &Job,
+    all: &mut Vec<(usize, Destination)>,
+) -> Result<(), Failure> {
+    for (position, file) in job.destinations() {
+        if all.iter().any(|given| given.0 == *position) {
+            continue;
+        } else if reads(job, file) {
+            return Err(Failure::usage(format!(
+                "the job's output {} would overwrite a file that the job reads",
+                file.display()
+            )));
+        }
+        all.push((*position, Destination::new(file)?));
+    }
+    Ok(())
+}
+
+pub(super) fn reads(job: &Job, file: &Path) -> bool {
+    job.files().iter().any(|read| is_same_file(read, file))
+}
+
+fn named_files(pairs: &[OsString], option: &str) -> Result<Vec<(String, PathBuf)>, Failure> {
+    let owned = |pair: &OsString| named_file(pair, option).map(|(name, file)| (name, file.into()));
+    pairs.iter().map(owned).collect()
+}

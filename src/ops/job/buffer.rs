@@ -1,0 +1,271 @@
+//! A `[[buffer]]`: its type, its shape and its part in the job.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::contents::{Contents, Given};
+use super::document::{Entry, Value};
+use super::formula::Scope;
+use super::tolerance::Tolerance;
+use crate::ops::Array;
+use crate::tensor::{self, DType, MAX_ELEMENTS, Shape};
+
+const KEYS: [&str; 14] = [
+    "name", "binding", "set", "dtype", "shape", "input", "random", "fill", "output", "expect",
+    "rtol", "atol", "scratch", "readonly",
+];
+/// Shaders index bytes with 32 bits.
+const MAX_BYTES: usize = MAX_ELEMENTS * 4;
+const MAX_AXES: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    pub dtype: DType,
+    pub shape: Shape,
+    /// Whether it starts with data. If not, it starts with zeros.
+    pub is_input: bool,
+    pub role: Role,
+    /// Its length as kernels see it.
+    pub bound_bytes: usize,
+    pub tolerance: Tolerance,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// No kernel writes it.
+    Constant,
+    Output,
+    /// Kernels write it, and nobody else looks at it.
+    Scratch,
+}
+
+impl Buffer {
+    pub fn array(&self) -> Array {
+        Array::new(self.name.clone(), self.dtype, self.shape.clone())
+    }
+}
+
+/// What the kernels say of a buffer.
+#[derive(Clone, Default)]
+pub struct Usage {
+    pub is_bound: bool,
+    pub is_written: bool,
+    /// Whether a kernel that does not say what it does has it.
+    pub may_be_written: bool,
+    pub is_in_a_shader: bool,
+    /// The type of its elements, by the first shader whose block has only one.
+    pub dtype: Option<DType>,
+    /// Whether some shader addresses less than a word.
+    pub has_narrow_elements: bool,
+    /// The size of the largest block without its open array.
+    pub least_bytes: usize,
+}
+
+/// A buffer as the file has it.
+pub struct Declared<'a> {
+    pub table: &'a Entry,
+    pub name: &'a str,
+    /// Its descriptor set and binding.
+    pub place: Option<(u32, u32)>,
+    pub is_readonly: bool,
+    pub input: Option<Given<'a>>,
+    pub expect: Option<Given<'a>>,
+}
+
+/// A buffer with its data.
+pub struct Settled {
+    pub buffer: Buffer,
+    pub start: Option<Contents>,
+    pub expected: Option<Contents>,
+    pub destination: Option<PathBuf>,
+}
+
+impl<'a> Declared<'a> {
+    /// Reads no other file yet.
+    pub fn new(table: &'a Entry) -> Result<Self, String> {
+        table.allow("a buffer", &KEYS)?;
+        let name = table.get("name");
+        let name = name.ok_or_else(|| table.refusal("a buffer needs a `name`"))?;
+        if name.text()?.trim().is_empty() || name.text()?.contains('=') {
+            return Err(name.must_be("some text with no `=`"));
+        }
+        let mut starts = ["input", "random", "fill"]
+            .into_iter()
+            .filter_map(|key| table.get(key));
+        if let (Some(first), Some(second)) = (starts.next(), starts.next()) {
+            let (first, key) = (&first.key, &second.key);
+            return Err(second.refusal(format!("a buffer takes `{first}` or `{key}`, not both")));
+        }
+        let number = |key| {
+            let count = |entry| Scope::default().count(entry, u32::MAX as usize);
+            (table.get(key).map(count).transpose()).map(|it| it.map(|number| number as u32))
+        };
+        Ok(Self {
+            table,
+            name: name.text()?,
+            place: Some(number("set")?.unwrap_or(0)).zip(number("binding")?),
+            is_readonly: table.flag("readonly")? == Some(true),
+            input: None,
+            expect: None,
+        })
+    }
+
+    /// `keeps_expect` is false if what the file expects no longer applies.
+    pub fn settle(
+        self,
+        usage: &Usage,
+        (scope, folder): (&Scope, &Path),
+        keeps_expect: bool,
+        notes: &mut Vec<String>,
+    ) -> Result<Settled, String> {
+        let (table, role) = (self.table, self.role(usage)?);
+        let array = Array::new(
+            self.name.to_owned(),
+            self.dtype(usage, notes)?,
+            self.shape(scope)?,
+        );
+        let bytes = array.shape.elements().saturating_mul(array.dtype.size());
+        let refusal =
+            |why: String| table.refusal(format!("{} is {}, {why}", array.name, array.shape));
+        if array.shape.elements() > MAX_ELEMENTS || bytes > MAX_BYTES {
+            return Err(refusal(format!(
+                "over the limit of {MAX_ELEMENTS} elements and {MAX_BYTES} bytes in one buffer"
+            )));
+        } else if bytes < usage.least_bytes {
+            let (dtype, least) = (array.dtype, usage.least_bytes);
+            return Err(refusal(format!(
+                "which is {bytes} bytes of {dtype}, but the kernel's block has {least}"
+            )));
+        }
+        if let Some(Given {
+            values: Some(values),
+            name,
+            ..
+        }) = &self.input
+        {
+            let name = format!("{} ({name})", array.name);
+            notes.extend(tensor::conversion_note(&name, values, array.dtype));
+        }
+        let start = match (self.input, table.get("random"), table.get("fill")) {
+            (Some(given), ..) => Some(given.into_contents(&array, scope)?),
+            (_, Some(random), _) => Some(Contents::random(random, array.dtype, scope)?),
+            (.., Some(fill)) => Some(Contents::filled(fill, array.dtype, scope)?),
+            _ => (role == Role::Constant).then_some(Contents::Random(None)),
+        };
+        let expected = match (self.expect, table.get("expect").filter(|_| keeps_expect)) {
+            (Some(given), _) => Some(given.into_contents(&array, scope)?),
+            (None, Some(number)) => Some(Contents::filled(number, array.dtype, scope)?),
+            (None, None) => None,
+        };
+        let bound = |key| {
+            let bound = |entry| match scope.number(entry)?.to_f64() {
+                bound if bound >= 0.0 && bound.is_finite() => Ok(bound),
+                _ => Err(entry.must_be("a finite number of at least 0")),
+            };
+            table.get(key).map(bound).transpose()
+        };
+        let word = if usage.has_narrow_elements {
+            1
+        } else {
+            size_of::<u32>()
+        };
+        let output = table.get("output").map(Entry::text).transpose()?;
+        Ok(Settled {
+            buffer: Buffer {
+                name: self.name.into(),
+                dtype: array.dtype,
+                shape: array.shape,
+                is_input: start.is_some(),
+                role,
+                bound_bytes: bytes.next_multiple_of(word),
+                tolerance: Tolerance {
+                    rtol: bound("rtol")?,
+                    atol: bound("atol")?,
+                },
+            },
+            start,
+            expected,
+            destination: output.map(|file| folder.join(file)),
+        })
+    }
+
+    fn role(&self, usage: &Usage) -> Result<Role, String> {
+        let (table, name) = (self.table, self.name);
+        let wanted = table.get("output").or(table.get("expect"));
+        let wanted = wanted.or(self.expect.as_ref().map(|given| given.entry));
+        let is_scratch = table.flag("scratch")? == Some(true);
+        if self.is_readonly && usage.is_written {
+            return Err(table.refusal(format!("{name} is `readonly`, but a kernel writes it")));
+        }
+        // A shader that only reads it speaks for a code object too.
+        let is_written = usage.is_written || (usage.may_be_written && !usage.is_in_a_shader);
+        let has_data = self.input.is_some() || table.get("random").or(table.get("fill")).is_some();
+        match wanted {
+            Some(entry) if is_scratch || self.is_readonly => Err(entry.refusal(format!(
+                "{name} is no output, so it takes no `{}`",
+                entry.key
+            ))),
+            Some(_) => Ok(Role::Output),
+            None if is_scratch => Ok(Role::Scratch),
+            None if is_written || (usage.may_be_written && !has_data) => Ok(Role::Output),
+            None => Ok(Role::Constant),
+        }
+    }
+
+    /// The one given, or else the shader's, or else the file's.
+    fn dtype(&self, usage: &Usage, notes: &mut Vec<String>) -> Result<DType, String> {
+        if let Some(entry) = self.table.get("dtype") {
+            let refusal = |why| entry.refusal(format!("no type is called {entry:#}: {why}"));
+            return entry.text()?.parse().map_err(refusal);
+        }
+        let of = |given: &Option<Given>| Some(given.as_ref()?.values.as_ref()?.dtype());
+        let name = self.name;
+        match (usage.dtype, of(&self.input).or(of(&self.expect))) {
+            // Shaders unpack bytes, halves and floats from integer words.
+            (Some(shader), Some(file)) if !shader.is_float() && file.size() <= shader.size() => {
+                if file.size() < shader.size() || file.is_float() {
+                    notes.push(format!(
+                        "{name} holds {file}, whose bytes the kernel takes as {shader}: \
+                         dtype = \"{shader}\" would convert them"
+                    ));
+                }
+                Ok(file)
+            }
+            (shader, file) => (shader.or(file))
+                .ok_or_else(|| (self.table).refusal(format!("{name} needs a `dtype`"))),
+        }
+    }
+
+    fn shape(&self, scope: &Scope) -> Result<Shape, String> {
+        let Some(entry) = self.table.get("shape") else {
+            let given = self.input.as_ref().or(self.expect.as_ref());
+            let missing = || format!("{} needs an `input` or a `shape`", self.name);
+            return (given.map(Given::shape)).ok_or_else(|| self.table.refusal(missing()));
+        };
+        if entry.items().len() > MAX_AXES {
+            return Err(entry.must_be(&format!("at most {MAX_AXES} sizes")));
+        }
+        let axes = entry.items().iter().map(|it| scope.count(it, MAX_ELEMENTS));
+        axes.collect::<Result<_, _>>().map(Shape)
+    }
+
+    /// The sizes that its shape names, with their values in its input file.
+    pub fn sizes_shown(&self) -> Vec<(&str, usize)> {
+        let file = self.input.as_ref().filter(|given| given.values.is_some());
+        let Some((shape, given)) = self.table.get("shape").zip(file.map(Given::shape)) else {
+            return Vec::new();
+        };
+        let axes = match shape.items().len() {
+            1 => vec![given.elements()],
+            rank if rank == given.0.len() => given.0,
+            _ => Vec::new(),
+        };
+        let named = |(item, size): (&'a Entry, usize)| match &item.value {
+            Value::Text(name) => Some((name.trim(), size)),
+            _ => None,
+        };
+        shape.items().iter().zip(axes).filter_map(named).collect()
+    }
+}

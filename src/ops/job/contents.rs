@@ -1,0 +1,131 @@
+//! What a buffer starts with, or should end with.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::document::{Entry, Value};
+use super::formula::{Formula, Scope};
+use super::number::{Number, integers, vector};
+use crate::ops::Array;
+use crate::tensor::{self, DType, Tensor};
+
+/// Values, or a rule that makes them when they are needed.
+#[derive(Clone)]
+pub enum Contents {
+    Values(Arc<Tensor>),
+    /// The bits of every element.
+    Same(u64),
+    Formula(Formula),
+    /// Uniform from the first up to the second, or else as for the built-in operations.
+    Random(Option<[f64; 2]>),
+}
+
+impl Contents {
+    /// From `fill`: a number, or a formula of the index `i`.
+    pub fn filled(entry: &Entry, dtype: DType, scope: &Scope) -> Result<Self, String> {
+        match Number::plain(entry) {
+            Some(number) => (number.bits(dtype).map(Self::Same)).map_err(|why| entry.refusal(why)),
+            None => scope.formula(entry, Some("i")).map(Self::Formula),
+        }
+    }
+
+    /// From `random`: true, or a range.
+    pub fn random(entry: &Entry, dtype: DType, scope: &Scope) -> Result<Self, String> {
+        let malformed = || entry.must_be("true, or a range such as [0, 10]");
+        let [low, high] = match (&entry.value, entry.items()) {
+            (Value::Bool(true), _) => return Ok(Self::Random(None)),
+            (_, [low, high]) => [scope.number(low)?, scope.number(high)?].map(Number::to_f64),
+            _ => return Err(malformed()),
+        };
+        if !(low < high && (high - low).is_finite()) {
+            return Err(entry.refusal(format!("there is nothing from {low} up to {high}")));
+        }
+        let fits = match dtype.is_float() {
+            true => [low, high]
+                .iter()
+                .all(|&end| Number::Float(end).bits(dtype).is_ok()),
+            false => low >= integers(dtype).start as f64 && high <= integers(dtype).end as f64,
+        };
+        (fits.then_some(Self::Random(Some([low, high]))))
+            .ok_or_else(|| entry.refusal(format!("{low} up to {high} does not fit {dtype}")))
+    }
+
+    pub fn make(&self, array: &Array, random: &mut fastrand::Rng) -> Arc<Tensor> {
+        let (dtype, shape) = (array.dtype, array.shape.clone());
+        Arc::new(match self {
+            Self::Values(values) => return values.clone(),
+            Self::Same(bits) => {
+                let (mut values, size) = (Tensor::zeros(dtype, shape), dtype.size());
+                (values.slice_mut().bytes().chunks_mut(size))
+                    .for_each(|element| element.copy_from_slice(&bits.to_le_bytes()[..size]));
+                values
+            }
+            Self::Formula(formula) => Tensor::from_fn(dtype, shape, |index| formula.at(index)),
+            Self::Random(None) => array.random(random),
+            Self::Random(Some([low, high])) => Tensor::from_fn(dtype, shape, |_| {
+                let value = low + (high - low) * random.f64();
+                if dtype.is_float() {
+                    value
+                } else {
+                    value.floor()
+                }
+            }),
+        })
+    }
+}
+
+/// An array that is given in full.
+pub struct Given<'a> {
+    /// The `input` or `expect` that gives it.
+    pub entry: &'a Entry,
+    /// What to call it.
+    pub name: String,
+    /// None for a list in the job file, which has no type until the buffer has.
+    pub values: Option<Tensor>,
+}
+
+impl<'a> Given<'a> {
+    pub fn read(entry: &'a Entry, file: Option<&Path>) -> Result<Self, String> {
+        let values = file.map(tensor::read).transpose();
+        Ok(Self {
+            entry,
+            name: file.map_or("the list".into(), |file| file.display().to_string()),
+            values: values.map_err(|error| entry.refusal(error))?,
+        })
+    }
+
+    pub fn shape(&self) -> tensor::Shape {
+        match &self.values {
+            Some(values) => values.shape().clone(),
+            None => [self.entry.leaves().len()].into(),
+        }
+    }
+
+    /// As the buffer holds it. Only floats may be rounded on the way.
+    pub fn into_contents(self, array: &Array, scope: &Scope) -> Result<Contents, String> {
+        let (name, dtype, given) = (&self.name, array.dtype, self.shape());
+        if given.elements() != array.shape.elements() {
+            let wanted = format!("{} is {}", array.name, array.shape);
+            return Err(self
+                .entry
+                .refusal(format!("{name} is {given}, but {wanted}")));
+        }
+        let values = match self.values {
+            Some(values) if dtype.is_float() || values.dtype() == dtype => {
+                Ok(values.convert(dtype))
+            }
+            Some(values) => vector(dtype, given.elements(), |index| {
+                Ok(Number::of(values.slice(), index))
+            }),
+            None => {
+                let numbers = self.entry.leaves().into_iter().map(|it| scope.number(it));
+                let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
+                vector(dtype, numbers.len(), |index| Ok(numbers[index]))
+            }
+        };
+        let values = values.map_err(|why| self.entry.refusal(format!("in {name} {why}")))?;
+        Ok(Contents::Values(
+            values.reshaped(array.shape.clone()).into(),
+        ))
+    }
+}

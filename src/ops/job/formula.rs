@@ -1,0 +1,269 @@
+//! Arithmetic in a job file, such as `"ceil(n / TILE)"`.
+
+use serde::{Deserialize, Serialize};
+
+use super::document::{Entry, Value};
+use super::number::Number;
+use crate::suggest;
+
+/// Bounds the depth of a formula too.
+const MAX_LENGTH: usize = 256;
+
+type Binary = fn(f64, f64) -> f64;
+
+/// The operators, from the loosest.
+const LEVELS: [&[(char, Binary)]; 2] = [
+    &[('+', |a, b| a + b), ('-', |a, b| a - b)],
+    &[
+        ('*', |a, b| a * b),
+        ('/', |a, b| a / b),
+        ('%', |a, b| a % b),
+    ],
+];
+/// Each function, and how many arguments it takes.
+const FUNCTIONS: [(&str, usize, Binary); 7] = [
+    ("ceil", 1, |a, _| a.ceil()),
+    ("floor", 1, |a, _| a.floor()),
+    ("sqrt", 1, |a, _| a.sqrt()),
+    ("log2", 1, |a, _| a.log2()),
+    ("min", 2, f64::min),
+    ("max", 2, f64::max),
+    ("pow", 2, f64::powf),
+];
+
+/// The numbers that formulas can name. A later one hides an earlier.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Scope(Vec<(String, f64)>);
+
+/// A formula whose names have all been looked up, but for the index of an element.
+#[derive(Clone, Debug)]
+pub enum Formula {
+    Number(f64),
+    Index,
+    Apply(Binary, Box<[Formula; 2]>),
+}
+
+impl Formula {
+    pub fn at(&self, index: usize) -> f64 {
+        match self {
+            Self::Number(value) => *value,
+            Self::Index => index as f64,
+            Self::Apply(function, pair) => function(pair[0].at(index), pair[1].at(index)),
+        }
+    }
+}
+
+impl Scope {
+    pub fn define(&mut self, name: impl Into<String>, value: f64) {
+        self.0.push((name.into(), value));
+    }
+
+    /// Defines an entry's key, if its value is one plain number.
+    pub fn define_if_plain(&mut self, entry: &Entry) {
+        if let Some(number) = Number::plain(entry) {
+            self.define(&entry.key, number.to_f64());
+        }
+    }
+
+    pub fn get(&self, name: &str) -> Option<f64> {
+        let mut latest_first = self.0.iter().rev();
+        latest_first.find(|it| it.0 == name).map(|it| it.1)
+    }
+
+    /// A number, or a formula in quotes.
+    pub fn number(&self, entry: &Entry) -> Result<Number, String> {
+        let computed = || Ok(Number::Float(self.formula(entry, None)?.at(0)));
+        Number::plain(entry).map_or_else(computed, Ok)
+    }
+
+    /// A number of things, of at most `most`. A formula's value is rounded up.
+    pub fn count(&self, entry: &Entry, most: usize) -> Result<usize, String> {
+        let value = self.number(entry)?.to_f64();
+        let is_formula = matches!(entry.value, Value::Text(_));
+        if (0.0..=most as f64).contains(&value) && (is_formula || value.fract() == 0.0) {
+            return Ok(value.ceil() as usize);
+        }
+        let refusal = entry.must_be(&format!("a whole number from 0 to {most}"));
+        Err(match is_formula {
+            true => format!("{refusal}, which is {value}"),
+            false => refusal,
+        })
+    }
+
+    /// One to three counts, made up to three with ones.
+    pub fn extent(&self, entry: &Entry) -> Result<[u32; 3], String> {
+        if !(1..=3).contains(&entry.items().len()) {
+            return Err(entry.must_be("one, two or three numbers"));
+        }
+        let mut extent = [1; 3];
+        for (axis, item) in extent.iter_mut().zip(entry.items()) {
+            *axis = self.count(item, u32::MAX as usize)? as u32;
+        }
+        Ok(extent)
+    }
+
+    /// Reads a formula in which `index` names the place of an element.
+    pub fn formula(&self, entry: &Entry, index: Option<&str>) -> Result<Formula, String> {
+        let Value::Text(text) = &entry.value else {
+            return Err(entry.must_be("a number, or a formula in quotes"));
+        };
+        if text.len() > MAX_LENGTH {
+            return Err(entry.refusal(format!("a formula has at most {MAX_LENGTH} characters")));
+        }
+        let mut parser = Parser {
+            rest: text,
+            scope: self,
+            index,
+        };
+        let formula = parser.level(0).and_then(|all| match parser.rest.trim() {
+            "" => Ok(all),
+            _ => Err(parser.expected("an operator")),
+        });
+        formula.map_err(|why| entry.refusal(format!("in {} = {text:?}, {why}", entry.key)))
+    }
+}
+
+struct Parser<'a> {
+    rest: &'a str,
+    scope: &'a Scope,
+    index: Option<&'a str>,
+}
+
+impl<'a> Parser<'a> {
+    fn eat(&mut self, sign: char) -> bool {
+        let rest = self.rest.trim_start().strip_prefix(sign);
+        rest.map(|rest| self.rest = rest).is_some()
+    }
+
+    fn require(&mut self, sign: char) -> Result<(), String> {
+        match self.eat(sign) {
+            true => Ok(()),
+            false => Err(self.expected(&format!("`{sign}`"))),
+        }
+    }
+
+    fn expected(&self, what: &str) -> String {
+        match self.rest.trim() {
+            "" => format!("{what} is missing at the end"),
+            rest => format!("{what} is missing before `{rest}`"),
+        }
+    }
+
+    /// A name or a number.
+    fn word(&mut self) -> &'a str {
+        let text = self.rest.trim_start();
+        let is_number = text.starts_with(|first: char| first.is_ascii_digit() || first == '.');
+        let is_end = |&(at, letter): &(usize, char)| match letter {
+            '+' | '-' => !(is_number && text[..at].ends_with(['e', 'E'])),
+            _ => !(letter.is_alphanumeric() || letter == '_' || letter == '.'),
+        };
+        let end = text
+            .char_indices()
+            .find(is_end)
+            .map_or(text.len(), |it| it.0);
+        self.rest = &text[end..];
+        &text[..end]
+    }
+
+    fn level(&mut self, level: usize) -> Result<Formula, String> {
+        let Some(operators) = LEVELS.get(level) else {
+            return self.operand();
+        };
+        let mut left = self.level(level + 1)?;
+        while let Some(&(_, function)) = operators.iter().find(|it| self.eat(it.0)) {
+            left = Formula::Apply(function, [left, self.level(level + 1)?].into());
+        }
+        Ok(left)
+    }
+
+    fn operand(&mut self) -> Result<Formula, String> {
+        let none = Formula::Number(0.0);
+        if self.eat('-') {
+            return Ok(Formula::Apply(|a, _| -a, [self.operand()?, none].into()));
+        } else if self.eat('(') {
+            let inner = self.level(0)?;
+            return self.require(')').map(|()| inner);
+        }
+        let word = self.word();
+        if word.is_empty() {
+            return Err(self.expected("a number or a name"));
+        } else if !self.eat('(') {
+            return self.value(word);
+        } else if word == "len" {
+            let name = format!("len({})", self.word());
+            return self.require(')').and_then(|()| self.value(&name));
+        }
+        let Some(&(_, arguments, function)) = FUNCTIONS.iter().find(|it| it.0 == word) else {
+            let known = FUNCTIONS.iter().map(|it| it.0).chain(["len"]);
+            return Err(suggest::unknown("function", word, known));
+        };
+        let mut pair = [self.level(0)?, none];
+        if arguments == 2 {
+            self.require(',')?;
+            pair[1] = self.level(0)?;
+        }
+        self.require(')')?;
+        Ok(Formula::Apply(function, pair.into()))
+    }
+
+    fn value(&self, word: &str) -> Result<Formula, String> {
+        if Some(word) == self.index {
+            return Ok(Formula::Index);
+        }
+        let value = word.parse().ok().or_else(|| self.scope.get(word));
+        value.map(Formula::Number).ok_or_else(|| {
+            let names = self.scope.0.iter().map(|it| it.0.as_str());
+            let mut names = Vec::from_iter(names.filter(|name| name.parse::<u32>().is_err()));
+            names.sort_unstable();
+            names.dedup();
+            suggest::unknown("number known at this point", word, names)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn value(text: &str) -> Result<f64, String> {
+        let mut scope = Scope::default();
+        scope.define("n", 1.0);
+        scope.define("n", 10.0);
+        scope.define("len(x)", 6.0);
+        let entry = Entry::setting("threads", &format!("{text:?}"));
+        Ok(scope.formula(&entry, Some("i"))?.at(3))
+    }
+
+    #[test]
+    fn operators_bind_as_in_c() {
+        for (text, wanted) in [
+            ("2 + 3 * n", 32.0),
+            ("n - 4 - 3", 3.0),
+            ("-(n / 4) * 2", -5.0),
+            ("ceil(n / 4) + floor(n / 4) + n % 4", 7.0),
+            (
+                "min(len(x), max(i, 1)) * 1e-1 * 1E+1",
+                3.000_000_000_000_000_4,
+            ),
+            ("pow(2, log2(sqrt(16)))", 4.0),
+        ] {
+            assert_eq!(value(text), Ok(wanted), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_mistake_is_pointed_at() {
+        for (text, cause) in [
+            ("n +", "a number or a name is missing at the end"),
+            ("n n", "an operator is missing before `n`"),
+            ("(n", "`)` is missing"),
+            ("min(n)", "`,` is missing before `)`"),
+            ("ciel(n)", "`ceil`"),
+            ("len(y)", "is called `len(y)`"),
+            (&"(".repeat(100_000), "at most 256 characters"),
+        ] {
+            let message = value(text).unwrap_err();
+            assert!(message.contains(cause), "{message}");
+        }
+    }
+}

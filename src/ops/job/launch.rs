@@ -1,0 +1,294 @@
+//! One configuration of a job as dispatches, and the arrays that they need.
+
+use super::buffer::{Buffer, Role};
+use super::document::Entry;
+use super::formula::Scope;
+use super::module::{LOCAL_SIZE, Module, Slot};
+use super::number::Number;
+use super::source::{Code, Mismatch, Source};
+use super::{Job, Spec};
+use crate::kernel::{Kernel, KernelError, Own, Shader, with_defaults};
+use crate::ops::{Array, Config, Dispatch, Op, Plan, WORK_PER_ELEMENT_MOVED};
+use crate::tensor::DType;
+
+/// How a job's arrays are set up, by their indices in its [`Plan`]. They have no guard and no
+/// poison: a kernel may ask for a buffer's length, and may leave a part of it alone.
+#[derive(Clone, Debug, Default)]
+pub struct Staging {
+    /// Each array's length in bytes, as kernels see it. What it adds to the array is zero.
+    pub lengths: Vec<usize>,
+    /// Scratch arrays that hold these bytes for good. The rest of each is zero.
+    pub fixed: Vec<(usize, Vec<u8>)>,
+    /// Arrays that are copied to others before each run, outside its time.
+    pub resets: Vec<(usize, usize)>,
+}
+
+/// One step in one configuration.
+pub struct Launch<'a> {
+    pub source: &'a Source,
+    pub own: Own,
+    pub workgroup: [u32; 3],
+    pub groups: [u32; 3],
+    pub bound: Vec<Bound>,
+    push_constants: Vec<u8>,
+}
+
+pub enum Bound {
+    Buffer(usize),
+    Bytes(Vec<u8>),
+}
+
+/// Why a configuration cannot be launched.
+pub enum Refusal {
+    /// The job file is at fault.
+    Job(String),
+    /// No path supports the kernel.
+    Kernel(KernelError),
+}
+
+impl From<String> for Refusal {
+    fn from(message: String) -> Self {
+        Self::Job(message)
+    }
+}
+
+impl From<Refusal> for String {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Job(message) => message,
+            Refusal::Kernel(error) => error.to_string(),
+        }
+    }
+}
+
+impl Spec {
+    pub(super) fn launches<'a>(&'a self, config: &'a Config) -> Result<Vec<Launch<'a>>, Refusal> {
+        let foreign = || format!("{config} is not a configuration of this job");
+        let point = self.point(config).ok_or_else(foreign)?;
+        let launch = |source| self.launch(source, point.places);
+        point.sources.iter().copied().map(launch).collect()
+    }
+
+    fn launch<'a>(&self, source: &'a Source, places: &[u32]) -> Result<Launch<'a>, Refusal> {
+        let mut scope = self.scope.clone();
+        let plain = source
+            .params
+            .iter()
+            .chain(source.defines.iter().map(|it| it.value(places)));
+        plain.for_each(|entry| scope.define_if_plain(entry));
+        let module = source.module(places);
+        let values = constants(source, module, places, &mut scope)?;
+        let (words, kernel) = match module {
+            Some(module) => {
+                let words = with_defaults(&module.words, &values);
+                let kernel = Kernel::from_spirv(words.clone(), Default::default());
+                (words, Some(kernel.map_err(Refusal::Kernel)?))
+            }
+            None => (Vec::new(), None),
+        };
+        let workgroup = match (&source.code, &kernel) {
+            (Code::Object(object), _) => object.workgroup(&scope)?,
+            (_, kernel) => kernel
+                .as_ref()
+                .map_or([0; 3], |it| it.interface().workgroup_size),
+        };
+        let blame = |why| source.grid.refusal(format!("{}: {why}", source.name));
+        if workgroup.contains(&0) {
+            return Err(blame(format!("a work-group of {workgroup:?} is empty")).into());
+        }
+        for (name, size) in LOCAL_SIZE.into_iter().zip(workgroup) {
+            scope.define(name, size.into());
+        }
+
+        // In order, so that `n = "n - 1"` means the size, and a later formula the parameter.
+        let mut computed = Vec::new();
+        for entry in &source.params {
+            let numbers = numbers(entry, &scope)?;
+            if let [only] = numbers[..] {
+                scope.define(&entry.key, only.to_f64());
+            }
+            computed.push((entry, numbers));
+        }
+        let value = |entry: &Entry| match computed.iter().find(|it| std::ptr::eq(it.0, entry)) {
+            Some((_, numbers)) => Ok(numbers.clone()),
+            None => numbers(entry, &scope),
+        };
+        let mut groups = scope.extent(&source.grid)?;
+        if source.grid.key == "threads" {
+            groups = std::array::from_fn(|axis| groups[axis].div_ceil(workgroup[axis]));
+        }
+        let placed = |error: Mismatch| error.placed(blame);
+
+        let (own, bound, push_constants) = match (&source.code, module.zip(kernel)) {
+            (Code::Object(object), _) => {
+                let launch = object.launch(&source.params, &value, &scope, &self.buffers);
+                let (native, arguments) = launch.map_err(placed)?;
+                (
+                    Own::Native(native),
+                    object.buffers().map(Bound::Buffer).collect(),
+                    arguments,
+                )
+            }
+            (_, shader) => {
+                let (module, kernel) = shader.expect("SPIR-V has a module");
+                let length = kernel.interface().push_constant_bytes;
+                let blocks = module.fill(length, &source.params, &value, &scope);
+                let mut blocks = blocks.map_err(placed)?.into_iter();
+                let mut next = || blocks.next().unwrap_or_default();
+                let push_constants = next();
+                let bound = module.slots.iter().map(|slot| match slot {
+                    Slot::Buffer(buffer) => Bound::Buffer(*buffer),
+                    Slot::Params(..) => Bound::Bytes(next()),
+                });
+                let unchecked = source.unchecked;
+                (
+                    Own::Spirv { words, unchecked },
+                    bound.collect(),
+                    push_constants,
+                )
+            }
+        };
+        Ok(Launch {
+            source,
+            own,
+            workgroup,
+            groups,
+            bound,
+            push_constants,
+        })
+    }
+}
+
+fn numbers(entry: &Entry, scope: &Scope) -> Result<Vec<Number>, String> {
+    entry
+        .leaves()
+        .into_iter()
+        .map(|leaf| scope.number(leaf))
+        .collect()
+}
+
+/// Defines a source's constants, and gives the ids and bits of those that its module has.
+fn constants(
+    source: &Source,
+    module: Option<&Module>,
+    places: &[u32],
+    scope: &mut Scope,
+) -> Result<Vec<(u32, u64)>, String> {
+    let declared = module.map_or(&[][..], |module| &module.constants);
+    for constant in declared {
+        if scope.get(&constant.name).is_none() {
+            scope.define(&constant.name, constant.default);
+        }
+    }
+    let mut values = Vec::new();
+    for entry in source.constants.iter().map(|it| it.value(places)) {
+        let number = scope.number(entry)?;
+        scope.define(&entry.key, number.to_f64());
+        if let Some(constant) = declared.iter().find(|it| it.is_called(&entry.key)) {
+            let refusal = |why| entry.refusal(format!("for `{}`, {why}", entry.key));
+            values.push((constant.id, number.bits(constant.dtype).map_err(refusal)?));
+            scope.define(&constant.name, number.to_f64());
+        }
+    }
+    Ok(values)
+}
+
+impl Job {
+    /// Finds the mistakes that show only in a launch, for each choice of sources.
+    pub(super) fn rehearse(&self) -> Result<(), String> {
+        for config in self.spec.configs(false) {
+            if let Err(Refusal::Job(mistake)) = self.spec.launches(&config) {
+                return Err(mistake);
+            }
+        }
+        Ok(())
+    }
+
+    /// The plan of a configuration, and how its arrays are set up.
+    #[doc(hidden)]
+    pub fn stage(&self, config: &Config) -> Result<(Plan, Staging), String> {
+        let buffers = &self.spec.buffers;
+        let (mut plan, mut staging) = (Plan::default(), Staging::default());
+        let first_scratch = self.inputs().len() + self.outputs().len();
+        // The array that a buffer's data arrives in, and the one that kernels are given.
+        let (mut starts, mut places) = (vec![None; buffers.len()], vec![0; buffers.len()]);
+        let lengths = &mut staging.lengths;
+        let mut add = |bytes| {
+            lengths.push(bytes);
+            lengths.len() - 1
+        };
+        let those =
+            |test: fn(&Buffer) -> bool| buffers.iter().enumerate().filter(move |it| test(it.1));
+        for (index, buffer) in those(|it| it.is_input) {
+            places[index] = *starts[index].insert(add(buffer.bound_bytes));
+        }
+        for (index, buffer) in those(|it| it.role == Role::Output) {
+            places[index] = add(buffer.bound_bytes);
+        }
+        let reports = self.audit.iter().flat_map(|audit| audit.reports());
+        let reports = Vec::from_iter(reports.map(|array| (add(array.bytes()), array.bytes())));
+        for (index, buffer) in those(|it| it.role == Role::Scratch) {
+            places[index] = add(buffer.bound_bytes);
+            plan.scratch.push(buffer.array());
+        }
+        let mut fixed = |name: &'static str, length: usize, bytes: Vec<u8>| {
+            let array = plan
+                .scratch
+                .push_mut(Array::new(name, DType::U32, [length.div_ceil(4)]));
+            let place = add(array.bytes());
+            staging.fixed.push((place, bytes));
+            place
+        };
+
+        let written = those(|it| it.role != Role::Constant);
+        let written =
+            written.map(|(index, buffer)| (starts[index], places[index], buffer.bound_bytes));
+        let written =
+            Vec::from_iter(written.chain(reports.iter().map(|&(to, bytes)| (None, to, bytes))));
+        let zeroed = written.iter().filter(|it| it.0.is_none());
+        let zeros = fixed(
+            "zeros",
+            zeroed.map(|it| it.2).max().unwrap_or(0),
+            Vec::new(),
+        );
+        staging.resets = Vec::from_iter(
+            written
+                .iter()
+                .map(|&(from, to, _)| (from.unwrap_or(zeros), to)),
+        );
+
+        for (step, launch) in self.spec.launches(config)?.into_iter().enumerate() {
+            let audited = self
+                .audit
+                .as_ref()
+                .and_then(|audit| audit.kernel(step, &launch.own));
+            let report = audited.as_ref().map(|_| reports[step].0);
+            let arrays = launch.bound.into_iter().map(|bound| match bound {
+                Bound::Buffer(buffer) => places[buffer],
+                // A std140 block is read in whole quads.
+                Bound::Bytes(bytes) => {
+                    fixed("a uniform block", bytes.len().next_multiple_of(16), bytes)
+                }
+            });
+            let sizes = launch
+                .groups
+                .into_iter()
+                .chain(launch.workgroup)
+                .map(u64::from);
+            let dispatch = Dispatch {
+                shader: Shader::own(&launch.source.name, audited.unwrap_or(launch.own)),
+                arrays: arrays.chain(report).collect(),
+                groups: launch.groups,
+                push_constants: bytemuck::pod_collect_to_vec(&launch.push_constants),
+                // The least that it can cost. Nothing tells how much more.
+                work: sizes
+                    .fold(WORK_PER_ELEMENT_MOVED, u64::saturating_mul)
+                    .min(1 << 48),
+            };
+            plan.dispatches
+                .extend((dispatch.work > 0).then_some(dispatch));
+        }
+        debug_assert_eq!(staging.lengths.len(), first_scratch + plan.scratch.len());
+        Ok((plan, staging))
+    }
+}

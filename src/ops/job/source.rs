@@ -1,0 +1,166 @@
+//! One source of one step, as the job describes it.
+
+use serde::{Deserialize, Serialize};
+
+use super::buffer::Buffer;
+use super::document::Entry;
+use super::module::Module;
+use super::object::Object;
+use super::space::Tunable;
+use crate::kernel::Kernel;
+use crate::kernel::needs::{Feature, Needs};
+use crate::path::Limits;
+
+/// What a job, a step and one of a step's sources can each say. The nearest to the source holds.
+pub const KEYS: [&str; 13] = [
+    "source",
+    "threads",
+    "groups",
+    "params",
+    "constants",
+    "defines",
+    "bindings",
+    "unchecked",
+    "label",
+    "entry",
+    "workgroup",
+    "shared",
+    "args",
+];
+
+/// One kernel, and how a step launches it.
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    /// What results call it.
+    pub name: String,
+    pub code: Code,
+    pub defines: Vec<Tunable>,
+    pub constants: Vec<Tunable>,
+    pub params: Vec<Entry>,
+    /// `threads` or `groups`.
+    pub grid: Entry,
+    pub unchecked: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Code {
+    /// One for each combination of the defines.
+    Spirv(Vec<Module>),
+    Object(Box<Object>),
+}
+
+impl Source {
+    pub fn is_object(&self) -> bool {
+        matches!(self.code, Code::Object(_))
+    }
+
+    /// Why it is not for this device, if it is a code object.
+    pub fn misfit(&self, limits: &Limits) -> Option<String> {
+        match &self.code {
+            Code::Object(object) => Some(format!("{} {}", self.name, object.misfit(limits)?)),
+            Code::Spirv(_) => None,
+        }
+    }
+
+    /// Where it uses an image, if it does.
+    pub fn images(&self) -> Option<String> {
+        let words = self.modules().first()?.words.to_vec();
+        let needs = Needs::of(&Kernel::from_spirv(words, Default::default()).ok()?).ok()?;
+        let need = needs
+            .features
+            .into_iter()
+            .find(|it| it.feature == Feature::Images)?;
+        let place = need.line.map_or(self.name.clone(), |line| line.to_string());
+        Some(format!(
+            "{place} uses an image, and only buffers can be bound"
+        ))
+    }
+
+    pub fn uses(&self, axis: usize) -> bool {
+        (self.defines.iter().chain(&self.constants)).any(|it| it.axis == Some(axis))
+    }
+
+    /// The module for the defines' values, if it is SPIR-V.
+    pub fn module(&self, places: &[u32]) -> Option<&Module> {
+        let further = |index, define: &Tunable| {
+            index * define.entry.items().len() + define.axis.map_or(0, |axis| places[axis] as usize)
+        };
+        self.modules().get(self.defines.iter().fold(0, further))
+    }
+
+    pub fn modules(&self) -> &[Module] {
+        match &self.code {
+            Code::Spirv(modules) => modules,
+            Code::Object(_) => &[],
+        }
+    }
+
+    pub fn learn_roles(&mut self, buffers: &[Buffer]) {
+        if let Code::Object(object) = &mut self.code {
+            object.learn_roles(buffers);
+        }
+    }
+
+    /// The names by which its kernel takes the entries of a table.
+    pub fn names(&self, table: &str) -> Vec<String> {
+        match (&self.code, table) {
+            (Code::Object(object), "params") => object.parameters(),
+            (Code::Spirv(all), "params") => all
+                .iter()
+                .flat_map(|it| it.parameters(&self.params))
+                .collect(),
+            (Code::Spirv(all), "constants") => {
+                all.iter().flat_map(Module::constant_names).collect()
+            }
+            (Code::Spirv(all), "bindings") => {
+                all.iter().flat_map(|it| it.block_names.clone()).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The tables that speak of one source, from the job's inwards.
+#[derive(Clone, Copy)]
+pub struct Levels<'a, 'b>(pub &'b [&'a Entry]);
+
+impl<'a> Levels<'a, '_> {
+    pub fn get(self, key: &str) -> Option<&'a Entry> {
+        self.0.iter().rev().find_map(|table| table.get(key))
+    }
+
+    /// The entries of a table at every level. One that is replaced keeps its place.
+    pub fn merged(self, key: &str) -> Result<Vec<Entry>, String> {
+        let mut merged: Vec<Entry> = Vec::new();
+        for table in self.0.iter().filter_map(|level| level.get(key)) {
+            for entry in table.entries()? {
+                match merged.iter_mut().find(|old| old.key == entry.key) {
+                    Some(old) => *old = entry.clone(),
+                    None => merged.push(entry.clone()),
+                }
+            }
+        }
+        Ok(merged)
+    }
+}
+
+/// A refusal that has its place in the job file already, or one that is about the kernel's file.
+pub enum Mismatch {
+    Placed(String),
+    OfTheKernel(String),
+}
+
+impl From<String> for Mismatch {
+    fn from(message: String) -> Self {
+        Self::Placed(message)
+    }
+}
+
+impl Mismatch {
+    pub fn placed(self, place: impl FnOnce(String) -> String) -> String {
+        match self {
+            Self::Placed(message) => message,
+            Self::OfTheKernel(why) => place(why),
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! Opening a job, with the runtime's kind of error.
+
+use std::path::Path;
+
+use super::Error;
+use crate::ops::Job;
+use crate::ops::job::Overrides;
+
+impl Job {
+    /// Reads a job file with all that it names, and compiles its sources.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`], with the file and line of the mistake.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        Self::open_with(path, &[], &[])
+    }
+
+    /// As [`Job::open`], with other `[sizes]`, and with other parameters, constants or defines.
+    /// These are as `--shape` and `--set` take them.
+    ///
+    /// # Errors
+    /// As [`Job::open`].
+    pub fn open_with(
+        path: impl AsRef<Path>,
+        sizes: &[(&str, usize)],
+        settings: &[(&str, &str)],
+    ) -> Result<Self, Error> {
+        let overrides = Overrides {
+            sizes: Vec::from_iter(sizes.iter().map(|&(name, size)| (name.into(), size))),
+            settings: Vec::from_iter(settings.iter().map(|it| (it.0.into(), it.1.into()))),
+            ..Overrides::default()
+        };
+        Self::load(path.as_ref(), &overrides).map_err(|error| Error::Invalid(error.to_string()))
+    }
+}

@@ -1,0 +1,56 @@
+//! A job as an operation of the library.
+
+use gpuderby::{Error, Job, PathKind, ProbeReason, Sequence};
+
+use crate::runtime::forced;
+
+fn example(name: &str) -> String {
+    format!("{}/examples/jobs/{name}.toml", env!("CARGO_MANIFEST_DIR"))
+}
+
+#[test]
+fn each_gpu_path_runs_a_job_on_the_callers_slices_and_races_it_once() {
+    let scale = |alpha| Job::open_with(example("scale"), &[("n", 3)], &[("alpha", alpha)]).unwrap();
+    let (doubling, halving) = (scale("2"), scale("0.5"));
+    let histogram =
+        Job::open_with(example("histogram"), &[("height", 1), ("width", 4)], &[]).unwrap();
+    for &path in PathKind::ALL.iter().filter(|&&path| path != PathKind::Cpu) {
+        let (runtime, mut y) = (forced(path), [0f32; 3]);
+        let ran = runtime.run(&doubling, &[&[1.0, 2.0, 3.0]], &mut y).unwrap();
+        assert_eq!(
+            (ran.path, ran.probed, y),
+            (path, Some(ProbeReason::FirstRun), [2.0, 4.0, 6.0])
+        );
+        runtime.run(&halving, &[&[1.0, 2.0, 3.0]], &mut y).unwrap();
+        assert_eq!(y, [0.5, 1.0, 1.5]);
+        let ran = runtime
+            .run(&doubling, &[&[5.0, 0.0, -1.0]], &mut y)
+            .unwrap();
+        assert_eq!((ran.probed, y), (None, [10.0, 0.0, -2.0]));
+
+        let mut counts = [9u32; 256];
+        for _ in 0..2 {
+            let (pixels, counts) = (&[1u8, 1, 2, 255][..], &mut counts[..]);
+            runtime
+                .run_mixed(&histogram, &[pixels.into()], &mut [counts.into()])
+                .unwrap();
+        }
+        assert_eq!([counts[0], counts[1], counts[2], counts[255]], [0, 2, 1, 1]);
+    }
+}
+
+#[test]
+fn what_a_job_cannot_do_is_an_error() {
+    assert!(matches!(
+        Job::open(example("absent")),
+        Err(Error::Invalid(_))
+    ));
+    let job = Job::open_with(example("scale"), &[("n", 1)], &[]).unwrap();
+    let on_cpu = forced(PathKind::Cpu).run(&job, &[&[1f32]], &mut [0f32]);
+    assert!(matches!(on_cpu, Err(Error::Unavailable(_))), "{on_cpu:?}");
+    let too_long = forced(PathKind::Vulkan).run(&job, &[&[1f32, 2.0]], &mut [0f32]);
+    assert!(matches!(too_long, Err(Error::Invalid(_))), "{too_long:?}");
+    let mut sequence = Sequence::new();
+    let x = sequence.input(1);
+    assert!(matches!(sequence.push(&job, &[x]), Err(Error::Invalid(_))));
+}
