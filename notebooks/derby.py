@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
 COLOURS = {
@@ -95,14 +96,21 @@ def figure(title: str, rows: int = 10) -> Axes:
     return axes
 
 
-def show_as_time(axis: Axis) -> None:
-    """Labels a logarithmic axis of nanoseconds."""
-    seconds = EngFormatter(unit="s")
+def label(axis: Axis, words: Callable[[float], str]) -> None:
+    """Labels a logarithmic axis, more densely the less it spans."""
     low, high = axis.get_view_interval()
     steps = [1.0] if high > 300 * low else [1.0, 2.0, 5.0] if high > 4 * low else range(1, 10)
     axis.set_major_locator(LogLocator(subs=list(steps)))
-    axis.set_major_formatter(lambda nanoseconds, _: seconds(nanoseconds / 1e9))
+    axis.set_major_formatter(lambda value, _: words(value))
     axis.set_minor_formatter(NullFormatter())
+
+
+def duration(nanoseconds: float) -> str:
+    return EngFormatter(unit="s")(nanoseconds / 1e9)
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.3g}x" if ratio < 100 else f"{ratio:.0f}x"
 
 
 def style(rows: pd.DataFrame) -> dict[str, str]:
@@ -120,11 +128,11 @@ def style(rows: pd.DataFrame) -> dict[str, str]:
 def heat_map(title: str, ratios: pd.DataFrame, meaning: str) -> Axes:
     """Draws a table of ratios that start at 1."""
     axes = figure(title, len(ratios) + 3)
-    # Or a difference of 1% would fill the whole scale.
     cells = ratios.to_numpy(dtype=float)
+    # At least 2, or a difference of 1% would fill the whole scale.
     most = max(2.0, float(ratios.max().max()))
-    image = axes.imshow(cells, cmap="viridis", vmin=1, vmax=most, aspect="auto")
-    plt.colorbar(image, ax=axes, label=meaning)
+    image = axes.imshow(cells, cmap="viridis", norm=LogNorm(1, most), aspect="auto")
+    label(plt.colorbar(image, ax=axes, label=meaning).ax.yaxis, times)
     axes.grid(False)
     axes.set_yticks(range(len(ratios)), [str(name) for name in ratios.index])
     is_crowded = len(ratios.columns) > 8
@@ -133,6 +141,6 @@ def heat_map(title: str, ratios: pd.DataFrame, meaning: str) -> Axes:
     for row, ratios_of_row in enumerate([] if is_crowded else cells):
         for column, ratio in enumerate(ratios_of_row):
             if pd.notna(ratio):
-                colour = "black" if ratio > (1 + most) / 2 else "white"
-                axes.text(column, row, f"{ratio:.2f}", ha="center", va="center", color=colour)
+                colour = "black" if ratio**2 > most else "white"
+                axes.text(column, row, times(ratio), ha="center", va="center", color=colour)
     return axes

@@ -166,6 +166,12 @@ fn hosts_that_fail_are_reported_and_all_that_came_back_is_kept() {
         user.query("SELECT count(*) FROM summaries WHERE host = 'plain-1'"),
         [["2"]]
     );
+    let mistyped = fleet(&user, "plain-1", &["--sample=3"]);
+    let report = String::from_utf8_lossy(&mistyped.stdout);
+    assert!(
+        report.contains("unexpected argument '--sample'"),
+        "{report}"
+    );
     for bad in ["# Nobody\n", "-V\n", "plain-1 plain-2\n"] {
         assert_eq!(fleet(&user, bad, &probe).status.code(), Some(2), "{bad}");
     }

@@ -17,6 +17,7 @@ mod generations;
 mod jobs;
 mod judges;
 mod memory;
+mod notebooks;
 mod numpy;
 mod overhead;
 mod probe;
