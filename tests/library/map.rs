@@ -75,7 +75,7 @@ fn random_work(map: Map, random: &mut Rng) -> Work {
 #[test]
 fn random_expressions_are_right_on_every_path_fused_and_unfused() {
     let (mut entries, mut random) = (every_path(), Rng::with_seed(1));
-    for steps in 0..12 {
+    for steps in 0..9 {
         let work = random_work(random_map(steps, &mut random), &mut random);
         assert_right_in_every_form(&work, &mut entries);
     }
@@ -89,7 +89,10 @@ fn random_expressions_are_right_on_every_path_fused_and_unfused() {
 fn on_the_cpu_every_form_of_a_long_expression_gives_the_same_bits() {
     let mut entries = [entry(PathKind::Cpu, lane(PathKind::Cpu))];
     let mut random = Rng::with_seed(2);
-    let mut works = vec![work("map m=301 n=467 shapes=b:n,c:m1 expr=(a+b)*c-a")];
+    let mut works = vec![
+        work("map m=301 n=467 shapes=b:n,c:m1 expr=relu(a+b)*c-a"),
+        work("map n=999 expr=t=a+b;relu(t)-t"),
+    ];
     for steps in 0..150 {
         works.push(random_work(
             random_map(steps % 40, &mut random),

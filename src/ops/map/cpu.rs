@@ -7,7 +7,7 @@ use half::f16;
 use rayon::prelude::*;
 
 use super::broadcast::{Grid, MAX_AXES, Mask, elements};
-use super::loops;
+use super::loops::{self, Operand};
 use super::schedule::{Place, Schedule, Step};
 use crate::ops::simd::convert;
 use crate::tensor::{DType, Float, Shape, Slice, SliceMut};
@@ -45,17 +45,24 @@ impl Run<'_> {
         };
         pass.run(output, &|start, result, room, spare| {
             let length = result.len();
-            for step in steps {
+            let mut steps = steps.iter().peekable();
+            while let Some(step) = steps.next() {
+                let is_rectified = steps.next_if(|next| next.rectifies_sum(step)).is_some();
                 let (own, others) = Others::apart(spare, step.target);
                 let (target, result) = match own {
                     Some(block) => (&mut block.0[..length], &*result),
                     None => (&mut *result, &[][..]),
                 };
-                compute(step, target, room, |place, room| match place {
+                let [a, b] = operands(step, length, room, |place, room| match place {
                     Place::Output => result,
                     Place::Scratch(index) => &others.get(index).0[..length],
                     _ => self.fetch(place, None, Place::Output, start, room),
                 });
+                if is_rectified {
+                    loops::rectified_sum(a, b, target);
+                } else {
+                    loops::apply(step.function, a, b, target);
+                }
             }
         });
     }
@@ -108,10 +115,11 @@ impl Run<'_> {
             is_in_place: step.operands.contains(&step.target),
         };
         pass.run(target, &|start, result, room, _| {
-            compute(step, result, room, |place, room| {
+            let [a, b] = operands(step, result.len(), room, |place, room| {
                 let source = sources[usize::from(place != step.operands[0])];
                 self.fetch(place, source, step.target, start, room)
             });
+            loops::apply(step.function, a, b, result);
         });
     }
 
@@ -283,16 +291,16 @@ fn gather<T: Copy>(values: &[T], grid: &Grid, mask: Mask, start: usize, mut room
     }
 }
 
-/// One step on one block. `fetch` gives an operand that is not the target.
-fn compute<'a>(
+/// What one step reads in one block. `fetch` gives an operand that is not the target.
+fn operands<'a>(
     step: &Step,
-    target: &mut [f32],
+    length: usize,
     room: &'a mut [Block; 2],
     fetch: impl Fn(Place, &'a mut [f32]) -> &'a [f32],
-) {
+) -> [Operand<'a>; 2] {
     let ([first, second], [first_room, second_room]) = (step.operands, room);
     let operand = |place, room: &'a mut Block| {
-        (place != step.target).then(|| fetch(place, &mut room.0[..target.len()]))
+        (place != step.target).then(|| fetch(place, &mut room.0[..length]))
     };
     let a = operand(first, first_room);
     let b = if second == first {
@@ -300,5 +308,5 @@ fn compute<'a>(
     } else {
         operand(second, second_room)
     };
-    loops::apply(step.function, a, b, target);
+    [a, b]
 }

@@ -6,7 +6,7 @@ use super::function::Function;
 use crate::ops::activation::cpu::{LN_2_PARTS, exp, gelu, polynomial, relu, sigmoid, tanh};
 
 /// None stands for what the target holds.
-type Operand<'a> = Option<&'a [f32]>;
+pub type Operand<'a> = Option<&'a [f32]>;
 
 pub fn apply(function: Function, a: Operand, b: Operand, target: &mut [f32]) {
     // Passed by name, a long function is called through a shim that is not inlined, and stays scalar.
@@ -29,7 +29,7 @@ pub fn apply(function: Function, a: Operand, b: Operand, target: &mut [f32]) {
             Function::Exp => inlined!(exp),
             Function::Log => inlined!(log),
             Function::Sqrt => unary(a, target, f32::sqrt),
-            Function::Relu => unary(a, target, relu),
+            Function::Relu => unary(a, target, |x| afresh(relu(x))),
             Function::Gelu => inlined!(gelu),
             Function::Sigmoid => inlined!(sigmoid),
             Function::Tanh => inlined!(tanh),
@@ -37,10 +37,28 @@ pub fn apply(function: Function, a: Operand, b: Operand, target: &mut [f32]) {
             Function::Subtract => binary(a, b, target, |x, y| x - y),
             Function::Multiply => binary(a, b, target, |x, y| x * y),
             Function::Divide => binary(a, b, target, |x, y| x / y),
-            Function::Min => binary(a, b, target, |x, y| if x < y || x.is_nan() { x } else { y }),
-            Function::Max => binary(a, b, target, |x, y| if x > y || x.is_nan() { x } else { y }),
+            Function::Min => binary(a, b, target, |x, y| {
+                afresh(if x < y || x.is_nan() { x } else { y })
+            }),
+            Function::Max => binary(a, b, target, |x, y| {
+                afresh(if x > y || x.is_nan() { x } else { y })
+            }),
         },
     );
+}
+
+/// A sum and its ReLU in one loop. As two, they would leave memory idle half of the time.
+pub fn rectified_sum(a: Operand, b: Operand, target: &mut [f32]) {
+    pulp::Arch::new().dispatch(
+        #[inline(always)]
+        || binary(a, b, target, |x, y| afresh(relu(x + y))),
+    );
+}
+
+/// Where a loop may store what it has loaded, LLVM masks the store, which AMD's CPUs are very slow at.
+#[inline(always)]
+fn afresh(x: f32) -> f32 {
+    x + 0.0
 }
 
 #[inline(always)]

@@ -115,6 +115,12 @@ impl Schedule {
 }
 
 impl Step {
+    /// Whether `earlier` is a sum, which this replaces with its ReLU.
+    pub fn rectifies_sum(&self, earlier: &Self) -> bool {
+        (earlier.function, self.function) == (Function::Add, Function::Relu)
+            && [self.operands[0], self.target] == [earlier.target; 2]
+    }
+
     /// The arrays that it reads, each once.
     pub fn reads(&self) -> impl Iterator<Item = Place> {
         let [first, second] = self.operands;
