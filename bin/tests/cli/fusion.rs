@@ -72,7 +72,7 @@ fn a_comparison_has_every_form_size_and_type_and_ends_in_verdicts() {
         assert_eq!(claim["reached"].is_null(), verdict["path"] == "direct");
     }
 
-    let text = user.run(&format!("probe gemm --set activation=relu --fusion compare --shape m=9,n=9,k=9 --dtype f32 --path cpu {QUICKLY}"));
+    let text = user.run(&format!("probe gemm --set activation=relu --set bias=true --fusion compare --shape m=9,n=9,k=9 --dtype f32 --path cpu {QUICKLY}"));
     for words in [
         "optimised separate",
         "Is fusion working?",
@@ -88,6 +88,8 @@ fn only_a_probe_of_several_steps_can_compare() {
     let user = User::new();
     user.run("probe axpy --fusion compare")
         .assert_refused(2, &["axpy", "nothing to fuse"]);
+    user.run("probe --suite batch --fusion compare")
+        .assert_refused(2, &["one <WORK>"]);
     user.run("run map --shape n=9 --fusion compare")
         .assert_refused(2, &["only probe"]);
 }

@@ -50,17 +50,3 @@ impl ExprError {
         }
     }
 }
-
-/// Asks whether the nearest of `known` was meant, if one is near.
-pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let likeness = |it: &'a str| {
-        let is_one_slip = strsim::damerau_levenshtein(name, it) == 1;
-        (strsim::jaro_winkler(name, it) + f64::from(is_one_slip), it)
-    };
-    let nearest = known
-        .into_iter()
-        .map(likeness)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    (nearest.filter(|it| it.0 > 0.75))
-        .map_or_else(String::new, |(_, it)| format!(" (did you mean `{it}`?)"))
-}

@@ -23,6 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::{Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan, streams};
 use crate::kernel::Shader;
 use crate::path::Limits;
+use crate::suggest;
 use crate::tensor::{DType, Shape, Slice, SliceMut};
 pub use error::ExprError;
 pub use expr::Expr;
@@ -154,7 +155,7 @@ fn missing_input<'a>(
     given: impl IntoIterator<Item = &'a String>,
 ) -> String {
     let unread = given.into_iter().filter(|it| !graph.names.contains(it));
-    let hint = error::suggestion(name, unread.map(String::as_str));
+    let hint = suggest::hint(name, unread);
     format!("the expression reads the input `{name}`, which is missing{hint}")
 }
 

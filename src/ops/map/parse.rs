@@ -11,10 +11,10 @@ use std::str::FromStr;
 
 use rustc_hash::FxHashMap;
 
-use super::error::suggestion;
 use super::function::Function;
 use super::graph::{Graph, MAX_STEPS, is_name_character};
 use super::{Expr, ExprError};
+use crate::suggest;
 
 /// Holds the canonical text of any expression.
 const MAX_TEXT_BYTES: usize = 32_768;
@@ -132,11 +132,7 @@ impl<'a> Parser<'a> {
             (_, Some(_), false) => format!("`{word}` is a function, so `(` must follow it"),
             (_, None, true) => {
                 let known = Function::NAMED.map(Function::spelling);
-                let (hint, all) = (suggestion(&word, known), known.join(", "));
-                format!(
-                    "no function is called `{}`{hint}: there are {all}",
-                    shortened(token)
-                )
+                suggest::unknown("function", &shortened(token), known)
             }
             (_, None, false) => {
                 return Ok(

@@ -47,7 +47,7 @@ impl Map {
                 None => {
                     let missing = missing_input(&graph, name, arguments.arrays.keys());
                     Err(format!(
-                        "{missing}: add --in {name}=FILE, or change --set expr=..."
+                        "{missing} (add --in {name}=FILE, or change --set expr=...)"
                     ))
                 }
             };

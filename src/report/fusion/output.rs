@@ -93,12 +93,17 @@ fn conclusion(verdict: &Verdict) -> String {
     let claim = |(rival, claim): (&str, Claim)| {
         let finding = match claim.measured.zip(claim.reached) {
             Some((gain, reached)) => format!(
-                "{}x (95%: {} to {}), which {} {}x",
+                "{}x (95%: {} to {}), which {} {}x{}",
                 figure(gain.estimate),
                 figure(gain.low),
                 figure(gain.high),
                 if reached { "reaches" } else { "misses" },
-                claim.target
+                claim.target,
+                if (gain.low..gain.high).contains(&claim.target) {
+                    ", but not surely"
+                } else {
+                    ""
+                }
             ),
             None if *device_kind == DeviceKind::Simulated => {
                 "not timed, as simulated time is not GPU time".into()

@@ -10,7 +10,8 @@ use crate::options::fitting;
 
 /// From what fits a cache to what no cache holds.
 const MAP_SIZES: [usize; 5] = [1 << 16, 1 << 18, 1 << 20, 1 << 22, 1 << 24];
-/// For other work, the default size is cut by these.
+const BATCH_SIZES: [usize; 3] = [1, 4, 16];
+/// A product's rows, or a corpus, are cut by these.
 const REDUCTIONS: [usize; 3] = [16, 4, 1];
 
 pub enum Programme {
@@ -25,16 +26,28 @@ impl Programme {
         let op = match (arguments.work.as_deref(), arguments.suite) {
             (Some(op), _) => op,
             (None, None) if compares => "map",
+            // A verdict is on one kind of work.
+            (None, Some(suite)) if compares && !matches!(suite, Suite::Fusion) => {
+                return Err(Failure::usage(
+                    "--fusion compare takes one <WORK>, such as map, and not this suite",
+                ));
+            }
             (None, suite) => return Self::suite(suite.unwrap_or(Suite::Standard), arguments),
         };
-        let programme = if compares && !what.has_files() && !Job::is_named_by(op.as_ref()) {
-            Self::Sweep(compared(what.sweep(op)?, arguments)?)
-        } else if what.is_sweep() {
-            Self::Sweep(what.sweep(op)?)
-        } else {
-            Self::One(what.work(op)?)
-        };
-        programme.fit_for(compares)
+        let has_own_data = what.has_files() || Job::is_named_by(op.as_ref());
+        if !what.is_sweep() && (has_own_data || !compares) {
+            let work = what.work(op)?;
+            if compares {
+                check_steps(work.chain.last())?;
+            }
+            return Ok(Self::One(work));
+        }
+        let given = what.sweep(op)?;
+        if !compares {
+            return Ok(Self::Sweep(given));
+        }
+        given.iter().try_for_each(check_steps)?;
+        compared(given, arguments).map(Self::Sweep)
     }
 
     fn suite(suite: Suite, arguments: &Arguments) -> Result<Self, Failure> {
@@ -55,23 +68,7 @@ impl Programme {
             .into_iter()
             .map(operation)
             .collect::<Result<_, _>>()?;
-        Self::Suite(all).fit_for(arguments.paths.fusion() == Fusion::Compare)
-    }
-
-    fn fit_for(self, comparing: bool) -> Result<Self, Failure> {
-        let all = match &self {
-            Self::One(work) => std::slice::from_ref(work.chain.last()),
-            Self::Sweep(all) | Self::Suite(all) => all,
-        };
-        match all
-            .iter()
-            .find(|operation| comparing && !operation.can_fuse())
-        {
-            Some(operation) => Err(Failure::usage(format!(
-                "{operation} is a single step, so there is nothing to fuse: try map, or gemm with --set activation=relu"
-            ))),
-            None => Ok(self),
-        }
+        Ok(Self::Suite(all))
     }
 
     pub fn job(&self) -> Option<&Job> {
@@ -98,27 +95,37 @@ impl Programme {
     }
 }
 
+fn check_steps(operation: &Operation) -> Result<(), Failure> {
+    if operation.can_fuse() {
+        return Ok(());
+    }
+    Err(Failure::usage(format!(
+        "{operation} is a single step, so there is nothing to fuse: try map, or gemm with --set activation=relu"
+    )))
+}
+
 /// The work over a range of sizes and in both types, as far as the options leave those open.
 fn compared(given: Vec<Operation>, arguments: &Arguments) -> Result<Vec<Operation>, Failure> {
     let what = &arguments.what;
     let mut requests: Vec<_> = given.iter().map(Request::from).collect();
     if !what.has_shape() {
         let usual = requests.remove(0);
-        // The first of the longest axes: a product's rows, or the corpus.
-        let longest = (0..usual.shape.len())
-            .rev()
-            .max_by_key(|&axis| usual.shape[axis].1);
-        let Some(axis) = longest else {
-            return Ok(given);
+        let size_of = |letter| usual.shape.iter().find(|it| it.0 == letter).map(|it| it.1);
+        let cut = |letter| {
+            let whole = size_of(letter).unwrap_or(1);
+            REDUCTIONS.map(|part| whole.div_ceil(part)).to_vec()
         };
-        let sizes = match given[0].name() {
-            "map" => MAP_SIZES.to_vec(),
-            _ => REDUCTIONS
-                .map(|part| usual.shape[axis].1.div_ceil(part))
-                .to_vec(),
+        // An axis that adds work without changing its kind.
+        let (letter, sizes) = match given[0].name() {
+            "map" => ("n", MAP_SIZES.to_vec()),
+            "conv2d" => ("n", BATCH_SIZES.to_vec()),
+            "gemm" => ("m", cut("m")),
+            _ => ("n", cut("n")),
         };
         for size in sizes {
-            requests.push_mut(usual.clone()).shape[axis].1 = size;
+            let shape = &mut requests.push_mut(usual.clone()).shape;
+            shape.retain(|axis| axis.0 != letter);
+            shape.push((letter.into(), size));
         }
     }
     let dtypes = what
