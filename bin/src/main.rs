@@ -12,9 +12,10 @@ mod site;
 mod sweep;
 mod worker;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use options::Traced;
 
@@ -53,6 +54,16 @@ enum Command {
     Decode(commands::decode::Arguments),
     /// Run the selector or the tuner on recorded timings
     Replay(commands::replay::Arguments),
+    /// Print a script that completes commands and options in a shell
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
+    /// Write a man page for each command
+    Manual {
+        /// Where they go, such as ~/.local/share/man/man1
+        folder: PathBuf,
+    },
     /// Serve one path to a parent process
     #[command(hide = true)]
     Worker,
@@ -72,6 +83,8 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => commands::compile::execute(&arguments),
         Command::Decode(arguments) => commands::decode::execute(&arguments),
         Command::Replay(arguments) => commands::replay::execute(&arguments),
+        Command::Completions { shell } => commands::about::completions(shell, Cli::command()),
+        Command::Manual { folder } => commands::about::manual(&folder, Cli::command()),
         Command::Worker => worker::serve(),
     };
     result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)

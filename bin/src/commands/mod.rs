@@ -1,5 +1,6 @@
 //! One file a subcommand.
 
+pub mod about;
 pub mod compile;
 pub mod decode;
 pub mod devices;

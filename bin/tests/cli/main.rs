@@ -21,6 +21,7 @@ mod notebooks;
 mod numpy;
 mod overhead;
 mod probe;
+mod release;
 mod replay;
 mod results;
 mod support;

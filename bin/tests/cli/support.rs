@@ -95,7 +95,7 @@ impl User {
         Self::finish(limited)
     }
 
-    fn finish(mut command: Command) -> Finished {
+    pub fn finish(mut command: Command) -> Finished {
         let output = command.output().unwrap();
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         Finished {

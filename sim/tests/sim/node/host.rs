@@ -2,21 +2,23 @@
 
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use gpuderby_sim::{Inspector, SpecError};
 
 use super::client::*;
 
+fn library() -> PathBuf {
+    let tests = std::env::current_exe().unwrap();
+    tests.with_file_name("libgpuderby_sim.so")
+}
+
 fn preloaded(spec: &str, temporary: &Path, command: &[&str]) -> Output {
-    let library = std::env::current_exe()
-        .unwrap()
-        .with_file_name("libgpuderby_sim.so");
     let mut child = Command::new(command[0]);
     child
         .args(&command[1..])
-        .env("LD_PRELOAD", library)
+        .env("LD_PRELOAD", library())
         .env("GPUDERBY_SIM", spec)
         .env("TMPDIR", temporary);
     child
@@ -58,10 +60,39 @@ fn vulkaninfo_lists_the_chips_under_radv() {
 }
 
 #[test]
-fn the_hooks_do_nothing_until_a_host_is_asked_for() {
-    let script = ["sh", "-c", "ls /dev/dri /sys/class/drm 2>&1; true"];
-    let unhooked = Command::new(script[0]).args(&script[1..]).output().unwrap();
-    assert_eq!(printed("", &script).as_bytes(), unhooked.stdout);
+fn every_hook_passes_its_call_through_until_a_host_is_asked_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let output = |command: &mut Command| {
+        let output = command.current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    };
+    fs::write(folder.path().join("file"), "bytes").unwrap();
+    std::os::unix::fs::symlink("file", folder.path().join("link")).unwrap();
+    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/sim/node/calls.c");
+    output(Command::new("cc").args([source, "-o", "calls"]));
+    let calls = || {
+        let mut command = Command::new(folder.path().join("calls"));
+        command.args(["file", "link", "missing", "", "/dev/dri", "/sys/class/drm"]);
+        command.env_remove("GPUDERBY_SIM");
+        command
+    };
+
+    let unhooked = output(&mut calls());
+    let mut hooked = calls();
+    assert_eq!(output(hooked.env("LD_PRELOAD", library())), unhooked);
+    assert_eq!(output(hooked.env("GPUDERBY_SIM", "")), unhooked);
+    assert_ne!(output(hooked.env("GPUDERBY_SIM", "gfx900")), unhooked);
+
+    let listing = ["--dynamic", "--defined-only", "--just-symbols"];
+    let hooks = output(Command::new("nm").args(listing).arg(library()));
+    let is_called = |hook: &&str| {
+        unhooked
+            .lines()
+            .any(|it| it.split(' ').next() == Some(hook))
+    };
+    let (called, missed): (Vec<_>, Vec<_>) = hooks.lines().partition(is_called);
+    assert!(called.contains(&"ioctl") && missed.is_empty(), "{missed:?}");
 }
 
 #[test]
