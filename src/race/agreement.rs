@@ -85,10 +85,9 @@ pub(super) fn add_caveats(job: &Job, work: &Work, entrants: &mut [Entrant]) {
     for outcome in outcomes.filter(|outcome| outcome.status == Status::Ok) {
         if outcome.basis.is_none() {
             outcome.max_error = None;
-            outcome.notes.push(format!(
-                "{} is unchecked: the job has no `expect` for it, and no other path ran to compare with",
-                job.unexpected().join(" and ")
-            ));
+            outcome.notes.extend(job.unexpected().into_iter().map(|name| format!(
+                "{name} is unchecked: the job has no `expect` for it, and no other path ran to compare with"
+            )));
         }
         let untouched = job.untouched(&work.inputs, &outcome.outputs).into_iter();
         (outcome.notes).extend(untouched.map(|name| format!("{name} ends exactly as it started")));

@@ -102,17 +102,14 @@ fn for_code_object(file: &str, kernel: &KernelInfo) -> String {
         let dtype = dtype_called(type_name.trim_end_matches('*'));
         match argument.kind {
             ArgumentKind::Buffer => {
-                let mut lines = vec![
+                let dtype = dtype.unwrap_or(DType::F32);
+                // Nothing tells an output from a buffer that is updated in place.
+                buffers.push([
                     ("name", quoted(&name)),
-                    ("dtype", quoted(&dtype.unwrap_or(DType::F32).to_string())),
+                    ("dtype", quoted(&dtype.to_string())),
                     ("shape", "[\"items\"]".into()),
-                ];
-                lines.extend(
-                    argument
-                        .is_read_only
-                        .then(|| data(dtype.or(Some(DType::F32)))),
-                );
-                buffers.push(lines);
+                    data(Some(dtype)),
+                ]);
             }
             ArgumentKind::Value => params.push((
                 name.clone(),
@@ -122,7 +119,11 @@ fn for_code_object(file: &str, kernel: &KernelInfo) -> String {
                     Some((dtype, count)) => {
                         format!("[{}]", vec![literal(1.0, dtype); count].join(", "))
                     }
-                    None => format!("0  # {} bytes: write a float as 0.0", argument.size),
+                    // A guess would be the wrong type as often as not, and would still run.
+                    None => format!(
+                        "\"?\"  # {} bytes: an integer such as \"items\", or a float such as 1.0",
+                        argument.size
+                    ),
                 },
             )),
             _ => {

@@ -131,6 +131,8 @@ fn hip_runs_with_hidden_arguments_and_dynamic_shared_memory() {
     assert_has(&path(&probe, "vulkan")["reason"], &["only the direct path"]);
     user.run("init a.hsaco -o b.toml")
         .assert_refused(2, &["mirror, idle"]);
+    let untyped = user.run("init a.hsaco -o b.toml --entry mirror");
+    assert_has(untyped.stdout, &["does not run yet", "arg2"]);
 }
 
 #[test]
