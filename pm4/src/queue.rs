@@ -109,6 +109,7 @@ impl Queue {
     }
 
     /// The last job whose number the GPU itself has written.
+    #[inline]
     pub fn fence(&self) -> u64 {
         self.fence.poll()
     }

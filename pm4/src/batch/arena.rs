@@ -22,10 +22,11 @@ pub(super) struct Place {
 }
 
 impl Arena {
+    /// `alignment` is a power of two.
     #[inline]
     pub fn reserve(&mut self, gpu: &Gpu, size: usize, alignment: usize) -> Result<Place> {
         let mut place = Place {
-            offset: self.next.offset.next_multiple_of(alignment),
+            offset: (self.next.offset + alignment - 1) & !(alignment - 1),
             ..self.next
         };
         if self
@@ -41,11 +42,22 @@ impl Arena {
         if place.chunk == self.chunks.len() {
             self.grow(gpu)?;
         }
+        self.take(place, size);
+        Ok(place)
+    }
+
+    /// How many blocks its chunk holds from a reserved one on, `stride` bytes apart.
+    pub fn room_for(&self, first: Place, size: usize, stride: usize) -> usize {
+        1 + (self.chunks[first.chunk].size() as usize - first.offset - size) / stride
+    }
+
+    /// Reserves all up to the end of a block.
+    #[inline]
+    pub fn take(&mut self, place: Place, size: usize) {
         self.next = Place {
             offset: place.offset + size,
             ..place
         };
-        Ok(place)
     }
 
     #[cold]

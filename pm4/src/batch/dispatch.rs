@@ -1,8 +1,11 @@
 //! One launch of a kernel: its description, its checks, and the arguments that it is owed.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::hazards::Access;
+use crate::allocation::Allocation;
 use crate::buffer::Buffer;
 use crate::code_object::{Hidden, Properties};
 use crate::error::{Error, Result};
@@ -25,7 +28,7 @@ pub struct Dispatch<'a> {
     workgroup_size: [u32; 3],
     arguments: &'a [u8],
     dynamic_lds_bytes: u32,
-    pub(super) buffers: &'a [(&'a Buffer, Access)],
+    buffers: &'a [(&'a Buffer, Access)],
 }
 
 /// `hsa_kernel_dispatch_packet_t`. No queue reads it, but kernels find their sizes in it.
@@ -80,6 +83,22 @@ impl<'a> Dispatch<'a> {
         }
     }
 
+    /// Visits all the memory that it touches. A chain of iterators was measured to be slower.
+    #[inline]
+    pub(super) fn for_each_access(&self, mut visit: impl FnMut(&Arc<Allocation>, Access)) {
+        for (buffer, access) in self.buffers {
+            visit(&buffer.allocation, *access);
+        }
+        match self.kernel.has_variables {
+            true => visit(&self.kernel.code, Access::Write),
+            false => visit(&self.kernel.code, Access::Read),
+        }
+        if let Some(scratch) = &self.kernel.scratch {
+            // The hardware keeps the waves of overlapping dispatches apart in it.
+            visit(&scratch.memory, Access::Read);
+        }
+    }
+
     #[inline]
     pub(super) fn validate(&self) -> Result<()> {
         let info = self.kernel.info();
@@ -97,9 +116,8 @@ impl<'a> Dispatch<'a> {
                 "a work-group of {size:?} is not between 1 and {limit} invocations"
             ));
         }
-        if let Some(required) = info
-            .required_workgroup_size
-            .filter(|&required| required != size)
+        if let Some(required) = &info.required_workgroup_size
+            && (0..3).any(|axis| required[axis] != size[axis])
         {
             return refuse(format!(
                 "it was compiled for work-groups of {required:?}, not {size:?}"

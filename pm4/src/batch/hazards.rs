@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Dispatch;
 use crate::allocation::Allocation;
 use crate::sys::Handle;
 
@@ -39,20 +40,17 @@ struct Use {
 impl Hazards {
     /// Adds one dispatch, and returns whether a barrier must come before it.
     #[inline]
-    pub fn add<'a>(
-        &mut self,
-        accesses: impl Iterator<Item = (&'a Arc<Allocation>, Access)> + Clone,
-    ) -> bool {
-        let conflict = accesses.clone().any(|(memory, access)| {
-            self.uses
-                .get(&memory.handle())
-                .is_some_and(|earlier| match access {
-                    Access::Read => earlier.written == Some(self.phase),
-                    Access::Write => earlier.touched == self.phase,
-                })
+    pub fn add(&mut self, dispatch: &Dispatch<'_>) -> bool {
+        let mut conflict = false;
+        dispatch.for_each_access(|memory, access| {
+            let earlier = self.uses.get(&memory.handle());
+            conflict |= earlier.is_some_and(|earlier| match access {
+                Access::Read => earlier.written == Some(self.phase),
+                Access::Write => earlier.touched == self.phase,
+            });
         });
         self.phase += u32::from(conflict);
-        for (memory, access) in accesses {
+        dispatch.for_each_access(|memory, access| {
             let entry = self.uses.entry(memory.handle());
             let entry = entry.or_insert_with(|| Use {
                 memory: Arc::clone(memory),
@@ -63,13 +61,13 @@ impl Hazards {
             if access == Access::Write {
                 entry.written = Some(self.phase);
             }
-        }
+        });
         conflict
     }
 
     #[inline]
-    pub fn count_repeated_barrier(&mut self) {
-        self.repeated += 1;
+    pub fn count_repeated_barrier(&mut self, is_there: bool) {
+        self.repeated += usize::from(is_there);
     }
 
     pub fn memory(&self) -> impl Iterator<Item = &Allocation> {

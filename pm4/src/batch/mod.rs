@@ -70,6 +70,8 @@ pub struct Batch {
     options: BatchOptions,
     barrier: Stream,
     stream: Stream,
+    /// The packets of each further dispatch of a series. It is kept for its capacity.
+    repeat: Stream,
     state: ComputeState,
     hazards: Hazards,
     arena: Arena,
@@ -92,6 +94,7 @@ impl Batch {
             options,
             barrier,
             stream: Stream::default(),
+            repeat: Stream::default(),
             state: ComputeState::default(),
             hazards: Hazards::default(),
             arena: Arena::default(),
@@ -106,26 +109,11 @@ impl Batch {
     /// Appends a dispatch. After an error the batch is as it was.
     pub fn dispatch(&mut self, dispatch: &Dispatch<'_>) -> Result<DispatchId> {
         let kernel = dispatch.kernel;
-        let code = (
-            &kernel.code,
-            if kernel.has_variables {
-                Access::Write
-            } else {
-                Access::Read
-            },
-        );
-        let accesses = dispatch
-            .buffers
-            .iter()
-            .map(|(buffer, access)| (&buffer.allocation, *access))
-            .chain([code])
-            // The hardware keeps the waves of overlapping dispatches apart in it.
-            .chain(kernel.scratch.iter().map(|it| (&it.memory, Access::Read)));
         dispatch.validate()?;
-        if !accesses
-            .clone()
-            .all(|(memory, _)| memory.belongs_to(&self.gpu.connection))
-        {
+        let mut is_foreign = false;
+        dispatch
+            .for_each_access(|memory, _| is_foreign |= !memory.belongs_to(&self.gpu.connection));
+        if is_foreign {
             return Err(Error::InvalidArgument(
                 "a kernel or a buffer belongs to another device".into(),
             ));
@@ -138,7 +126,7 @@ impl Batch {
 
         let address = self.arena.address(place);
         let user_data = dispatch.write_block(self.arena.mapping(place), place.offset, address);
-        if self.hazards.add(accesses) {
+        if self.hazards.add(dispatch) {
             self.stream.append(&self.barrier);
         }
         self.state.dispatch(
@@ -183,7 +171,7 @@ impl Batch {
     /// Forgets the dispatches, lets go of their buffers, and keeps its own memory for the next ones.
     pub fn clear(&mut self) {
         self.stream.clear();
-        self.state = ComputeState::default();
+        self.state.reset();
         self.hazards.clear();
         self.arena.clear();
         self.arguments.clear();

@@ -24,32 +24,68 @@ impl Batch {
         };
         let mut needs_barrier = false;
         for patch in patches.by_ref().take(in_full) {
-            check_patch(offset, patch, arguments.len())?;
             let before = self.barriers();
-            let id = self.dispatch(dispatch)?;
-            self.set_arguments(id, offset, patch)?;
+            self.dispatch_patched(dispatch, offset, patch)?;
             needs_barrier = self.barriers() > before;
         }
-        let (Some(&(last, _)), (size, alignment)) =
-            (self.arguments.last(), dispatch.block_layout())
-        else {
+        let Some(&(last, _)) = self.arguments.last() else {
             return Ok(());
         };
-        let pointer = self.state.find_address(self.arena.address(last));
-        for patch in patches {
-            check_patch(offset, patch, arguments.len())?;
-            let place = self.reserve(size, alignment)?;
-            let memory = self.arena.mapping(place);
-            memory.write(place.offset, arguments);
-            memory.write(place.offset + offset, patch);
-            if needs_barrier {
-                self.stream.append(&self.barrier);
-                self.hazards.count_repeated_barrier();
-            }
-            let moved = pointer.map(|index| (index, self.arena.address(place)));
-            self.state.dispatch_again(&mut self.stream, moved);
-            self.arguments.push((place, arguments.len()));
+        let Some(pointer) = self.state.find_address(self.arena.address(last)) else {
+            // The kernel takes no arguments.
+            return patches.try_for_each(|patch| self.dispatch_patched(dispatch, offset, patch));
+        };
+        self.repeat.clear();
+        if needs_barrier {
+            self.repeat.append(&self.barrier);
+        }
+        let pointer_place = self.state.write_repeat(&mut self.repeat, pointer);
+        let (size, alignment) = dispatch.block_layout();
+        let stride = size.next_multiple_of(alignment).max(alignment);
+        let mut patches = patches.peekable();
+        // In stretches for which both the arguments and the packets are known to have room.
+        while patches.peek().is_some() {
+            let first = self.reserve(size, alignment)?;
+            let room =
+                (self.stream.room_for(&self.repeat)).min(self.arena.room_for(first, size, stride));
+            let (start, memory) = (self.arena.address(first), self.arena.mapping(first));
+
+            let mut place = first;
+            let written: Result<()> =
+                patches
+                    .by_ref()
+                    .take(room)
+                    .zip(0..)
+                    .try_for_each(|(patch, index)| {
+                        check_patch(offset, patch, arguments.len())?;
+                        place.offset = first.offset + index * stride;
+                        memory.write(place.offset, arguments);
+                        memory.write(place.offset + offset, patch);
+                        let address = start + (index * stride) as u64;
+                        let low = self.state.move_address(&mut self.stream, pointer, address);
+                        self.stream.append_with(&self.repeat, pointer_place, low);
+                        self.hazards.count_repeated_barrier(needs_barrier);
+                        self.arguments.push((place, arguments.len()));
+                        Ok(())
+                    });
+            self.arena.take(place, size);
+            written?;
         }
         Ok(())
+    }
+
+    fn dispatch_patched(
+        &mut self,
+        dispatch: &Dispatch<'_>,
+        offset: usize,
+        patch: &[u8],
+    ) -> Result<()> {
+        check_patch(
+            offset,
+            patch,
+            dispatch.kernel.info().argument_bytes as usize,
+        )?;
+        let id = self.dispatch(dispatch)?;
+        self.set_arguments(id, offset, patch)
     }
 }

@@ -103,14 +103,22 @@ impl PipelineRegisters {
 /// What a stream has left in the registers so far.
 #[derive(Debug, Default)]
 pub(crate) struct ComputeState {
-    pipeline: Option<(Pipeline, PipelineRegisters)>,
+    pipeline: Option<Pipeline>,
     user_data: UserData,
     /// The body of the last `DISPATCH_DIRECT`.
     launch: [u32; 4],
     scratch: Option<ScratchRing>,
+    /// The last pipeline that a stream began with, and the packets that bound it.
+    opening: Option<Pipeline>,
+    opening_packets: Stream,
 }
 
 impl ComputeState {
+    /// For a new stream, which finds nothing in the registers.
+    pub fn reset(&mut self) {
+        (self.pipeline, self.scratch, self.user_data.length) = (None, None, 0);
+    }
+
     #[inline]
     pub fn dispatch(
         &mut self,
@@ -120,12 +128,10 @@ impl ComputeState {
         user_data: &UserData,
         [x, y, z]: [u32; 3],
     ) {
-        if self
-            .pipeline
-            .as_ref()
-            .is_none_or(|(bound, _)| bound != pipeline)
-        {
-            self.bind(stream, target, pipeline);
+        match &self.pipeline {
+            None => self.open(stream, target, pipeline),
+            Some(bound) if bound != pipeline => self.bind(stream, target, pipeline),
+            Some(_) => {}
         }
         set_changed(
             stream,
@@ -141,7 +147,7 @@ impl ComputeState {
             | reg::ORDER_MODE.mask()
             | reg::CS_W32_EN.when(pipeline.wave32);
         self.launch = [x, y, z, initiator];
-        self.dispatch_again(stream, None);
+        launch(stream, &[x, y, z, initiator]);
     }
 
     /// The first of the two user SGPRs that hold an address, if any do.
@@ -150,21 +156,38 @@ impl ComputeState {
         pairs.position(|pair| pair == halves(address))
     }
 
-    /// Repeats the last dispatch. `moved` is an index from [`Self::find_address`] and a new address.
+    /// Writes the packets that repeat the last dispatch, and gives the place in them of the low half
+    /// of the address at `index`, which is from [`Self::find_address`].
+    pub fn write_repeat(&self, stream: &mut Stream, index: usize) -> usize {
+        stream.set(&after(&reg::COMPUTE_USER_DATA_0, index), &[0]);
+        let place = stream.words().len() - 1;
+        launch(stream, &self.launch);
+        place
+    }
+
+    /// Gives the low half of a new address at `index`, for [`Self::write_repeat`]'s packets to set.
+    /// The high half seldom changes, and is set here.
     #[inline]
-    pub fn dispatch_again(&mut self, stream: &mut Stream, moved: Option<(usize, u64)>) {
-        if let Some((index, address)) = moved {
-            for (index, half) in (index..).zip(halves(address)) {
-                if std::mem::replace(&mut self.user_data.values[index], half) != half {
-                    stream.set(&after(&reg::COMPUTE_USER_DATA_0, index), &[half]);
-                }
-            }
+    pub fn move_address(&mut self, stream: &mut Stream, index: usize, address: u64) -> u32 {
+        let [low, high] = halves(address);
+        self.user_data.values[index] = low;
+        if std::mem::replace(&mut self.user_data.values[index + 1], high) != high {
+            stream.set(&after(&reg::COMPUTE_USER_DATA_0, index + 1), &[high]);
         }
-        stream.packet_with_flags(
-            packets::DISPATCH_DIRECT,
-            header::SHADER_TYPE.mask(),
-            &self.launch,
-        );
+        low
+    }
+
+    /// Binds a stream's first pipeline. A batch that is recorded again mostly begins as it did.
+    #[inline]
+    fn open(&mut self, stream: &mut Stream, target: &Target, pipeline: &Pipeline) {
+        if self.opening.as_ref() != Some(pipeline) {
+            let mut packets = std::mem::take(&mut self.opening_packets);
+            packets.clear();
+            self.bind(&mut packets, target, pipeline);
+            (self.opening, self.opening_packets) = (Some(*pipeline), packets);
+        }
+        stream.append(&self.opening_packets);
+        (self.pipeline, self.scratch) = (Some(*pipeline), pipeline.scratch);
     }
 
     fn bind(&mut self, stream: &mut Stream, target: &Target, pipeline: &Pipeline) {
@@ -184,8 +207,8 @@ impl ComputeState {
         let registers = PipelineRegisters::new(target, pipeline);
         let before = self
             .pipeline
-            .as_ref()
-            .map(|(_, registers)| registers.runs());
+            .map(|bound| PipelineRegisters::new(target, &bound));
+        let before = before.as_ref().map(PipelineRegisters::runs);
         for (index, (first, values)) in registers.runs().into_iter().enumerate() {
             if first.span.contains(target.generation) {
                 set_changed(
@@ -196,8 +219,13 @@ impl ComputeState {
                 );
             }
         }
-        self.pipeline = Some((*pipeline, registers));
+        self.pipeline = Some(*pipeline);
     }
+}
+
+#[inline]
+fn launch(stream: &mut Stream, body: &[u32; 4]) {
+    stream.packet_with_flags(packets::DISPATCH_DIRECT, header::SHADER_TYPE.mask(), body);
 }
 
 /// An address as the pairs of registers that count in 256 bytes hold it.

@@ -50,6 +50,7 @@ pub(super) fn event_word((event_type, index): Event) -> u32 {
 }
 
 impl Stream {
+    #[inline]
     pub fn words(&self) -> &[u32] {
         &self.words
     }
@@ -75,6 +76,14 @@ impl Stream {
         self.words.extend_from_slice(&other.words);
     }
 
+    /// Appends `other` with another word at one of its places.
+    #[inline]
+    pub fn append_with(&mut self, other: &Self, place: usize, word: u32) {
+        let start = self.words.len();
+        self.append(other);
+        self.words[start + place] = word;
+    }
+
     pub fn segments(&self) -> impl Iterator<Item = Range<usize>> {
         let starts = [0].into_iter().chain(self.breaks.iter().copied());
         let ends = self.breaks.iter().copied().chain([self.words.len()]);
@@ -93,6 +102,12 @@ impl Stream {
         self.pad_to(START_ALIGNMENT);
         self.breaks.push(self.words.len());
         true
+    }
+
+    /// After [`Self::make_room`]: how many dispatches of the length of `one` there is room for.
+    pub fn room_for(&self, one: &Self) -> usize {
+        let used = self.words.len() - self.last_segment_start();
+        (SEGMENT_DWORDS - used).div_ceil(one.words.len())
     }
 
     #[inline]

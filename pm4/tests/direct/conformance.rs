@@ -300,25 +300,33 @@ fn a_started_copy_follows_the_work_on_its_buffers_and_is_seen_by_the_next() {
 #[test]
 fn invocations_keep_their_own_scratch_across_dispatches_that_overlap() {
     on_every_gpu(|rig| {
-        let kernels = ["small_table", "large_table"].map(|name| rig.kernel(name));
         let picks: Vec<u32> = (0..512).map(|i| i * 7 % 100).collect();
         let mut batch = rig.batch();
-        let buffers = [0, 0, 1, 0].map(|which| {
-            let buffer = rig.buffer(Memory::Device, &picks);
-            let (address, accesses) = (buffer.address().to_le_bytes(), [(&buffer, Access::Write)]);
-            let dispatch = Dispatch::new(&kernels[which], [2, 1, 1], [256, 1, 1]);
-            batch
-                .dispatch(&dispatch.arguments(&address).buffers(&accesses))
-                .unwrap();
-            buffer
-        });
-        // The batch alone keeps the rings.
-        drop(kernels);
-        assert_eq!(batch.barriers(), 0);
-        batch.submit().unwrap();
-        let expected: Vec<u32> = (0..).zip(&picks).map(|(i, pick)| i << 16 | pick).collect();
-        buffers
-            .iter()
-            .for_each(|buffer| assert_eq!(words(buffer), expected));
+        let mut kernels = Vec::from(["small_table", "large_table"].map(|name| rig.kernel(name)));
+        // Recorded again, it begins with the same kernel, and then with another.
+        let orders = [[0, 0, 1, 0], [0, 1, 1, 1], [1, 0, 0, 1]];
+        for order in orders {
+            batch.clear();
+            let buffers = order.map(|which| {
+                let buffer = rig.buffer(Memory::Device, &picks);
+                let (address, accesses) =
+                    (buffer.address().to_le_bytes(), [(&buffer, Access::Write)]);
+                let dispatch = Dispatch::new(&kernels[which], [2, 1, 1], [256, 1, 1]);
+                batch
+                    .dispatch(&dispatch.arguments(&address).buffers(&accesses))
+                    .unwrap();
+                buffer
+            });
+            if order == orders[2] {
+                // The batch alone keeps the rings.
+                kernels.clear();
+            }
+            assert_eq!(batch.barriers(), 0);
+            batch.submit().unwrap();
+            let expected: Vec<u32> = (0..).zip(&picks).map(|(i, pick)| i << 16 | pick).collect();
+            buffers
+                .iter()
+                .for_each(|buffer| assert_eq!(words(buffer), expected));
+        }
     });
 }

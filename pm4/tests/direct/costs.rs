@@ -63,15 +63,23 @@ fn a_warm_batch_allocates_nothing() {
 }
 
 #[test]
-fn a_hundred_thousand_dispatches_are_one_submission() {
+fn over_a_hundred_thousand_dispatches_are_one_submission() {
     on_simulated("gfx1100", DeviceOptions::default(), |rig, inspector| {
         let (add, counter) = (rig.kernel("add"), rig.buffer(Memory::Host, &[0; 64]));
         let mut batch = rig.batch();
-        for _ in 0..100_000 {
+        for _ in 0..60_000 {
             record(&mut batch, &add, &counter, &counter, 1);
         }
+        // Each half outgrows an indirect buffer, and several chunks of arguments.
+        let amounts = Vec::from_iter((0..60_000_u32).map(u32::to_le_bytes));
+        let arguments = [counter.address(), counter.address(), 0];
+        let buffers = [(&counter, Access::Write)];
+        let dispatch = Dispatch::new(&add, [1; 3], [64, 1, 1]).buffers(&buffers);
+        let dispatch = dispatch.arguments(bytemuck::bytes_of(&arguments));
+        let patches = amounts.iter().map(|amount| &amount[..]);
+        (batch.dispatch_series(&dispatch, AMOUNT_OFFSET, patches)).unwrap();
         batch.submit().unwrap();
-        assert_eq!(words(&counter), [100_000; 64]);
+        assert_eq!(words(&counter), [(1..=60_000).sum::<u32>(); 64]);
         assert_eq!(inspector.counters().calls("CS"), 1);
     });
 }
