@@ -68,15 +68,15 @@ mod runtime;
 #[doc(inline)]
 pub use {
     ops::{
-        Activation, Axis, Axpy, Conv2d, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Job, Map, Nrm2,
-        Operation, Scal,
+        Activation, Axis, Axpy, Conv2d, Distances, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Job,
+        Map, Metric, Normalize, Nrm2, Operation, Quantize, Scal, Search,
     },
     path::PathKind,
     race::{CustomVariant, Objective},
     report::profile::{Profile, Profiler},
     runtime::{
-        Builder, Error, Event, LoadedSequence, Pipeline, Policy, Ran, Runtime, Sequence,
-        Statistics, Value, VariantStatistics,
+        Builder, Corpus, Error, Event, LoadedSequence, Matches, Pipeline, Policy, Ran, Runtime,
+        Sequence, Statistics, Value, VariantStatistics,
     },
     select::ProbeReason,
     tensor::{DType, Element, Float, Slice, SliceMut},

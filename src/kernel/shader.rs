@@ -21,8 +21,12 @@ const INCLUDES: &[(&str, &str)] = named_sources![
     "batch_norm.glsl",
     "half.glsl",
     "map.glsl",
+    "ranking.glsl",
     "results.glsl",
+    "rows.glsl",
+    "scoring.glsl",
     "team_sum.glsl",
+    "teams.glsl",
     "tiled_product.glsl",
     "vectors.glsl",
 ];

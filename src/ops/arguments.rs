@@ -60,6 +60,16 @@ impl Arguments {
         )))
     }
 
+    /// As [`Arguments::require`] for a matrix, which a single vector may stand for.
+    pub fn require_rows(&mut self, input: &str, letters: [&str; 2]) -> Result<(), RequestError> {
+        if let Some((_, Shape(axes))) = self.arrays.get_mut(input)
+            && axes.len() == 1
+        {
+            axes.insert(0, 1);
+        }
+        self.require(input, &letters)
+    }
+
     /// Learns sizes from an input if it is there, and says whether it is.
     pub fn offer(&mut self, input: &str, letters: &[&str]) -> Result<bool, RequestError> {
         let Some((_, shape)) = self.arrays.get(input) else {

@@ -35,6 +35,18 @@ pub struct Drill {
     pub judge: Box<dyn Judge>,
 }
 
+impl Drill {
+    pub(super) fn new(
+        op: impl Into<Operation>,
+        inputs: Vec<Tensor>,
+        judge: Box<dyn Judge>,
+    ) -> Self {
+        let chain = op.into().into();
+        let work = Work { chain, inputs };
+        Self { work, judge }
+    }
+}
+
 /// What one element of an output should be, before any last rounding to `f16`.
 pub(super) trait Expectation: Copy + Send + Sync + 'static {
     /// The right answer.

@@ -7,6 +7,7 @@ mod axpy;
 mod chain;
 mod config;
 mod conv2d;
+mod distances;
 mod dot;
 mod epilogue;
 mod floats;
@@ -18,17 +19,22 @@ mod judge;
 mod map;
 #[allow(unsafe_code)]
 mod matrix;
+mod normalize;
 mod nrm2;
 mod op;
 mod plan;
 pub mod products;
+mod quantize;
 mod reference;
 mod request;
+mod rescale;
 mod scal;
 mod scale;
+mod search;
 #[allow(unsafe_code)]
 pub mod simd;
 mod streams;
+mod teams;
 mod vector;
 mod work;
 
@@ -46,6 +52,7 @@ pub use axpy::Axpy;
 pub use chain::{Chain, Step};
 pub use config::{Config, Geometry, Recipe};
 pub use conv2d::{Axis, Conv2d};
+pub use distances::{Distances, Metric};
 pub use dot::Dot;
 pub use form::{Form, Fusion};
 pub use gemm::Gemm;
@@ -53,12 +60,15 @@ pub use gemv::Gemv;
 pub use job::Job;
 pub use judge::{Drill, Judge};
 pub use map::{Expr, ExprError, Map};
+pub use normalize::Normalize;
 pub use nrm2::Nrm2;
 pub use op::{Array, Op};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
 pub use plan::{Dispatch, Plan};
+pub use quantize::Quantize;
 pub use request::{Request, RequestError};
 pub use scal::Scal;
+pub use search::Search;
 pub use work::Work;
 
 /// The slices of a call. No built-in operation needs the heap for them.
@@ -131,6 +141,14 @@ operations! {
     "axpy" => Axpy,
     /// An element-wise expression.
     "map" => Map,
+    /// The scores of queries against a corpus.
+    "distances" => Distances,
+    /// The best vectors of a corpus for each query.
+    "search" => Search,
+    /// Vectors scaled to a length of one.
+    "normalize" => Normalize,
+    /// Vectors as bytes and scales.
+    "quantize" => Quantize,
 }
 
 impl Operation {

@@ -9,6 +9,12 @@ const UNIT_ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
 /// factor, and two addends.
 const EXTRA_ROUNDINGS: usize = 4;
 
+/// Vulkan allows a division 2.5 units in the last place, each of up to two roundings.
+pub(super) const DIVISION_ROUNDINGS: usize = 5;
+/// It allows an inverse square root two, and a square root those and a division's. One more
+/// rounding is for the product that a root goes into.
+pub(super) const ROOT_ROUNDINGS: usize = 4 + DIVISION_ROUNDINGS + 1;
+
 /// One output element as a sum of products.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Expected {

@@ -29,6 +29,8 @@ pub struct Limits {
     pub chip: Option<String>,
     /// Invocations that run in step, where the driver says.
     pub wave_size: Option<u32>,
+    /// Whether kernels can do arithmetic across a subgroup.
+    pub has_subgroups: bool,
     /// The device's compute units, or a low guess where it does not say.
     pub compute_units: u32,
     /// The largest buffer that a kernel can bind.
@@ -69,6 +71,7 @@ impl Limits {
             vendor: gpu.map_or(Vendor::Software, |gpu| gpu.vendor),
             chip: gpu.and_then(|gpu| gpu.chip.clone()),
             wave_size: None,
+            has_subgroups: false,
             compute_units,
             buffer_bytes: 1 << 27,
             bindings: 4,

@@ -1,6 +1,7 @@
 //! What a Rust program calls.
 
 mod builder;
+mod corpus;
 mod engine;
 mod error;
 mod job;
@@ -20,6 +21,7 @@ use crate::select::ProbeReason;
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
 use crate::trace::span;
 pub use builder::{Builder, Policy};
+pub use corpus::{Corpus, Matches};
 use engine::Engine;
 pub use error::Error;
 pub use pipeline::{Event, Pipeline};

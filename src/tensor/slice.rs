@@ -1,6 +1,7 @@
 //! Borrowed elements whose type is known at run time.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
@@ -67,6 +68,14 @@ impl<'a> Slice<'a> {
         let (head, tail) = self.bytes.split_at(index * self.dtype.size());
         let part = |bytes| Self { bytes, ..self };
         (part(head), part(tail))
+    }
+
+    /// Some rows of a matrix that is `width` wide.
+    #[must_use]
+    pub fn rows(self, rows: Range<usize>, width: usize) -> Self {
+        let pitch = width * self.dtype.size();
+        let bytes = &self.bytes[rows.start * pitch..rows.end * pitch];
+        Self { bytes, ..self }
     }
 
     /// One element. It is exact, but for 64-bit integers beyond 2^53.

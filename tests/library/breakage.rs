@@ -12,12 +12,13 @@ use gpuderby::select::Reading;
 use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
 
 /// Races the built-in kernel with one piece of its text replaced, and gives the reason it lost.
-fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) -> String {
+pub fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) -> String {
     let work = work(words);
     let plan = work.chain.plan(&Recipe::default(), path.limits()).unwrap();
-    let shader = &plan.dispatches[0].shader;
+    let mut shaders = plan.dispatches.iter().map(|dispatch| &dispatch.shader);
+    let shader = (shaders.find(|shader| shader.text().contains(right)))
+        .unwrap_or_else(|| panic!("no shader has `{right}` any longer"));
     let source = shader.text();
-    assert!(source.contains(right), "the shader no longer has `{right}`");
     let kernel = Kernel::from_glsl(
         "edited",
         &source.replace(right, wrong),

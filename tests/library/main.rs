@@ -18,6 +18,7 @@ mod prebuilt;
 mod profiling;
 mod runtime;
 mod scripted;
+mod search;
 mod sequences;
 mod sources;
 mod store;

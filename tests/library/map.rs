@@ -6,10 +6,11 @@ use gpuderby::path::PathKind;
 use gpuderby::race::{Entry, GpuLane, Lane, Results, Status};
 use gpuderby::store::{Choice, Variant};
 use gpuderby::{DType, Expr, Fusion, Map, Policy, Runtime};
-use gpuderby_sim::Inspector;
 
 use crate::operations::{assert_right, assert_right_in, every_path, with_values};
-use crate::support::{alone_on, direct, entry, lane, race, simulated_gpus, vulkan, work};
+use crate::support::{
+    alone_on, bytes_moved, direct, entry, lane, race, simulated_gpus, vulkan, work,
+};
 
 const FORMS: [Form; 3] = [Form::Fused, Form::Separate, Form::Naive];
 
@@ -133,11 +134,6 @@ fn an_expression_survives_the_store_and_the_command_line() {
 fn relu_of_a_sum_moves_three_arrays_fused_and_five_unfused() {
     const LENGTH: u64 = 16_384;
     alone_on(&["gfx900", "gfx1100"], |gpu| {
-        let counted = || {
-            let nodes = Inspector::all().into_iter();
-            let all = nodes.map(|node| node.counters().shader);
-            all.map(|it| it.bytes_loaded + it.bytes_stored).sum::<u64>()
-        };
         let mut lane = GpuLane::new(direct(gpu));
         for (dtype, size) in [("f32", 4), ("f16", 2)] {
             let work = work(&format!("map n={LENGTH} expr=relu(a+b) dtype={dtype}"));
@@ -147,9 +143,9 @@ fn relu_of_a_sum_moves_three_arrays_fused_and_five_unfused() {
                 let mut candidate = lane.prepare(&work.chain, &choice.recipe()).unwrap();
                 let inputs = Vec::from_iter(work.inputs.iter().map(|it| it.slice()));
                 candidate.upload(&inputs).unwrap();
-                let before = counted();
+                let before = bytes_moved();
                 candidate.run(Default::default()).unwrap();
-                let (moved, least) = (counted() - before, arrays * LENGTH * size);
+                let (moved, least) = (bytes_moved() - before, arrays * LENGTH * size);
                 assert!(
                     (least..=least * 105 / 100).contains(&moved),
                     "{dtype}, fusion {form}: {moved} bytes for {least}"

@@ -55,10 +55,14 @@ fn they_are_up_to_date() {
 fn each_kernel_is_valid_spirv_for_vulkan_and_for_opengl() {
     for shader in prebuilt_shaders() {
         let kernel = shader.kernel().unwrap();
-        let for_opengl = opengl::to_spirv(&kernel).unwrap();
-        for (spirv, environment) in [(kernel.spirv(), "vulkan1.1"), (&for_opengl, "opengl4.5")] {
+        let validate = |spirv: &[u32], environment| {
             let bytes = bytemuck::cast_slice(spirv);
             judged_by("spirv-val", &["--target-env", environment], bytes);
+        };
+        validate(kernel.spirv(), "vulkan1.1");
+        // No plan gives OpenGL a kernel that uses subgroups.
+        if !shader.module().ends_with("-subgroups") {
+            validate(&opengl::to_spirv(&kernel).unwrap(), "opengl4.5");
         }
     }
 }

@@ -151,3 +151,10 @@ pub fn ioctls(name: &str) -> u64 {
     let nodes = gpuderby_sim::Inspector::all();
     nodes.iter().map(|node| node.counters().calls(name)).sum()
 }
+
+/// What kernels on the open simulated nodes have loaded and stored. Only a test that is alone can count.
+pub fn bytes_moved() -> u64 {
+    let nodes = gpuderby_sim::Inspector::all().into_iter();
+    let counters = nodes.map(|node| node.counters().shader);
+    counters.map(|it| it.bytes_loaded + it.bytes_stored).sum()
+}

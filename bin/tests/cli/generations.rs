@@ -29,6 +29,17 @@ const WORKS: &[&str] = &[
     "map n=2061 dtype=f16",
     "map m=3 n=43 shapes=b:n,c:m1 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
     "map m=3 n=40 shapes=b:n,c:m1 dtype=f16 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
+    "distances q=2 n=9 d=512",
+    "distances n=3 d=512 dtype=f16 metric=dot",
+    "distances n=3 d=512 quantized=true metric=euclidean",
+    "distances n=3 d=768 metric=euclidean",
+    "distances n=3 d=768 dtype=f16",
+    "distances n=3 d=768 quantized=true",
+    "distances q=2 n=67 d=21 dtype=f16 metric=euclidean",
+    "search n=1030 d=3 k=300 metric=dot",
+    "normalize n=3 d=768 dtype=f16",
+    "quantize n=3 d=512 dtype=f16",
+    "quantize n=3 d=768",
 ];
 
 #[test]

@@ -24,6 +24,10 @@ const WORKS: &[&str] = &[
     "scal --shape n=1027 --dtype f16 --set alpha=1.5",
     "axpy --shape n=1027 --set alpha=1.5",
     "map --shape m=3,n=43 --set shapes=b:n --dtype f16 --set expr=max(gelu(a-b),tanh(a)/sigmoid(b))*log(sqrt(exp(b)))",
+    "distances --shape q=9,n=7,d=20 --dtype f16 --set metric=euclidean",
+    "search --shape n=9,d=13 --set quantized=true --set k=3",
+    "normalize --shape n=5,d=13 --dtype f16",
+    "quantize --shape n=5,d=12",
 ];
 
 /// Each path, and the start of its driver's name.

@@ -24,6 +24,7 @@ mod probe;
 mod release;
 mod replay;
 mod results;
+mod search;
 mod support;
 mod trace;
 mod tune;

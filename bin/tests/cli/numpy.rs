@@ -9,7 +9,7 @@ def conv2d(x, w, stride, pad):
     return np.einsum('nchwrs,kcrs->nkhw', patches, w.astype('f8'), optimize=True)
 ";
 
-fn forced(name: &str) -> String {
+pub fn forced(name: &str) -> String {
     let device = if name == "direct" {
         "sim:gfx1030"
     } else {

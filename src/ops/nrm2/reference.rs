@@ -2,13 +2,9 @@
 
 use super::Nrm2;
 use crate::ops::judge::{ByElement, small_integers};
-use crate::ops::reference::{Bounded, relative_error};
+use crate::ops::reference::{Bounded, ROOT_ROUNDINGS, relative_error};
 use crate::ops::{Drill, Judge, Op, Operation, Work};
 use crate::tensor::{Slice, slices};
-
-/// Vulkan allows a square root 4.5 units in the last place, of two roundings each. Scaled sums are
-/// joined with one more.
-const ROOT_ROUNDINGS: usize = 10;
 
 /// For a sum of squares that rounds this often. The root halves that error.
 pub fn judge(op: Nrm2, roundings: usize, inputs: &[Slice]) -> Box<dyn Judge> {

@@ -107,6 +107,7 @@ impl Direct {
             workgroup_invocations: 1024,
             shared_bytes: 65_536,
             push_constant_bytes: 256,
+            has_subgroups: true,
             ..Limits::baseline(gpu)
         };
         Ok(Self {

@@ -6,6 +6,7 @@ use ash::vk;
 
 use super::features::{API_VERSION, Features};
 use super::{failed, validation};
+use crate::kernel::needs::{Capability, Feature};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
 use crate::path::{Limits, PathError};
@@ -166,6 +167,8 @@ impl Adapter {
             workgroup_invocations: own.max_compute_work_group_invocations,
             shared_bytes: own.max_compute_shared_memory_size,
             wave_size: Some(self.wave_size),
+            has_subgroups: (self.features)
+                .has(Feature::Capability(Capability::GroupNonUniformArithmetic)),
             push_constant_bytes: own.max_push_constants_size as usize,
             ..Limits::baseline(gpu)
         }

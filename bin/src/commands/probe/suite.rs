@@ -95,7 +95,6 @@ mod tests {
     use super::*;
 
     #[test]
-    #[ignore = "needs every operation"]
     fn every_suite_is_valid_work_in_both_types() {
         for words in Suite::value_variants()
             .iter()

@@ -1,0 +1,101 @@
+//! Scores in `f64`, each with the error that `f32` arithmetic may honestly make.
+
+use super::{Distances, Metric};
+use crate::ops::judge::Expectation;
+use crate::ops::reference::{ROOT_ROUNDINGS, relative_error};
+
+const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
+/// Besides the additions, a term may meet a scale, a difference on both sides, and its product.
+const TERM_ROUNDINGS: usize = 4;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Score {
+    value: f64,
+    tolerance: f64,
+    /// Whether a sum on the way may leave the range of `f32`.
+    may_overflow: bool,
+}
+
+impl Expectation for Score {
+    fn value(&self) -> f64 {
+        self.value
+    }
+
+    fn tolerance(&self) -> f64 {
+        self.tolerance
+    }
+
+    fn admits(&self, answer: f32) -> bool {
+        let answer = f64::from(answer);
+        match (self.value.is_finite(), answer.is_finite()) {
+            (true, true) => (answer - self.value).abs() <= self.tolerance,
+            (false, true) => false,
+            (_, false) if self.value.is_nan() => answer.is_nan(),
+            (_, false) => answer == self.value || self.may_overflow,
+        }
+    }
+}
+
+/// Of one query against one row of the corpus.
+pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Score {
+    let scale = if op.quantized { inputs[2][row] } else { 1.0 };
+    let (a, b) = (&inputs[0][query * op.d..], &inputs[1][row * op.d..]);
+    let pairs = (a[..op.d].iter().zip(b)).map(|(&a, &b)| (f64::from(a), f64::from(b * scale)));
+    let summing = relative_error(op.d + TERM_ROUNDINGS);
+    let root = relative_error(ROOT_ROUNDINGS);
+    let overflows = |sum: f64| sum * (1.0 + summing) > f64::from(f32::MAX);
+    // GPUs are free to flush subnormal numbers to zero: each product, and each partial sum.
+    let flushed = 2.0 * op.d as f64 * LEAST_NORMAL;
+
+    let (mut dot, mut magnitude, mut squares) = (0.0, 0.0, [0.0; 2]);
+    let (mut differences, mut flushable) = (0.0, flushed);
+    for (a, b) in pairs {
+        let product = a * b;
+        dot += product;
+        if product.is_finite() {
+            magnitude += product.abs();
+        }
+        if a.abs() < LEAST_NORMAL || b.abs() < LEAST_NORMAL || scale.is_subnormal() {
+            flushable += product.abs();
+        }
+        squares = [squares[0] + a * a, squares[1] + b * b];
+        differences += (a - b) * (a - b);
+    }
+    let lengths = squares.map(f64::sqrt);
+    match op.computed_metric() {
+        Metric::Dot => Score {
+            value: dot,
+            tolerance: summing * magnitude + flushable,
+            may_overflow: overflows(magnitude + flushable),
+        },
+        Metric::Cosine => {
+            let [value, spread] = [dot, magnitude].map(|sum| match lengths[0] * lengths[1] {
+                // The product of a zero vector is zero, unless the other is not finite.
+                0.0 => sum,
+                both => sum / both,
+            });
+            let least = squares[0].min(squares[1]);
+            let underflow = if least > 0.0 { flushed / least } else { 0.0 };
+            Score {
+                value,
+                tolerance: (summing + 2.0 * root) * (spread + value.abs())
+                    + (4.0 * underflow).min(2.0)
+                    + flushed,
+                may_overflow: squares.into_iter().any(overflows),
+            }
+        }
+        Metric::Euclidean => {
+            // A code times its scale may or may not be rounded before the query is taken from it.
+            let decoding = if op.quantized {
+                relative_error(1) * lengths[1]
+            } else {
+                0.0
+            };
+            Score {
+                value: differences.sqrt(),
+                tolerance: (summing / 2.0 + root) * differences.sqrt() + decoding + flushed.sqrt(),
+                may_overflow: overflows(differences),
+            }
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The right answer to `normalize`.
+
+use super::Normalize;
+use crate::ops::reference::{ROOT_ROUNDINGS, before_narrowing, relative_error};
+use crate::ops::rescale::ByRow;
+use crate::ops::{Drill, Judge};
+use crate::tensor::{DType, Slice, Tensor};
+
+/// Squares of ones and twos sum exactly in a row up to this long.
+const LONGEST_EXACT_ROW: usize = 1 << 22;
+
+/// `roundings` are those that the sum of a row's squares may meet.
+pub fn judge(op: &Normalize, roundings: usize) -> Box<dyn Judge> {
+    let Normalize { n, d, dtype } = *op;
+    let relative = relative_error(roundings.div_ceil(2) + ROOT_ROUNDINGS);
+    let check_row = move |row, x: &[f32], outputs: &[Slice]| {
+        let length_of = |counts: fn(&&f32) -> bool| {
+            let squares = x.iter().filter(counts).map(|&x| f64::from(x).powi(2));
+            squares.sum::<f64>().sqrt()
+        };
+        let length = Some(length_of(|_| true)).filter(|&it| it != 0.0);
+        let length = length.unwrap_or(1.0);
+        // GPUs are free to flush subnormal numbers to zero, going in and coming out.
+        let flushable = 2.0 * length_of(|x| x.is_subnormal()) / length;
+        let slack = flushable + 4.0 * f64::from(f32::MIN_POSITIVE);
+
+        let (y, mut max_error) = (outputs[0].rows(row..row + 1, d).to_f32(), 0f64);
+        for (column, (&x, &found)) in x.iter().zip(&*y).enumerate() {
+            let wanted = f64::from(x) / length;
+            let bound = relative * wanted.abs() + slack;
+            let admits = |answer: f32| {
+                (f64::from(answer) - wanted).abs() <= bound || answer.is_nan() && wanted.is_nan()
+            };
+            if !(admits(found) || dtype == DType::F16 && admits(before_narrowing(found, wanted))) {
+                let wanted = wanted as f32;
+                return Err(format!(
+                    "y[{row}, {column}] is {found}, not {wanted} within {bound:.1e}"
+                ));
+            }
+            max_error = max_error.max((f64::from(found) - wanted).abs());
+        }
+        Ok(max_error)
+    };
+    let shape = [n, d];
+    Box::new(ByRow { shape, check_row })
+}
+
+/// Ones and twos, whose squares sum exactly, so that the bound does not grow with the row.
+pub fn drill(op: &Normalize) -> Drill {
+    let mut random = fastrand::Rng::with_seed(op.d as u64);
+    let x = Tensor::from_fn(op.dtype, [op.n, op.d].into(), |_| random.u8(1..=2).into());
+    let roundings = if op.d <= LONGEST_EXACT_ROW { 0 } else { op.d };
+    Drill::new(*op, vec![x], judge(op, roundings))
+}
