@@ -179,13 +179,12 @@ impl Chain {
         self.each_step(|operation| words(operation.dimensions(), ","))
     }
 
-    /// The parameters as `--set` takes them, with `;` between steps. A job adds its file and edition.
+    /// The parameters as `--set` takes them, with `;` between steps. A job adds its edition, but not
+    /// its folder: a copy on another host is the same work.
     pub fn settings(&self) -> String {
         let own = self.each_step(|operation| words(operation.settings(), " "));
         match self.job() {
-            Some(job) => format!("{own} job={} edition={}", job.path(), job.edition())
-                .trim()
-                .into(),
+            Some(job) => format!("{own} edition={}", job.edition()).trim().into(),
             None => own,
         }
     }

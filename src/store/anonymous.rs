@@ -91,20 +91,28 @@ fn home_owners(text: &str) -> impl Iterator<Item = &str> {
     rests.filter_map(|rest| rest.split(|letter| !is_in_name(letter)).next())
 }
 
-/// Replaces each path that begins with `/`, `~`, `./` or `../`, up to the next space or quotation mark.
-fn without_paths(text: &str) -> String {
-    let is_end = |letter: char| letter.is_whitespace() || "\"'`()[]=,;:".contains(letter);
-    let clean = |piece: &'_ str| {
-        let word = piece.strip_suffix(is_end).unwrap_or(piece);
+/// Replaces each path that begins with `/`, `~`, `./` or `../`. One in quotation marks may hold spaces.
+fn without_paths(mut text: &str) -> String {
+    const QUOTES: [char; 3] = ['"', '\'', '`'];
+    let is_end = |it: char| it.is_whitespace() || QUOTES.contains(&it) || "()[]=,;:".contains(it);
+    let mut clean = String::new();
+    while !text.is_empty() {
+        let mut end = text.find(is_end).unwrap_or(text.len());
+        let word = &text[..end];
         let is_path = (word.len() > 1 && word.starts_with('/'))
             || (word.starts_with(['~', '.']) && word.contains('/'));
         if is_path && !SYSTEM_FOLDERS.iter().any(|it| word.starts_with(it)) {
-            format!("PATH{}", &piece[word.len()..])
+            let quote = clean.chars().last().filter(|it| QUOTES.contains(it));
+            end = quote.and_then(|quote| text.find(quote)).unwrap_or(end);
+            clean += "PATH";
         } else {
-            piece.to_owned()
+            clean += word;
         }
-    };
-    text.split_inclusive(is_end).map(clean).collect()
+        let mut rest = text[end..].chars();
+        clean.extend(rest.next());
+        text = rest.as_str();
+    }
+    clean
 }
 
 impl Names {
@@ -172,7 +180,7 @@ mod tests {
 
     #[test]
     fn paths_go_but_for_the_systems() {
-        let text = "open '/scratch/ann/a.comp':3 (~bo/x, ../cy/y) src=/home/di; /dev/dri/renderD128 at 3 GB/s, 1 / 2.";
+        let text = "open '/scratch/Ann Lee (old)/a.comp':3 (~bo/x, ../cy/y) src=/home/di; /dev/dri/renderD128 at 3 GB/s, 1 / 2.";
         let clean = "open 'PATH':3 (PATH, PATH) src=PATH; /dev/dri/renderD128 at 3 GB/s, 1 / 2.";
         assert_eq!(without_paths(text), clean);
         assert_eq!(

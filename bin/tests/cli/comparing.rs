@@ -1,9 +1,11 @@
 //! `results compare`, on made-up races.
 
+use std::fs;
+
 use serde_json::{Value, json};
 
 use crate::results::fixture;
-use crate::support::User;
+use crate::support::{ROOT, User};
 
 /// A race with one candidate, whose 21 samples reach this share above and below their median.
 fn race(label: &str, median: f64, spread: f64) -> Value {
@@ -190,4 +192,22 @@ fn repeated_runs_count_as_one_sample_each_and_a_race_counts_its_best_variant() {
     let warns =
         |words| (user.run(&format!("results compare {words}")).stdout).contains("under 3 runs");
     assert_eq!(["a wild", "a two"].map(warns), [false, true]);
+}
+
+#[test]
+fn a_job_is_the_same_work_in_another_folder_and_after_an_export() {
+    let [there, here] = ["there", "here"].map(|name| {
+        let user = User::new().with("GPUDERBY_HOST", name);
+        for file in ["scale.toml", "scale.comp"] {
+            fs::copy(format!("{ROOT}/examples/jobs/{file}"), user.file(file)).unwrap();
+        }
+        user.succeed("probe scale.toml --shape n=64 --path vulkan --samples 3");
+        user
+    });
+    let base = there.succeed("results export").json();
+    here.import(&base);
+    let words = format!("{} here", base["races"][0]["host"].as_str().unwrap());
+    let compared = here.run(&format!("results compare {words} --json")).json();
+    assert_eq!(compared["comparisons"][0]["op"], "scale.toml");
+    assert_eq!(compared["unmatched"], json!([]));
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::results::fixture;
 use crate::support::{ROOT, User, checked};
@@ -41,13 +41,10 @@ fn the_notebooks_plot_a_fresh_probe() {
         sweep,
         "probe map --shape n=1000 --dtype f32 --fusion compare --samples 3 --path vulkan,cpu",
         "tune gemm --shape m=16,n=16,k=16 --samples 3 --path vulkan --budget 8",
+        "overhead --samples 1 --path vulkan",
     ] {
         user.succeed(line);
     }
-    let mut overheads = fixture();
-    (overheads["races"], overheads["tuning"]) = (json!([]), json!([]));
-    overheads["overheads"][0]["device_kind"] = json!("software");
-    user.import(&overheads);
     // Two rankings, three spreads, two sweeps and the overheads; a gain, a search and its map; two paths.
     for (name, least) in [
         ("paths.ipynb", 8),
