@@ -42,6 +42,8 @@ enum Command {
     /// List, export, import and compare the stored results
     #[command(subcommand)]
     Results(commands::results::Command),
+    /// Write the stored results as one HTML page
+    Report(commands::report::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
     /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         Command::Overhead(arguments) => commands::overhead::execute(&arguments),
         Command::Explain(traced) => traced.execute(commands::explain::execute),
         Command::Results(command) => commands::results::execute(&command),
+        Command::Report(arguments) => commands::report::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),
         Command::Doctor(arguments) => commands::doctor::execute(&arguments),
         Command::Init(arguments) => commands::init::execute(&arguments),

@@ -269,7 +269,7 @@ impl fmt::Display for DeviceKind {
 }
 
 /// The device and driver behind a path.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     /// The device's name.
     pub device: String,

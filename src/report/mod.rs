@@ -3,6 +3,7 @@
 pub mod compare;
 pub mod explain;
 pub mod fusion;
+pub mod html;
 pub mod json;
 mod layout;
 pub mod profile;
@@ -13,22 +14,27 @@ pub mod tuning;
 
 pub use layout::{Align, columns, time};
 
+use crate::path::PathKind;
 use crate::race::Results;
 
 /// The races of a sweep at which the leader is beaten, by more than the noise.
 fn crossovers(races: &[Results]) -> Vec<usize> {
+    changes_of_lead(races.iter().map(|race| {
+        let leaders = race.winner().into_iter().chain(race.tied());
+        leaders.map(|outcome| outcome.path).collect()
+    }))
+}
+
+/// The same, from each race's winner followed by the paths that tie with it.
+fn changes_of_lead(races: impl Iterator<Item = Vec<PathKind>>) -> Vec<usize> {
     let mut leader = None;
     let mut changes = Vec::new();
-    for (index, race) in races.iter().enumerate() {
-        let Some(winner) = race.winner() else {
+    for (index, leaders) in races.enumerate() {
+        let Some(&winner) = leaders.first() else {
             continue;
         };
-        let holds_on = race
-            .tied()
-            .into_iter()
-            .chain([winner])
-            .any(|outcome| Some(outcome.path) == leader);
-        if !holds_on && leader.replace(winner.path).is_some() {
+        let holds_on = leader.is_some_and(|leader| leaders.contains(&leader));
+        if !holds_on && leader.replace(winner).is_some() {
             changes.push(index);
         }
     }

@@ -74,18 +74,20 @@ pub(super) fn label(results: &Results, outcome: &Outcome) -> String {
     let own = || results.outcomes.iter().filter(|it| it.path == outcome.path);
     let is_contested = own().any(|other| other.variant != outcome.variant);
     let variant = outcome.variant_name().filter(|_| is_contested);
-    let form = outcome.form.map(|form| match form {
+    candidate_name(outcome.path, variant, outcome.form)
+}
+
+pub(super) fn candidate_name(
+    path: PathKind,
+    variant: Option<String>,
+    form: Option<Form>,
+) -> String {
+    let form = form.map(|form| match form {
         Form::Fused => "fused".into(),
         Form::Separate => "unfused".into(),
         Form::Naive => "naive".into(),
     });
-    Vec::from_iter(
-        [outcome.path.to_string()]
-            .into_iter()
-            .chain(variant)
-            .chain(form),
-    )
-    .join(" ")
+    Vec::from_iter([path.to_string()].into_iter().chain(variant).chain(form)).join(" ")
 }
 
 fn verdict_cells(results: &Results, outcome: &Outcome) -> Vec<String> {

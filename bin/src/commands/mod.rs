@@ -10,6 +10,7 @@ pub mod init;
 pub mod overhead;
 pub mod probe;
 pub mod replay;
+pub mod report;
 pub mod results;
 pub mod run;
 pub mod tune;

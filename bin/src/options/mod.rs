@@ -3,6 +3,7 @@
 mod job;
 mod paths;
 mod selection;
+mod sharing;
 mod store;
 mod timing;
 mod trace;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 pub use paths::{DirectOptions, PathOptions};
 pub use selection::Selection;
+pub use sharing::Sharing;
 pub use store::StoreOptions;
 pub use timing::TimingOptions;
 pub use trace::Traced;

@@ -23,6 +23,7 @@ mod overhead;
 mod probe;
 mod release;
 mod replay;
+mod report;
 mod results;
 mod search;
 mod support;

@@ -1,17 +1,15 @@
 //! `gpuderby results export`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
 use gpuderby::report::t4;
-use gpuderby::store::{self, Records};
+use gpuderby::store::Records;
 use serde_json::Value;
 
-use crate::console;
 use crate::failure::Failure;
-use crate::options::Selection;
-use crate::output::{Destination, is_same_file};
+use crate::options::Sharing;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -21,11 +19,8 @@ pub struct Arguments {
     /// Where to write [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
-    /// Keep the names of hosts and users, and paths
-    #[arg(long)]
-    with_names: bool,
     #[command(flatten)]
-    selection: Selection,
+    sharing: Sharing,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -39,37 +34,17 @@ enum Format {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let output = (arguments.output.as_deref()).filter(|path| path.as_os_str() != "-");
-    let store = store::location(arguments.selection.store());
-    if let Some((path, _)) = output.zip(store).filter(|(a, b)| is_same_file(a, b)) {
-        return Err(Failure::usage(format!(
-            "{} is the store itself",
-            path.display()
-        )));
-    }
-    let destination = output.map(Destination::new).transpose()?;
-    let mut records = arguments.selection.read()?;
-    if !arguments.with_names {
-        records.anonymize();
-    }
+    let output = arguments.output.as_deref();
     let is_csv =
         (output.and_then(|path| path.extension())).is_some_and(|it| it.eq_ignore_ascii_case("csv"));
     let format = arguments
         .format
         .unwrap_or(if is_csv { Format::Csv } else { Format::Json });
-    let write = |to: &mut dyn Write| {
-        let mut to = BufWriter::new(to);
-        match format {
-            Format::Csv => write_csv(&records, &mut to)?,
-            Format::Json => records.write_json(&mut to)?,
-            Format::T4 => writeln!(to, "{:#}", t4::document(&records))?,
-        }
-        to.flush()
-    };
-    match destination {
-        Some(destination) => destination.write(|file| write(file)),
-        None => console::stream(write),
-    }
+    arguments.sharing.write(output, |records, to| match format {
+        Format::Csv => write_csv(records, to),
+        Format::Json => records.write_json(to),
+        Format::T4 => writeln!(to, "{:#}", t4::document(records)),
+    })
 }
 
 fn write_csv(records: &Records, to: impl Write) -> io::Result<()> {
