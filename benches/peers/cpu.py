@@ -152,10 +152,23 @@ def many_queries(threads: int) -> Iterator[Row]:
     queries, corpus = unit_rows(uniform(100, 512)), unit_rows(uniform(100_000, 512))
     index = faiss.IndexFlatIP(512)
     index.add(corpus)
-    peer = Against(f"FAISS {faiss.__version__}, flat", 1, lambda: index.search(queries, 10)[0])
+    usual_threshold = faiss.cvar.distance_compute_blas_threshold
+
+    def search(blas_threshold: int) -> Array:
+        faiss.cvar.distance_compute_blas_threshold = blas_threshold
+        scores, _ = index.search(queries, 10)
+        faiss.cvar.distance_compute_blas_threshold = usual_threshold
+        return np.asarray(scores)
+
+    # Left to itself, recent FAISS scans the corpus once for each query of a batch this small.
+    name = f"FAISS {faiss.__version__}, flat"
+    peers = [
+        Against(name, 1, lambda: search(usual_threshold)),
+        Against(f"{name}, told to use BLAS", 1, lambda: search(1)),
+    ]
     inputs = {"queries": queries, "corpus": corpus}
     ours = Ours("search", inputs, "scores", threads, metric="cosine", k=10, normalized=True)
-    return contest("100 queries in 100,000 of 512", ours, threads, [peer])
+    return contest("100 queries in 100,000 of 512", ours, threads, peers)
 
 
 CONTESTS = [sgemm, gemv, conv2d, relu, one_query, many_queries]

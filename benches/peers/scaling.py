@@ -9,6 +9,11 @@ from contest import Ours, in_turns, uniform
 from cpu import ALL_THREADS
 from table import Row
 
+
+def search(queries: int, rows: int, length: int) -> Ours:
+    return Ours("search", {"queries": uniform(queries, length), "corpus": uniform(rows, length)}, "scores", ALL_THREADS)
+
+
 # Each makes work that is proportional to its argument, and outgrows the caches already at 1.
 WORKS: dict[str, Callable[[int], Ours]] = {
     "sgemm 2048": lambda times: Ours(
@@ -26,13 +31,8 @@ WORKS: dict[str, Callable[[int], Ours]] = {
     "relu(a + b)": lambda times: Ours(
         "map", {"a": uniform(times << 24), "b": uniform(times << 24)}, "y", ALL_THREADS, expr="relu(a + b)"
     ),
-    "100 queries": lambda times: Ours(
-        "search",
-        {"queries": uniform(100, 512), "corpus": uniform(100_000 * times, 512)},
-        "scores",
-        ALL_THREADS,
-        metric="cosine",
-    ),
+    "one query in 50,000": lambda times: search(1, 50_000 * times, 768),
+    "100 queries": lambda times: search(100, 100_000 * times, 512),
 }
 
 
