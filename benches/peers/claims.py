@@ -15,85 +15,123 @@ from program import SCRATCH, gpuderby, has_gpu
 from table import markdown
 
 GEMM = "gemm --shape m=512,n=512,k=512"
-QUICKLY = "--max-time 0.5"
+BATCH = "distances --shape q=100,n=1000,d=512"
+DISTANCES = "distances --shape q=1,n=10000,d=512"
 TUNED = [
-    ("512-wide distances", "distances --shape q=1,n=10000,d=512 --set metric=cosine", 1.43),
-    ("a batch of 100 by 1,000", "distances --shape q=100,n=1000,d=512 --set metric=cosine", 1.67),
+    ("512-wide distances", DISTANCES, 1.43),
+    ("a batch of 100 by 1,000", BATCH, 1.67),
     ("normalize", "normalize --shape n=10000,d=512", 1.43),
     ("quantize", "quantize --shape n=10000,d=512", 1.33),
 ]
+# A count rather than a time, which on a slow device could leave too few samples for a ratio.
+SAMPLING = "--samples 11 --warmup 1 --max-time 120"
+BUDGET = 20
+# Below this gain, `probe --fusion compare` also says that fusion does not pay.
+PAYING_GAIN = 1.2
 
 Claim = dict[str, Any]
 
 
-def claim(what: str, baseline: str, claimed: str, measured: float, holds: bool, on_gpu: bool = True) -> Claim:
-    verdict = "needs hardware" if on_gpu and not has_gpu() else "met" if holds else "missed"
+def claim(
+    what: str, baseline: str, claimed: str, measured: float, holds: bool, kind: str, of_gpus: bool = True
+) -> Claim:
+    """`kind` is that of the device which was measured. A range holds from its lower end on."""
+    verdict = "needs hardware" if of_gpus and kind != "hardware" else "met" if holds else "missed"
     return {
         "claim": what,
         "baseline": baseline,
         "claimed": claimed,
         "measured": measured,
-        "on": "host" if not on_gpu else "hardware" if has_gpu() else "software",
+        "device_kind": kind,
         "verdict": verdict,
     }
 
 
 def tuning() -> Iterator[Claim]:
-    def search(work: str) -> Any:
-        return gpuderby(f"tune {work} --path vulkan --budget 20 {QUICKLY}")["paths"][0]["search"]
+    def tuned(work: str) -> Any:
+        [path] = gpuderby(f"tune {work} --path vulkan --budget {BUDGET} {SAMPLING}")["paths"]
+        return path
 
-    found = search(GEMM)
-    gain = found["speedup_over_1x1x1"]["estimate"]
-    yield claim("Work-group sizing", "sgemm in work-groups of 1x1x1", "10 to 50x", gain, gain >= 10)
-    gain = found["speedup_over_default"]["estimate"]
-    baseline = "sgemm as it is set up before any measurement"
-    yield claim("Vendor tuning", baseline, "1.2 to 1.4x", gain, gain >= 1.2)
+    def over_default(what: str, path: Any, claimed: str, least: float) -> Claim:
+        gain = path["search"]["speedup_over_default"]["estimate"]
+        baseline = f"the default, {path['default']['variant']} (tuned: {path['search']['winner']['variant']})"
+        return claim(what, baseline, claimed, gain, gain >= least, path["device_kind"])
+
+    path = tuned(GEMM)
+    gain = path["search"]["speedup_over_1x1x1"]["estimate"]
+    yield claim(
+        "Work-group sizing", "sgemm in work-groups of 1x1x1", "10 to 50x", gain, gain >= 10, path["device_kind"]
+    )
+    yield over_default("Tuning sgemm 512 to the vendor's device", path, "1.2 to 1.4x", 1.2)
     for name, work, claimed in TUNED:
-        gain = search(work)["speedup_over_default"]["estimate"]
-        yield claim(f"Tuning {name}", "the default configuration", f"{claimed}x", gain, gain >= claimed)
+        yield over_default(f"Tuning {name}", tuned(work), f"{claimed}x", claimed)
 
 
-def kernel_cache() -> Claim:
+def utilisation() -> Iterator[Claim]:
+    """After tuning, so that these are the tuned kernels."""
+    for name, work in [("sgemm 512", GEMM), ("512-wide distances", DISTANCES)]:
+        [path] = gpuderby(f"explain {work} --path vulkan {SAMPLING}")["paths"]
+        share, baseline = path["share_of_peak"], f"the path's measured peak for {path['bound']}"
+        yield claim(f"Utilisation by {name}", baseline, "0.6 to 0.9", share, share >= 0.6, path["device_kind"])
+
+
+def closeness() -> Claim:
+    paths = gpuderby(f"probe {GEMM} --path vulkan,opengl,opengl-spirv,direct --no-early-stop {SAMPLING}")["paths"]
+    timed = [it for it in paths if it["time_ns"] and it["device_kind"] != "simulated"]
+    best, *_, worst = sorted(timed, key=lambda it: it["time_ns"]["median"])
+    spread = worst["time_ns"]["median"] / best["time_ns"]["median"]
+    baseline = f"sgemm 512 on the worst, {worst['path']}, over the best, {best['path']}"
+    return claim("GPU paths are close", baseline, "within 2x", spread, spread <= 2, best["device_kind"])
+
+
+def cache_gain_of_a_whole_run() -> float:
+    """Of an expression that is not prebuilt, since the others have little to compile."""
+    line = f"run map --set 'expr=gelu(a * b + 1)' --shape n=1000 --fusion on --path vulkan --out y={SCRATCH.name}/y.npy"
+
     def seconds(cache: str) -> float:
         start = time.perf_counter()
-        gpuderby("run map --set 'expr=gelu(a * b + 1)' --shape n=1000 --path vulkan", GPUDERBY_CACHE=cache)
+        gpuderby(line, GPUDERBY_CACHE=cache)
         return time.perf_counter() - start
 
     warm = f"{SCRATCH.name}/cache"
     seconds(warm)
-    gain = statistics.median(seconds("off") / seconds(warm) for _ in range(7))
-    baseline = "a whole `run` of a new expression, with no cache"
-    return claim("The kernel cache", baseline, "1.1 to 1.3x", gain, gain >= 1.1, on_gpu=False)
+    return statistics.median(seconds("off") / seconds(warm) for _ in range(7))
+
+
+def savings() -> Iterator[Claim]:
+    gains, kind = submission.savings(), "hardware" if has_gpu() else "software"
+    # Compiling is the host's work, whatever the device.
+    for what, gain in [
+        ("loading a kernel", gains["cache"]),
+        ("a whole `run` of a new expression", cache_gain_of_a_whole_run()),
+    ]:
+        yield claim("The kernel cache", f"{what} with no cache", "1.1 to 1.3x", gain, gain >= 1.1, kind, of_gpus=False)
+    yield claim("The buffer pool", "fresh buffers for each call", "a gain", gains["pool"], gains["pool"] > 1, kind)
+    gain = gains["pipelining"]
+    yield claim("Asynchronous transfers", "one batch at a time", "2 to 5x", gain, gain >= 2, kind)
+
+
+def fusing_on_a_cpu() -> Claim:
+    [verdict] = gpuderby(f"probe {BATCH} --fusion compare --dtype f32 --path cpu {SAMPLING}")["fusion"]["verdicts"]
+    gain = verdict["over_optimised"]["measured"]["estimate"]
+    what, baseline = "Fusing similarity does not pay on a CPU", "100 by 1,000 in optimised separate steps"
+    return claim(
+        what, baseline, f"under {PAYING_GAIN}x", gain, gain < PAYING_GAIN, verdict["device_kind"], of_gpus=False
+    )
 
 
 def measure() -> list[Claim]:
-    paths = gpuderby(f"probe {GEMM} --path vulkan,opengl,opengl-spirv,direct {QUICKLY}")["paths"]
-    timed = [it["time_ns"]["median"] for it in paths if it["time_ns"] and it["device_kind"] != "simulated"]
-    spread = max(timed) / min(timed)
-    share = gpuderby(f"explain {TUNED[1][1]} --path vulkan")["paths"][0]["share_of_peak"]
-    verdict = gpuderby(f"probe {TUNED[1][1]} --fusion compare --dtype f32 --path cpu")["fusion"]["verdicts"][0]
-    fusing = verdict["over_optimised"]["measured"]["estimate"]
-    overlap = submission.savings()["pipelining"]
-    return [
-        *tuning(),
-        kernel_cache(),
-        claim("Asynchronous transfers", "one batch at a time", "2 to 5x", overlap, overlap >= 2),
-        claim("Utilisation", "100 by 1,000 distances, over the path's peak", "0.6 to 0.9", share, share >= 0.6),
-        claim("GPU paths are close", "the worst path's sgemm over the best's", "within 2x", spread, spread <= 2),
-        claim(
-            "Fusing the similarity graph does not pay on a CPU",
-            "100 by 1,000, optimised separate over fused",
-            "under 1.2x",
-            fusing,
-            fusing < 1.2,
-            on_gpu=False,
-        ),
-    ]
+    # Before tuning, while every path has the same kernel.
+    close = closeness()
+    return [*tuning(), *utilisation(), close, *savings(), fusing_on_a_cpu()]
 
 
 def show(claims: list[Claim]) -> str:
     cells = (
-        [it["claim"], it["baseline"], it["claimed"], f"{it['measured']:.3g} ({it['on']})", it["verdict"]]
+        [it["claim"], it["baseline"], it["claimed"], f"{it['measured']:.3g}", it["device_kind"], it["verdict"]]
         for it in claims
     )
-    return markdown(["Claim", "Baseline", "Claimed", "Measured", "Verdict"], cells)
+    table = markdown(["Claim", "Baseline", "Claimed", "Measured", "On", "Verdict"], cells)
+    if any(it["device_kind"] == "software" for it in claims):
+        table += "\n\nA figure on `software` is that of a driver which runs on the CPU. It says nothing of a GPU."
+    return table

@@ -126,7 +126,8 @@ def fairness() -> Iterator[Row]:
     found += bench("fairness", GPUDERBY_SIM=f"{CHIPS[-1]},null")
     for it in found:
         ratio, target, at_most = (1 / it["ratio"], 1.3, False) if it["peer"] == "wgpu" else (it["ratio"], 1.15, True)
-        yield Row(f"vulkan: {it['what']}", it["peer"], ratio, target, at_most, None, *it["ns"], it["driver"])
+        ours, theirs = it["ns"]
+        yield Row(f"vulkan: {it['what']}", it["peer"], ratio, target, at_most, None, ours, theirs, it["driver"])
 
 
 def savings() -> dict[str, float]:
