@@ -69,7 +69,7 @@ fn a_comparison_has_every_form_size_and_type_and_ends_in_verdicts() {
             (&json!("n=4000"), &json!(2.0))
         );
         assert!((claim["predicted"].as_f64().unwrap() - 5.0 / 3.0).abs() < 1e-9);
-        assert_eq!(claim["reached"].is_null(), verdict["path"] == "direct");
+        assert_eq!(claim["measured"].is_null(), verdict["path"] == "direct");
     }
 
     let text = user.run(&format!("probe gemm --set activation=relu --set bias=true --fusion compare --shape m=9,n=9,k=9 --dtype f32 --path cpu {QUICKLY}"));

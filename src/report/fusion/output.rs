@@ -91,19 +91,18 @@ fn conclusion(verdict: &Verdict) -> String {
     } = verdict;
     let mut text = format!("{path} ({device_kind}), {dtype}, at {shape}\n");
     let claim = |(rival, claim): (&str, Claim)| {
-        let finding = match claim.measured.zip(claim.reached) {
-            Some((gain, reached)) => format!(
-                "{}x (95%: {} to {}), which {} {}x{}",
+        let standing = match claim.reached {
+            Some(true) => "which reaches",
+            Some(false) => "which misses",
+            None => "so the samples cannot tell whether it reaches",
+        };
+        let finding = match claim.measured {
+            Some(gain) => format!(
+                "{}x (95%: {} to {}), {standing} {}x",
                 figure(gain.estimate),
                 figure(gain.low),
                 figure(gain.high),
-                if reached { "reaches" } else { "misses" },
-                claim.target,
-                if (gain.low..gain.high).contains(&claim.target) {
-                    ", but not surely"
-                } else {
-                    ""
-                }
+                claim.target
             ),
             None if *device_kind == DeviceKind::Simulated => {
                 "not timed, as simulated time is not GPU time".into()
@@ -122,6 +121,11 @@ fn conclusion(verdict: &Verdict) -> String {
         ]
         .map(claim),
     );
+    if verdict.low_gain.is_none() && verdict.over_optimised.measured.is_some() {
+        text += &format!(
+            "  The samples cannot tell whether the gain is under {LEAST_GAIN}x. --samples and --max-time give more.\n"
+        );
+    }
     text.extend(verdict.red_flags.iter().map(|flag| match flag {
         Flag::LowGain => format!("  RED FLAG: the gain is under {LEAST_GAIN}x.\n"),
         Flag::FallingGain => "  RED FLAG: the gain falls as the size grows.\n".into(),

@@ -35,6 +35,8 @@ pub struct Verdict {
     pub over_optimised: Claim,
     /// What looks wrong.
     pub red_flags: Vec<Flag>,
+    /// Whether it gains under 1.2x against either form. None if the samples cannot tell.
+    pub low_gain: Option<bool>,
 }
 
 /// A gain beside its target.
@@ -46,7 +48,7 @@ pub struct Claim {
     pub predicted: f64,
     /// The gain that was measured.
     pub measured: Option<Ratio>,
-    /// Whether its estimate reaches the target.
+    /// Whether it reaches the target. None if its interval holds the target.
     pub reached: Option<bool>,
 }
 
@@ -54,7 +56,7 @@ pub struct Claim {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Flag {
-    /// It gains under 1.2x against one of the separate forms.
+    /// It surely gains under 1.2x against one of the separate forms.
     LowGain,
     /// It gains less at the largest size than at a smaller one, and less than the traffic predicts.
     FallingGain,
@@ -77,6 +79,11 @@ pub fn verdicts(comparisons: &[Comparison]) -> Vec<Verdict> {
     groups.into_iter().map(verdict).collect()
 }
 
+fn reaches(gain: Option<Ratio>, threshold: f64) -> Option<bool> {
+    let sure = gain.filter(|gain| gain.low >= threshold || gain.high < threshold)?;
+    Some(sure.low >= threshold)
+}
+
 fn verdict(mut sizes: Vec<&Comparison>) -> Verdict {
     sizes.sort_by_key(|size| size.least_bytes);
     let is_timed = |size: &&Comparison| size.forms.iter().any(|row| row.speedup.is_some());
@@ -88,14 +95,17 @@ fn verdict(mut sizes: Vec<&Comparison>) -> Verdict {
             target,
             predicted: other.bytes_moved.max(1) as f64 / fused.bytes_moved.max(1) as f64,
             measured: other.speedup,
-            reached: other.speedup.map(|gain| gain.estimate >= target),
+            reached: reaches(other.speedup, target),
         }
     };
     let claims = [(1, TARGET_OVER_OPTIMISED), (2, TARGET_OVER_NAIVE)];
     let claims = claims.map(|(form, target)| (form, claim(form, target)));
 
-    let is_low =
-        |(_, claim): &(usize, Claim)| claim.measured.is_some_and(|it| it.estimate < LEAST_GAIN);
+    let low_gain = match claims.map(|(_, claim)| reaches(claim.measured, LEAST_GAIN)) {
+        [Some(false), _] | [_, Some(false)] => Some(true),
+        [Some(true), Some(true)] => Some(false),
+        _ => None,
+    };
     // Small work also saves a launch, so its gain may well sink to what the traffic predicts.
     let has_fallen = |&(form, claim): &(usize, Claim)| {
         let mut earlier = sizes[..last].iter().filter_map(|it| it.forms[form].speedup);
@@ -107,7 +117,7 @@ fn verdict(mut sizes: Vec<&Comparison>) -> Verdict {
     };
     let mut rows = sizes.iter().flat_map(|size| &size.forms);
     let flags = [
-        (Flag::LowGain, claims.iter().any(is_low)),
+        (Flag::LowGain, low_gain == Some(true)),
         (Flag::FallingGain, claims.iter().any(has_fallen)),
         (
             Flag::DifferingResults,
@@ -123,6 +133,7 @@ fn verdict(mut sizes: Vec<&Comparison>) -> Verdict {
         over_optimised: claims[0].1,
         over_naive: claims[1].1,
         red_flags: flags.into_iter().filter(|it| it.1).map(|it| it.0).collect(),
+        low_gain,
     }
 }
 
@@ -197,6 +208,20 @@ mod tests {
         let mut sizes = measured(&[[1.7, 2.0], [1.7, 2.0]]);
         sizes[0].forms[0].status = Status::Wrong;
         assert_eq!(flags(&sizes), [Flag::DifferingResults]);
+    }
+
+    #[test]
+    fn an_interval_that_holds_a_threshold_decides_nothing() {
+        let verdict = verdicts(&measured(&[[1.199, 2.001]])).remove(0);
+        assert_eq!(
+            [
+                verdict.over_optimised.reached,
+                verdict.over_naive.reached,
+                verdict.low_gain
+            ],
+            [Some(false), None, None]
+        );
+        assert_eq!(verdict.red_flags, []);
     }
 
     #[test]
