@@ -160,7 +160,7 @@ def many_queries(threads: int) -> Iterator[Row]:
         faiss.cvar.distance_compute_blas_threshold = usual_threshold
         return np.asarray(scores)
 
-    # Left to itself, recent FAISS scans the corpus once for each query of a batch this small.
+    # Left to itself on one thread, recent FAISS does without BLAS for a batch this small.
     name = f"FAISS {faiss.__version__}, flat"
     peers = [
         Against(name, 1, lambda: search(usual_threshold)),
