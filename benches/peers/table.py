@@ -29,7 +29,7 @@ def duration(nanoseconds: float | None) -> str:
     if nanoseconds is None:
         return "-"
     for scale, unit in [(1e9, "s"), (1e6, "ms"), (1e3, "us")]:
-        if nanoseconds >= scale * 0.9995:
+        if abs(nanoseconds) >= scale * 0.9995:
             return f"{nanoseconds / scale:.3g} {unit}"
     return f"{nanoseconds:.3g} ns"
 
