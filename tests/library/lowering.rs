@@ -63,6 +63,27 @@ fn types_of_8_16_and_64_bits_match_lavapipe() {
 }
 
 #[test]
+fn values_with_known_high_bits_are_divided_and_combined_exactly() {
+    shader!("half_known").on_each_gpu(|job, outcome| {
+        for (invocation, row) in outcome.rows().enumerate() {
+            let word = |n| u64::from(job.word(invocation, n));
+            let (a, b) = (i64::from(word(0) as i32), i64::from(word(1) as i32 | 1));
+            let (ones, wide) = (!(word(2) ^ word(5)), word(4) << 32 | word(3));
+            let expected: [u32; 10] = bytemuck::cast([
+                (a / b).cast_unsigned(),
+                a.cast_unsigned() % 31,
+                ((word(2) | 0xffff_ff00) / (word(3) & 15 | 1))
+                    | (((word(0) >> 25) as i64 - 128) / i64::from(b as i8)).cast_unsigned() << 32,
+                (wide | ones) >> (word(6) & 63),
+                (wide.wrapping_mul(wide) | ones).wrapping_mul(wide),
+            ]);
+            assert_eq!(row[0], ((a >> 24) / i64::from(b as i8)) as u32);
+            assert_eq!(row[1..11], expected);
+        }
+    });
+}
+
+#[test]
 fn a_scan_a_sort_and_a_transpose_in_shared_memory_match_lavapipe() {
     shader!("shared_memory")
         .buffers(&[256])

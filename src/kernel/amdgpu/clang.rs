@@ -9,7 +9,7 @@ use std::{env, fs, io};
 
 use sha2::{Digest, Sha256};
 
-use super::{hoisting, undefined};
+use super::{folding, hiding, hoisting, undefined};
 use crate::kernel::cache::{Cache, Key};
 
 /// The generic targets. Each runs on every chip of its generation.
@@ -82,10 +82,8 @@ pub enum ClangError {
         /// clang's major version.
         version: u32,
     },
-    /// This release of clang has a known fault, and did not show what is needed to avoid it.
-    #[error(
-        "clang {version} may compile this shader's branches wrongly: set {OVERRIDE} to another release"
-    )]
+    /// This release of clang has a known fault, and could not be kept from it.
+    #[error("clang {version} may compile this shader wrongly: set {OVERRIDE} to another release")]
     Unsound {
         /// clang's major version.
         version: u32,
@@ -195,9 +193,34 @@ impl Clang {
     }
 
     fn compile(&self, ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
+        let attempt = |ir: &str| {
+            let (object, stderr) = self.compile_repaired(ir, target)?;
+            let is_sound = self.version > folding::LAST_VERSION
+                || stderr.contains(folding::HEADING) && !folding::is_at_risk(&stderr);
+            Ok::<_, ClangError>(is_sound.then_some(object))
+        };
+        let ir = match self.version {
+            // This release takes an unsigned number for short if it knows of leading ones.
+            19 => &hiding::hide(ir, &["udiv", "urem"], 32, 1),
+            _ => ir,
+        };
+        match attempt(ir)? {
+            Some(object) => Ok(object),
+            None => attempt(&folding::hide_operands(ir))?.ok_or(self.unsound()),
+        }
+    }
+
+    fn unsound(&self) -> ClangError {
+        ClangError::Unsound {
+            version: self.version,
+        }
+    }
+
+    /// Gives what the last [`run`](Self::run) does.
+    fn compile_repaired(&self, ir: &str, target: &str) -> Result<(Vec<u8>, String), ClangError> {
         let applies = |repair: &Repair| repair.versions.contains(&self.version);
         let Some(repair) = REPAIRS.into_iter().find(applies) else {
-            return Ok(self.run(ir, target, &[])?.0);
+            return self.run(ir, target, &[]);
         };
         let flags = [
             "-fno-discard-value-names",
@@ -207,12 +230,10 @@ impl Clang {
             "-print-module-scope",
         ];
         let (object, stderr) = self.run(ir, target, &flags)?;
-        let module = dumped(&stderr).ok_or(ClangError::Unsound {
-            version: self.version,
-        })?;
+        let module = dumped(&stderr).ok_or(self.unsound())?;
         match (repair.edit)(module) {
-            Some(edited) => Ok(self.run(&edited, target, repair.resume)?.0),
-            None => Ok(object),
+            Some(edited) => self.run(&edited, target, repair.resume),
+            None => Ok((object, stderr)),
         }
     }
 
@@ -228,6 +249,7 @@ impl Clang {
             .arg(format!("-mcpu={target}"))
             .args(FLAGS)
             .args(flags)
+            .args(["-mllvm", folding::DUMP])
             .args([&source, Path::new("-o"), &object])
             .output()?;
         let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
@@ -255,7 +277,8 @@ impl Clang {
 
 /// The module in what clang printed.
 fn dumped(stderr: &str) -> Option<&str> {
-    let (_, dump) = stderr.split_once("*** IR Dump ")?;
+    let before_machine_code = stderr.split(folding::HEADING).next()?;
+    let (_, dump) = before_machine_code.split_once("*** IR Dump ")?;
     Some(dump.split_once('\n')?.1)
 }
 

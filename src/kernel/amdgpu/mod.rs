@@ -6,6 +6,8 @@
 mod arguments;
 mod clang;
 mod error;
+mod folding;
+mod hiding;
 mod hoisting;
 mod llvm;
 pub(super) mod spirv;

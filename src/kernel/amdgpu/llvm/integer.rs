@@ -1,6 +1,6 @@
 //! Integer and Boolean operations.
 
-use super::{Builder, Scalar, Ty, keyword};
+use super::{Builder, Scalar, Ty, hidden_zero, keyword};
 
 /// Named after LLVM's instructions and, from `UMin` on, its intrinsics.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,7 +76,7 @@ impl Builder {
             (None, Add | Or) if a.bits() == Some(0) => b,
             (None, UMin | UMax | SMin | SMax) => self.overloaded(&keyword(op), a, &[b]),
             (None, UDiv | SDiv | URem | SRem) => {
-                let a = self.widen_dividend(a, b);
+                let a = self.widen_dividend(op, a, b);
                 self.assign(ty, format_args!("{} {a}, {}", keyword(op), b.name()))
             }
             (None, _) => self.assign(ty, format_args!("{} {a}, {}", keyword(op), b.name())),
@@ -85,10 +85,12 @@ impl Builder {
 
     /// Hides from LLVM that a dividend may be short.
     ///
-    /// LLVM 22 divides numbers that it knows to fit 24 bits in floating point, and corrects only a
-    /// quotient that is too small: 16777214 % 3 comes out as 16777215. Division of 32 bits by a
-    /// constant takes another route, and is left open to optimization.
-    fn widen_dividend(&self, a: Scalar, b: Scalar) -> Scalar {
+    /// LLVM divides short numbers in fewer bits, and gets three cases wrong. With 24 bits it corrects
+    /// only a quotient that is too small: 16777214 % 3 comes out as 16777215. It leaves no room for
+    /// the least number divided by -1. And release 19 takes leading ones to make an unsigned number
+    /// short. Division of up to 32 bits by a constant takes another route, and is left open to
+    /// optimization.
+    fn widen_dividend(&self, op: IntOp, a: Scalar, b: Scalar) -> Scalar {
         let is_constant = |value: Scalar| {
             self.call(
                 Ty::BOOL,
@@ -98,14 +100,18 @@ impl Builder {
         };
         let is_safe = match a.ty.width() {
             64 => self.and(is_constant(a), is_constant(b)),
-            32 if b.bits().is_none() => is_constant(b),
+            _ if b.bits().is_none() => is_constant(b),
             _ => return a,
         };
-        self.select(
-            is_safe,
-            a,
-            self.or(a, self.resize(self.hidden_zero(), a.ty, Sign::Signed)),
-        )
+        let width = a.ty.width().max(32);
+        let zero = self.assign(Ty::Int(width), hidden_zero(width));
+        let zero = self.resize(zero, a.ty, Sign::Unsigned);
+        // An OR leaves leading ones in sight. For an unsigned word, `clang` sees to release 19.
+        let hidden = match op {
+            IntOp::UDiv | IntOp::URem if a.ty == Ty::I32 => self.or(a, zero),
+            _ => self.xor(a, zero),
+        };
+        self.select(is_safe, a, hidden)
     }
 
     pub fn add(&self, a: Scalar, b: Scalar) -> Scalar {

@@ -156,14 +156,6 @@ impl Builder {
         )
     }
 
-    /// A zero that LLVM knows nothing about, except that all lanes have the same.
-    fn hidden_zero(&self) -> Scalar {
-        self.assign(
-            Ty::I32,
-            r#"call i32 asm "", "=s,0"(i32 0) nounwind willreturn memory(none)"#,
-        )
-    }
-
     pub fn label(&self) -> Label {
         Label(self.number())
     }
@@ -294,4 +286,9 @@ fn join(items: impl IntoIterator<Item: Display>) -> String {
 /// The keyword for a variant that is named after one.
 fn keyword(variant: impl fmt::Debug) -> String {
     format!("{variant:?}").to_lowercase()
+}
+
+/// Computes a zero of 32 or 64 bits that LLVM knows nothing about, except that all lanes have the same.
+pub fn hidden_zero(width: u32) -> String {
+    format!(r#"call i{width} asm "", "=s,0"(i{width} 0) nounwind willreturn memory(none)"#)
 }
