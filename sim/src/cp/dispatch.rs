@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::packet::{address, bits};
 use super::registers::{self as reg, Registers};
 use super::sync::aligned;
-use super::{Ring, Run, accumulate, trace};
+use super::{Ring, Run, trace};
 use crate::Violation;
 use crate::isa::{Generation, WaveSize};
 use crate::memory::{Engine, PageFlags, View};
@@ -102,7 +102,8 @@ impl Run<'_> {
         let code_end = view.code_end;
         drop(view);
         self.check_prefetch(&dispatch, code_end)?;
-        accumulate(&mut self.outcome.shader, counters);
+        trace::counts(counters);
+        self.outcome.shader += counters;
         self.outcome.dispatches += 1;
         self.hazards.dispatched();
         Ok(())

@@ -38,15 +38,6 @@ pub(crate) fn clock(chip: &Chip) -> u64 {
         as u64
 }
 
-pub(crate) fn accumulate(total: &mut shader::Counters, more: shader::Counters) {
-    total.waves += more.waves;
-    total.wave_instructions += more.wave_instructions;
-    total.vector_instructions += more.vector_instructions;
-    total.multiply_adds += more.multiply_adds;
-    total.bytes_loaded += more.bytes_loaded;
-    total.bytes_stored += more.bytes_stored;
-}
-
 /// What a job did.
 #[derive(Default)]
 pub(crate) struct Outcome {

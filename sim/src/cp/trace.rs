@@ -3,7 +3,7 @@
 use std::fmt::Write as _;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write as _;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use super::DispatchState;
@@ -12,6 +12,8 @@ use crate::violation::report;
 
 static TRACE: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_TRACE").map(PathBuf::from));
+static COUNTS: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_COUNTS").map(PathBuf::from));
 static DUMP: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_DUMP").map(PathBuf::from));
 
@@ -26,6 +28,19 @@ pub(super) fn dispatch(state: &DispatchState) {
     for (name, value) in state.registers() {
         write!(line, " {name}={value:#x}").expect("a String takes any text");
     }
+    append(path, line);
+}
+
+/// The same for what a dispatch did, and `GPUDERBY_SIM_COUNTS`.
+pub(super) fn counts(mut counters: shader::Counters) {
+    let Some(path) = &*COUNTS else { return };
+    let words = counters
+        .named()
+        .map(|(name, count)| format!("{name}={count}"));
+    append(path, Vec::from_iter(words).join(" "));
+}
+
+fn append(path: &Path, mut line: String) {
     line.push('\n');
     let file = std::fs::File::options()
         .create(true)

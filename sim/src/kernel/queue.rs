@@ -218,7 +218,7 @@ impl State {
             .executed
             .longest_job
             .max(outcome.shader.wave_instructions);
-        crate::cp::accumulate(&mut self.executed.shader, outcome.shader);
+        self.executed.shader += outcome.shader;
         self.last_dispatch = outcome.last_dispatch.or(self.last_dispatch.take());
         let Some(violation) = outcome.violation else {
             return false;

@@ -62,12 +62,11 @@ impl<'a> Interpreter<'a> {
             self.units.counters.waves += waves.len() as u64;
             self.run_group(waves)?;
         }
-        let (bytes_loaded, bytes_stored) = self.units.memory.traffic();
-        Ok(Counters {
-            bytes_loaded,
-            bytes_stored,
-            ..self.units.counters
-        })
+        let mut counters = self.units.counters;
+        counters += self.units.memory.traffic();
+        counters.lane_operations = (counters.vector_instructions + counters.paired_instructions)
+            * launch.dispatch.wave_size.lanes() as u64;
+        Ok(counters)
     }
 
     fn run_group(&mut self, waves: &mut [Wave]) -> std::result::Result<(), ShaderError> {
@@ -83,6 +82,7 @@ impl<'a> Interpreter<'a> {
             for wave in &mut *waves {
                 if wave.status == Status::AtBarrier && wave.awaited <= opened {
                     wave.status = Status::Ready;
+                    self.units.counters.barriers += 1;
                 }
                 if wave.status == Status::Ready {
                     self.take_turn(wave)?;
@@ -129,6 +129,8 @@ impl Units<'_> {
                 && run.multiply_adds.run(wave)
             {
                 self.counters.vector_instructions += run.vector_instructions;
+                self.counters.paired_instructions +=
+                    run.multiply_adds.len() as u64 - run.vector_instructions;
                 self.counters.multiply_adds +=
                     run.multiply_adds.len() as u64 * u64::from(wave.active().count_ones());
                 (index, done) = (run.next, done + run.instructions);

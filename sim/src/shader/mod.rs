@@ -41,12 +41,50 @@ pub struct Counters {
     pub wave_instructions: u64,
     /// Those of them that ran on the vector ALU.
     pub vector_instructions: u64,
+    /// Those of these that issued two operations.
+    pub paired_instructions: u64,
+    /// The operations of the vector ALU, counted once a lane, active or not.
+    pub lane_operations: u64,
     /// Floating-point multiply-adds, counted once an active lane.
     pub multiply_adds: u64,
     /// Bytes of data read from memory.
     pub bytes_loaded: u64,
+    /// Those of them that vector loads read, which leaves out a kernel's arguments.
+    pub vector_bytes_loaded: u64,
+    /// Those of these that were read 128 bits a lane.
+    pub wide_bytes_loaded: u64,
+    /// The bytes of the aligned 32-byte sectors that vector loads touched. Lanes share a sector only
+    /// where each reads on from the one before.
+    pub sector_bytes_loaded: u64,
     /// Bytes written to memory.
     pub bytes_stored: u64,
+    /// Barriers waited at, each counted once a wave.
+    pub barriers: u64,
+}
+
+impl std::ops::AddAssign for Counters {
+    fn add_assign(&mut self, mut more: Self) {
+        for ((_, total), (_, more)) in self.named().zip(more.named()) {
+            *total += *more;
+        }
+    }
+}
+
+impl Counters {
+    /// Each count, under the name of its field.
+    pub(crate) fn named(&mut self) -> impl Iterator<Item = (&'static str, &mut u64)> {
+        macro_rules! named {
+            ($($name:ident)*) => {{
+                let Self { $($name),* } = self;
+                [$((stringify!($name), $name)),*].into_iter()
+            }};
+        }
+        named!(
+            waves wave_instructions vector_instructions paired_instructions lane_operations
+            multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded sector_bytes_loaded
+            bytes_stored barriers
+        )
+    }
 }
 
 /// Runs every work-group of `dispatch` to its end, in at most `budget` wave instructions.

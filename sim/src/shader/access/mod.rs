@@ -12,13 +12,15 @@ use super::error::Result;
 use super::launch::Launch;
 use super::simd::{ROW, lanes_of};
 use super::wave::{Value, Wave};
-use super::{Access, Memory, Port, Span};
+use super::{Access, Counters, Memory, Port, Span};
 use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Space, register};
 use address::Plan;
 use buffer::Descriptor;
 
 /// The most that one lane of a vector instruction moves.
 const LANE_BYTES: usize = 16;
+/// The unit in which coalescing is counted.
+const SECTOR: u64 = 32;
 
 /// The cores' side of the memory system.
 pub(super) struct MemoryUnit<'a> {
@@ -27,8 +29,7 @@ pub(super) struct MemoryUnit<'a> {
     plan: Plan,
     /// The bytes of one instruction, with room to copy a whole lane's worth at the end.
     data: [u8; (2 * ROW + 1) * LANE_BYTES],
-    loaded: u64,
-    stored: u64,
+    traffic: Counters,
 }
 
 impl<'a> MemoryUnit<'a> {
@@ -38,8 +39,7 @@ impl<'a> MemoryUnit<'a> {
             system,
             plan: Plan::default(),
             data: [0; _],
-            loaded: 0,
-            stored: 0,
+            traffic: Counters::default(),
         }
     }
 
@@ -48,8 +48,8 @@ impl<'a> MemoryUnit<'a> {
     }
 
     /// The bytes loaded and stored so far.
-    pub(super) fn traffic(&self) -> (u64, u64) {
-        (self.loaded, self.stored)
+    pub(super) fn traffic(&self) -> Counters {
+        self.traffic
     }
 
     pub(super) fn scalar_load(
@@ -85,7 +85,7 @@ impl<'a> MemoryUnit<'a> {
                 &[Span::new(base.wrapping_add(offset) & alignment, len)],
                 &mut data[..len],
             )?;
-            self.loaded += len as u64;
+            self.traffic.bytes_loaded += len as u64;
         }
         let Operand {
             location: Location::Scalar(first),
@@ -130,7 +130,14 @@ impl<'a> MemoryUnit<'a> {
             let access = self.plan.access(operation);
             self.system
                 .load(access, &self.plan.spans, &mut self.data[..self.plan.bytes])?;
-            self.loaded += self.plan.bytes as u64;
+            let (traffic, bytes) = (&mut self.traffic, self.plan.bytes as u64);
+            traffic.bytes_loaded += bytes;
+            traffic.vector_bytes_loaded += bytes;
+            traffic.wide_bytes_loaded += u64::from(usize::from(size) == LANE_BYTES) * bytes;
+            for span in &self.plan.spans {
+                traffic.sector_bytes_loaded +=
+                    (span.address % SECTOR + span.len as u64).next_multiple_of(SECTOR);
+            }
         }
         for half in 0..wave.banks.len() {
             let places = &self.plan.places[half];
@@ -170,7 +177,7 @@ impl<'a> MemoryUnit<'a> {
             let access = self.plan.access(operation);
             self.system
                 .store(access, &self.plan.spans, &self.data[..self.plan.bytes])?;
-            self.stored += self.plan.bytes as u64;
+            self.traffic.bytes_stored += self.plan.bytes as u64;
         }
         Ok(())
     }
@@ -194,8 +201,8 @@ impl<'a> MemoryUnit<'a> {
             let old = u64::from_le_bytes(bytes);
             self.system
                 .store(access, &spans, &change(old).to_le_bytes()[..len])?;
-            self.loaded += u64::from(size);
-            self.stored += u64::from(size);
+            self.traffic.bytes_loaded += u64::from(size);
+            self.traffic.bytes_stored += u64::from(size);
             Ok(old)
         })
     }

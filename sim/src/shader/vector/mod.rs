@@ -39,6 +39,7 @@ impl VectorUnit {
         counters: &mut Counters,
     ) -> Result<()> {
         counters.vector_instructions += 1;
+        counters.paired_instructions += u64::from(operations.len() == 2);
         if wave.indexed != 0 {
             return self.execute_rows(&indexed(operations, wave, launch)?, wave, counters);
         }

@@ -104,6 +104,22 @@ fn memory_is_told_exactly_the_bytes_of_the_active_lanes() {
 }
 
 #[test]
+fn pairs_widths_and_sectors_are_counted() {
+    let text = "v_lshlrev_b32 v0, 6, v0; v_dual_mov_b32 v1, 0 :: v_dual_mov_b32 v2, 0; \
+        v_dual_fmac_f32 v1, v1, v1 :: v_dual_fmac_f32 v2, v2, v2; s_mov_b32 exec_lo, 3; \
+        global_load_b128 v[4:7], v0, s[0:1] offset:20; global_load_b32 v8, v0, s[0:1]";
+    let it = Machine::running(Target::GFX11, text).run().unwrap();
+    let operations = [it.paired_instructions, it.lane_operations, it.multiply_adds];
+    assert_eq!(operations, [2, 5 * 32, 2 * 32]);
+    let bytes = [
+        it.vector_bytes_loaded,
+        it.wide_bytes_loaded,
+        it.sector_bytes_loaded,
+    ];
+    assert_eq!(bytes, [40, 32, 6 * 32]);
+}
+
+#[test]
 fn only_a_load_that_passes_every_near_cache_bypasses_them() {
     for (target, policy, bypasses) in [
         (Target::GFX9, "glc", true),
