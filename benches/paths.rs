@@ -15,9 +15,11 @@ use gpuderby::race::overhead::{self, Exercise};
 use gpuderby::race::{self, LaneOptions};
 use gpuderby::tensor::slices;
 
-const WORKS: [&str; 7] = [
+const WORKS: [&str; 9] = [
     "gemm m=512 n=512 k=512",
     "conv2d n=1 c=64 h=56 w=56 k=64 r=3 s=3 pad=1",
+    "gemv m=2048 n=2048 dtype=f16",
+    "dot n=1048576",
     "axpy n=1048576",
     "map n=1048576 expr=relu(a+b)",
     "search q=1 n=5000 d=768",

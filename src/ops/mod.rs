@@ -17,7 +17,6 @@ mod gemv;
 pub mod job;
 mod judge;
 mod map;
-#[allow(unsafe_code)]
 mod matrix;
 mod normalize;
 mod nrm2;

@@ -25,14 +25,8 @@ pub fn dispatch<V: Vectorized>(code: V) -> V::Output {
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("f16c") {
         match pulp::Arch::new() {
-            pulp::Arch::V4(level) => {
-                return level.vectorize(
-                    #[inline(always)]
-                    || code.run(Simd(level)),
-                );
-            }
-            // SAFETY: F16C was detected, and `level` proves the rest.
-            pulp::Arch::V3(level) => return unsafe { x86::with_f16c(code, Simd(level)) },
+            pulp::Arch::V4(level) => return Level::enter(Simd(level), code),
+            pulp::Arch::V3(level) => return Level::enter(Simd(level), code),
             _ => {}
         }
     }
@@ -46,6 +40,23 @@ pub fn portable<V: Vectorized>(code: V) -> V::Output {
 
 /// An instruction set.
 pub trait Level: pulp::Simd {
+    /// Runs code in a function of its own, which may use the level's instructions.
+    #[inline(never)]
+    fn enter<V: Vectorized>(simd: Simd<Self>, code: V) -> V::Output {
+        code.run(simd)
+    }
+
+    /// Every other lane of two vectors, from the first on.
+    #[inline(always)]
+    fn evens(_: Simd<Self>, pair: [Self::f32s; 2]) -> Self::f32s {
+        let mut vector = [Self::f32s::zeroed()];
+        let lanes: &mut [f32] = cast_slice_mut(&mut vector);
+        for (lane, [even, _]) in lanes.iter_mut().zip(cast_slice(&pair).as_chunks().0) {
+            *lane = *even;
+        }
+        vector[0]
+    }
+
     /// Converts the first lanes' worth of `halves`.
     #[inline(always)]
     fn widen(_: Simd<Self>, halves: &[f16]) -> Self::f32s {
@@ -124,6 +135,21 @@ impl<L: Level> Simd<L> {
     }
 }
 
+/// Asks for the cache lines of `count` values from `first` on. Any address is harmless.
+#[inline(always)]
+pub fn prefetch<T>(first: *const T, count: usize) {
+    let mut done = 0;
+    while done < count * size_of::<T>() {
+        let _line = first.cast::<i8>().wrapping_add(done);
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: every x86-64 has SSE, and a prefetch never faults.
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(_line);
+        }
+        done += 64;
+    }
+}
+
 /// Copies between slices of one length, rounding to the nearest where it narrows.
 pub fn convert<A: Float, B: Float>(from: &[A], to: &mut [B]) {
     assert_eq!(from.len(), to.len());
@@ -162,17 +188,48 @@ mod x86 {
     use super::{Level, Simd, Vectorized, f16};
 
     #[target_feature(enable = "avx2,bmi1,bmi2,f16c,fma,lzcnt,popcnt")]
-    pub fn with_f16c<V: Vectorized>(code: V, simd: Simd<V3>) -> V::Output {
+    fn with_f16c<V: Vectorized>(code: V, simd: Simd<V3>) -> V::Output {
         code.run(simd)
     }
 
+    #[target_feature(enable = "avx512bw,avx512cd,avx512dq,avx512vl,bmi1,bmi2,lzcnt,popcnt")]
+    fn with_avx512<V: Vectorized>(code: V, simd: Simd<V4>) -> V::Output {
+        code.run(simd)
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn evens_of_16([low, high]: [__m256; 2]) -> __m256d {
+        let by_halves = _mm256_shuffle_ps::<0b10_00_10_00>(low, high);
+        _mm256_permute4x64_pd::<0b11_01_10_00>(cast(by_halves))
+    }
+
+    #[inline]
+    #[target_feature(enable = "avx512f")]
+    fn evens_of_32([low, high]: [__m512; 2]) -> __m512 {
+        let lanes: [u32; 16] = std::array::from_fn(|lane| 2 * lane as u32);
+        _mm512_permutex2var_ps(low, cast(lanes), high)
+    }
+
     macro_rules! level {
-        ($level:ty, $lanes:literal, $widen:ident, $narrow:ident) => {
+        ($level:ty, $lanes:literal, $enter:ident, $evens:ident, $widen:ident, $narrow:ident) => {
             impl Level for $level {
+                #[inline(never)]
+                fn enter<V: Vectorized>(simd: Simd<Self>, code: V) -> V::Output {
+                    // SAFETY: only `dispatch` makes a `Simd`, once it has detected the instructions.
+                    unsafe { $enter(code, simd) }
+                }
+
+                #[inline(always)]
+                fn evens(_: Simd<Self>, pair: [Self::f32s; 2]) -> Self::f32s {
+                    // SAFETY: as above.
+                    cast(unsafe { $evens(cast(pair)) })
+                }
+
                 #[inline(always)]
                 fn widen(_: Simd<Self>, halves: &[f16]) -> Self::f32s {
                     let halves = pod_read_unaligned(cast_slice(&halves[..$lanes]));
-                    // SAFETY: only `dispatch` makes a `Simd`, once it has detected the instructions.
+                    // SAFETY: as above.
                     cast(unsafe { $widen(halves) })
                 }
 
@@ -185,8 +242,22 @@ mod x86 {
             }
         };
     }
-    level!(V3, 8, _mm256_cvtph_ps, _mm256_cvtps_ph);
-    level!(V4, 16, _mm512_cvtph_ps, _mm512_cvtps_ph);
+    level!(
+        V3,
+        8,
+        with_f16c,
+        evens_of_16,
+        _mm256_cvtph_ps,
+        _mm256_cvtps_ph
+    );
+    level!(
+        V4,
+        16,
+        with_avx512,
+        evens_of_32,
+        _mm512_cvtph_ps,
+        _mm512_cvtps_ph
+    );
 }
 
 #[cfg(test)]

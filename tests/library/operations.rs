@@ -245,10 +245,11 @@ fn a_norm_whose_squares_overflow_or_underflow_is_right() {
 fn the_cpu_is_right_across_its_blocks_and_threads() {
     let mut entries = [entry(PathKind::Cpu, lane(PathKind::Cpu))];
     for work in in_both_types(&[
-        "gemm m=259 n=515 k=3 beta=0.3 bias=1 activation=tanh",
+        "gemm m=1039 n=259 k=3 beta=0.3 bias=1 activation=tanh",
         "gemm m=259 n=5 k=515 trans_a=1 trans_b=1 beta=2",
         "conv2d n=2 c=66 h=17 w=19 k=4 groups=2 pad=1 bias=1 batch_norm=1",
-        "conv2d c=1 h=13 w=11 k=515 r=1 s=1 bias=1 activation=relu",
+        "conv2d c=2 h=70 w=75 k=7 r=7 s=7 stride=2 pad=3",
+        "conv2d c=1 h=13 w=11 k=1039 r=1 s=1 bias=1 activation=relu",
         "conv2d c=3 h=33 w=35 k=3 groups=3 pad=1",
         "gemv m=35 n=8201 incx=-2",
         "gemv m=35 n=8201 trans_a=1 beta=2",

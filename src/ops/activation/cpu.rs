@@ -35,7 +35,8 @@ impl Activation {
             #[inline(always)]
             || match self {
                 Self::None => {}
-                Self::Relu => each(values, relu),
+                // The addition keeps this from becoming a masked store, which is very slow on AMD.
+                Self::Relu => each(values, |x| relu(x) + 0.0),
                 Self::Gelu => each(values, gelu),
                 Self::Sigmoid => each(values, sigmoid),
                 Self::Tanh => each(values, tanh),

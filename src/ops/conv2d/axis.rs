@@ -25,6 +25,7 @@ impl Axis {
         self.input.saturating_add(self.pad.saturating_mul(2))
     }
 
+    #[inline]
     fn span(self) -> usize {
         (self.taps - 1)
             .saturating_mul(self.dilation)
@@ -33,6 +34,12 @@ impl Axis {
 
     pub(super) fn output(self) -> usize {
         (self.padded() - self.span()) / self.stride + 1
+    }
+
+    /// Whether a filter that starts here, which wraps around in the padding, lies wholly on the image.
+    #[inline(always)]
+    pub(super) fn holds_filter_at(self, start: usize) -> bool {
+        start < (self.input + 1).saturating_sub(self.span())
     }
 
     pub(super) fn check(self, name: &str) -> Result<(), String> {

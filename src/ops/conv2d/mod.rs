@@ -4,6 +4,7 @@ mod arguments;
 mod axis;
 mod cpu;
 mod gpu;
+mod patches;
 mod reference;
 
 use serde::{Deserialize, Serialize};

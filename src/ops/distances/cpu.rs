@@ -31,7 +31,7 @@ pub fn run(op: &Distances, inputs: &[Slice], scores: &mut [f32]) {
     }
     let part = (op.n / rayon::current_num_threads()).max(1);
     let block = [batch_size(op, MOST_VECTORS), part];
-    Blocking::new([op.q, op.n], block, op.q * op.n * op.d).for_each(scores, |mut block, _| {
+    Blocking::new([op.q, op.n], block, op.q * op.n * op.d).for_each(scores, |mut block| {
         let ([_, top, left], [height, width]) = (block.origin(), block.shape());
         let (queries, rows) = (top..top + height, left..left + width);
         score(op, inputs, queries, rows, &mut |query, row, line| {

@@ -84,7 +84,7 @@ fn in_blocks<T: Send>(values: &mut [T], work: impl Fn(usize, &mut [T]) + Sync) {
 }
 
 impl Epilogue {
-    /// Computes the output. `sum` fills a block with its sums, on several threads if it is told so.
+    /// Computes the output. `sum` fills a block with its sums.
     /// If `reads_output`, the block starts with what the output held.
     ///
     /// Fused, each block goes through the steps while it is in the cache.
@@ -94,11 +94,9 @@ impl Epilogue {
         inputs: &[Slice],
         (output, reads_output): (&mut [T], bool),
         blocking: Blocking,
-        sum: impl Fn(&mut Block<f32>, bool) + Sync,
+        sum: impl Fn(&mut Block<f32>) + Sync,
     ) {
-        let sum_all = |sums: &mut [f32]| {
-            blocking.for_each(sums, |mut block, parallel| sum(&mut block, parallel))
-        };
+        let sum_all = |sums: &mut [f32]| blocking.for_each(sums, |mut block| sum(&mut block));
         let sum_apart = |output: &[T], sums: &mut [f32]| {
             if reads_output {
                 convert(output, sums);
@@ -113,22 +111,22 @@ impl Epilogue {
                 .map(|steps| Prepared { steps, ..all });
             match (form, T::DTYPE) {
                 (Form::Fused, DType::F32) => {
-                    blocking.for_each(cast_slice_mut(output), |mut block, parallel| {
-                        sum(&mut block, parallel);
+                    blocking.for_each(cast_slice_mut(output), |mut block| {
+                        sum(&mut block);
                         if self.steps != Steps::default() {
                             (0..block.shape()[0])
                                 .for_each(|row| all.apply(block.index_of(row), block.row(row)));
                         }
                     })
                 }
-                (Form::Fused, _) => blocking.for_each(output, |mut block, parallel| {
+                (Form::Fused, _) => blocking.for_each(output, |mut block| {
                     let [rows, columns] = block.shape();
                     with_floats(rows * columns, |room| {
                         let mut sums = block.like(room);
                         if reads_output {
                             (0..rows).for_each(|row| convert(block.row(row), sums.row(row)));
                         }
-                        sum(&mut sums, parallel);
+                        sum(&mut sums);
                         for row in 0..rows {
                             all.apply(block.index_of(row), sums.row(row));
                             convert(sums.row(row), block.row(row));

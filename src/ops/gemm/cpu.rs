@@ -1,60 +1,45 @@
 //! GEMM on the CPU.
 
 use super::Gemm;
+use crate::ops::Form;
 use crate::ops::judge::Sums;
-use crate::ops::matrix::{Block, Blocking, Matrix};
-use crate::ops::{Form, Op};
-use crate::tensor::{DType, Float, Slice};
+use crate::ops::matrix::{Block, Blocking, Matrix, Product};
+use crate::tensor::{Float, Slice};
 
-/// The sums of a block take 512 KiB, which stays in the L2 cache.
-const BLOCK: [usize; 2] = [256, 512];
-/// Terms of `f16` operands that are widened at a time.
-const HALF_DEPTH: usize = 256;
+/// The packed columns of a block take up to 305 KiB of the second-level cache, and its rows repay that.
+const BLOCK: [usize; 2] = [1024, 256];
 
 pub fn run<T: Float>(op: &Gemm, form: Form, inputs: &[Slice], output: &mut [T]) {
     if output.is_empty() {
         return;
     }
-    let (depth, [a_strides, b_strides]) = (op.sum_length(), op.strides());
-    let a = Matrix::new(inputs[0].of::<T>(), [op.m, depth], a_strides);
-    let b = Matrix::new(inputs[1].of::<T>(), [depth, op.n], b_strides);
+    let (terms, adds) = (op.sum_length(), op.beta != 0.0);
+    let [a, b] = [0, 1].map(|input| Matrix {
+        values: inputs[input].of::<T>(),
+        strides: op.strides()[input],
+    });
+    let sum = |sums: &mut Block<f32>| {
+        let [_, row, column] = sums.origin();
+        for row in (0..sums.shape()[0]).filter(|_| adds) {
+            // Adding 0 makes any zero +0, as on the other paths.
+            sums.row(row)
+                .iter_mut()
+                .for_each(|value| *value = op.beta * *value + 0.0);
+        }
+        let (left, right) = (a.starting_at(row, 0), b.starting_at(0, column));
+        Product {
+            scale: op.alpha,
+            left,
+            right,
+            terms,
+            adds,
+        }
+        .write(sums);
+    };
+    let blocking = Blocking::balanced(1, [op.m, op.n], BLOCK, output.len() * terms.max(1));
     // `c` is the output itself here.
-    let epilogue = op.epilogue(inputs.len());
-    let is_wide = T::DTYPE == DType::F32;
-    // With nothing to fuse or widen, the `gemm` crate's own blocks are the best.
-    let form = if is_wide && !op.can_fuse() {
-        Form::Separate
-    } else {
-        form
-    };
-    let block = if is_wide && form != Form::Fused {
-        [op.m, op.n]
-    } else {
-        BLOCK
-    };
-    let step = if is_wide { depth.max(1) } else { HALF_DEPTH };
-    let sum = |sums: &mut Block<f32>, parallel| {
-        let ([_, row, column], [rows, columns]) = (sums.origin(), sums.shape());
-        if op.beta != 0.0 {
-            sums.scale(op.beta, parallel);
-        }
-        for first in (0..depth.max(1)).step_by(step) {
-            let terms = step.min(depth - first);
-            let is_fresh = first == 0 && op.beta == 0.0;
-            a.part([row, first], [rows, terms]).widened(|a| {
-                b.part([first, column], [terms, columns]).widened(|b| {
-                    let multiply = if is_fresh {
-                        Block::set_product
-                    } else {
-                        Block::add_product
-                    };
-                    multiply(sums, op.alpha, a, b, parallel);
-                });
-            });
-        }
-    };
-    let blocking = Blocking::new([op.m, op.n], block, output.len() * depth.max(1));
-    epilogue.run(form, inputs, (output, op.beta != 0.0), blocking, sum);
+    op.epilogue(inputs.len())
+        .run(form, inputs, (output, adds), blocking, sum);
 }
 
 #[cfg(test)]
