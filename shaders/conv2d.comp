@@ -6,6 +6,7 @@
 
 #include "half.glsl"
 #include "activation.glsl"
+#include "operands.glsl"
 
 layout(binding = 0) readonly buffer X { WORD x[]; };
 layout(binding = 1) readonly buffer W { WORD w[]; };
@@ -17,7 +18,7 @@ layout(push_constant) uniform Parameters {
     uint rows, columns, first_tile, depth_begin, depth_end;
     // `channels` are those of one group.
     uint groups, channels, height, width, filter_height, filter_width, out_height, out_width;
-    uint stride_y, stride_x, pad_y, pad_x, dilation_y, dilation_x;
+    uint stride_y, stride_x, pad_y, pad_x, dilation_y, dilation_x, w_length, x_length;
     uint depth, has_bias, has_batch_norm;
     float epsilon;
     uint activation, holds_sums;
@@ -30,35 +31,58 @@ layout(push_constant) uniform Parameters {
 #define STACKED 1
 uint product;
 
+FETCHER(fetch_left, w, p.w_length)
+FETCHER(fetch_right, x, p.x_length)
+#define LEFT_DEPTH_STRIDE 1
+
 uint locate_row(uint row) { return (product * p.rows + row) * p.depth; }
 
-// Where the group's channels of the pixel's image start in x, then the top left corner of its patch.
-ivec3 locate_column(uint column) {
-    uint line = column / p.out_width;
-    uint image = line / p.out_height;
-    return ivec3((image * p.groups + product) * p.channels * p.height * p.width,
-                 (line - image * p.out_height) * p.stride_y - p.pad_y,
-                 (column - line * p.out_width) * p.stride_x - p.pad_x);
+// The top left corners of four patches. A coordinate in the padding wraps around, as its sum does.
+struct Columns {
+    uvec4 at, y, x;
+    // Whether they are neighbours in memory.
+    bool is_run;
+};
+
+Columns locate_columns(uvec4 columns) {
+    uvec4 line = columns / p.out_width, image = line / p.out_height;
+    uvec4 y = (line - image * p.out_height) * p.stride_y - p.pad_y;
+    uvec4 x = (columns - line * p.out_width) * p.stride_x - p.pad_x;
+    uvec4 at = ((image * p.groups + product) * p.channels * p.height + y) * p.width + x;
+    return Columns(at, y, x, at == at.x + EACH);
 }
 
-// Where the tap's channel starts in a group, then its place in the patch.
-ivec3 locate_depth(uint depth) {
-    uint line = depth / p.filter_width;
-    uint channel = line / p.filter_height;
-    return ivec3(channel * p.height * p.width,
-                 (line - channel * p.filter_height) * p.dilation_y,
+// A tap: the first line of its channel in a group, and its place in the patch.
+struct Depth {
+    uint line, y, x;
+};
+
+Depth locate_depth(uint depth) {
+    uint line = depth / p.filter_width, channel = line / p.filter_height;
+    return Depth(channel * p.height, (line - channel * p.filter_height) * p.dilation_y,
                  (depth - line * p.filter_width) * p.dilation_x);
 }
 
-float load_left(uint row, uint depth) { return LOAD(w, row + depth); }
+Depth advance(Depth tap, Depth by) {
+    uint across = p.filter_width * p.dilation_x, down = p.filter_height * p.dilation_y;
+    uint x = tap.x + by.x, y = tap.y + by.y + (x < across ? 0 : p.dilation_y);
+    return Depth(tap.line + by.line + (y < down ? 0 : p.height), min(y, y - down), min(x, x - across));
+}
 
-float load_right(ivec3 column, ivec3 depth) {
-    // A coordinate in the top or left padding wraps around, and so fails the same test.
-    uvec3 at = uvec3(column + depth);
-    bool inside = all(lessThan(at.yz, uvec2(p.height, p.width)));
-    uint index = mix(0u, at.x + at.y * p.width + at.z, inside);
-    float value = LOAD(x, index);
-    return inside ? value : 0;
+uvec4 right_indices(Columns columns, Depth tap) {
+    return columns.at + ((tap.line + tap.y) * p.width + tap.x);
+}
+
+vec4 gather_left(uvec4 at) { return LOAD_EACH(w, at); }
+
+vec4 gather_right(uvec4 at) {
+    at = min(at, uvec4(max(p.x_length, 1) - 1));
+    return LOAD_EACH(x, at);
+}
+
+vec4 padded(vec4 values, Columns columns, Depth tap) {
+    values = mix(vec4(0), values, lessThan(columns.y + tap.y, uvec4(p.height)));
+    return mix(vec4(0), values, lessThan(columns.x + tap.x, uvec4(p.width)));
 }
 
 void store(uint row, uint column, vec4 sums) {
@@ -95,14 +119,12 @@ void main() {
     if (product >= p.groups) return;
 
     uint row = plane - product * p.rows, weights = locate_row(row);
-    uvec4 columns = four_from(column, p.columns);
-    ivec3 a = locate_column(columns.x), b = locate_column(columns.y);
-    ivec3 c = locate_column(columns.z), d = locate_column(columns.w);
+    Columns columns = locate_columns(four_from(column, p.columns));
+    Depth tap = locate_depth(p.depth_begin), one = locate_depth(1);
     vec4 sums = vec4(0);
-    for (uint depth = p.depth_begin; depth < p.depth_end; depth++) {
-        ivec3 tap = locate_depth(depth);
-        vec4 seen = vec4(load_right(a, tap), load_right(b, tap), load_right(c, tap), load_right(d, tap));
-        sums = fma(vec4(load_left(weights, depth)), seen, sums);
+    for (uint depth = p.depth_begin; depth < p.depth_end; depth++, tap = advance(tap, one)) {
+        vec4 seen = values_of(fetch_right(right_indices(columns, tap), columns.is_run));
+        sums = fma(vec4(LOAD(w, weights + depth)), padded(seen, columns, tap), sums);
     }
     store(row, column, sums);
 }

@@ -4,6 +4,7 @@
 
 #include "half.glsl"
 #include "activation.glsl"
+#include "operands.glsl"
 
 layout(local_size_x_id = 0) in;
 

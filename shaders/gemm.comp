@@ -5,6 +5,7 @@
 
 #include "half.glsl"
 #include "activation.glsl"
+#include "operands.glsl"
 
 layout(binding = 0) readonly buffer A { WORD a[]; };
 layout(binding = 1) readonly buffer B { WORD b[]; };
@@ -16,6 +17,7 @@ layout(push_constant) uniform Parameters {
     uint rows, columns, first_tile, depth_begin, depth_end;
     // A transposed operand swaps its two strides.
     uint a_row_stride, a_depth_stride, b_depth_stride, b_column_stride;
+    uint a_length, b_length;
     float alpha, beta;
     uint depth, has_bias, has_batch_norm;
     float epsilon;
@@ -24,11 +26,21 @@ layout(push_constant) uniform Parameters {
 
 #include "results.glsl"
 
+FETCHER(fetch_left, a, p.a_length)
+FETCHER(fetch_right, b, p.b_length)
+#define LEFT_DEPTH_STRIDE p.a_depth_stride
+#define RIGHT_DEPTH_STRIDE p.b_depth_stride
+#define Columns uvec4
+#define Depth uint
+
 uint locate_row(uint row) { return row * p.a_row_stride; }
-ivec3 locate_column(uint column) { return ivec3(column * p.b_column_stride, 0, 0); }
-ivec3 locate_depth(uint depth) { return ivec3(depth * p.b_depth_stride, 0, 0); }
-float load_left(uint row, uint depth) { return LOAD(a, row + depth * p.a_depth_stride); }
-float load_right(ivec3 column, ivec3 depth) { return LOAD(b, uint(column.x + depth.x)); }
+Columns locate_columns(uvec4 columns) { return columns * p.b_column_stride; }
+Depth locate_depth(uint depth) { return depth * p.b_depth_stride; }
+Depth advance(Depth depth, Depth by) { return depth + by; }
+uvec4 right_indices(Columns columns, Depth depth) { return columns + depth; }
+vec4 gather_left(uvec4 at) { return LOAD_EACH(a, at); }
+vec4 gather_right(uvec4 at) { return LOAD_EACH(b, at); }
+vec4 padded(vec4 values, Columns columns, Depth depth) { return values; }
 
 void store(uint row, uint column, vec4 sums) {
     uvec4 columns = four_from(column, p.columns), at = row * p.columns + columns;

@@ -70,7 +70,7 @@ void main() {
             sums += values;
         }
     }
-    sums = team_sum(sums, gl_WorkGroupSize.x);
+    sums = team_sum(sums, gl_WorkGroupSize.x, 1);
     if (gl_LocalInvocationIndex != 0) return;
     if (p.is_last == 0) {
         result[group] = sums;

@@ -1,4 +1,4 @@
-// Reads and writes `uint result[]` four elements at a time, wherever they lie.
+// Reads and writes `uint result[]` four elements at a time, wherever they lie. It needs operands.glsl.
 //
 // Where HALF is defined it holds f16, unless `p.holds_sums` says that it is an f32 intermediate.
 
@@ -32,11 +32,12 @@ void store_results(uvec4 at, uint count, vec4 values) {
 #endif
     uvec4 words = floatBitsToUint(values);
     if (count > 3 && at.w == at.x + 3) {
-        // Compilers make one wide store of these.
-        result[at.x] = words.x;
-        result[at.x + 1] = words.y;
-        result[at.x + 2] = words.z;
-        result[at.x + 3] = words.w;
+        // Compilers join these stores.
+        uint first = bounded(at.x);
+        result[first] = words.x;
+        result[first + 1] = words.y;
+        result[first + 2] = words.z;
+        result[first + 3] = words.w;
     } else {
         result[at.x] = words.x;
         if (count > 1) result[at.y] = words.y;
@@ -51,6 +52,6 @@ vec4 load_sums(uvec4 at) {
 }
 
 // Four positions from `first` on. Those from `end` on repeat the last.
-uvec4 four_from(uint first, uint end) { return min(first + uvec4(0, 1, 2, 3), uvec4(end - 1)); }
+uvec4 four_from(uint first, uint end) { return min(first + EACH, uvec4(end - 1)); }
 
 #define LOAD_EACH(name, at) vec4(LOAD(name, at.x), LOAD(name, at.y), LOAD(name, at.z), LOAD(name, at.w))

@@ -1,14 +1,14 @@
-// Adds a TERM from each invocation of a team: a run of `size`, a power of two, within the work-group.
+// Adds a TERM from each invocation of a team: `size` of them, `stride` apart, both powers of two.
 // The team's first invocation gets the sum. The whole work-group must call this, once.
 
 shared TERM terms[gl_WorkGroupSize.x];
 
-TERM team_sum(TERM term, uint size) {
-    uint own = gl_LocalInvocationIndex;
+TERM team_sum(TERM term, uint size, uint stride) {
+    uint own = gl_LocalInvocationIndex, reach = size * stride;
     terms[own] = term;
-    for (uint apart = size / 2; apart > 0; apart /= 2) {
+    for (uint apart = reach / 2; apart >= stride; apart /= 2) {
         barrier();
-        if ((own & (size - 1)) < apart) {
+        if ((own & (reach - 1)) < apart) {
             term += terms[own + apart];
             terms[own] = term;
         }

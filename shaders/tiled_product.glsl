@@ -1,14 +1,20 @@
 // A register-tiled matrix product, shared by every operation that is one in disguise.
 //
 // The includer declares the push constants `p` (with rows, columns, first_tile, depth_begin and
-// depth_end) and says where the operands live:
+// depth_end), defines `fetch_left` and `fetch_right` by operands.glsl, and says where the operands are:
 //
-//   uint  locate_row(uint row)          ivec3 locate_column(uint column)
-//   ivec3 locate_depth(uint depth)
-//   float load_left(uint row_place, uint depth)
-//   float load_right(ivec3 column_place, ivec3 depth_place)
-//   void  store(uint row, uint column, vec4 sums)     Only the first column is sure to exist.
+//   uint    locate_row(uint row)               The index of its first term.
+//   LEFT_DEPTH_STRIDE                          If it is not 1, rows are neighbours instead.
+//   Columns locate_columns(uvec4 columns)
+//   Depth   locate_depth(uint depth)
+//   Depth   advance(Depth depth, Depth by)
+//   uvec4   right_indices(Columns columns, Depth depth)
+//   vec4    gather_left(uvec4 at)              With no branch, for software drivers.
+//   vec4    gather_right(uvec4 at)
+//   vec4    padded(vec4 values, Columns columns, Depth depth)     Zeroes those that are not in the array.
+//   void    store(uint row, uint column, vec4 sums)               Only the first column is sure to exist.
 //
+// If the right operand is a plain matrix, it defines RIGHT_DEPTH_STRIDE in the same way.
 // For several products of one size it defines STACKED and declares `uint product`, which is set first.
 //
 // Locating is apart from loading so that its divisions stay out of the inner loop.
@@ -17,54 +23,18 @@ layout(local_size_x_id = 0, local_size_y_id = 1) in;
 // One invocation's tile, in quads: runs of four rows or four columns.
 layout(constant_id = 2) const uint ROW_QUADS = 1;
 layout(constant_id = 3) const uint COLUMN_QUADS = 1;
-// How many terms of the sum go through shared memory at a time. Zero reads the buffers directly.
+// How many terms of the sum go through shared memory at a time: a multiple of four. Zero reads the
+// buffers directly.
 layout(constant_id = 4) const uint STAGE_DEPTH = 0;
 
 const uint THREADS = gl_WorkGroupSize.x * gl_WorkGroupSize.y;
 const uint GROUP_ROW_QUADS = gl_WorkGroupSize.y * ROW_QUADS;
 const uint GROUP_COLUMN_QUADS = gl_WorkGroupSize.x * COLUMN_QUADS;
 
-// The left stage is written down its columns: one spare quad spreads that over the banks.
-const uint LEFT_PITCH = GROUP_ROW_QUADS + 1;
-const uint LEFT_QUADS = STAGE_DEPTH * GROUP_ROW_QUADS;
-const uint RIGHT_QUADS = STAGE_DEPTH * GROUP_COLUMN_QUADS;
-const uint LEFT_LOADS = (LEFT_QUADS + THREADS - 1) / THREADS;
-const uint RIGHT_LOADS = (RIGHT_QUADS + THREADS - 1) / THREADS;
-
-// An array may not be empty, which these would be with no staging.
-shared vec4 left_stage[STAGE_DEPTH * LEFT_PITCH + 1];
-shared vec4 right_stage[RIGHT_QUADS + 1];
-
 const uint SUM_QUADS = 4 * ROW_QUADS * COLUMN_QUADS;
 vec4 sums[SUM_QUADS];
 vec4 left[ROW_QUADS];
 vec4 right[COLUMN_QUADS];
-
-struct ColumnQuad {
-    ivec3 a, b, c, d;
-};
-
-// Rows and columns past the edge repeat the last one. Their sums are never stored.
-uvec4 locate_row_quad(uint quad) {
-    uvec4 row = min(uvec4(4 * quad) + uvec4(0, 1, 2, 3), uvec4(p.rows - 1));
-    return uvec4(locate_row(row.x), locate_row(row.y), locate_row(row.z), locate_row(row.w));
-}
-
-ColumnQuad locate_column_quad(uint quad) {
-    uvec4 column = min(uvec4(4 * quad) + uvec4(0, 1, 2, 3), uvec4(p.columns - 1));
-    return ColumnQuad(locate_column(column.x), locate_column(column.y),
-                      locate_column(column.z), locate_column(column.w));
-}
-
-vec4 load_left_quad(uvec4 rows, uint depth) {
-    return vec4(load_left(rows.x, depth), load_left(rows.y, depth),
-                load_left(rows.z, depth), load_left(rows.w, depth));
-}
-
-vec4 load_right_quad(ColumnQuad columns, ivec3 depth) {
-    return vec4(load_right(columns.a, depth), load_right(columns.b, depth),
-                load_right(columns.c, depth), load_right(columns.d, depth));
-}
 
 // An invocation's quads are a work-group apart, so that neighbours touch neighbouring memory.
 uint own_row_quad(uint i) { return i * gl_WorkGroupSize.y + gl_LocalInvocationID.y; }
@@ -85,74 +55,30 @@ void add_outer_product() {
     }
 }
 
+// Rows and columns past the edge repeat the last one. Their sums are never stored.
 void sum_from_buffers(uvec2 origin) {
     uvec4 rows[ROW_QUADS];
-    ColumnQuad columns[COLUMN_QUADS];
+    Columns columns[COLUMN_QUADS];
     [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
-        rows[i] = locate_row_quad(origin.y + own_row_quad(i));
+        uvec4 row = four_from(4 * (origin.y + own_row_quad(i)), p.rows);
+        rows[i] = uvec4(locate_row(row.x), locate_row(row.y), locate_row(row.z), locate_row(row.w));
     }
     [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
-        columns[j] = locate_column_quad(origin.x + own_column_quad(j));
+        columns[j] = locate_columns(four_from(4 * (origin.x + own_column_quad(j)), p.columns));
     }
-    for (uint depth = p.depth_begin; depth < p.depth_end; depth++) {
-        ivec3 place = locate_depth(depth);
+    Depth place = locate_depth(p.depth_begin), one = locate_depth(1);
+    for (uint depth = p.depth_begin; depth < p.depth_end; depth++, place = advance(place, one)) {
         [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
-            left[i] = load_left_quad(rows[i], depth);
+            left[i] = gather_left(rows[i] + depth * LEFT_DEPTH_STRIDE);
         }
         [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
-            right[j] = load_right_quad(columns[j], place);
+            right[j] = padded(gather_right(right_indices(columns[j], place)), columns[j], place);
         }
         add_outer_product();
     }
 }
 
-void sum_through_stages(uvec2 origin) {
-    // Never zero where this function runs, but it is compiled either way.
-    uint stage_depth = max(STAGE_DEPTH, 1);
-    uvec4 rows[LEFT_LOADS + 1];
-    ColumnQuad columns[RIGHT_LOADS + 1];
-    [[unroll]] for (uint i = 0; i < LEFT_LOADS; i++) {
-        uint slot = i * THREADS + gl_LocalInvocationIndex;
-        rows[i] = locate_row_quad(origin.y + slot / stage_depth);
-    }
-    [[unroll]] for (uint j = 0; j < RIGHT_LOADS; j++) {
-        uint slot = j * THREADS + gl_LocalInvocationIndex;
-        columns[j] = locate_column_quad(origin.x + slot % GROUP_COLUMN_QUADS);
-    }
-
-    uint last = p.depth_end - 1;
-    for (uint begin = p.depth_begin; begin < p.depth_end; begin += stage_depth) {
-        // Terms past the end are zero on both sides: zero times an infinity would be NaN.
-        [[unroll]] for (uint i = 0; i < LEFT_LOADS; i++) {
-            uint slot = i * THREADS + gl_LocalInvocationIndex;
-            uint step = slot % stage_depth;
-            vec4 quad = load_left_quad(rows[i], min(begin + step, last));
-            if (LEFT_QUADS % THREADS == 0 || slot < LEFT_QUADS) {
-                left_stage[step * LEFT_PITCH + slot / stage_depth] =
-                    begin + step <= last ? quad : vec4(0);
-            }
-        }
-        [[unroll]] for (uint j = 0; j < RIGHT_LOADS; j++) {
-            uint slot = j * THREADS + gl_LocalInvocationIndex;
-            uint depth = begin + slot / GROUP_COLUMN_QUADS;
-            vec4 quad = load_right_quad(columns[j], locate_depth(min(depth, last)));
-            if (RIGHT_QUADS % THREADS == 0 || slot < RIGHT_QUADS) {
-                right_stage[slot] = depth <= last ? quad : vec4(0);
-            }
-        }
-        barrier();
-        [[unroll]] for (uint step = 0; step < STAGE_DEPTH; step++) {
-            [[unroll]] for (uint i = 0; i < ROW_QUADS; i++) {
-                left[i] = left_stage[step * LEFT_PITCH + own_row_quad(i)];
-            }
-            [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
-                right[j] = right_stage[step * GROUP_COLUMN_QUADS + own_column_quad(j)];
-            }
-            add_outer_product();
-        }
-        barrier();
-    }
-}
+#include "stages.glsl"
 
 // One copy of the includer's code, which may be long, serves every row. Registers cannot be indexed,
 // so the rows take turns in the first ones.
@@ -186,7 +112,7 @@ void main() {
     }
     if (STAGE_DEPTH == 0) {
         sum_from_buffers(origin);
-    } else {
+    } else if (p.depth_begin < p.depth_end) {
         sum_through_stages(origin);
     }
     store_sums(origin);

@@ -27,7 +27,8 @@ pub fn constants(tiling: Tiling) -> [u32; 5] {
     ]
 }
 
-pub(super) fn config(family: &str, tiling: Tiling) -> Config {
+/// The configuration of an operation that has this tiling.
+pub fn config(family: &str, tiling: Tiling) -> Config {
     Config::new(family, tiling.to_string(), constants(tiling))
 }
 
@@ -38,7 +39,8 @@ pub(super) fn tiling(family: &str, config: &Config) -> Option<Tiling> {
         && [row_quads, column_quads]
             .iter()
             .all(|it| (1..=16).contains(it))
-        && stage_depth <= 256;
+        && stage_depth <= 256
+        && stage_depth % 4 == 0;
     is_sound.then(|| Tiling {
         threads: [rows, columns],
         registers: [4 * row_quads, 4 * column_quads],

@@ -42,8 +42,8 @@ pub fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &st
 #[test]
 fn dropping_one_tile_of_a_long_sum_is_caught() {
     let one_term = (
-        "ivec3 place = locate_depth(depth);",
-        "if (depth == 51234) continue; ivec3 place = locate_depth(depth);",
+        "place = advance(place, one)) {",
+        "place = advance(place, one)) { if (depth == 51234) continue;",
     );
     assert!(
         verdict_on_edit(vulkan(), "gemm m=1 n=1 k=100000", one_term)
@@ -51,8 +51,8 @@ fn dropping_one_tile_of_a_long_sum_is_caught() {
     );
 
     let one_stage = (
-        "begin += stage_depth) {",
-        "begin += stage_depth) { if (begin == 4096) continue;",
+        "multiply_stage(stage);",
+        "if (terms != 4096) multiply_stage(stage);",
     );
     let reason = verdict_on_edit(
         direct(&simulated_gpus()[0]),
@@ -65,8 +65,8 @@ fn dropping_one_tile_of_a_long_sum_is_caught() {
 #[test]
 fn forgetting_alpha_beyond_the_first_tile_is_caught() {
     let edit = (
-        "fma(p.alpha, sum, start)",
-        "fma(row < 64 ? p.alpha : 1, sum, start)",
+        "fma(vec4(p.alpha), sums, start)",
+        "fma(vec4(row < 64 ? p.alpha : 1), sums, start)",
     );
     assert!(
         verdict_on_edit(vulkan(), "gemm m=70 n=5 k=9 alpha=1.7 beta=0.3", edit)
@@ -77,12 +77,15 @@ fn forgetting_alpha_beyond_the_first_tile_is_caught() {
 #[test]
 fn an_unwritten_element_a_write_past_the_end_and_a_read_past_the_end_are_caught() {
     let verdict = |edit| verdict_on_edit(vulkan(), "axpy n=1027", edit);
-    assert!(verdict(("left > 2", "left > 3")).starts_with("y[1026] was never written"));
+    assert!(
+        verdict(("(count) > 2) name[quad].z", "(count) > 3) name[quad].z"))
+            .starts_with("y[1026] was never written")
+    );
     assert_eq!(
-        verdict(("result[quad].z = sum.z", "result[quad].zw = sum.zz")),
+        verdict(("name[quad].z = stored.z", "name[quad].zw = stored.zz")),
         "it wrote past the end of y"
     );
-    assert!(verdict(("= sum.z", "= sum.w")).starts_with("y[1026] "));
+    assert!(verdict(("= stored.z", "= stored.w")).starts_with("y[1026] "));
 }
 
 /// What a scripted candidate does from a given run on.

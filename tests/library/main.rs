@@ -4,6 +4,7 @@ mod blas;
 mod breakage;
 mod caching;
 mod choosing;
+mod counts;
 mod isolation;
 mod jobs;
 mod lowering;

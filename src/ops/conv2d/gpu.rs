@@ -95,6 +95,7 @@ fn product(op: &Conv2d) -> Product {
         [y.stride, x.stride],
         [y.pad, x.pad],
         [y.dilation, x.dilation],
+        [1, 0].map(|input| op.inputs()[input].shape.elements()),
     ];
     Product {
         rows: filters,

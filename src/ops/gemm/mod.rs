@@ -180,11 +180,11 @@ impl Gemm {
     }
 
     fn product(&self) -> Product {
-        let strides = self
-            .strides()
-            .concat()
+        let ([a, b], lengths) = (self.strides(), self.operands().map(Stored::length));
+        let sizes = [a, b, lengths]
             .into_iter()
-            .map(|stride| stride as u32);
+            .flatten()
+            .map(|size| size as u32);
         let bias = self.epilogue(self.input_count()).steps.bias;
         Product {
             rows: self.m,
@@ -193,7 +193,7 @@ impl Gemm {
             count: 1,
             // An absent input is never read, but its binding still needs a buffer.
             arrays: vec![0, 1, self.updated_input().unwrap_or(0), bias.unwrap_or(0)],
-            parameters: strides
+            parameters: sizes
                 .chain([self.alpha, self.beta].map(f32::to_bits))
                 .collect(),
         }

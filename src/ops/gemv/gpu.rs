@@ -12,12 +12,13 @@ use crate::tensor::DType;
 
 /// Invocations that keep a compute unit's memory requests in flight.
 const BUSY_INVOCATIONS: usize = 1024;
-/// What an invocation sums at least down its columns, so that partial sums add little traffic.
-const LEAST_ROWS: usize = 128;
-/// The same along a row, in quads, which repays the sum across its team.
-const LEAST_QUADS: usize = 4;
+/// The terms of a work-group at least, so that partial sums add under 1% to the traffic.
+const LEAST_SPAN: usize = 512;
+/// Invocations that read side by side: 256 bytes of `f32`. A work-group of the usual width then has 64
+/// outputs, so that reading `x` adds under 2%.
+const LANES: usize = 16;
 /// The most partial sums of an element that the update adds up.
-const MOST_PARTS: usize = LEAST_ROWS;
+const MOST_PARTS: usize = 128;
 
 fn shader(dtype: DType, of_columns: bool, width: u32) -> Shader {
     floats::shader("gemv", include_str!("../../../shaders/gemv.comp"), dtype)
@@ -65,7 +66,7 @@ pub fn plan(op: &Gemv, width: u32, limits: &Limits) -> Plan {
     let part_stride = update.y.n.next_multiple_of(4);
     while let Some(pass) = next {
         places.x = result + 1 + plan.scratch.len();
-        let (parts, dispatches) = pass.dispatches(places.x, part_stride, width, limits);
+        let (parts, dispatches) = pass.dispatches(places.x, width, limits);
         plan.dispatches.extend(dispatches);
         plan.scratch
             .push(Array::new("partial sums", DType::F32, [parts, part_stride]));
@@ -86,39 +87,37 @@ pub fn plan(op: &Gemv, width: u32, limits: &Limits) -> Plan {
 
 impl Pass {
     /// The number of parts that it cuts each sum into, and its dispatches.
-    fn dispatches(
-        &self,
-        sums: usize,
-        part_stride: usize,
-        width: u32,
-        limits: &Limits,
-    ) -> (usize, Vec<Dispatch>) {
+    fn dispatches(&self, sums: usize, width: u32, limits: &Limits) -> (usize, Vec<Dispatch>) {
         let [rows, columns] = self.matrix.shape;
-        let quads = columns.div_ceil(4);
-        // The size of a team, how many make one part, and the steps of a sum that is not cut.
-        let (team_size, teams, steps, least_steps) = if self.of_columns {
-            (1, quads, rows, LEAST_ROWS)
+        let [down, across] = [rows, columns].map(|side| side.div_ceil(4).next_power_of_two());
+        let invocations = width as usize;
+        // A work-group takes the shape of a matrix that is too short or too narrow for the usual one.
+        let lanes = LANES.max(invocations / down).min(across).min(invocations);
+        let (outputs, terms, team_size) = if self.of_columns {
+            (columns, rows, invocations / lanes)
         } else {
-            let size = quads
-                .div_ceil(LEAST_QUADS)
-                .next_power_of_two()
-                .min(width as usize);
-            (size, rows, quads.div_ceil(size), LEAST_QUADS)
+            (rows, columns, lanes)
         };
+        let tiles = outputs.div_ceil(4 * invocations / team_size);
         let to_fill =
-            (limits.compute_units as usize * BUSY_INVOCATIONS).div_ceil(teams * team_size);
-        let parts = to_fill
-            .min(steps / least_steps)
-            .max(steps.div_ceil(limits.sum_length));
+            (limits.compute_units as usize * BUSY_INVOCATIONS).div_ceil(tiles * invocations);
+        let span = (terms.div_ceil(to_fill).max(LEAST_SPAN))
+            .min(team_size * limits.sum_length)
+            .next_multiple_of(4 * team_size);
+        let parts = terms.div_ceil(span);
 
-        let groups = (parts * teams * team_size).div_ceil(width as usize);
-        let work_per_group =
-            8 * steps.div_ceil(parts) as u64 * u64::from(width) * WORK_PER_ELEMENT_MOVED;
-        let words = |sizes: [usize; 3]| sizes.map(|size| size as u32);
+        let groups = parts * tiles;
+        let work_per_group = (4 * invocations / team_size * span) as u64 * WORK_PER_ELEMENT_MOVED;
+        let matrix = [
+            rows,
+            columns,
+            self.matrix.row_stride(),
+            self.matrix.length(),
+        ];
         let parameters = [
-            &words([rows, columns, self.matrix.row_stride()])[..],
+            &matrix.map(|size| size as u32)[..],
             &self.x_walk,
-            &words([parts, part_stride, team_size]),
+            &[span, tiles, lanes].map(|size| size as u32),
         ]
         .concat();
         let dispatches = group_runs(groups, work_per_group, limits).map(|run| Dispatch {

@@ -15,7 +15,7 @@ pub use tiling::Tiling;
 // Rough costs, in multiply-adds, of what a product does beside them.
 const SHARED_READ: f64 = 2.0;
 const BUFFER_READ: f64 = 16.0;
-const BARRIERS_OF_A_STAGE: f64 = 32.0;
+const BARRIER_OF_A_STAGE: f64 = 16.0;
 /// The share of its own time for which a wave waits, unless other waves fill the gap.
 const WAITING: f64 = 0.5;
 /// Larger work-groups gain nothing in reuse that they do not lose at barriers and in the last round.
@@ -113,7 +113,7 @@ impl Machine {
             let staged = f64::from(rows + columns) / f64::from(footprint.invocations);
             operands * SHARED_READ
                 + staged * BUFFER_READ
-                + BARRIERS_OF_A_STAGE / f64::from(tiling.stage_depth)
+                + BARRIER_OF_A_STAGE / f64::from(tiling.stage_depth)
         };
         let groups = tiling
             .tiles(output)

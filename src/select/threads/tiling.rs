@@ -19,7 +19,7 @@ pub struct Tiling {
     pub threads: [u32; 2],
     /// The rows and columns that one invocation sums in registers. Multiples of four.
     pub registers: [u32; 2],
-    /// Terms of the sum that go through shared memory at a time, or 0 to use none.
+    /// Terms of the sum that go through shared memory at a time: a multiple of four, or 0 to use none.
     pub stage_depth: u32,
 }
 
@@ -82,8 +82,8 @@ impl Tiling {
                 + self.registers[1]
                 + loads * REGISTERS_OF_A_LOAD
                 + OTHER_REGISTERS,
-            // A spare quad for each term of the left stage, and one at the end of each stage.
-            shared_bytes: (left + right + self.stage_depth + 2) * QUAD_BYTES,
+            // Two stages with a spare quad for each term, and one more at the end.
+            shared_bytes: (2 * (left + right + self.stage_depth) + 1) * QUAD_BYTES,
         }
     }
 
