@@ -14,6 +14,7 @@ from typing import Any
 import claims
 import cpu
 import fusion
+import kernels
 import scaling
 import submission
 import table
@@ -30,6 +31,8 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "fairness": submission.fairness,
     **{contest.__name__: partial(on_one_thread_and_all, contest) for contest in cpu.CONTESTS},
     "scaling": scaling.rows,
+    "counts": kernels.counts,
+    "lavapipe": kernels.lavapipe,
 }
 
 

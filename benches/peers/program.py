@@ -14,11 +14,11 @@ SCRATCH = tempfile.TemporaryDirectory()
 
 
 def gpuderby(line: str, **environment: str) -> Any:
-    """The JSON that a command prints."""
-    command = [os.environ["GPUDERBY_PROGRAM"], *shlex.split(line), "--json"]
+    """The JSON that a command prints, in the scratch folder."""
+    command = [os.path.abspath(os.environ["GPUDERBY_PROGRAM"]), *shlex.split(line), "--json"]
     store = {"GPUDERBY_STORE": f"{SCRATCH.name}/store.sqlite"}
     finished = subprocess.run(
-        command, capture_output=True, text=True, env=os.environ | store | environment, check=False
+        command, capture_output=True, text=True, cwd=SCRATCH.name, env=os.environ | store | environment, check=False
     )
     if finished.returncode != 0:
         raise RuntimeError(f"gpuderby {line}: {finished.stderr.strip()}")

@@ -1,0 +1,80 @@
+"""The GPU kernels, by what can be known without a GPU: the simulator's counts, and lavapipe's times."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from contest import Timing, assert_same, uniform
+from program import SCRATCH, gpuderby
+from table import Row
+
+# The direct path's code is clang's. Debian 12's RADV does not know gfx1201.
+COMPILERS = [
+    *(("clang", "direct", chip) for chip in ("gfx900", "gfx1010", "gfx1030", "gfx1100", "gfx1201")),
+    *(("RADV", "vulkan", chip) for chip in ("gfx900", "gfx1030", "gfx1100")),
+]
+PRODUCTS = {
+    "sgemm 1024": "gemm --shape m=1024,n=1024,k=1024 --out c=c.npy",
+    "conv2d 3x3, 4 images": "conv2d --shape n=4,c=64,h=56,w=56,k=64 --set pad=1 --out y=y.npy",
+}
+LENGTH, SIDE = 1 << 20, 2048
+# Each with the elements that it must move.
+STREAMS = {
+    "axpy": (f"axpy --shape n={LENGTH} --set alpha=2 --out y=y.npy", 3 * LENGTH),
+    "scal": (f"scal --shape n={LENGTH} --set alpha=2 --out x=x.npy", 2 * LENGTH),
+    "dot": (f"dot --shape n={LENGTH} --out result=r.npy", 2 * LENGTH),
+    "nrm2": (f"nrm2 --shape n={LENGTH} --out result=r.npy", LENGTH),
+    "gemv": (f"gemv --shape m={SIDE},n={SIDE} --out y=y.npy", SIDE * (SIDE + 2)),
+    "transposed gemv": (f"gemv --shape m={SIDE},n={SIDE} --set trans_a=1 --out y=y.npy", SIDE * (SIDE + 2)),
+}
+LAVAPIPE = "--path vulkan --device software"
+LAVAPIPE_TURNS = 5
+
+
+def dispatches(work: str, path: str, chip: str) -> list[Counter[str]]:
+    """What each dispatch of one run did."""
+    file = Path(SCRATCH.name, "counts")
+    file.write_text("")
+    gpuderby(f"run {work} --path {path} --device sim:{chip}", GPUDERBY_SIM_COUNTS=str(file))
+    lines = ([word.split("=") for word in line.split()] for line in file.read_text().splitlines())
+    return [Counter({name: int(count) for name, count in words}) for words in lines]
+
+
+def counts() -> Iterator[Row]:
+    for (name, work), (compiler, path, chip) in product(PRODUCTS.items(), COMPILERS):
+        # RADV also copies buffers with shaders of its own.
+        total = sum((it for it in dispatches(work, path, chip) if it["multiply_adds"]), Counter[str]())
+        loaded = total["vector_bytes_loaded"]
+        note = (
+            f"{total['paired_instructions'] / total['vector_instructions']:.0%} dual issue, "
+            f"{total['wide_bytes_loaded'] / loaded:.1%} of bytes in 128-bit loads, "
+            f"{loaded / total['sector_bytes_loaded']:.0%} of each sector used"
+        )
+        share = total["multiply_adds"] / total["lane_operations"]
+        yield Row(f"multiply-adds of {name}, {compiler} on {chip}", "its vector operations", share, 0.75, note=note)
+    for (name, (work, elements)), (dtype, size) in product(STREAMS.items(), [("f32", 4), ("f16", 2)]):
+        total = sum(dispatches(f"{work} --dtype {dtype}", "direct", "gfx1100"), Counter[str]())
+        ratio = (total["vector_bytes_loaded"] + total["bytes_stored"]) / (elements * size)
+        yield Row(f"bytes of {dtype} {name} on gfx1100", "each array once", ratio, 1.05, at_most=True)
+
+
+def lavapipe() -> Iterator[Row]:
+    a, b = uniform(512, 512), uniform(512, 512)
+    for name, array in {"a": a, "b": b}.items():
+        np.save(Path(SCRATCH.name, name), array)
+    naive = shlex.quote(str(Path(__file__).with_name("naive_sgemm.toml")))
+    options = f"--in a=a.npy --in b=b.npy {LAVAPIPE}"
+    tuned = gpuderby(f"tune gemm {options} --budget 20")["paths"][0]["search"]["winner"]["variant"]
+    ours, theirs = Timing([]), Timing([])
+    for _, (work, timing) in product(range(LAVAPIPE_TURNS), [("gemm", ours), (naive, theirs)]):
+        found = gpuderby(f"probe {work} {options} --samples 3 --out c=c.npy")["paths"][0]
+        assert_same(np.load(Path(SCRATCH.name, "c.npy")), a @ b, 2e-5, work)
+        timing.turns.append(found["time_ns"]["median"])
+    low, ratio, high = theirs.over(ours)
+    what = "tuned sgemm 512 on lavapipe"
+    yield Row(what, "a naive shader", ratio, 8, False, (low, high), ours.median, theirs.median, note=tuned)
