@@ -16,6 +16,7 @@ mod fusion;
 mod generations;
 mod jobs;
 mod judges;
+mod manual;
 mod memory;
 mod notebooks;
 mod numpy;

@@ -197,6 +197,22 @@ fn a_worker_that_dies_is_named_the_race_goes_on_and_only_a_crash_is_held_against
 }
 
 #[test]
+fn a_variant_that_takes_its_path_down_is_skipped_next_time_and_its_siblings_are_not() {
+    let user = User::new();
+    let line = "probe map --shape n=9 --path direct,cpu --device sim:gfx1030,fault=hang --samples 2 --timeout 2 --json";
+    let statuses = || {
+        let probe = user.run(line).json();
+        let variants = path(&probe, "direct")["variants"].as_array().unwrap();
+        ["on", "off"].map(|form| {
+            let variant = variants.iter().find(|it| it["fusion"] == form).unwrap();
+            variant["status"].as_str().unwrap().to_owned()
+        })
+    };
+    assert_eq!(statuses(), ["timeout", "failed"]);
+    assert_eq!(statuses(), ["unavailable", "timeout"]);
+}
+
+#[test]
 fn a_race_that_the_time_cap_ends_says_so() {
     let probe = User::new().json(&format!("probe {SMALL} --path cpu --max-time 0.000001"));
     let cpu = path(&probe, "cpu");
