@@ -15,9 +15,11 @@ use crate::tensor::{DType, Slice};
 
 /// The queries of one tile.
 const TILE_QUERIES: usize = 4;
+/// With fewer queries than this, memory is busy all the time anyway.
+const QUERIES_TO_PREFETCH: usize = 32;
 /// Elements of a block that one query reads after they were widened: half of a first-level cache.
 const SMALL_BLOCK: usize = 1 << 12;
-/// Those of any other block: a fifth of a second-level cache.
+/// Those of a block that several queries read: a fifth of a second-level cache.
 const LARGE_BLOCK: usize = 3 << 13;
 
 /// The size of even batches of queries, of which there must be some, with at most `largest` in each.
@@ -55,6 +57,7 @@ pub fn score(
     let is_widened = op.corpus_type() != DType::F32;
     let height = match (batch.len(), d.max(1)) {
         (1, d) if is_widened => (SMALL_BLOCK / d / 4 * 4).max(4),
+        (1, _) => MOST_VECTORS,
         (_, d) => (LARGE_BLOCK / d / 12 * 12).max(12),
     };
     let height = height.min(MOST_VECTORS).min(rows.len());
@@ -81,7 +84,25 @@ pub fn score(
             if metric == Metric::Cosine {
                 measure(queries, block, &mut lines, &mut row_factors);
             }
+            // Each tile of queries asks for its share of the next block, which hides the wait for memory.
+            let next = inputs[1]
+                .rows(
+                    rows.end.min(top + height)..rows.end.min(top + 2 * height),
+                    d,
+                )
+                .bytes();
+            let mut shares = next.chunks(
+                next.len()
+                    .div_ceil(queries.count.div_ceil(TILE_QUERIES))
+                    .max(1),
+            );
             for first in (0..queries.count).step_by(TILE_QUERIES) {
+                if let Some(share) = shares
+                    .next()
+                    .filter(|_| queries.count >= QUERIES_TO_PREFETCH)
+                {
+                    simd::prefetch(share.as_ptr(), share.len());
+                }
                 sum(metric, queries, first, block, &mut lines);
                 for (query, line) in (first..queries.count).zip(&mut lines) {
                     let line = &mut line[..block.count];

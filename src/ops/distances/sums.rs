@@ -20,12 +20,13 @@ pub struct Vectors<'a> {
 }
 
 impl<'a> Vectors<'a> {
-    /// `N` vectors from `first` on. Those past the end repeat the last one.
+    /// `N` vectors from `first` on, `step` apart. Those past the end repeat the last one.
     #[inline(always)]
-    fn tile<const N: usize>(self, first: usize) -> [&'a [f32]; N] {
+    fn tile<const N: usize>(self, first: usize, step: usize) -> [&'a [f32]; N] {
         let mut tile = [&self.values[..0]; N];
         for (offset, vector) in tile.iter_mut().enumerate() {
-            *vector = &self.values[(first + offset).min(self.count - 1) * self.d..][..self.d];
+            let index = (first + offset * step).min(self.count - 1);
+            *vector = &self.values[index * self.d..][..self.d];
         }
         tile
     }
@@ -52,10 +53,12 @@ impl<const TERMS: u8, const Q: usize, const R: usize> Vectorized for Sums<'_, TE
     fn run<L: Level>(self, simd: Simd<L>) {
         let (d, zero) = (self.rows.d, simd.splat_f32s(0.0));
         let whole = d / Simd::<L>::LANES;
-        let queries = self.queries.tile::<Q>(self.first_query);
+        let queries = self.queries.tile::<Q>(self.first_query, 1);
         let (queries, query_tails) = registers(simd, queries, whole);
-        for first in (0..self.rows.count).step_by(R) {
-            let (rows, row_tails) = registers(simd, self.rows.tile::<R>(first), whole);
+        // With a tile's rows far apart, memory is read in `R` long runs, which prefetchers follow best.
+        let step = self.rows.count.div_ceil(R);
+        for first in 0..step {
+            let (rows, row_tails) = registers(simd, self.rows.tile::<R>(first, step), whole);
             let (mut sums, mut squares) = ([[zero; R]; Q], [zero; R]);
             let (mut a, mut b) = ([zero; Q], [zero; R]);
             for at in 0..whole {
@@ -72,10 +75,10 @@ impl<const TERMS: u8, const Q: usize, const R: usize> Vectorized for Sums<'_, TE
             }
             for j in 0..R {
                 for i in 0..Q {
-                    self.lines[i][first + j] = simd.reduce_sum_f32s(sums[i][j]);
+                    self.lines[i][first + j * step] = simd.reduce_sum_f32s(sums[i][j]);
                 }
                 if TERMS == PRODUCTS_AND_SQUARES {
-                    self.lines[Q][first + j] = simd.reduce_sum_f32s(squares[j]);
+                    self.lines[Q][first + j * step] = simd.reduce_sum_f32s(squares[j]);
                 }
             }
         }

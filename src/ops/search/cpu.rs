@@ -153,6 +153,21 @@ fn with_words(length: usize, borrower: impl FnOnce(&mut [u64])) {
     });
 }
 
+/// The calling thread takes the first part. Handing all to the pool would put it to sleep and wake
+/// one more thread, which shows when a search takes 100 us.
+fn for_each_part(room: &mut [u64], length: usize, work: impl Fn(usize, &mut [u64]) + Sync) {
+    let ((first, others), work) = (room.split_at_mut(length), &work);
+    if others.is_empty() {
+        return work(0, first);
+    }
+    rayon::in_place_scope(|scope| {
+        for (part, words) in (1..).zip(others.chunks_mut(length)) {
+            scope.spawn(move |_| work(part, words));
+        }
+        work(0, first);
+    });
+}
+
 pub fn run(op: &Search, inputs: &[Slice], scores: &mut [f32], indices: &mut [u32]) {
     if scores.is_empty() {
         return;
@@ -174,7 +189,7 @@ pub fn run(op: &Search, inputs: &[Slice], scores: &mut [f32], indices: &mut [u32
         let queries = batch * split.batch..batch * split.batch + scores.len() / k;
         let part_words = queries.len() * words;
         with_words(parts * part_words, |room| {
-            (room.par_chunks_mut(part_words).enumerate()).for_each(|(part, lists)| {
+            for_each_part(room, part_words, |part, lists| {
                 (lists.chunks_mut(words)).for_each(|list| Shortlist::at(order, list).clear());
                 let rows = split.rows(distances, part);
                 score(
