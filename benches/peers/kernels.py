@@ -36,19 +36,22 @@ LAVAPIPE = "--path vulkan --device software"
 LAVAPIPE_TURNS = 5
 
 
-def dispatches(work: str, path: str, chip: str) -> list[Counter[str]]:
-    """What each dispatch of one run did."""
+def counted(work: str, path: str, chip: str) -> Counter[str]:
+    """What the dispatches of one run did."""
     file = Path(SCRATCH.name, "counts")
     file.write_text("")
-    gpuderby(f"run {work} --path {path} --device sim:{chip}", GPUDERBY_SIM_COUNTS=str(file))
+    ran = gpuderby(f"run {work} --path {path} --device sim:{chip}", GPUDERBY_SIM_COUNTS=str(file))
     lines = ([word.split("=") for word in line.split()] for line in file.read_text().splitlines())
-    return [Counter({name: int(count) for name, count in words}) for words in lines]
+    dispatches = [Counter({name: int(count) for name, count in words}) for words in lines]
+    # RADV also copies buffers with shaders of its own.
+    own = [it for it in dispatches if path == "direct" or it["multiply_adds"]]
+    # The program runs the kernels once more, to check them on made-up data.
+    return sum(own[-ran["dispatches"] :], Counter[str]())
 
 
 def counts() -> Iterator[Row]:
     for (name, work), (compiler, path, chip) in product(PRODUCTS.items(), COMPILERS):
-        # RADV also copies buffers with shaders of its own.
-        total = sum((it for it in dispatches(work, path, chip) if it["multiply_adds"]), Counter[str]())
+        total = counted(work, path, chip)
         loaded = total["vector_bytes_loaded"]
         note = (
             f"{total['paired_instructions'] / total['vector_instructions']:.0%} dual issue, "
@@ -58,7 +61,7 @@ def counts() -> Iterator[Row]:
         share = total["multiply_adds"] / total["lane_operations"]
         yield Row(f"multiply-adds of {name}, {compiler} on {chip}", "its vector operations", share, 0.75, note=note)
     for (name, (work, elements)), (dtype, size) in product(STREAMS.items(), [("f32", 4), ("f16", 2)]):
-        total = sum(dispatches(f"{work} --dtype {dtype}", "direct", "gfx1100"), Counter[str]())
+        total = counted(f"{work} --dtype {dtype}", "direct", "gfx1100")
         ratio = (total["vector_bytes_loaded"] + total["bytes_stored"]) / (elements * size)
         yield Row(f"bytes of {dtype} {name} on gfx1100", "each array once", ratio, 1.05, at_most=True)
 
