@@ -1,6 +1,7 @@
-//! Expressions on the CPU. Every pass works in blocks that stay in the first-level cache.
+//! Expressions on the CPU. A pass of several loops works in blocks that stay in the first-level cache.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
@@ -42,6 +43,11 @@ impl Run<'_> {
             steps: steps.len(),
             spare_blocks: scratch.len(),
             is_in_place: false,
+            is_one_loop: match &steps[..] {
+                [step] => self.schedule.is_plain(step),
+                [sum, relu] => relu.rectifies_sum(sum) && self.schedule.is_plain(sum),
+                _ => false,
+            },
         };
         pass.run(output, &|start, result, room, spare| {
             let length = result.len();
@@ -56,7 +62,7 @@ impl Run<'_> {
                 let [a, b] = operands(step, length, room, |place, room| match place {
                     Place::Output => result,
                     Place::Scratch(index) => &others.get(index).0[..length],
-                    _ => self.fetch(place, None, Place::Output, start, room),
+                    _ => self.fetch(place, None, Place::Output, start..start + length, room),
                 });
                 if is_rectified {
                     loops::rectified_sum(a, b, target);
@@ -113,11 +119,13 @@ impl Run<'_> {
             steps: 1,
             spare_blocks: 0,
             is_in_place: step.operands.contains(&step.target),
+            is_one_loop: self.schedule.is_plain(step),
         };
         pass.run(target, &|start, result, room, _| {
-            let [a, b] = operands(step, result.len(), room, |place, room| {
+            let length = result.len();
+            let [a, b] = operands(step, length, room, |place, room| {
                 let source = sources[usize::from(place != step.operands[0])];
-                self.fetch(place, source, step.target, start, room)
+                self.fetch(place, source, step.target, start..start + length, room)
             });
             loops::apply(step.function, a, b, result);
         });
@@ -147,14 +155,14 @@ impl Run<'_> {
         }
     }
 
-    /// The values that meet the elements of `target` from `start` on: where they lie if they can be
+    /// The values that meet a `span` of the elements of `target`: where they lie if they can be
     /// used there, and otherwise in `room`.
     fn fetch<'a>(
         &'a self,
         place: Place,
         source: Option<Slice<'a>>,
         target: Place,
-        start: usize,
+        span: Range<usize>,
         room: &'a mut [f32],
     ) -> &'a [f32] {
         let source = match place {
@@ -166,9 +174,7 @@ impl Run<'_> {
             _ => source.expect("an earlier step's result"),
         };
         let [mask, written] = [place, target].map(|it| self.schedule.storage(it).mask);
-        let (span, grid) = (start..start + room.len(), || {
-            Grid::new(self.shape, written, &[mask])
-        });
+        let (start, grid) = (span.start, || Grid::new(self.shape, written, &[mask]));
         match (source.values::<f32>(), mask == written) {
             (Some(values), true) => return &values[span],
             (Some(values), false) => gather(values, &grid(), mask, start, room),
@@ -218,6 +224,8 @@ struct Pass {
     steps: usize,
     spare_blocks: usize,
     is_in_place: bool,
+    /// It then needs no room, and is not cut into blocks: memory would idle between them.
+    is_one_loop: bool,
 }
 
 impl Pass {
@@ -244,7 +252,8 @@ impl Pass {
             Block([0.0; BLOCK])
         });
         let ([wide, room @ ..], spare) = blocks.split_first_chunk_mut::<3>().expect("three blocks");
-        for (start, block) in (start..).step_by(BLOCK).zip(values.chunks_mut(BLOCK)) {
+        let length = if self.is_one_loop { TASK } else { BLOCK };
+        for (start, block) in (start..).step_by(length).zip(values.chunks_mut(length)) {
             if T::DTYPE == DType::F32 {
                 work(start, cast_slice_mut(block), room, spare);
                 continue;
@@ -300,7 +309,7 @@ fn operands<'a>(
 ) -> [Operand<'a>; 2] {
     let ([first, second], [first_room, second_room]) = (step.operands, room);
     let operand = |place, room: &'a mut Block| {
-        (place != step.target).then(|| fetch(place, &mut room.0[..length]))
+        (place != step.target).then(|| fetch(place, &mut room.0[..length.min(BLOCK)]))
     };
     let a = operand(first, first_room);
     let b = if second == first {

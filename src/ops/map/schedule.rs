@@ -101,6 +101,14 @@ impl Schedule {
         schedule
     }
 
+    /// Whether a step meets only `f32` arrays of its target's shape, which it can use where they lie.
+    pub fn is_plain(&self, step: &Step) -> bool {
+        let target = self.storage(step.target);
+        let is_alike =
+            |&place: &Place| !matches!(place, Place::Number(_)) && self.storage(place) == target;
+        target.dtype == DType::F32 && step.operands.iter().all(is_alike)
+    }
+
     pub fn storage(&self, place: Place) -> Storage {
         match place {
             Place::Number(_) => Storage {
