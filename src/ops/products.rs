@@ -158,6 +158,7 @@ mod tests {
         };
         Limits {
             workgroup_invocations: 1024,
+            shared_bytes: 65_536,
             ..Limits::baseline(Some(&gpu))
         }
     }

@@ -40,11 +40,12 @@ fn strays(gpu: usize, slip: u32, length: usize) -> Vec<String> {
 
 #[test]
 fn each_stray_line_is_reported_with_its_binding_and_offset() {
+    // The front end numbers the bindings anew from 0.
     let expected = [
         "a.comp:8: out-of-bounds write to a shared array, and 1 more",
-        "a.comp:10: out-of-bounds write to binding 5 at byte offset 404, and 27 more",
-        "a.comp:11: out-of-bounds write to binding 5 at byte offset 404, and 77 more",
-        "a.comp:9: out-of-bounds read of binding 2 at byte offset -4",
+        "a.comp:10: out-of-bounds write to binding 1 at byte offset 404, and 27 more",
+        "a.comp:11: out-of-bounds write to binding 1 at byte offset 404, and 77 more",
+        "a.comp:9: out-of-bounds read of binding 0 at byte offset -4",
         "a.comp:10: out-of-bounds read of a local array, and 63 more",
     ];
     for gpu in 0..2 {
