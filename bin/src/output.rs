@@ -45,22 +45,50 @@ impl Destination {
         write().map_err(|error| Failure::work(cannot_write(&self.0, &error)))
     }
 
+    /// The same for an array, which is written as `.npy` and so must not replace an archive of several.
+    pub fn for_array(path: &Path) -> Result<Self, Failure> {
+        let name = path
+            .file_name()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
+        let is_archive = |part: &str| part.ends_with(".npz") || part.ends_with(".safetensors");
+        if name.split(':').any(is_archive) {
+            return Err(Failure::usage(format!(
+                "cannot write {}: outputs are .npy files",
+                path.display()
+            )));
+        }
+        Self::new(path)
+    }
+
+    /// The file, if writing both would leave only one of them.
+    pub fn clash(&self, other: &Self) -> Option<&Path> {
+        let place = |it: &Self| {
+            (
+                fs::canonicalize(it.folder()).ok(),
+                it.0.file_name().map(ToOwned::to_owned),
+            )
+        };
+        (!self.is_stream() && place(self) == place(other)).then_some(&self.0)
+    }
+
+    fn folder(&self) -> &Path {
+        let parent = self.0.parent().filter(|parent| *parent != Path::new(""));
+        parent.unwrap_or(Path::new("."))
+    }
+
     /// A pipe or a device, such as `/dev/null`, which must not be replaced.
     fn is_stream(&self) -> bool {
         self.0.metadata().is_ok_and(|metadata| !metadata.is_file())
     }
 
     fn temporary(&self) -> io::Result<NamedTempFile> {
-        let folder = self
-            .0
-            .parent()
-            .filter(|parent| *parent != Path::new(""))
-            .unwrap_or(Path::new("."));
         // As any new file: the umask narrows it.
         tempfile::Builder::new()
             .prefix(".gpuderby-")
             .permissions(Permissions::from_mode(0o666))
-            .tempfile_in(folder)
+            .tempfile_in(self.folder())
     }
 }
 

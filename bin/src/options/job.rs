@@ -57,7 +57,7 @@ pub(super) fn add_destinations(
                 file.display()
             )));
         }
-        all.push((*position, Destination::new(file)?));
+        all.push((*position, Destination::for_array(file)?));
     }
     Ok(())
 }

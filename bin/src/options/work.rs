@@ -81,7 +81,7 @@ impl WorkOptions {
     pub fn sweep(&self, op: &str) -> Result<Vec<Operation>, Failure> {
         if self.has_files() {
             return Err(Failure::usage(
-                "a sweep runs on random data, so it takes neither --in nor --out",
+                "a sweep runs on random data, so it takes no --in, --out or --expect",
             ));
         }
         let shapes = sweep::shapes(&self.shape).map_err(Failure::usage)?;
@@ -203,11 +203,19 @@ impl WorkOptions {
                     "--out cannot be standard output, where the results are printed",
                 ));
             }
-            Ok((position, Destination::new(file)?))
+            Ok((position, Destination::for_array(file)?))
         };
-        let mut all = (self.outputs.iter().map(destination)).collect::<Result<_, _>>()?;
+        let mut all: Vec<_> = (self.outputs.iter().map(destination)).collect::<Result<_, _>>()?;
         if let Operation::Job(job) = operation {
             job::add_destinations(job, &mut all)?;
+        }
+        for (index, (_, destination)) in all.iter().enumerate() {
+            if let Some(file) = all[..index].iter().find_map(|it| destination.clash(&it.1)) {
+                return Err(Failure::usage(format!(
+                    "two outputs would go to {}",
+                    file.display()
+                )));
+            }
         }
         Ok(all)
     }

@@ -189,3 +189,22 @@ fn a_mistyped_name_gets_a_suggestion_and_values_take_any_case() {
     let loud = "probe GEMM --shape M=2..4:X2,N=M,K=3 --set TRANS_A=True --dtype Float32 --path CPU --device SOFTWARE";
     user.json(&format!("{loud} --fusion OFF --objective Time --samples 2"));
 }
+
+#[test]
+fn an_output_never_replaces_an_archive_or_another_output() {
+    let user = User::new();
+    user.numpy("np.savez('z', a=np.ones(3, 'f4'), b=np.ones(2, 'f4'))");
+    for file in ["z.npz", "z.npz:a", "new.SafeTensors"] {
+        user.run(&format!("run scal {ON_CPU} --in x=z.npz:a --out x={file}"))
+            .assert_refused(2, &[file, "outputs are .npy"]);
+    }
+    user.numpy("assert len(np.load('z.npz')) == 2");
+    let search = format!("run search {ON_CPU} --shape n=5,d=3 --samples 2");
+    user.run(&format!(
+        "{search} --out scores=o.npy --out indices=./o.npy"
+    ))
+    .assert_refused(2, &["two outputs", "o.npy"]);
+    user.json(&format!(
+        "{search} --out scores=/dev/null --out indices=/dev/null"
+    ));
+}
