@@ -24,8 +24,12 @@ pub(super) fn require(
     let needs = Needs::of(kernel)?;
     if let Some(need) = needs.features.iter().find(|need| !has(need.feature)) {
         let place = need.line.as_ref().map(|line| format!("{line}: "));
+        let scope = match need.feature {
+            Feature::Images => "",
+            _ => " on this device",
+        };
         return Err(PathError::Unavailable(format!(
-            "{}this path does not support {} on this device",
+            "{}this path does not support {}{scope}",
             place.unwrap_or_default(),
             need.feature
         )));

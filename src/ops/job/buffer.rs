@@ -218,7 +218,15 @@ impl<'a> Declared<'a> {
     fn dtype(&self, usage: &Usage, notes: &mut Vec<String>) -> Result<DType, String> {
         if let Some(entry) = self.table.get("dtype") {
             let refusal = |why| entry.refusal(format!("no type is called {entry:#}: {why}"));
-            return entry.text()?.parse().map_err(refusal);
+            let given: DType = entry.text()?.parse().map_err(refusal)?;
+            if let Some(shader) = usage.dtype.filter(|&it| it.is_float() && it != given) {
+                notes.push(format!(
+                    "{} is {given}, whose bytes the kernel takes as {shader}: \
+                     dtype = \"{shader}\" would convert them",
+                    self.name
+                ));
+            }
+            return Ok(given);
         }
         let of = |given: &Option<Given>| Some(given.as_ref()?.values.as_ref()?.dtype());
         let name = self.name;

@@ -142,3 +142,18 @@ fn loops_that_a_software_driver_cuts_short_are_not_timed() {
     user.run(&format!("probe a.toml --set n=1000000 {ON_VULKAN}"))
         .assert_refused(1, &["stopped the loops of a.comp early"]);
 }
+
+#[test]
+fn a_type_that_the_shader_does_not_take_gets_a_note() {
+    let source = shader("", "y[i] = 7;").replace("uint y[]", "float y[]");
+    for (dtype, is_noted) in [("f64", true), ("f32", false)] {
+        let job = job("source = 'a.comp'", &format!("dtype = '{dtype}'"));
+        let user = user(&[("a.comp", &source), ("a.toml", &job)]);
+        let stderr = user.run(&format!("probe a.toml {ON_VULKAN}")).stderr;
+        assert_eq!(
+            stderr.contains("the kernel takes as f32"),
+            is_noted,
+            "{stderr}"
+        );
+    }
+}
