@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use gpuderby::kernel::amdgpu::{self, ClangError, LowerError};
 use gpuderby::kernel::source::{self, Source};
+use gpuderby::ops::job;
 use gpuderby::select::{Footprint, Machine, Occupancy, Vendor};
 use gpuderby_pm4::{CodeObject, Kernel, KernelInfo};
 use serde_json::json;
@@ -27,6 +28,9 @@ pub struct Arguments {
     /// A macro, for GLSL
     #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = define)]
     defines: Vec<(String, String)>,
+    /// A specialization constant, by name or id [default: the shader's own]
+    #[arg(long = "set", value_name = "KEY=VALUE", value_parser = define)]
+    constants: Vec<(String, String)>,
     /// The entry point, for SPIR-V that has several
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
@@ -69,6 +73,11 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     }
     let destination = output.as_deref().map(Destination::new).transpose()?;
     let mut options = amdgpu::Options::default();
+    if !arguments.constants.is_empty() {
+        let reflection = shader.reflect(&options.constants).map_err(Failure::usage)?;
+        options.constants =
+            job::specialize(&reflection, &arguments.constants).map_err(Failure::usage)?;
+    }
     options.bounds_checks = !arguments.unchecked;
     let ir = amdgpu::lower(shader.spirv(), &options).map_err(|error| match &error {
         LowerError::Unsupported { line: Some(_), .. } => Failure::work(error),

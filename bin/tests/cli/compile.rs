@@ -115,3 +115,23 @@ fn a_refusal_names_its_cause_and_leaves_the_files_alone() {
     }
     assert_eq!(fs::read(user.file("out")).unwrap(), b"kept");
 }
+
+#[test]
+fn specialization_constants_are_set_by_name_or_id() {
+    let user = User::new();
+    let shader = SHADER.replace("local_size_x = 128", "local_size_x_id = 3");
+    fs::write(user.file("a.comp"), shader).unwrap();
+    let compile = "compile a.comp --target gfx1100 --set";
+    for key in ["local_size_x", "3"] {
+        let said = user.json(&format!("{compile} {key}=64"));
+        assert_eq!(said["workgroup_size"], serde_json::json!([64, 2, 1]));
+    }
+    for (setting, words) in [
+        ("local_size_y=2", "local_size_x"),
+        ("3=wide", "a number"),
+        ("3=-1", "does not fit"),
+    ] {
+        user.run(&format!("{compile} {setting}"))
+            .assert_refused(2, &[words]);
+    }
+}

@@ -33,6 +33,7 @@ use buffer::Buffer;
 use contents::Contents;
 use formula::Scope;
 pub use launch::Staging;
+pub use module::specialize;
 pub use overrides::Overrides;
 use source::Source;
 use space::Axis;

@@ -10,6 +10,7 @@ use super::formula::Scope;
 use super::number::Number;
 use super::overrides;
 use super::source::Mismatch;
+use crate::kernel::Constants;
 use crate::kernel::source::{Block, Member, Reflection};
 use crate::suggest;
 use crate::tensor::DType;
@@ -63,6 +64,36 @@ impl Constant {
 
 /// What formulas call the size of a work-group.
 pub const LOCAL_SIZE: [&str; 3] = ["local_size_x", "local_size_y", "local_size_z"];
+
+/// The bits of a module's constants, by id, from pairs of a name or an id and a number.
+pub fn specialize(
+    reflection: &Reflection,
+    values: &[(String, String)],
+) -> Result<Constants, String> {
+    let known = constants(reflection);
+    let bits = |(key, text): &(String, String)| {
+        let unknown = || suggest::unknown("constant", key, known.iter().map(|it| &it.name));
+        let constant = known
+            .iter()
+            .find(|it| it.is_called(key))
+            .ok_or_else(unknown)?;
+        let number = match text.to_lowercase().parse::<bool>() {
+            Ok(flag) => Number::Integer(flag.into()),
+            Err(_) => Number::Float(
+                text.parse()
+                    .map_err(|_| format!("{key} takes a number, not `{text}`"))?,
+            ),
+        };
+        let bits = number
+            .bits(constant.dtype)
+            .map_err(|why| format!("{key}: {why}"))?;
+        if constant.dtype.size() > size_of::<u32>() {
+            return Err(format!("{key} has 64 bits, and keeps its default"));
+        }
+        Ok((constant.id, bits as u32))
+    };
+    values.iter().map(bits).collect()
+}
 
 /// The constants of a module, each with a name.
 pub fn constants(reflection: &Reflection) -> Vec<Constant> {
