@@ -4,6 +4,8 @@ mod conversion;
 mod dtype;
 pub mod npy;
 mod npz;
+#[allow(unsafe_code)]
+mod pages;
 mod read;
 mod safetensors;
 mod slice;
@@ -85,6 +87,7 @@ impl Tensor {
             values.len(),
             "values for the shape {shape}"
         );
+        pages::prefer_huge(&values);
         let storage = match size_of::<T>() {
             1 => Storage::Bytes(cast_vec(values)),
             2 => Storage::Halves(cast_vec(values)),
@@ -115,7 +118,9 @@ impl Tensor {
 
     /// A copy of some elements, as a vector.
     pub fn copy_of(slice: Slice) -> Self {
-        with_element!(slice.dtype(), T => Self::new([slice.len()].into(), slice.of::<T>().to_vec()))
+        let mut copy = Self::zeros(slice.dtype(), [slice.len()].into());
+        copy.slice_mut().bytes().copy_from_slice(slice.bytes());
+        copy
     }
 
     /// The same elements in another shape.

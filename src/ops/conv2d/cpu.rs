@@ -7,9 +7,8 @@ use crate::ops::judge::Sums;
 use crate::ops::matrix::{Block, Blocking, Matrix, Product};
 use crate::tensor::{Float, Slice};
 
-/// Filters and output pixels. The patches of a block take up to 153 KiB, which leaves room in the
-/// second-level cache for the image that they come from.
-const BLOCK: [usize; 2] = [1024, 128];
+/// Filters and output pixels. The patches of a block take up to 305 KiB of the second-level cache.
+const BLOCK: [usize; 2] = [1024, 256];
 
 pub fn run<T: Float>(op: &Conv2d, form: Form, inputs: &[Slice], output: &mut [T]) {
     if output.is_empty() {
