@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use gpuderby::Profiler;
+use gpuderby::report::profile::TRACE_START;
 
 use crate::console;
 use crate::failure::Failure;
@@ -44,7 +45,7 @@ impl<A: Args> Traced<A> {
     }
 }
 
-/// No input, job, kernel or store is JSON, so this keeps the trace off all of them.
+/// Keeps the trace off inputs, jobs, stores and exports.
 fn ensure_replaceable(path: &Path) -> Result<(), Failure> {
     let is = |other| is_same_file(path, Path::new(other));
     if is("/dev/stdout") && !is("/dev/null") {
@@ -52,12 +53,12 @@ fn ensure_replaceable(path: &Path) -> Result<(), Failure> {
             "--trace cannot be standard output, where the results are printed",
         ));
     }
-    let is_json = || {
-        let mut start = [0; 2];
+    let is_a_trace = || {
+        let mut start = [0; TRACE_START.len()];
         let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
-        path.extension().is_some_and(|it| it == "json") || (read.is_ok() && start == *b"{\"")
+        read.is_ok() && start == TRACE_START
     };
-    if path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_json() {
+    if path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_a_trace() {
         return Err(Failure::usage(format!(
             "--trace would overwrite {}, which is no trace",
             path.display()

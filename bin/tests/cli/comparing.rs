@@ -165,6 +165,10 @@ fn hosts_meet_themselves_first_and_drivers_are_never_pooled() {
     assert_eq!(hosts["comparisons"][0]["ratio"]["estimate"], 0.5);
     user.run("results compare before nowhere")
         .assert_refused(2, &["nowhere"]);
+    user.run("results compare before after --path direct")
+        .assert_refused(2, &["label:before has nothing on direct"]);
+    user.run("results compare before esa")
+        .assert_refused(2, &["no race has"]);
     user.run("results compare r after")
         .assert_refused(2, &["could be"]);
     user.run("results compare run:r after")

@@ -72,7 +72,9 @@ fn a_trace_replaces_nothing_but_a_trace() {
         user.json(&format!("{RUN} --out y=y.npy --trace last"));
     }
     let output = fs::read(user.file("y.npy")).unwrap();
+    user.succeed("results export -o export.json");
     for (file, cause) in [
+        ("export.json", "would overwrite export.json"),
         ("y.npy", "would overwrite y.npy"),
         ("absent/t.json", "cannot write absent/t.json"),
         ("/dev/stdout", "standard output"),

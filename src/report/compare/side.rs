@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::path::PathKind;
 use crate::store::{CandidateRecord, RaceRecord};
 
 /// A candidate, and the race that it was in.
 pub(super) type Entry<'a> = (&'a RaceRecord, &'a CandidateRecord);
 
-/// In the order in which a bare word is tried. Only a driver is matched by a part of its name.
+/// In the order in which a bare word is tried. Only a driver is matched by a part of its name,
+/// which must start a word.
 const KINDS: [&str; 4] = ["run", "label", "host", "driver"];
 
 /// One of the two things that are compared.
@@ -60,6 +62,24 @@ impl<'a> Side<'a> {
             )),
         }
     }
+
+    /// Keeps these paths only, unless there are none.
+    pub fn on(mut self, paths: &[PathKind]) -> Result<Self, String> {
+        (self.entries).retain(|it| paths.is_empty() || paths.contains(&it.1.path));
+        if self.entries.is_empty() {
+            let paths = Vec::from_iter(paths.iter().map(|path| path.name()));
+            return Err(format!(
+                "{} has nothing on {}",
+                self.name,
+                paths.join(" or ")
+            ));
+        }
+        Ok(self)
+    }
+}
+
+fn starts_a_word(part: &str, name: &str) -> bool {
+    (name.match_indices(part)).any(|(at, _)| !name[..at].ends_with(char::is_alphanumeric))
 }
 
 fn entries<'a>(races: &'a [RaceRecord], kind: &str, value: &str) -> Vec<Entry<'a>> {
@@ -72,7 +92,7 @@ fn entries<'a>(races: &'a [RaceRecord], kind: &str, value: &str) -> Vec<Entry<'a
         "run" => origin.run_id.starts_with(value),
         "label" => origin.label.as_deref() == Some(value),
         "host" => origin.host == value || origin.host_id == value,
-        _ => (candidate.identity.iter()).any(|it| it.driver.to_lowercase().contains(&part)),
+        _ => (candidate.identity.iter()).any(|it| starts_a_word(&part, &it.driver.to_lowercase())),
     };
     let all = (races.iter()).flat_map(|race| race.candidates.iter().map(move |it| (race, it)));
     all.filter(|_| !value.is_empty()).filter(matches).collect()

@@ -200,7 +200,7 @@ fn advice(
             match is_job {
                 true => "--resident, if your program keeps its data on the device",
                 false => {
-                    "keep the data on the device, with a Sequence. --resident ranks the paths that way"
+                    "keeping the data on the device, with a Sequence. --resident ranks the paths that way"
                 }
             },
         ),
@@ -209,7 +209,7 @@ fn advice(
             match is_job {
                 true => "larger work, or more steps in the job",
                 false => {
-                    "give each call more to do: larger work, or several operations in a Sequence"
+                    "giving each call more to do: larger work, or several operations in a Sequence"
                 }
             },
         ),

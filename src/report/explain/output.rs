@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::{Account, Bound, Current, Explanation, Limit};
-use crate::race::Peaks;
+use crate::race::{Outcome, Peaks};
 use crate::report::json::{SCHEMA, object};
 use crate::report::layout::{Align, columns, figure, time};
 use crate::report::table::label;
@@ -161,6 +161,10 @@ fn choice(explanation: &Explanation) -> String {
         current.choice, current.shape
     );
     let results = &explanation.results;
+    let is_simulated = |it: &Outcome| it.path == current.choice.path && it.is_simulated();
+    if results.outcomes.iter().any(is_simulated) {
+        text += " It holds on the simulator only.";
+    }
     let holds_on = results
         .tied()
         .iter()

@@ -20,8 +20,11 @@ pub fn name_of(submission: &Submission) -> String {
     format!("{verb} {}", submission.place.path)
 }
 
+/// The first bytes of every trace.
+pub const TRACE_START: &[u8] = b"{\"traceEvents\":[";
+
 pub fn write(profile: &Profile, mut writer: impl Write) -> io::Result<()> {
-    writer.write_all(b"{\"traceEvents\":[")?;
+    writer.write_all(TRACE_START)?;
     let mut separator = "\n";
     let mut put = |entries: Vec<Value>| {
         let mut entries = entries.iter();

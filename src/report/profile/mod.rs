@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::json::SCHEMA;
 use crate::path::lock;
 use crate::trace::{self, Event, Span, Tap, What};
+pub use chrome::TRACE_START;
 use totals::Totals;
 
 /// A timeline keeps this many events, which viewers can still open. The totals count all.

@@ -34,12 +34,12 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let mut races = arguments.selection.read()?.races;
-    for race in &mut races {
-        (race.candidates)
-            .retain(|it| arguments.path.is_empty() || arguments.path.contains(&it.path));
-    }
-    let side = |word| Side::find(&races, word).map_err(Failure::usage);
+    let races = arguments.selection.read()?.races;
+    let side = |word| {
+        Side::find(&races, word)
+            .and_then(|side| side.on(&arguments.path))
+            .map_err(Failure::usage)
+    };
     let terms = Terms {
         threshold: arguments.threshold,
         across_conditions: arguments.across_conditions,

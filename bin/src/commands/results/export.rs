@@ -13,7 +13,7 @@ use crate::options::Sharing;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// [default: csv if FILE ends in .csv, and otherwise json]
+    /// [default: the one that FILE ends in, or else json]
     #[arg(long, ignore_case = true)]
     format: Option<Format>,
     /// Where to write [default: standard output]
@@ -35,11 +35,8 @@ enum Format {
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let output = arguments.output.as_deref();
-    let is_csv =
-        (output.and_then(|path| path.extension())).is_some_and(|it| it.eq_ignore_ascii_case("csv"));
-    let format = arguments
-        .format
-        .unwrap_or(if is_csv { Format::Csv } else { Format::Json });
+    let named = output.and_then(|path| Format::from_str(path.extension()?.to_str()?, true).ok());
+    let format = arguments.format.or(named).unwrap_or(Format::Json);
     arguments.sharing.write(output, |records, to| match format {
         Format::Csv => write_csv(records, to),
         Format::Json => records.write_json(to),
