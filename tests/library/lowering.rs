@@ -79,6 +79,8 @@ fn values_with_known_high_bits_are_divided_and_combined_exactly() {
             ]);
             assert_eq!(row[0], ((a >> 24) / i64::from(b as i8)) as u32);
             assert_eq!(row[1..11], expected);
+            let remainder = (word(2) >> 8 | 0xc0_0000) % (word(3) % 9 + 1);
+            assert_eq!(u64::from(row[11]), remainder);
         }
     });
 }

@@ -200,8 +200,7 @@ impl Clang {
             Ok::<_, ClangError>(is_sound.then_some(object))
         };
         let ir = match self.version {
-            // This release takes an unsigned number for short if it knows of leading ones.
-            19 => &hiding::hide(ir, &["udiv", "urem"], 32, 1),
+            19 => &hiding::hide_dividends(ir),
             _ => ir,
         };
         match attempt(ir)? {

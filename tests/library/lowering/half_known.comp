@@ -15,4 +15,6 @@ void main() {
     uint64_t ones = ~uint64_t(word(2) ^ word(5)), wide = pack64(uvec2(word(3), word(4)));
     put64((wide | ones) >> (word(6) & 63u));
     put64((wide * wide | ones) * wide);
+    // A dividend of 24 bits, whose leading zeros must stay hidden when its leading ones are too.
+    put((word(2) >> 8 | 0xc00000u) % (word(3) % 9u + 1u));
 }
