@@ -31,6 +31,8 @@ pub struct Limits {
     pub wave_size: Option<u32>,
     /// Whether kernels can do arithmetic across a subgroup.
     pub has_subgroups: bool,
+    /// Whether its compiler may corrupt its own memory on a kernel with many branches.
+    pub needs_few_branches: bool,
     /// The device's compute units, or a low guess where it does not say.
     pub compute_units: u32,
     /// The largest buffer that a kernel can bind.
@@ -72,6 +74,7 @@ impl Limits {
             chip: gpu.and_then(|gpu| gpu.chip.clone()),
             wave_size: None,
             has_subgroups: false,
+            needs_few_branches: false,
             compute_units,
             buffer_bytes: 1 << 27,
             bindings: 4,

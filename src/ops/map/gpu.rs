@@ -138,9 +138,9 @@ impl Planner<'_> {
             };
             kind |= (access as u32 | is_half(place) << 3) << (12 + 4 * side);
         }
-        // Every path to an AMD GPU runs the prebuilt kernel, whose branches are scalar there. Software
+        // Paths to an AMD GPU run the prebuilt kernel, whose branches are scalar there. Software
         // drivers would run both sides of each.
-        let baked = if self.limits.vendor == Vendor::Amd {
+        let baked = if self.limits.vendor == Vendor::Amd && !self.limits.needs_few_branches {
             0
         } else {
             kind

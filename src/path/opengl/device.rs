@@ -231,7 +231,12 @@ impl Current<'_> {
             };
             // Mesa 22 reports sizes past 2 GiB as negative.
             let block_bytes = self.get_parameter_i64(glow::MAX_SHADER_STORAGE_BLOCK_SIZE) as u64;
+            let chip = gpu.and_then(|gpu| gpu.chip.as_deref()).unwrap_or_default();
             Limits {
+                needs_few_branches: chip.starts_with("gfx11")
+                    && self
+                        .get_parameter_string(glow::RENDERER)
+                        .contains("LLVM 15."),
                 buffer_bytes: block_bytes.min(MAX_BUFFER_BYTES as u64) as usize,
                 bindings: self.get_parameter_i32(glow::MAX_COMPUTE_SHADER_STORAGE_BLOCKS) as usize,
                 groups: [0, 1, 2].map(groups),
