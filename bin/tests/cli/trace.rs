@@ -72,6 +72,7 @@ fn a_trace_replaces_nothing_but_a_trace() {
         user.json(&format!("{RUN} --out y=y.npy --trace last"));
     }
     let output = fs::read(user.file("y.npy")).unwrap();
+    user.json("probe axpy --shape n=100 --path cpu --samples 3");
     user.succeed("results export -o export.json");
     for (file, cause) in [
         ("export.json", "would overwrite export.json"),
