@@ -7,6 +7,9 @@ use crate::ops::matrix::{MOST_TERMS, Panels, Right};
 use crate::ops::simd::{self, Level, MOST_LANES, Simd};
 use crate::tensor::Float;
 
+/// How early a panel's pixels are asked for again, by when they have left the first-level cache.
+const PANELS_AHEAD: usize = 2;
+
 /// A number for each pixel of a vector.
 type Pixels = [u32; MOST_LANES];
 
@@ -126,12 +129,12 @@ impl<T: Float> Patches<'_, T> {
         let height = simd.splat_u32s(self.axes[0].input as u32);
         let width = simd.splat_u32s(self.axes[1].input as u32);
         let later = image.as_ptr().wrapping_add(next_block);
+        let soon = image.as_ptr().wrapping_add(PANELS_AHEAD * 2 * lanes * STEP);
         for (line, tap) in lines.iter_mut().zip(taps) {
             // The CPU does not foresee so many short runs.
-            simd::prefetch(
-                later.wrapping_add(starts[0].0.wrapping_add(tap.at) as usize),
-                1,
-            );
+            let first = starts[0].0.wrapping_add(tap.at) as usize;
+            simd::prefetch(later.wrapping_add(first), 1);
+            simd::prefetch(soon.wrapping_add(first), 1);
             for half in 0..2 {
                 let (at, top, left) = starts[half];
                 let at = at.wrapping_add(tap.at) as usize;
