@@ -167,10 +167,11 @@ impl Machine {
                 shared_bytes_of_a_unit: 64 * KIB,
                 ..unknown
             },
-            // Eight lanes of AVX. What does not fit in registers goes to a cache that is nearly as fast.
+            // Eight lanes of AVX. A spill costs less than a load from a buffer, which goes lane by lane,
+            // so there is room for 16x16 sums.
             Vendor::Software => Self {
                 wave_size: 8,
-                most_registers: 128,
+                most_registers: 320,
                 ..unknown
             },
             Vendor::Other => unknown,

@@ -93,6 +93,15 @@ fn each_vendor_gets_what_its_registers_and_memory_suit() {
 }
 
 #[test]
+fn only_a_software_driver_is_tuned_up_to_256_sums() {
+    for vendor in VENDORS {
+        let tilings = Machine::new(vendor, None, 64).tilings();
+        let has_largest = tilings.iter().any(|it| it.sums() == 256);
+        assert_eq!(has_largest, vendor == Vendor::Software, "{vendor}");
+    }
+}
+
+#[test]
 fn small_work_is_spread_over_more_compute_units() {
     let machine = Machine::new(Vendor::Nvidia, None, 64);
     let width = |invocations| machine.advise_stream(invocations, &machine.stream_widths());
