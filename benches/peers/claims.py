@@ -68,10 +68,10 @@ def tuning() -> Iterator[Claim]:
 
 
 def utilisation() -> Iterator[Claim]:
-    """After tuning, so that these are the tuned kernels."""
-    for name, work in [("sgemm 512", GEMM), ("512-wide distances", DISTANCES)]:
+    """After tuning, so that these are the tuned kernels. Not of sgemm, by which the peak is measured."""
+    for name, work in [("a batch of 100 by 1,000", BATCH), ("512-wide distances", DISTANCES)]:
         [path] = gpuderby(f"explain {work} --path vulkan {SAMPLING}")["paths"]
-        share, baseline = path["share_of_peak"], f"the path's measured peak for {path['bound']}"
+        share, baseline = path["share_of_peak"], f"our own kernels' peak for {path['bound']}"
         yield claim(f"Utilisation by {name}", baseline, "0.6 to 0.9", share, share >= 0.6, path["device_kind"])
 
 

@@ -15,6 +15,7 @@ import claims
 import cpu
 import fusion
 import kernels
+import program
 import scaling
 import submission
 import table
@@ -55,6 +56,7 @@ def main() -> None:
     rows: list[Row] = []
     for part in arguments.parts or PARTS:
         print(f"Measuring {part}", file=sys.stderr)
+        program.forget()
         if part in PARTS:
             rows += PARTS[part]()
         else:

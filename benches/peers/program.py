@@ -1,4 +1,4 @@
-"""The `gpuderby` program, with a store that lasts as long as the benchmark."""
+"""The `gpuderby` program, with a store of the benchmark's own."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ import os
 import shlex
 import subprocess
 import tempfile
+from pathlib import Path
 from typing import Any
 
 SCRATCH = tempfile.TemporaryDirectory()
@@ -23,6 +24,12 @@ def gpuderby(line: str, **environment: str) -> Any:
     if finished.returncode != 0:
         raise RuntimeError(f"gpuderby {line}: {finished.stderr.strip()}")
     return json.loads(finished.stdout)
+
+
+def forget() -> None:
+    """Empties the store, so that what one part tuned does not run in the next."""
+    for file in Path(SCRATCH.name).glob("store.sqlite*"):
+        file.unlink()
 
 
 @functools.cache
