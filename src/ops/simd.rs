@@ -118,6 +118,18 @@ impl<L: Level> Simd<L> {
         }
     }
 
+    /// The first of `values`, in every lane.
+    #[inline(always)]
+    pub fn load_one<T: Float>(self, values: &[T]) -> L::f32s {
+        self.splat_f32s(values[0].to_f64() as f32)
+    }
+
+    /// Writes the first of `values`.
+    #[inline(always)]
+    pub fn store_one<T: Float>(self, values: &mut [T], vector: L::f32s) {
+        values[0] = T::from_f64(cast_slice::<_, f32>(&[vector])[0].into());
+    }
+
     /// Up to [`Self::LANES`] values, and then zeros.
     #[inline(always)]
     pub fn load_tail<T: Float>(self, values: &[T]) -> L::f32s {

@@ -157,8 +157,9 @@ impl<X: Float, Y: Float> Vectorized for Contiguous<'_, X, Y> {
         for vector in 0..whole / lanes {
             update!(vector * lanes..(vector + 1) * lanes, load, store);
         }
-        if whole < y.len() {
-            update!(whole.., load_tail, store_tail);
+        // Padding a short vector's end would take longer than all the rest of its call.
+        for at in whole..y.len() {
+            update!(at..at + 1, load_one, store_one);
         }
     }
 }
