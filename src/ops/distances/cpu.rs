@@ -15,8 +15,6 @@ use crate::tensor::{DType, Slice};
 
 /// The queries of one tile.
 const TILE_QUERIES: usize = 4;
-/// With fewer queries than this, memory is busy all the time anyway.
-const QUERIES_TO_PREFETCH: usize = 32;
 /// Elements of a block that one query reads after they were widened: half of a first-level cache.
 const SMALL_BLOCK: usize = 1 << 12;
 /// Those of a block that several queries read: a fifth of a second-level cache.
@@ -84,25 +82,7 @@ pub fn score(
             if metric == Metric::Cosine {
                 measure(queries, block, &mut lines, &mut row_factors);
             }
-            // Each tile of queries asks for its share of the next block, which hides the wait for memory.
-            let next = inputs[1]
-                .rows(
-                    rows.end.min(top + height)..rows.end.min(top + 2 * height),
-                    d,
-                )
-                .bytes();
-            let mut shares = next.chunks(
-                next.len()
-                    .div_ceil(queries.count.div_ceil(TILE_QUERIES))
-                    .max(1),
-            );
             for first in (0..queries.count).step_by(TILE_QUERIES) {
-                if let Some(share) = shares
-                    .next()
-                    .filter(|_| queries.count >= QUERIES_TO_PREFETCH)
-                {
-                    simd::prefetch(share.as_ptr(), share.len());
-                }
                 sum(metric, queries, first, block, &mut lines);
                 for (query, line) in (first..queries.count).zip(&mut lines) {
                     let line = &mut line[..block.count];
