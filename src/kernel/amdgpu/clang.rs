@@ -200,7 +200,8 @@ impl Clang {
             Ok::<_, ClangError>(is_sound.then_some(object))
         };
         let ir = match self.version {
-            19 => &hiding::hide_dividends(ir),
+            // This release takes an unsigned number for short if it knows of leading ones.
+            19 => &hiding::hide(ir, &["udiv", "urem"], 32, 1),
             _ => ir,
         };
         match attempt(ir)? {

@@ -31,7 +31,7 @@ pub(super) fn is_at_risk(dumps: &str) -> bool {
 /// The module, with nothing to be known about the operands of its 64-bit ORs. LLVM makes ORs of
 /// ANDs, so the same goes for those.
 pub(super) fn hide_operands(module: &str) -> String {
-    hiding::hide(module, &["or", "and"], 64, 2, "")
+    hiding::hide(module, &["or", "and"], 64, 2)
 }
 
 /// A line such as `%8:vgpr_32 = disjoint V_OR_B32_e64 killed %5.sub1:vreg_64, 7, implicit $exec`.

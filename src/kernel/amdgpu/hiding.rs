@@ -1,19 +1,11 @@
 //! Edits the IR that the lowering wrote, so that LLVM knows nothing about some operands.
 
-use super::llvm::commented_zero;
-
-/// Hides the leading ones of unsigned words that are divided, for which LLVM 19 takes them for short.
-///
-/// The lowering has hidden their leading zeros by an OR with its zero, so this needs another:
-/// `(x | zero) ^ zero` is `x & !zero`, which shows them again.
-pub(super) fn hide_dividends(module: &str) -> String {
-    hide(module, &["udiv", "urem"], 32, 1, "; dividend")
-}
+use super::llvm::hidden_zero;
 
 /// Hides the first `count` operands of each instruction that is one of `ops` and has this `width`.
-/// The `comment` is that of the zero which hides them.
-pub(super) fn hide(module: &str, ops: &[&str], width: u32, count: usize, comment: &str) -> String {
-    let (ty, zero) = (format!(" i{width} "), commented_zero(width, comment));
+pub(super) fn hide(module: &str, ops: &[&str], width: u32, count: usize) -> String {
+    // Not the lowering's own zero: `(x | zero) ^ zero` is `x & !zero`, which shows what that hid.
+    let (ty, zero) = (format!(" i{width} "), hidden_zero(width, "; operand"));
     let hide = |line: &str| {
         let (result, computation) = line.trim_start().split_once(" = ")?;
         let (op, operands) = computation

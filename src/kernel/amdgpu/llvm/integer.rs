@@ -104,7 +104,7 @@ impl Builder {
             _ => return a,
         };
         let width = a.ty.width().max(32);
-        let zero = self.assign(Ty::Int(width), hidden_zero(width));
+        let zero = self.assign(Ty::Int(width), hidden_zero(width, ""));
         let zero = self.resize(zero, a.ty, Sign::Unsigned);
         // An OR leaves leading ones in sight. For an unsigned word, `clang` sees to release 19.
         let hidden = match op {

@@ -289,11 +289,7 @@ fn keyword(variant: impl fmt::Debug) -> String {
 }
 
 /// Computes a zero of 32 or 64 bits that LLVM knows nothing about, except that all lanes have the same.
-pub fn hidden_zero(width: u32) -> String {
-    commented_zero(width, "")
-}
-
-/// As [`hidden_zero`]. LLVM takes two such zeros for equal only if their comments are.
-pub fn commented_zero(width: u32, comment: &str) -> String {
+/// It takes two such zeros for equal only if their comments are.
+pub fn hidden_zero(width: u32, comment: &str) -> String {
     format!(r#"call i{width} asm "{comment}", "=s,0"(i{width} 0) nounwind willreturn memory(none)"#)
 }
