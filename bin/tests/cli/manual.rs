@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::support::User;
+use crate::support::{ROOT, User};
 
 /// Marks a command that cannot run here. Only its options are checked.
 const EXCUSE: &str = "# needs ";
@@ -21,7 +21,7 @@ struct Page {
 }
 
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+    Path::new(ROOT)
 }
 
 fn pages() -> Vec<Page> {

@@ -35,14 +35,19 @@ impl Activation {
             #[inline(always)]
             || match self {
                 Self::None => {}
-                // The addition keeps this from becoming a masked store, which is very slow on AMD.
-                Self::Relu => each(values, |x| relu(x) + 0.0),
+                Self::Relu => each(values, |x| afresh(relu(x))),
                 Self::Gelu => each(values, gelu),
                 Self::Sigmoid => each(values, sigmoid),
                 Self::Tanh => each(values, tanh),
             },
         );
     }
+}
+
+/// Where a loop may store what it has loaded, LLVM masks the store, which AMD's CPUs are very slow at.
+#[inline(always)]
+pub fn afresh(x: f32) -> f32 {
+    x + 0.0
 }
 
 /// The highest power's coefficient comes first.

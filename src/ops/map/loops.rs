@@ -3,7 +3,7 @@
 use std::f32::consts::FRAC_1_SQRT_2;
 
 use super::function::Function;
-use crate::ops::activation::cpu::{LN_2_PARTS, exp, gelu, polynomial, relu, sigmoid, tanh};
+use crate::ops::activation::cpu::{LN_2_PARTS, afresh, exp, gelu, polynomial, relu, sigmoid, tanh};
 
 /// None stands for what the target holds.
 pub type Operand<'a> = Option<&'a [f32]>;
@@ -53,12 +53,6 @@ pub fn rectified_sum(a: Operand, b: Operand, target: &mut [f32]) {
         #[inline(always)]
         || binary(a, b, target, |x, y| afresh(relu(x + y))),
     );
-}
-
-/// Where a loop may store what it has loaded, LLVM masks the store, which AMD's CPUs are very slow at.
-#[inline(always)]
-fn afresh(x: f32) -> f32 {
-    x + 0.0
 }
 
 #[inline(always)]
