@@ -1,12 +1,12 @@
 //! The CSV files and Kernel Tuner caches that `replay` reads.
 
 #![no_main]
-#![allow(dead_code)]
 
 #[path = "../../bin/src/commands/replay/cache.rs"]
 mod cache;
 #[path = "../../bin/src/commands/replay/numbers.rs"]
 mod numbers;
+#[expect(dead_code, reason = "the program uses the rest of its module")]
 #[path = "../../bin/src/commands/replay/playback.rs"]
 mod playback;
 #[path = "../../bin/src/commands/replay/timings.rs"]

@@ -1,8 +1,8 @@
 //! An operation, its `--shape` and its `--set` pairs, a line each. That takes in `map` expressions.
 
 #![no_main]
-#![allow(dead_code)]
 
+#[expect(dead_code, reason = "the program uses the rest of its module")]
 #[path = "../../bin/src/sweep.rs"]
 mod sweep;
 
