@@ -6,21 +6,22 @@ use super::Entry;
 use super::agreement::Basis;
 use super::check::Exam;
 use super::lane::{Answer, Candidate, Lane, Sample};
-use super::outcome::{Outcome, Status, Transfer};
+use super::outcome::{Outcome, Status};
 use super::protocol::{Objective, Protocol, Step, Tally};
 use crate::ops::job::Finding;
 use crate::ops::{Operation, Recipe};
 use crate::path::{DeviceKind, PathError, PathKind};
 use crate::trace::span;
 
-/// Transfers timed beyond those of the checks. The first alone would be a cold one.
-const EXTRA_TRANSFERS: usize = 2;
+/// Where transfers are no part of the cost, only this many samples time them.
+const TRANSFERS_TO_REPORT: usize = 3;
 /// Every sample follows the candidate's own runs, so that it does not depend on who else still races.
 const LEAD_IN: Duration = Duration::from_micros(500);
 /// An idle GPU takes about this long to raise its clocks, and would lose before it had.
 const CLOCK_RAMP: Duration = Duration::from_millis(200);
-/// A power sensor averages over tens of milliseconds, so it must see one candidate for this long.
-const POWER_SETTLING: Duration = Duration::from_millis(50);
+/// RDNA2 filters its power readings with a time constant of 100 ms (`socket_power_average_tau`).
+/// After this long, under 1% of a reading is the previous candidate's.
+const POWER_SETTLING: Duration = Duration::from_millis(500);
 
 /// Why a candidate is out of the race.
 enum Exit {
@@ -40,6 +41,7 @@ pub(super) struct Entrant {
     candidate: Option<Box<dyn Candidate>>,
     timed: bool,
     shares_lane: bool,
+    has_power_sensor: bool,
     spent: Duration,
 }
 
@@ -54,6 +56,7 @@ impl Entrant {
             candidate: None,
             timed: entry.timed,
             shares_lane: entry.shares_lane,
+            has_power_sensor: false,
             spent: Duration::ZERO,
         };
         let qualified = match (&mut entry.lane, &entry.excuse) {
@@ -92,19 +95,11 @@ impl Entrant {
         }
         let (mut candidate, run) = self.first_run(lane, exam)?;
         let sample = run.sample;
+        self.has_power_sensor = sample.joules().is_some();
         self.accept(run, exam, "")?;
         if !self.timed {
             self.outcome.samples.push(sample);
             return Ok(());
-        }
-        if !self.outcome.transfers.is_empty() {
-            for _ in 0..EXTRA_TRANSFERS {
-                let (up, down) = (
-                    candidate.upload(&exam.inputs())?,
-                    candidate.download()?.transfer,
-                );
-                self.outcome.transfers.extend(Transfer::of(up, down));
-            }
         }
         self.candidate = Some(candidate);
         Ok(())
@@ -185,32 +180,45 @@ impl Entrant {
         protocol.share_done(self.tally())
     }
 
+    /// Whether its runs keep a real GPU's clocks up.
+    pub fn is_on_hardware(&self) -> bool {
+        self.outcome.kind() == Some(DeviceKind::Hardware)
+    }
+
+    /// How long it runs before the run that is timed, if the GPU's clocks are up.
     fn lead_in(&self, step: Step, protocol: &Protocol) -> Duration {
-        match self.outcome.identity.as_ref().map(|identity| identity.kind) {
+        let awaits_power = step == Step::Sample && protocol.objective == Objective::Energy;
+        match self.outcome.kind() {
+            _ if awaits_power && self.has_power_sensor => POWER_SETTLING,
             Some(DeviceKind::Simulated) => Duration::ZERO,
-            Some(DeviceKind::Hardware) if step == Step::WarmUp && self.outcome.warmups == 0 => {
-                CLOCK_RAMP.min(protocol.max_time / 5)
-            }
-            Some(DeviceKind::Hardware)
-                if step == Step::Sample && protocol.objective == Objective::Energy =>
-            {
-                POWER_SETTLING
-            }
             _ => LEAD_IN,
         }
     }
 
-    /// Takes a warm-up or a sample, and says whether the candidate survived it.
-    pub fn take_run(&mut self, protocol: &Protocol) -> bool {
+    /// Takes a warm-up or a sample, and says whether the candidate survived it. The GPU has had no
+    /// work for `gpu_idle`, and its clocks get as long to rise again.
+    pub fn take_run(&mut self, protocol: &Protocol, gpu_idle: Duration) -> bool {
         let step = protocol.next(self.tally());
-        let lead_in = self.lead_in(step, protocol);
+        let usual = self.lead_in(step, protocol);
+        let lead_in = match self.is_on_hardware() {
+            true => usual.max(gpu_idle.min(CLOCK_RAMP).min(protocol.max_time / 5)),
+            false => usual,
+        };
+        let times_transfer =
+            protocol.count_transfers || self.outcome.samples.len() < TRANSFERS_TO_REPORT;
         let Some(candidate) = &mut self.candidate else {
             return false;
         };
         let _span = span!("time", self.outcome.path, candidate = self.outcome.choice());
         let start = Instant::now();
-        let run = candidate.run(lead_in);
-        self.spent += start.elapsed();
+        let run = candidate.run(lead_in).and_then(|mut sample| {
+            if times_transfer {
+                sample.transfer = candidate.transfer()?;
+            }
+            Ok(sample)
+        });
+        // Others left the GPU idle, so the ramp does not count against this candidate's time.
+        self.spent += start.elapsed().saturating_sub(lead_in - usual);
         match run {
             Ok(_) if step == Step::WarmUp => self.outcome.warmups += 1,
             Ok(sample) => self.outcome.samples.push(sample),
@@ -244,9 +252,6 @@ impl Entrant {
         let outcome = &mut self.outcome;
         outcome.basis = exam.chain().job().is_none().then_some(Basis::Reference);
         outcome.max_error = Some(error.max(outcome.max_error.unwrap_or(0.0)));
-        outcome
-            .transfers
-            .extend(Transfer::of(run.upload, run.answer.transfer));
         let arrays = exam.chain().last().outputs();
         let last = run
             .answer
@@ -281,14 +286,13 @@ impl Entrant {
 
 /// One run from fresh inputs and poisoned outputs.
 struct Run {
-    upload: Option<Duration>,
     sample: Sample,
     answer: Answer,
 }
 
 fn compute(candidate: &mut dyn Candidate, exam: &Exam) -> Result<Run, PathError> {
+    candidate.upload(&exam.inputs())?;
     Ok(Run {
-        upload: candidate.upload(&exam.inputs())?,
         sample: candidate.run(Duration::ZERO)?,
         answer: candidate.download()?,
     })

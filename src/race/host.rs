@@ -305,14 +305,13 @@ impl Candidate for HostCandidate {
         &self.setup
     }
 
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
         self.inputs = inputs.iter().copied().map(Tensor::copy_of).collect();
         self.outputs
             .iter_mut()
             .map(Tensor::slice_mut)
             .for_each(poison);
-        // The copy only keeps the race honest. Real work on the CPU needs none.
-        Ok(None)
+        Ok(())
     }
 
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
@@ -339,7 +338,6 @@ impl Candidate for HostCandidate {
         Ok(Answer {
             outputs: self.outputs.iter().map(copy).collect(),
             overrun: overrun.map(|(_, array)| array.name.into_owned()),
-            transfer: None,
         })
     }
 

@@ -41,13 +41,17 @@ pub trait Lane: Send {
 pub trait Candidate: Send {
     /// How the work was laid out.
     fn setup(&self) -> &Setup;
-    /// Copies the inputs in and poisons the outputs. Gives the time that the transfer of those which
-    /// are not resident took, if there is one.
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError>;
+    /// Copies the inputs in and poisons the outputs.
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError>;
     /// Runs the chain again and again for `lead_in`, and times the last run. With zero, it runs once.
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError>;
     /// Copies every step's outputs back.
     fn download(&mut self) -> Result<Answer, PathError>;
+
+    /// Times the copies that a call needs, if it needs any. They leave every array as it is.
+    fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
+        Ok(None)
+    }
 
     /// Does real work with no checks: from the inputs that are not resident to the last step's outputs.
     /// `chain` may differ from the prepared one in its scale factors. Resident inputs are those
@@ -109,6 +113,24 @@ pub struct Sample {
     pub gpu: Option<Duration>,
     /// The sensors just after it, if the device has any.
     pub reading: Option<Reading>,
+    /// The copies that were timed just after it, if any were.
+    pub transfer: Option<Transfer>,
+}
+
+/// The time that one call spends on moving data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// The inputs that are not resident, in.
+    pub upload: Duration,
+    /// The last step's outputs, back.
+    pub download: Duration,
+}
+
+impl Transfer {
+    /// Both ways together.
+    pub fn total(self) -> Duration {
+        self.upload + self.download
+    }
 }
 
 impl Sample {
@@ -125,8 +147,6 @@ pub struct Answer {
     pub outputs: Vec<Tensor>,
     /// An array that was written past its end, by name.
     pub overrun: Option<String>,
-    /// The time that the transfer of the last step's outputs took, if there is one.
-    pub transfer: Option<Duration>,
 }
 
 /// Choices that are made when a path is opened.

@@ -8,6 +8,7 @@ mod field;
 mod gpu;
 mod host;
 mod lane;
+mod load;
 mod outcome;
 pub mod overhead;
 mod peaks;
@@ -18,11 +19,10 @@ mod shared_lane;
 mod standings;
 mod tuning;
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crate::ops::Work;
-use crate::path::{PathError, PathKind};
-use crate::select::Reading;
+use crate::path::{DeviceKind, PathError, PathKind};
 use crate::store::{Choice, Variant};
 use crate::trace::span;
 pub use agreement::Basis;
@@ -32,8 +32,8 @@ use entrant::Entrant;
 pub use field::{Doubt, Field, FieldOptions, Opener};
 pub use gpu::GpuLane;
 pub use host::{Cpu, CustomVariant, HostLane};
-pub use lane::{Answer, Candidate, Flight, Lane, LaneOptions, Sample, Setup, open};
-pub use outcome::{Outcome, Results, Status, Transfer};
+pub use lane::{Answer, Candidate, Flight, Lane, LaneOptions, Sample, Setup, Transfer, open};
+pub use outcome::{Outcome, Results, Status};
 pub use peaks::Peaks;
 pub use protocol::{EarlyStop, Objective, Protocol};
 use standings::Standings;
@@ -90,17 +90,6 @@ impl Progress {
     }
 }
 
-/// The GPU's load, if it stays high while none of our work runs. The sensor lags, so at first it
-/// may still show our own last race.
-fn foreign_load(lane: &mut dyn Lane) -> Option<f64> {
-    let mut reading = lane.sense().filter(Reading::is_busy)?;
-    for _ in 0..3 {
-        std::thread::sleep(Duration::from_millis(100));
-        reading = lane.sense().filter(Reading::is_busy)?;
-    }
-    reading.load_percent
-}
-
 /// Checks every entry, times them in turn so that drift hits all alike, and checks them again.
 pub fn race(
     work: &Work,
@@ -118,7 +107,7 @@ pub fn race(
     let foreign_load = entries
         .iter_mut()
         .filter(|entry| entry.timed)
-        .find_map(|entry| foreign_load(entry.lane.as_mut().ok()?.as_mut()));
+        .find_map(|entry| load::on_gpu(entry.lane.as_mut().ok()?.as_mut()));
     let incumbent = entries.iter().position(|entry| entry.incumbent);
 
     let mut entrants: Vec<Entrant> = Vec::new();
@@ -136,15 +125,23 @@ pub fn race(
         job.map_or(Vec::new(), |job| agreement::cross_check(job, entrants))
     };
     let mut camps = cross_check(&mut entrants);
-    let standings = |entrants: &mut [Entrant]| {
-        Standings::new(entrants, protocol, incumbent, foreign_load.is_some())
+    let standings = |entrants: &mut [Entrant], host_is_busy| {
+        let busy = (foreign_load.is_some(), host_is_busy);
+        Standings::new(entrants, protocol, incumbent, busy)
     };
+    let times_the_host =
+        |it: &Entrant| it.is_ranked() && it.outcome.kind() == Some(DeviceKind::Host);
+    let times_the_host = entrants.iter().any(times_the_host);
+    let look_at_host = || times_the_host.then(load::on_host).flatten();
+    let host_load = look_at_host();
 
-    let (mut so_far, mut next_look) = (standings(&mut entrants), 0);
+    // A busy host flags samples only at the end, or no candidate could stop early.
+    let mut gpu_worked: Option<Instant> = None;
+    let (mut so_far, mut next_look) = (standings(&mut entrants, false), 0);
     for round in 0.. {
         // Working the standings out takes longer as samples gather, so it is done ever less often.
         if round >= next_look {
-            (so_far, next_look) = (standings(&mut entrants), round + 1 + round / 16);
+            (so_far, next_look) = (standings(&mut entrants, false), round + 1 + round / 16);
         }
         let wanted = |&index: &usize| {
             entrants[index].may_run(protocol) && so_far.wants(index, &entrants[index])
@@ -161,13 +158,17 @@ pub fn race(
         fastrand::Rng::with_seed(round).shuffle(&mut running);
         for index in running {
             progress(Progress::Timing(index, share));
-            if !entrants[index].take_run(protocol) {
+            let gpu_idle = gpu_worked.map_or(Duration::MAX, |time| time.elapsed());
+            if !entrants[index].take_run(protocol, gpu_idle) {
                 // Those that lost to it deserve another look.
                 next_look = 0;
                 Entrant::spread_fall(&mut entrants, index);
+            } else if entrants[index].is_on_hardware() {
+                gpu_worked = Some(Instant::now());
             }
         }
     }
+    let host_load = host_load.or_else(look_at_host);
 
     for index in 0..entrants.len() {
         progress(Progress::Checking(index, entrants[index].outcome.path));
@@ -180,7 +181,7 @@ pub fn race(
     if let Some(job) = job {
         agreement::add_caveats(job, work, &mut entrants);
     }
-    let [decision, simulated_decision] = standings(&mut entrants).decisions();
+    let [decision, simulated_decision] = standings(&mut entrants, host_load.is_some()).decisions();
     let outcomes = entrants
         .into_iter()
         .map(|entrant| entrant.outcome)
@@ -192,6 +193,7 @@ pub fn race(
         decision,
         simulated_decision,
         foreign_load,
+        host_load,
         camps,
     }
 }

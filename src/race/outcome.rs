@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::agreement::Basis;
-use super::lane::{Sample, Setup};
+use super::lane::{Sample, Setup, Transfer};
 use super::protocol::Protocol;
 use crate::ops::{Chain, Form};
 use crate::path::{DeviceKind, Identity, PathError, PathKind};
@@ -64,24 +64,6 @@ impl fmt::Display for Status {
     }
 }
 
-/// The time that one call spends on moving data.
-#[derive(Clone, Copy, Debug)]
-pub struct Transfer {
-    /// The inputs in.
-    pub upload: Duration,
-    /// The outputs back.
-    pub download: Duration,
-}
-
-impl Transfer {
-    pub(super) fn of(upload: Option<Duration>, download: Option<Duration>) -> Option<Self> {
-        Some(Self {
-            upload: upload?,
-            download: download?,
-        })
-    }
-}
-
 /// One candidate's result. Unless it is `ok`, it has no timings and no output.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -112,12 +94,10 @@ pub struct Outcome {
     pub warmups: usize,
     /// The timed runs in order. A path that was only checked has that one run.
     pub samples: Vec<Sample>,
-    /// For each sample, whether the GPU was throttled or busy with others' work.
+    /// For each sample, whether its device was throttled or busy with others' work.
     pub flagged: Vec<bool>,
     /// What it is ranked by: nanoseconds or joules for a call.
     pub cost: Option<f64>,
-    /// The part of the cost that is transfers.
-    pub overhead: f64,
     /// Whether the cost is known to within 1%.
     pub converged: bool,
     /// Whether the time cap ended sampling.
@@ -126,8 +106,6 @@ pub struct Outcome {
     pub compile: Duration,
     /// Its very first run.
     pub first_run: Option<Duration>,
-    /// For each check on the real inputs.
-    pub transfers: Vec<Transfer>,
     /// The last step's outputs, as they were checked last.
     pub outputs: Vec<Tensor>,
 }
@@ -156,12 +134,10 @@ impl Outcome {
             samples: Vec::new(),
             flagged: Vec::new(),
             cost: None,
-            overhead: 0.0,
             converged: false,
             hit_time_cap: false,
             compile: Duration::ZERO,
             first_run: None,
-            transfers: Vec::new(),
             outputs: Vec::new(),
         }
     }
@@ -222,11 +198,14 @@ impl Outcome {
         )
     }
 
+    /// What kind of device it ran on, if its path opened.
+    pub fn kind(&self) -> Option<DeviceKind> {
+        self.identity.as_ref().map(|identity| identity.kind)
+    }
+
     /// Whether the path ran on the simulator.
     pub fn is_simulated(&self) -> bool {
-        self.identity
-            .as_ref()
-            .is_some_and(|identity| identity.kind == DeviceKind::Simulated)
+        self.kind() == Some(DeviceKind::Simulated)
     }
 
     /// The samples that are not flagged, or all of them if there are no others.
@@ -256,9 +235,14 @@ impl Outcome {
         nanoseconds(self.fit_samples().filter_map(|sample| sample.gpu))
     }
 
+    /// Each timing of the copies that a call needs.
+    pub fn transfers(&self) -> impl Iterator<Item = Transfer> {
+        self.samples.iter().filter_map(|sample| sample.transfer)
+    }
+
     /// Time to move the inputs in and the output back, in nanoseconds.
     pub fn transfer_ns(&self) -> Option<Summary> {
-        nanoseconds(self.transfers.iter().map(|it| it.upload + it.download))
+        nanoseconds(self.transfers().map(Transfer::total))
     }
 }
 
@@ -292,6 +276,8 @@ pub struct Results {
     pub simulated_decision: Option<Decision>,
     /// The GPU's load before the race, if others were keeping it busy.
     pub foreign_load: Option<f64>,
+    /// The load on the host's cores just before or after it, if others were keeping them busy.
+    pub host_load: Option<f64>,
     /// If the answers to a job disagree, the groups of candidates that have the same one.
     pub camps: Vec<Vec<String>>,
 }
@@ -372,7 +358,7 @@ impl Results {
         tied
     }
 
-    /// Whether some candidate had only samples from a throttled or busy GPU.
+    /// Whether some candidate had only samples from a throttled or busy device.
     pub fn is_provisional(&self) -> bool {
         [&self.decision, &self.simulated_decision]
             .into_iter()
@@ -384,7 +370,7 @@ impl Results {
     pub fn costs(&self, outcome: &Outcome) -> Vec<f64> {
         outcome
             .fit_samples()
-            .filter_map(|sample| Some(self.protocol.objective.of(sample)? + outcome.overhead))
+            .filter_map(|sample| self.protocol.cost(sample))
             .collect()
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::lane::Sample;
+use super::lane::{Sample, Transfer};
 
 const USUAL_WARMUPS: usize = 10;
 const FEWEST_USUAL_WARMUPS: usize = 5;
@@ -47,16 +47,6 @@ pub enum Objective {
     Energy,
 }
 
-impl Objective {
-    /// A sample's cost: nanoseconds or joules.
-    pub(super) fn of(self, sample: &Sample) -> Option<f64> {
-        match self {
-            Self::Time => Some(sample.host.as_nanos() as f64),
-            Self::Energy => sample.joules(),
-        }
-    }
-}
-
 impl Default for Protocol {
     fn default() -> Self {
         Self {
@@ -92,6 +82,31 @@ impl Protocol {
             max_time: Duration::from_secs(1),
             early_stop: EarlyStop::WhenDecided,
             ..Self::default()
+        }
+    }
+
+    /// The same rules with another objective. A sample of energy takes half a second, so the time
+    /// cap is then no less than the default's.
+    #[must_use]
+    pub fn with_objective(self, objective: Objective) -> Self {
+        let max_time = match objective {
+            Objective::Time => self.max_time,
+            Objective::Energy => self.max_time.max(Self::default().max_time),
+        };
+        Self {
+            objective,
+            max_time,
+            ..self
+        }
+    }
+
+    /// What the call that a sample stands for costs: nanoseconds or joules.
+    pub(super) fn cost(&self, sample: &Sample) -> Option<f64> {
+        let transfer = sample.transfer.filter(|_| self.count_transfers);
+        let time = sample.host + transfer.map_or(Duration::ZERO, Transfer::total);
+        match self.objective {
+            Objective::Time => Some(time.as_nanos() as f64),
+            Objective::Energy => Some(sample.reading?.watts? * time.as_secs_f64()),
         }
     }
 

@@ -1,8 +1,8 @@
 //! Puts the samples so far before the selector.
 
 use super::entrant::Entrant;
-use super::outcome::Outcome;
-use super::protocol::{EarlyStop, Objective, Protocol};
+use super::protocol::{EarlyStop, Protocol};
+use crate::path::DeviceKind;
 use crate::select::{Decision, Rules, Selector, Summary};
 
 /// With [`EarlyStop::Losers`], a loser still gets this many samples.
@@ -23,7 +23,7 @@ impl Standings {
         entrants: &mut [Entrant],
         protocol: &Protocol,
         incumbent: Option<usize>,
-        gpu_is_busy: bool,
+        (gpu_is_busy, host_is_busy): (bool, bool),
     ) -> Self {
         let rules = Rules {
             max_samples: protocol.samples,
@@ -45,19 +45,18 @@ impl Standings {
             let is_unfit = |reading: crate::select::Reading| {
                 gpu_is_busy || reading.is_throttled(highest_clock)
             };
+            let is_crowded = host_is_busy && outcome.kind() == Some(DeviceKind::Host);
             outcome.flagged = outcome
                 .samples
                 .iter()
-                .map(|sample| sample.reading.is_some_and(is_unfit))
+                .map(|sample| is_crowded || sample.reading.is_some_and(is_unfit))
                 .collect();
-            outcome.overhead = overhead(outcome, protocol).unwrap_or(0.0);
 
             let class = usize::from(outcome.is_simulated());
             selectors[1 - class].fail(index);
             let selector = &mut selectors[class];
-            selector.set_overhead(index, outcome.overhead);
             for (sample, &flagged) in outcome.samples.iter().zip(&outcome.flagged) {
-                if let Some(cost) = protocol.objective.of(sample) {
+                if let Some(cost) = protocol.cost(sample) {
                     selector.record(index, cost, flagged);
                 }
             }
@@ -100,17 +99,5 @@ impl Standings {
 
     pub fn decisions(self) -> [Option<Decision>; 2] {
         self.selectors.map(|selector| selector.decide())
-    }
-}
-
-/// What a call pays for transfers, in the objective's unit.
-fn overhead(outcome: &Outcome, protocol: &Protocol) -> Option<f64> {
-    let nanoseconds = outcome
-        .transfer_ns()
-        .filter(|_| protocol.count_transfers)?
-        .median;
-    match protocol.objective {
-        Objective::Time => Some(nanoseconds),
-        Objective::Energy => Some(outcome.watts()?.median * nanoseconds * 1e-9),
     }
 }

@@ -53,6 +53,7 @@ pub fn race(probe: &Probe, results: &Results) -> Value {
         "disagreement": Some(&results.camps).filter(|camps| !camps.is_empty()),
         "provisional": results.is_provisional(),
         "foreign_load_percent": results.foreign_load,
+        "host_load_percent": results.host_load,
         "paths": paths,
     })
 }

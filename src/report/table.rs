@@ -194,6 +194,7 @@ fn verdict(results: &Results) -> String {
     let flagged = results
         .outcomes
         .iter()
+        .filter(|outcome| outcome.kind() != Some(DeviceKind::Host))
         .flat_map(|outcome| &outcome.flagged)
         .filter(|&&flagged| flagged)
         .count();
@@ -204,6 +205,11 @@ fn verdict(results: &Results) -> String {
     } else if flagged > 0 {
         lines.push(format!(
             "{flagged} samples were taken while the GPU was throttled, and are flagged."
+        ));
+    }
+    if let Some(load) = results.host_load {
+        lines.push(format!(
+            "Other work was keeping the host's cores {load:.0}% busy, so the cpu path's samples are flagged."
         ));
     }
     if results.is_provisional() {

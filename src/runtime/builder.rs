@@ -36,7 +36,8 @@ pub struct Builder {
     device: String,
     threads: Option<NonZeroUsize>,
     policy: Policy,
-    protocol: Protocol,
+    objective: Objective,
+    max_probe_time: Option<Duration>,
     store: Option<PathBuf>,
     keeps_results: bool,
     warn: Warn,
@@ -53,7 +54,8 @@ impl Builder {
             device: "auto".into(),
             threads: None,
             policy: Policy::default(),
-            protocol: Protocol::for_choosing(),
+            objective: Objective::Time,
+            max_probe_time: None,
             store: None,
             keeps_results: true,
             warn: Box::new(|line| eprintln!("gpuderby: {line}")),
@@ -103,13 +105,14 @@ impl Builder {
 
     /// Sets what the winner has least of.
     pub fn objective(mut self, objective: Objective) -> Self {
-        self.protocol.objective = objective;
+        self.objective = objective;
         self
     }
 
-    /// Caps the time for which a race samples each candidate. The default is one second.
+    /// Caps the time for which a race samples each candidate. The default is one second, or five
+    /// when the objective is energy.
     pub fn max_probe_time(mut self, time: Duration) -> Self {
-        self.protocol.max_time = time;
+        self.max_probe_time = Some(time);
         self
     }
 
@@ -211,9 +214,11 @@ impl Builder {
         );
         let mut field = Field::new(self.field, store, Box::new(open));
         field.open_lanes();
+        let mut protocol = Protocol::for_choosing().with_objective(self.objective);
+        protocol.max_time = self.max_probe_time.unwrap_or(protocol.max_time);
         Ok(Runtime::new(Engine::new(
             field,
-            self.protocol,
+            protocol,
             self.policy,
             hosts,
             fallback,

@@ -48,15 +48,6 @@ impl Estimate {
         })
     }
 
-    pub fn plus(self, overhead: f64) -> Self {
-        Self {
-            cost: self.cost + overhead,
-            lower_quartile: self.lower_quartile + overhead,
-            range: self.range.map(|ends| ends.map(|end| end + overhead)),
-            ..self
-        }
-    }
-
     /// Whether this is measurably cheaper.
     ///
     /// Slow runs widen an interval on both sides, although they only ever add to a cost. So the

@@ -61,14 +61,13 @@ struct Candidate {
     /// Sorted, like `flagged`.
     clean: Vec<f64>,
     flagged: Vec<f64>,
-    overhead: f64,
     has_failed: bool,
 }
 
 impl Candidate {
     fn estimate(&self) -> Option<Estimate> {
         let estimate = Estimate::of(&self.clean).or_else(|| Estimate::of(&self.flagged))?;
-        (!self.has_failed).then(|| estimate.plus(self.overhead))
+        (!self.has_failed).then_some(estimate)
     }
 }
 
@@ -79,11 +78,6 @@ impl Selector {
             rules,
             candidates: vec![Candidate::default(); candidates],
         }
-    }
-
-    /// Sets a cost that every use of the candidate pays beside its samples, such as transfers.
-    pub fn set_overhead(&mut self, candidate: usize, cost: f64) {
-        self.candidates[candidate].overhead = cost;
     }
 
     /// Adds a sample. A flagged one, taken while throttled, counts only for want of others.
@@ -129,17 +123,17 @@ impl Selector {
             && (self.candidates.iter())
                 .filter(|rival| is_known(rival))
                 .filter_map(Candidate::estimate)
-                .any(|rival| candidate.clean[0] + candidate.overhead > rival.cost * LOSING_FACTOR)
+                .any(|rival| candidate.clean[0] > rival.cost * LOSING_FACTOR)
     }
 
-    /// Whether the candidate's cost, overhead aside, is known to within 1%.
+    /// Whether the candidate's cost is known to within 1%.
     pub fn converged(&self, candidate: usize) -> bool {
         let clean = &self.candidates[candidate].clean;
         clean.len() >= SAMPLES_TO_CONVERGE
             && Estimate::of(clean).is_some_and(|it| it.noise <= it.cost * CONVERGED_NOISE)
     }
 
-    /// The cost by which the candidate is ranked, overhead included.
+    /// The cost by which the candidate is ranked.
     pub fn cost(&self, candidate: usize) -> Option<f64> {
         Some(self.candidates[candidate].estimate()?.cost)
     }
@@ -295,14 +289,6 @@ mod tests {
             let decision = race(2, rules, cost).0.decide().unwrap();
             assert_eq!((decision.choice, decision.tied), (0, vec![]), "{loser:?}");
         }
-    }
-
-    #[test]
-    fn overheads_count() {
-        let (mut selector, _) = race(2, Rules::default(), |index, _| [10.0, 14.0][index]);
-        selector.set_overhead(0, 5.0);
-        assert_eq!(selector.decide().unwrap().choice, 1);
-        assert_eq!(selector.cost(0), Some(15.0));
     }
 
     #[test]

@@ -130,7 +130,7 @@ impl Candidate for Scripted<dyn Candidate> {
         self.inner.setup()
     }
 
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
         self.inner.upload(inputs)
     }
 

@@ -1,26 +1,30 @@
 //! Races among lanes that compute honestly on the CPU, and report whatever timings a test wants.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use gpuderby::Slice;
 use gpuderby::ops::{Chain, Recipe};
-use gpuderby::path::{Identity, Limits, PathError, PathKind};
+use gpuderby::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use gpuderby::race::{
-    Answer, Candidate, Entry, Lane, Objective, Protocol, Results, Sample, Setup, race,
+    Answer, Candidate, Entry, Lane, Objective, Protocol, Results, Sample, Setup, Transfer, race,
 };
 use gpuderby::report::{json, table};
 use gpuderby::select::Reading;
 
 use crate::support::{lane, work};
 
-/// Given the work's flops and the number of the run.
+/// Given the work's flops and the number of the run. A sample's `transfer` is what the copies then take.
 type Timing = Arc<dyn Fn(u64, u64) -> Sample + Send + Sync>;
+/// Each run's path and lead-in.
+type LeadIns = Arc<Mutex<Vec<(PathKind, Duration)>>>;
 
 struct Claiming<T: ?Sized> {
     timing: Timing,
-    transfer: Duration,
+    path: PathKind,
+    identity: Identity,
+    lead_ins: LeadIns,
     flops: u64,
     runs: u64,
     inner: Box<T>,
@@ -28,7 +32,7 @@ struct Claiming<T: ?Sized> {
 
 impl Lane for Claiming<dyn Lane> {
     fn identity(&self) -> &Identity {
-        self.inner.identity()
+        &self.identity
     }
 
     fn limits(&self) -> Option<&Limits> {
@@ -43,7 +47,9 @@ impl Lane for Claiming<dyn Lane> {
         let (timing, inner) = (self.timing.clone(), self.inner.prepare(chain, recipe)?);
         Ok(Box::new(Claiming {
             timing,
-            transfer: self.transfer,
+            path: self.path,
+            identity: self.identity.clone(),
+            lead_ins: self.lead_ins.clone(),
             flops: chain.flops(),
             runs: 0,
             inner,
@@ -56,41 +62,66 @@ impl Candidate for Claiming<dyn Candidate> {
         self.inner.setup()
     }
 
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
-        self.inner.upload(inputs).map(|_| Some(self.transfer / 2))
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
+        self.inner.upload(inputs)
     }
 
-    fn run(&mut self, _: Duration) -> Result<Sample, PathError> {
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
         self.runs += 1;
-        self.inner
-            .run(Duration::ZERO)
-            .map(|_| (self.timing)(self.flops, self.runs))
+        self.lead_ins.lock().unwrap().push((self.path, lead_in));
+        self.inner.run(Duration::ZERO)?;
+        Ok(Sample {
+            transfer: None,
+            ..(self.timing)(self.flops, self.runs)
+        })
+    }
+
+    fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
+        let copies = (self.path != PathKind::Cpu).then(|| (self.timing)(self.flops, self.runs));
+        Ok(copies.and_then(|sample| sample.transfer))
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {
-        Ok(Answer {
-            transfer: Some(self.transfer / 2),
-            ..self.inner.download()?
-        })
+        self.inner.download()
     }
 }
 
-fn claiming(
-    path: PathKind,
-    transfer_ns: u64,
-    timing: impl Fn(u64, u64) -> Sample + Send + Sync + 'static,
-) -> Entry {
-    let (timing, transfer) = (Arc::new(timing), Duration::from_nanos(transfer_ns));
+/// Every path but `cpu` claims to be on a GPU.
+fn logging(path: PathKind, lead_ins: &LeadIns, timing: Timing) -> Entry {
+    let inner = lane(PathKind::Cpu);
+    let mut identity = inner.identity().clone();
+    identity.kind = match path {
+        // Not the host, whose samples other tests' load would get flagged.
+        PathKind::Cpu => DeviceKind::Software,
+        _ => DeviceKind::Hardware,
+    };
     let lane = Claiming {
         timing,
-        transfer,
+        path,
+        identity,
+        lead_ins: lead_ins.clone(),
         flops: 0,
         runs: 0,
-        inner: lane(PathKind::Cpu),
+        inner,
     };
     Entry {
         timed: true,
         ..Entry::new(path, Ok(Box::new(lane)))
+    }
+}
+
+fn claiming(path: PathKind, timing: impl Fn(u64, u64) -> Sample + Send + Sync + 'static) -> Entry {
+    logging(path, &LeadIns::default(), Arc::new(timing))
+}
+
+fn copying(transfer_ns: u64, sample: Sample) -> Sample {
+    let half = Duration::from_nanos(transfer_ns / 2);
+    Sample {
+        transfer: Some(Transfer {
+            upload: half,
+            download: half,
+        }),
+        ..sample
     }
 }
 
@@ -112,8 +143,8 @@ fn winner(entries: &mut [Entry], protocol: Protocol) -> PathKind {
 #[test]
 fn the_faster_kernel_loses_to_its_transfers_unless_the_data_is_resident() {
     let mut entries = [
-        claiming(PathKind::Vulkan, 900, |_, _| taking(100)),
-        claiming(PathKind::Cpu, 0, |_, _| taking(500)),
+        claiming(PathKind::Vulkan, |_, _| copying(900, taking(100))),
+        claiming(PathKind::Cpu, |_, _| taking(500)),
     ];
     let results = run(&mut entries, Protocol::default());
     assert!(table::race(&results).contains("Winner: cpu, 2.00x ahead of vulkan"));
@@ -130,11 +161,58 @@ fn the_faster_kernel_loses_to_its_transfers_unless_the_data_is_resident() {
 }
 
 #[test]
+fn transfers_are_sampled_throughout_and_their_noise_counts() {
+    let rivals = |transfer: fn(u64) -> u64| {
+        let mut entries = [
+            claiming(PathKind::Vulkan, move |_, run| {
+                copying(transfer(run), taking(100))
+            }),
+            claiming(PathKind::Opengl, |_, _| copying(10_000, taking(100))),
+        ];
+        run(&mut entries, Protocol::default())
+    };
+    let slow_at_first = rivals(|run| if run < 8 { 50_000 } else { 8000 });
+    assert_eq!(slow_at_first.winner().unwrap().cost, Some(8100.0));
+    let noisy = rivals(|run| 5000 + run * 7 % 10 * 1000);
+    assert_eq!(noisy.tied().len(), 1, "{}", table::race(&noisy));
+}
+
+#[test]
+fn a_gpu_that_idled_through_a_slow_turn_gets_as_long_to_raise_its_clocks() {
+    let (lead_ins, turn) = (LeadIns::default(), Duration::from_millis(20));
+    let slow = move |_, _| {
+        std::thread::sleep(turn);
+        taking(1000)
+    };
+    let mut entries = [
+        logging(PathKind::Vulkan, &lead_ins, Arc::new(|_, _| taking(1000))),
+        logging(PathKind::Cpu, &lead_ins, Arc::new(slow)),
+    ];
+    let protocol = Protocol {
+        samples: 5,
+        warmups: Some(0),
+        ..Protocol::default()
+    };
+    run(&mut entries, protocol);
+    let mut timed = lead_ins.lock().unwrap().clone();
+    timed.retain(|run| !run.1.is_zero());
+    let first = timed.iter().find(|run| run.0 == PathKind::Vulkan);
+    assert_eq!(first.unwrap().1, Duration::from_millis(200));
+    let is_handover =
+        |runs: &&[(PathKind, _)]| [runs[0].0, runs[1].0] == [PathKind::Cpu, PathKind::Vulkan];
+    let after_the_cpu = Vec::from_iter(timed.windows(2).filter(is_handover).map(|runs| runs[1].1));
+    assert!(
+        after_the_cpu.len() > 1 && after_the_cpu.iter().all(|&lead_in| lead_in >= turn),
+        "{timed:?}"
+    );
+}
+
+#[test]
 fn a_steady_path_beats_one_with_a_better_median_that_often_stalls() {
-    let erratic = claiming(PathKind::Vulkan, 0, |_, run| {
+    let erratic = claiming(PathKind::Vulkan, |_, run| {
         taking(if run % 3 == 0 { 5000 } else { 900 })
     });
-    let mut entries = [erratic, claiming(PathKind::Cpu, 0, |_, _| taking(1000))];
+    let mut entries = [erratic, claiming(PathKind::Cpu, |_, _| taking(1000))];
     assert_eq!(winner(&mut entries, Protocol::default()), PathKind::Cpu);
 }
 
@@ -148,9 +226,9 @@ fn the_slower_path_wins_on_energy_if_it_draws_little_enough() {
         ..taking(nanoseconds)
     };
     let mut entries = [
-        claiming(PathKind::Direct, 0, move |_, _| drawing(100, 300.0)),
-        claiming(PathKind::Vulkan, 0, move |_, _| drawing(200, 50.0)),
-        claiming(PathKind::Cpu, 0, |_, _| taking(1)),
+        claiming(PathKind::Direct, move |_, _| drawing(100, 300.0)),
+        claiming(PathKind::Vulkan, move |_, _| drawing(200, 50.0)),
+        claiming(PathKind::Cpu, |_, _| taking(1)),
     ];
     let energy = Protocol {
         objective: Objective::Energy,
@@ -172,7 +250,7 @@ fn samples_taken_while_throttled_do_not_cost_a_path_the_race() {
         }),
         ..taking(nanoseconds)
     };
-    let throttled_at_first = claiming(PathKind::Vulkan, 0, move |_, run| {
+    let throttled_at_first = claiming(PathKind::Vulkan, move |_, run| {
         if run < 80 {
             at(1400, 900.0)
         } else {
@@ -182,7 +260,7 @@ fn samples_taken_while_throttled_do_not_cost_a_path_the_race() {
     let results = run(
         &mut [
             throttled_at_first,
-            claiming(PathKind::Opengl, 0, move |_, _| at(1000, 2400.0)),
+            claiming(PathKind::Opengl, move |_, _| at(1000, 2400.0)),
         ],
         Protocol::default(),
     );
@@ -203,7 +281,7 @@ fn equal_paths_on_a_clock_that_ramps_for_200_ms_tie_in_either_order_and_the_incu
         let now = Arc::new(AtomicU64::new(0));
         let mut entries = [PathKind::Vulkan, PathKind::Opengl].map(|path| {
             let now = now.clone();
-            claiming(path, 0, move |_, _| {
+            claiming(path, move |_, _| {
                 let still_to_ramp = 200_000_000u64.saturating_sub(now.load(Ordering::SeqCst));
                 let nanoseconds = 1_000_000 + still_to_ramp * 3 / 2000;
                 now.fetch_add(nanoseconds, Ordering::SeqCst);
@@ -224,8 +302,8 @@ fn equal_paths_on_a_clock_that_ramps_for_200_ms_tie_in_either_order_and_the_incu
 #[test]
 fn a_sweep_shows_where_the_winner_changes_and_a_tie_is_no_change() {
     let mut entries = [
-        claiming(PathKind::Vulkan, 1800, |flops, _| taking(flops)),
-        claiming(PathKind::Cpu, 0, |flops, _| taking(10 * flops)),
+        claiming(PathKind::Vulkan, |flops, _| copying(1800, taking(flops))),
+        claiming(PathKind::Cpu, |flops, _| taking(10 * flops)),
     ];
     let races = [10, 100, 1000, 10_000].map(|n| {
         race(

@@ -1,11 +1,11 @@
 //! The search on a path whose kernels' times and faults are scripted.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use gpuderby::Slice;
 use gpuderby::ops::{Chain, Recipe};
-use gpuderby::path::{Identity, Limits, PathError, PathKind};
+use gpuderby::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use gpuderby::race::{
     Advice, Answer, Candidate, Field, FieldOptions, Lane, Protocol, Sample, Setup, Terms, Tuned,
 };
@@ -33,7 +33,13 @@ struct Scripted<T> {
 
 impl Lane for Scripted<Box<dyn Lane>> {
     fn identity(&self) -> &Identity {
-        self.real.identity()
+        // Not the host, whose samples other tests' load would get flagged.
+        static SOFTWARE: LazyLock<Identity> = LazyLock::new(|| Identity {
+            device: "a script".into(),
+            kind: DeviceKind::Software,
+            driver: "none".into(),
+        });
+        &SOFTWARE
     }
 
     fn limits(&self) -> Option<&Limits> {
@@ -62,7 +68,7 @@ impl Candidate for Scripted<Box<dyn Candidate>> {
         self.real.setup()
     }
 
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
         self.real.upload(inputs)
     }
 

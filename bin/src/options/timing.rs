@@ -17,7 +17,7 @@ pub struct TimingOptions {
     /// Untimed runs before them [default: 10, or 5 on a slow path]
     #[arg(long, value_name = "N")]
     warmup: Option<usize>,
-    /// Seconds for each path, warm-ups included [default: 5; for the suite and for run, 1]
+    /// Seconds for each path, warm-ups included [default: 5; for the suite and for run, 1 unless by energy]
     #[arg(long, value_name = "S", value_parser = seconds)]
     max_time: Option<Duration>,
     /// Give clear losers all their samples too
@@ -40,6 +40,10 @@ enum Goal {
 impl TimingOptions {
     /// The options that were given, over a command's usual rules.
     pub fn protocol(&self, usual: Protocol) -> Protocol {
+        let usual = usual.with_objective(match self.objective {
+            Goal::Time => Objective::Time,
+            Goal::Energy => Objective::Energy,
+        });
         Protocol {
             warmups: self.warmup,
             samples: self.samples.map_or(usual.samples, NonZeroUsize::get),
@@ -49,11 +53,8 @@ impl TimingOptions {
             } else {
                 usual.early_stop
             },
-            objective: match self.objective {
-                Goal::Time => Objective::Time,
-                Goal::Energy => Objective::Energy,
-            },
             count_transfers: !self.resident,
+            ..usual
         }
     }
 }

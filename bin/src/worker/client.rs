@@ -6,13 +6,13 @@ use std::time::Duration;
 use gpuderby::ops::{Chain, Recipe};
 use gpuderby::path::gpu::Gpu;
 use gpuderby::path::{Identity, Limits, PathError, PathKind, SUBMISSION_DEADLINE};
-use gpuderby::race::{Answer, Candidate, Lane, LaneOptions, Sample, Setup};
+use gpuderby::race::{Answer, Candidate, Lane, LaneOptions, Sample, Setup, Transfer};
 use gpuderby::select::Reading;
 use gpuderby::tensor::{Slice, Tensor};
 use serde::de::DeserializeOwned;
 
 use super::process::Process;
-use super::wire::{Downloaded, Request};
+use super::wire::Request;
 use crate::failure::Failure;
 use crate::site::Site;
 
@@ -189,7 +189,7 @@ impl Candidate for RemoteCandidate {
         &self.setup
     }
 
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
         Ok(self
             .worker
             .call(
@@ -229,13 +229,13 @@ impl Candidate for RemoteCandidate {
         let request = Request::Download {
             candidate: self.number,
         };
-        let (Downloaded { overrun, transfer }, outputs) =
-            self.worker.call(&request, &[], self.worker.deadline)?;
-        Ok(Answer {
-            outputs,
-            overrun,
-            transfer,
-        })
+        let (overrun, outputs) = self.worker.call(&request, &[], self.worker.deadline)?;
+        Ok(Answer { outputs, overrun })
+    }
+
+    fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
+        let candidate = self.number;
+        self.worker.ask(&Request::Transfer { candidate })
     }
 }
 

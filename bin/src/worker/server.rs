@@ -14,7 +14,7 @@ use nix::sys::prctl;
 use nix::sys::signal::Signal;
 use serde::Serialize;
 
-use super::wire::{self, Downloaded, Request};
+use super::wire::{self, Request};
 use crate::failure::Failure;
 
 pub fn serve() -> Result<(), Failure> {
@@ -132,20 +132,18 @@ impl Server {
                     .ok_or_else(out_of_turn)
                     .and_then(|c| c.download())
                 {
-                    Ok(answer) => {
-                        let downloaded = Downloaded {
-                            overrun: answer.overrun,
-                            transfer: answer.transfer,
-                        };
-                        wire::send(
-                            socket,
-                            &Ok::<_, PathError>(downloaded),
-                            &slices(&answer.outputs),
-                        )
-                    }
-                    Err(error) => reply::<Downloaded>(socket, Err(error)),
+                    Ok(answer) => wire::send(
+                        socket,
+                        &Ok::<_, PathError>(&answer.overrun),
+                        &slices(&answer.outputs),
+                    ),
+                    Err(error) => reply::<()>(socket, Err(error)),
                 }
             }
+            Request::Transfer { candidate } => reply(
+                socket,
+                (candidates.get_mut(&candidate).ok_or_else(out_of_turn)).and_then(|c| c.transfer()),
+            ),
             Request::Release { candidate } => reply(
                 socket,
                 candidates

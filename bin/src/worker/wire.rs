@@ -33,25 +33,20 @@ pub enum Request {
         chain: Chain,
         recipe: Recipe,
     },
-    /// `Option<Duration>`. The inputs travel with the request.
+    /// `()`. The inputs travel with the request.
     Upload { candidate: u32 },
     /// `Sample`.
     Run { candidate: u32, lead_in: Duration },
-    /// [`Downloaded`]. The outputs travel with the answer.
+    /// `Option<String>`: the array that was overrun. The outputs travel with the answer.
     Download { candidate: u32 },
+    /// `Option<Transfer>`.
+    Transfer { candidate: u32 },
     /// `()`.
     Release { candidate: u32 },
     /// `Vec<Event>`: all since the last such request. The first starts the listening.
     Events,
     /// As the order says.
     Meter(super::Order),
-}
-
-/// An `Answer` without its outputs.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Downloaded {
-    pub overrun: Option<String>,
-    pub transfer: Option<Duration>,
 }
 
 /// Sends a message, then arrays as plain bytes, which is many times faster than encoding them.

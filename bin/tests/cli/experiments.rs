@@ -1,5 +1,7 @@
 //! The options by which a researcher controls a probe, and the GPU's state.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::{Value, json};
 
 use crate::support::{PATHS, User, path};
@@ -88,6 +90,29 @@ fn another_users_load_is_reported() {
         (&probe["foreign_load_percent"], &probe["provisional"]),
         (&json!(80.0), &json!(true))
     );
+}
+
+#[test]
+fn a_busy_host_flags_the_cpu_path_and_makes_the_choice_provisional() {
+    let user = User::new().with("GPUDERBY_HOST_LOAD", "");
+    let has_ended = AtomicBool::new(false);
+    let finished = std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().unwrap().get() {
+            scope.spawn(|| while !has_ended.load(Ordering::Relaxed) {});
+        }
+        let finished = user.run("probe axpy --shape n=9 --path cpu --samples 4 --json");
+        has_ended.store(true, Ordering::Relaxed);
+        finished
+    });
+    let probe = finished.json();
+    assert!(probe["host_load_percent"].as_f64() >= Some(40.0), "{probe}");
+    assert_eq!(
+        (&path(&probe, "cpu")["flagged"], &probe["provisional"]),
+        (&json!(4), &json!(true))
+    );
+    let database = rusqlite::Connection::open(user.file("data/gpuderby/results.sqlite")).unwrap();
+    let lifetime = database.query_row("SELECT lifetime_s FROM decisions", [], |row| row.get(0));
+    assert_eq!(lifetime, Ok(600.0));
 }
 
 #[test]

@@ -63,7 +63,9 @@ impl User {
             .current_dir(self.folder.path())
             .env("XDG_CACHE_HOME", self.file("cache"))
             .env("XDG_DATA_HOME", self.file("data"))
-            .env("XDG_STATE_HOME", self.file("state"));
+            .env("XDG_STATE_HOME", self.file("state"))
+            // Other tests keep the cores busy.
+            .env("GPUDERBY_HOST_LOAD", "0");
         command
             .env_remove("GPUDERBY_CACHE")
             .env_remove("GPUDERBY_HOST")

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice;
 
-use super::lane::{Answer, Candidate, Flight, Lane, Sample, Setup, last_run};
+use super::lane::{Answer, Candidate, Flight, Lane, Sample, Setup, Transfer, last_run};
 use super::poison::{is_all_poison, poisoned};
 use crate::kernel::{Kernel, Shader};
 use crate::ops::job::Staging;
@@ -19,7 +19,7 @@ use crate::path::pool::{self, Pool};
 use crate::path::sensors::Sensors;
 use crate::path::{DeviceKind, Identity, Limits, Path, PathError, Recording, lock};
 use crate::select::Reading;
-use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::tensor::{Slice, SliceMut, Tensor, slices};
 use crate::trace::span;
 use device::{Device, Resident, report};
 use flight::GpuFlight;
@@ -88,6 +88,7 @@ impl<P: Path> Lane for GpuLane<P> {
             batches: Vec::new(),
             dispatches: Vec::new(),
             arrays: Vec::new(),
+            on_host: Vec::new(),
             staging: None,
             results: end - chain.last().outputs().len()..end,
             device: self.device.clone(),
@@ -107,7 +108,9 @@ struct GpuCandidate<P: Path> {
     dispatches: Vec<Dispatch>,
     /// The inputs, each step's outputs, and the scratch.
     arrays: Vec<Resident<P>>,
-    /// How they are set up, if they are a job's.
+    /// The arrays that a call passes, as the host holds them once transfers are timed.
+    on_host: Vec<Tensor>,
+    /// How the arrays are set up, if they are a job's.
     staging: Option<Staging>,
     /// Where among them the last step's outputs are.
     results: Range<usize>,
@@ -215,12 +218,19 @@ fn upload<P: Path>(
         .try_for_each(|(array, values)| path.upload(array.buffer(), 0, values.bytes()))
 }
 
+fn fetch<P: Path>(path: &mut P, resident: &Resident<P>) -> Result<Tensor, PathError> {
+    let array = &resident.array;
+    let mut values = Tensor::zeros(array.dtype, [array.shape.elements()].into());
+    path.download(resident.buffer(), 0, values.slice_mut().bytes())?;
+    Ok(values)
+}
+
 impl<P: Path> Candidate for GpuCandidate<P> {
     fn setup(&self) -> &Setup {
         &self.setup
     }
 
-    fn upload(&mut self, inputs: &[Slice]) -> Result<Option<Duration>, PathError> {
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
         let path = &mut lock(&self.device).path;
         let _span = span!("upload to", path.kind(), bytes = bytes_of(inputs));
         let outputs = self.arrays[self.chain.inputs..].iter();
@@ -228,11 +238,27 @@ impl<P: Path> Candidate for GpuCandidate<P> {
             let poison = poisoned(output.array.dtype, output.array.shape.elements());
             path.upload(output.buffer(), 0, poison.slice().bytes())?;
         }
-        let (passing, resident) = inputs.split_at(self.chain.inputs - self.chain.resident);
-        upload(path, &self.arrays[passing.len()..], resident)?;
-        let start = Instant::now();
-        upload(path, &self.arrays, passing)?;
-        Ok(Some(start.elapsed()))
+        self.on_host.clear();
+        upload(path, &self.arrays, inputs)
+    }
+
+    fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
+        let path = &mut lock(&self.device).path;
+        let inputs = &self.arrays[..self.chain.inputs - self.chain.resident];
+        let results = &self.arrays[self.results.clone()];
+        if self.on_host.is_empty() {
+            let arrays = inputs.iter().chain(results);
+            self.on_host = arrays.map(|it| fetch(path, it)).collect::<Result<_, _>>()?;
+        }
+        let (sent, received) = self.on_host.split_at_mut(inputs.len());
+        let (sent, start) = (slices(sent), Instant::now());
+        upload(path, inputs, &sent)?;
+        let upload = start.elapsed();
+        for (array, values) in results.iter().zip(received) {
+            path.download(array.buffer(), 0, values.slice_mut().bytes())?;
+        }
+        let download = start.elapsed() - upload;
+        Ok(Some(Transfer { upload, download }))
     }
 
     fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
@@ -258,29 +284,20 @@ impl<P: Path> Candidate for GpuCandidate<P> {
             host,
             gpu: gpu.filter(|_| is_real),
             reading,
+            transfer: None,
         })
     }
 
     fn download(&mut self) -> Result<Answer, PathError> {
         let path = &mut lock(&self.device).path;
         let _span = span!("download from", path.kind());
+        let outputs = self.arrays[self.chain.inputs..self.results.end].iter();
         let mut answer = Answer {
-            outputs: Vec::new(),
+            outputs: outputs
+                .map(|it| fetch(path, it))
+                .collect::<Result<_, _>>()?,
             overrun: None,
-            transfer: None,
         };
-        for index in self.chain.inputs..self.results.end {
-            let (array, buffer) = (&self.arrays[index].array, self.arrays[index].buffer());
-            // Not zeros, which would leave the page faults of fresh memory to be timed.
-            let values = answer
-                .outputs
-                .push_mut(poisoned(array.dtype, array.shape.elements()));
-            let start = Instant::now();
-            path.download(buffer, 0, values.slice_mut().bytes())?;
-            if self.results.contains(&index) {
-                *answer.transfer.get_or_insert_default() += start.elapsed();
-            }
-        }
         for resident in self.arrays.iter().filter(|it| it.guard_elements > 0) {
             let Resident {
                 array,

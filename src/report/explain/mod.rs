@@ -68,10 +68,10 @@ impl Stages {
             compile: setup.map(|_| nanoseconds(outcome.compile)),
             record: setup.map(|setup| nanoseconds(setup.record)),
             first_run: outcome.first_run.map(nanoseconds),
-            upload: median(&mut outcome.transfers.iter().map(|it| nanoseconds(it.upload))),
+            upload: median(&mut outcome.transfers().map(|it| nanoseconds(it.upload))),
             submit: median(&mut outcome.samples.iter().filter_map(beyond)),
             execute: outcome.gpu_ns().or(outcome.time_ns()).map(|it| it.median),
-            download: median(&mut outcome.transfers.iter().map(|it| nanoseconds(it.download))),
+            download: median(&mut outcome.transfers().map(|it| nanoseconds(it.download))),
         }
     }
 
