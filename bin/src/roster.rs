@@ -13,7 +13,7 @@ use crate::options::{PathOptions, StoreOptions};
 use crate::site::Site;
 use crate::worker::{self, Launcher};
 
-/// With no GPU at all, `probe` checks the direct path on this chip...
+/// With no GPU at all, the direct path is checked on this chip...
 const STAND_IN_CHIP: &str = "gfx1100";
 /// ...if that takes at most this many operations, padding and memory traffic included.
 const STAND_IN_BUDGET: u64 = 1 << 31;
@@ -57,7 +57,7 @@ impl Roster {
         site: Site,
         paths: &PathOptions,
         memory: &StoreOptions,
-        purpose: Purpose,
+        (purpose, is_job): (Purpose, bool),
         (store, run_id): (Store, Option<String>),
     ) -> Result<Self, Failure> {
         if site.computes_nothing() {
@@ -68,8 +68,10 @@ impl Roster {
         if paths.fusion() == Fusion::Compare && purpose != Purpose::Probe {
             return Err(Failure::usage("only probe takes --fusion compare"));
         }
+        // The software drivers share a compiler, so it is a job's one independent witness.
+        let is_witness = is_job && paths.paths().len() > 1;
         let needs_stand_in = site.for_want_of_a_gpu
-            && purpose == Purpose::Probe
+            && (purpose == Purpose::Probe || is_witness)
             && paths.paths().contains(&PathKind::Direct);
         let stand_in = needs_stand_in
             .then(|| Site::simulated(STAND_IN_CHIP))

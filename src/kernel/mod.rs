@@ -10,6 +10,7 @@ pub mod needs;
 pub mod opengl;
 mod own;
 pub mod prebuilt;
+pub mod precision;
 mod reflect;
 mod shader;
 pub mod source;

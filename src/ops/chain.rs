@@ -58,7 +58,8 @@ impl Chain {
 
     /// Whether an answer to it can be checked only against another.
     pub fn needs_witness(&self) -> bool {
-        self.job().is_some_and(|job| !job.unexpected().is_empty())
+        self.job()
+            .is_some_and(|job| !job.outputs_without_expect().is_empty())
     }
 
     /// The first operation that reads an input, and the input's place among those that it reads.

@@ -1,13 +1,15 @@
 //! Holds the answers to a job against each other, where its user expects none.
 //!
 //! Nothing says which of two answers is right. Speed does not, and nor does a majority: paths share
-//! compilers, and so share faults. So a disagreement puts every candidate out of the race.
+//! compilers, and so share faults. So a disagreement puts every candidate out of the race, and
+//! agreement is evidence only between paths that are independent.
 
 use serde::Serialize;
 
+use super::check::Exam;
 use super::entrant::Entrant;
+use super::independence::are_independent;
 use super::outcome::{Outcome, Status};
-use crate::ops::{Job, Work};
 
 /// What an answer was checked against.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -17,7 +19,7 @@ pub enum Basis {
     Reference,
     /// What the job expects, for every output.
     Expect,
-    /// Other candidates' answers.
+    /// The answer of an independent path.
     Paths,
 }
 
@@ -32,14 +34,13 @@ fn name(outcome: &Outcome, all: &[Entrant]) -> String {
     }
 }
 
-/// Says what each right answer was checked against. If any two differ, gives the groups that agree.
-pub(super) fn cross_check(job: &Job, entrants: &mut [Entrant]) -> Vec<Vec<String>> {
+/// If any two answers to a job differ, takes all out of the race and gives the groups that agree.
+pub(super) fn cross_check(exam: &Exam, entrants: &mut [Entrant]) -> Vec<Vec<String>> {
+    let Some(job) = &exam.job else {
+        return Vec::new();
+    };
     let is_right = |&index: &usize| entrants[index].outcome.status == Status::Ok;
     let right = Vec::from_iter((0..entrants.len()).filter(is_right));
-    if job.unexpected().is_empty() {
-        (right.iter()).for_each(|&index| entrants[index].outcome.basis = Some(Basis::Expect));
-        return Vec::new();
-    }
     let names = Vec::from_iter(
         right
             .iter()
@@ -57,7 +58,6 @@ pub(super) fn cross_check(job: &Job, entrants: &mut [Entrant]) -> Vec<Vec<String
     if verdicts.iter().flatten().all(Result::is_ok) {
         for (&index, errors) in right.iter().zip(verdicts) {
             let outcome = &mut entrants[index].outcome;
-            outcome.basis = (right.len() > 1).then_some(Basis::Paths);
             let largest = errors.into_iter().flatten().fold(0.0, f64::max);
             outcome.max_error = outcome.max_error.map(|error| error.max(largest));
         }
@@ -79,17 +79,41 @@ pub(super) fn cross_check(job: &Job, entrants: &mut [Entrant]) -> Vec<Vec<String
     camps.into_iter().map(named).collect()
 }
 
-/// Tells each right answer what its check leaves open.
-pub(super) fn add_caveats(job: &Job, work: &Work, entrants: &mut [Entrant]) {
+/// Says what each right answer to a job was checked against, and what that leaves open.
+pub(super) fn conclude(exam: &Exam, entrants: &mut [Entrant]) {
+    let Some((job, judge)) = exam.chain().job().zip(exam.job.as_ref()) else {
+        return;
+    };
     let outcomes = entrants.iter_mut().map(|entrant| &mut entrant.outcome);
-    for outcome in outcomes.filter(|outcome| outcome.status == Status::Ok) {
-        if outcome.basis.is_none() {
-            outcome.max_error = None;
-            outcome.notes.extend(job.unexpected().into_iter().map(|name| format!(
-                "{name} is unchecked: the job has no `expect` for it, and no other path ran to compare with"
-            )));
-        }
-        let untouched = job.untouched(&work.inputs, &outcome.outputs).into_iter();
-        (outcome.notes).extend(untouched.map(|name| format!("{name} ends exactly as it started")));
+    let mut right = Vec::from_iter(outcomes.filter(|outcome| outcome.status == Status::Ok));
+    let witnesses = Vec::from_iter(
+        right
+            .iter()
+            .flat_map(|it| Some((it.path, it.identity.clone()?))),
+    );
+    let open = job.outputs_without_expect();
+    // They all agree, so one speaks for all.
+    let vacuous = (right.first()).map_or(Vec::new(), |it| {
+        judge.vacuous_outputs(&exam.inputs(), &it.outputs)
+    });
+    for (outcome, (path, identity)) in right.iter_mut().zip(&witnesses) {
+        let is_seconded =
+            (witnesses.iter()).any(|it| are_independent((*path, identity), (it.0, &it.1)));
+        outcome.basis = match open.is_empty() {
+            true => Some(Basis::Expect),
+            false => (is_seconded && vacuous.is_empty()).then_some(Basis::Paths),
+        };
+        outcome.max_error = outcome.max_error.filter(|_| outcome.basis.is_some());
+        let proves_nothing = |doubt| format!("{doubt}, so agreement on it proves nothing");
+        outcome.notes.extend(vacuous.iter().map(proves_nothing));
+        let lack = match witnesses.len() {
+            1 => "no other path ran to compare with",
+            _ => "the candidates that agree on it share a compiler",
+        };
+        let unchecked =
+            |name| format!("{name} is not checked: the job has no `expect` for it, and {lack}");
+        outcome
+            .notes
+            .extend(open.iter().filter(|_| !is_seconded).map(unchecked));
     }
 }

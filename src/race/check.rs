@@ -1,9 +1,11 @@
 //! Holds a candidate's answer against the judges of its operations.
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use super::lane::Answer;
 use super::poison::find_poison;
+use crate::ops::job::JobJudge;
 use crate::ops::{Chain, Drill, Judge, Operation, Work};
 use crate::tensor::{Slice, Tensor, slices};
 
@@ -11,14 +13,17 @@ use crate::tensor::{Slice, Tensor, slices};
 pub struct Exam<'a> {
     work: Cow<'a, Work>,
     /// Shared by all candidates. Later steps are judged on each candidate's own earlier outputs.
-    first_step: Box<dyn Judge>,
+    first_step: Arc<dyn Judge>,
+    /// The same, if the work is a job.
+    pub job: Option<Arc<JobJudge>>,
 }
 
 impl From<Drill> for Exam<'_> {
     fn from(drill: Drill) -> Self {
         Self {
             work: Cow::Owned(drill.work),
-            first_step: drill.judge,
+            first_step: drill.judge.into(),
+            job: None,
         }
     }
 }
@@ -27,9 +32,14 @@ impl<'a> Exam<'a> {
     /// The work as it is.
     pub fn new(work: &'a Work) -> Self {
         let step = &work.chain.steps[0];
-        let inputs = step.reads.iter().map(|&read| work.inputs[read].slice());
+        let inputs = Vec::from_iter(step.reads.iter().map(|&read| work.inputs[read].slice()));
+        let job = work.chain.job().map(|job| Arc::new(job.judge_for(&inputs)));
         Self {
-            first_step: step.operation.judge(&Vec::from_iter(inputs)),
+            first_step: match &job {
+                Some(judge) => judge.clone(),
+                None => step.operation.judge(&inputs).into(),
+            },
+            job,
             work: Cow::Borrowed(work),
         }
     }
@@ -41,7 +51,7 @@ impl<'a> Exam<'a> {
     /// A job's answer must also be the candidate's own last one, if it has one.
     pub fn check_again(&self, answer: &Answer, last: &[Tensor]) -> Result<f64, String> {
         let error = self.check(answer)?;
-        match self.chain().job().filter(|_| !last.is_empty()) {
+        match self.job.as_ref().filter(|_| !last.is_empty()) {
             Some(job) => job
                 .compare(&answer.outputs, last, "an earlier run gave")
                 .map(|_| error)

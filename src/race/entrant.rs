@@ -93,7 +93,7 @@ impl Entrant {
             let (_, run) = self.first_run(lane, exam)?;
             self.verdict(exam, &run.answer, "")?;
         }
-        let (mut candidate, run) = self.first_run(lane, exam)?;
+        let (candidate, run) = self.first_run(lane, exam)?;
         let sample = run.sample;
         self.has_power_sensor = sample.joules().is_some();
         self.accept(run, exam, "")?;

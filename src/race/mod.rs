@@ -7,6 +7,7 @@ mod entrant;
 mod field;
 mod gpu;
 mod host;
+mod independence;
 mod lane;
 mod load;
 mod outcome;
@@ -120,11 +121,7 @@ pub fn race(
         entrants.push(Entrant::qualify(entry, &drills, &exam));
         Entrant::spread_fall(&mut entrants, index);
     }
-    let job = work.chain.job();
-    let cross_check = |entrants: &mut [Entrant]| {
-        job.map_or(Vec::new(), |job| agreement::cross_check(job, entrants))
-    };
-    let mut camps = cross_check(&mut entrants);
+    let mut camps = agreement::cross_check(&exam, &mut entrants);
     let standings = |entrants: &mut [Entrant], host_is_busy| {
         let busy = (foreign_load.is_some(), host_is_busy);
         Standings::new(entrants, protocol, incumbent, busy)
@@ -176,11 +173,9 @@ pub fn race(
         Entrant::spread_fall(&mut entrants, index);
     }
     progress(Progress::Idle);
-    // A witness may have dropped out since.
-    camps.extend(cross_check(&mut entrants));
-    if let Some(job) = job {
-        agreement::add_caveats(job, work, &mut entrants);
-    }
+    // The last runs may have given other answers.
+    camps.extend(agreement::cross_check(&exam, &mut entrants));
+    agreement::conclude(&exam, &mut entrants);
     let [decision, simulated_decision] = standings(&mut entrants, host_load.is_some()).decisions();
     let outcomes = entrants
         .into_iter()

@@ -87,7 +87,7 @@ pub fn run(results: &Results, outcome: &Outcome, probed: Option<ProbeReason>) ->
         "fusion": outcome.form,
         "dispatches": setup.map(|setup| setup.dispatches),
         "checked_against": outcome.basis,
-        "notes": outcome.notes,
+        "notes": results.notes(),
         "max_error": outcome.max_error,
         "probed": probed,
     })

@@ -159,6 +159,9 @@ impl Engine {
             decision.precedent.drifted = true;
             field.store().revise(decision);
         }
+        if let Some(why) = field.disagreement(&slot.chain).filter(|_| !field.retries()) {
+            return Err(Error::Failed(why));
+        }
         let mut probed = None;
         let decision = match (field.recall(&slot.chain, &self.protocol), self.policy) {
             (Ok(decision), _) => Some(decision),

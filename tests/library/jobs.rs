@@ -1,6 +1,6 @@
 //! A job as an operation of the library.
 
-use gpuderby::{Error, Job, PathKind, ProbeReason, Sequence};
+use gpuderby::{Error, Job, PathKind, ProbeReason, Runtime, Sequence};
 
 use crate::runtime::forced;
 
@@ -53,4 +53,31 @@ fn what_a_job_cannot_do_is_an_error() {
     let mut sequence = Sequence::new();
     let x = sequence.input(1);
     assert!(matches!(sequence.push(&job, &[x]), Err(Error::Invalid(_))));
+}
+
+#[test]
+fn a_stored_disagreement_is_heeded_on_any_set_of_paths() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name);
+    let width = "#version 450\n#extension GL_KHR_shader_subgroup_basic : require
+        layout(local_size_x = 1) in; layout(binding = 0) buffer Y { float y; };
+        void main() { y = gl_SubgroupSize; }";
+    let rivals =
+        "source = ['a.comp', 'b.comp']\nthreads = [1]\n[[buffer]]\nname = 'y'\nshape = [1]";
+    std::fs::write(file("a.comp"), width).unwrap();
+    std::fs::write(file("b.comp"), width.replace("gl_SubgroupSize", "1")).unwrap();
+    std::fs::write(file("a.toml"), rivals).unwrap();
+    let job = Job::open(file("a.toml")).unwrap();
+    let run = |path| {
+        crate::support::simulated_gpus();
+        let builder = Runtime::builder().paths(&[path]).device("software");
+        let runtime = builder.store(file("store")).open().unwrap();
+        runtime
+            .run::<f32, f32>(&job, &[], &mut [0.0])
+            .unwrap_err()
+            .to_string()
+    };
+    assert!(run(PathKind::Vulkan).contains("the answers disagree"));
+    // Only b.comp could run here, with nothing to contradict it.
+    assert!(run(PathKind::OpenglSpirv).contains("when this job was last probed"));
 }

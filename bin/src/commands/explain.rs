@@ -50,7 +50,13 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     });
     let site = paths.site()?;
     what.start_dump(&paths.direct, work.chain.job())?;
-    let mut roster = Roster::new(site, paths, memory, Purpose::Probe, (memory.open(), None))?;
+    let mut roster = Roster::new(
+        site,
+        paths,
+        memory,
+        (Purpose::Probe, work.chain.job().is_some()),
+        (memory.open(), None),
+    )?;
     let (field, bar) = (
         roster.field_for(&work),
         Bar::new(work.chain.name().to_owned()),
@@ -88,5 +94,6 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     } else {
         console::print(explain::text(&explanation))?;
     }
-    judge(&explanation.results)
+    let results = &explanation.results;
+    judge(results, results.preferences().next().is_some())
 }

@@ -15,7 +15,7 @@ pub mod results;
 pub mod run;
 pub mod tune;
 
-use gpuderby::race::{Outcome, Results};
+use gpuderby::race::{Outcome, Results, Status};
 use gpuderby::tensor::npy;
 
 use crate::failure::Failure;
@@ -29,12 +29,11 @@ fn write_output(outcome: &Outcome, destinations: &[(usize, Destination)]) -> Res
 }
 
 /// Fails if a path went wrong, or if none gave an answer.
-fn judge(results: &Results) -> Result<(), Failure> {
-    let unanswered = results.preferences().next().is_none();
+fn judge(results: &Results, is_answered: bool) -> Result<(), Failure> {
     let to_blame = results
         .outcomes
         .iter()
-        .filter(|outcome| unanswered || outcome.status.is_fault());
+        .filter(|it| it.status.is_fault() || !is_answered && it.status != Status::Ok);
     if !results.camps.is_empty() {
         let camps = Vec::from_iter(results.camps.iter().map(|camp| camp.join(", ")));
         let first = results.outcomes.iter().find(|it| it.status.is_fault());

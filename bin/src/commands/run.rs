@@ -2,10 +2,10 @@
 
 use gpuderby::ProbeReason;
 use gpuderby::ops::Work;
-use gpuderby::race::{Basis, Field, Protocol, Results};
+use gpuderby::race::{Basis, Field, Outcome, Protocol, Results, Status};
 use gpuderby::report::json;
 use gpuderby::select::Watch;
-use gpuderby::store::Decision;
+use gpuderby::store::{Choice, Decision};
 
 use super::{judge, write_output};
 use crate::console::{self, Bar};
@@ -45,11 +45,28 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let destinations = what.destinations(operation)?;
     let site = paths.site()?;
     what.start_dump(&paths.direct, work.chain.job())?;
-    let mut roster = Roster::new(site, paths, memory, Purpose::Run, (memory.open(), None))?;
+    let mut roster = Roster::new(
+        site,
+        paths,
+        memory,
+        (Purpose::Run, work.chain.job().is_some()),
+        (memory.open(), None),
+    )?;
 
-    let (results, probed) = answer(roster.field_for(&work), &work, arguments);
+    let field = roster.field_for(&work);
+    let heed_disagreement = |field: &mut Field| match field.disagreement(&work.chain) {
+        Some(why) if !memory.retry => Err(Failure::work(format!("{why}; --retry runs it anyway"))),
+        _ => Ok(()),
+    };
+    if !arguments.reprobe {
+        heed_disagreement(field)?;
+    }
+    let (results, choice, probed) = answer(field, &work, arguments);
+    let is_the_answer = |it: &&Outcome| it.status == Status::Ok && Some(it.choice()) == choice;
+    let outcome = results.outcomes.iter().find(is_the_answer);
 
-    if let Some(outcome) = results.preferences().next() {
+    if let Some(outcome) = outcome {
+        heed_disagreement(field)?;
         write_output(outcome, &destinations)?;
         results.notes().iter().for_each(console::note);
         if arguments.json {
@@ -75,11 +92,15 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             }
         }
     }
-    judge(&results)
+    judge(&results, outcome.is_some())
 }
 
 /// Computes the work on the forced path, the remembered one, or the winner of a new race.
-fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Option<ProbeReason>) {
+fn answer(
+    field: &mut Field,
+    work: &Work,
+    arguments: &Arguments,
+) -> (Results, Option<Choice>, Option<ProbeReason>) {
     let bar = Bar::new(work.chain.name().to_owned());
     if let ([forced], false) = (&arguments.paths.paths()[..], arguments.reprobe) {
         let choice = field.choice(*forced, &work.chain);
@@ -87,6 +108,7 @@ fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Op
             field
                 .seconded(&choice, &[], work, |step| bar.show(step))
                 .expect("the one path"),
+            Some(choice),
             None,
         );
     }
@@ -95,14 +117,15 @@ fn answer(field: &mut Field, work: &Work, arguments: &Arguments) -> (Results, Op
         _ if arguments.reprobe => ProbeReason::Manual,
         Err(doubt) => doubt.reason,
         Ok(decision) => match follow(field, work, decision, &bar) {
-            Some(results) => return (results, None),
+            Some(results) => {
+                let choice = results.outcomes[0].choice();
+                return (results, Some(choice), None);
+            }
             None => ProbeReason::Drift,
         },
     };
-    (
-        field.race(work, &protocol, reason, |step| bar.show(step)).0,
-        Some(reason),
-    )
+    let (results, decision) = field.race(work, &protocol, reason, |step| bar.show(step));
+    (results, decision.ranking.into_iter().next(), Some(reason))
 }
 
 /// Goes down a remembered ranking until a candidate gives a right answer.

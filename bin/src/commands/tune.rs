@@ -68,7 +68,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         paths.site()?,
         paths,
         memory,
-        Purpose::Tune,
+        (Purpose::Tune, work.chain.job().is_some()),
         (memory.open(), None),
     )?;
     what.start_dump(&paths.direct, work.chain.job())?;
@@ -82,7 +82,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     };
     print(format!("{operation}\n"))?;
     let witnessed = (terms.budget > 0 && work.chain.needs_witness())
-        .then(|| witness(&mut roster.field, &work))
+        .then(|| witness(roster.field_for(&work), &work))
         .transpose()?;
     let work = witnessed.as_ref().unwrap_or(&work);
     let mut findings = Vec::new();
@@ -111,7 +111,7 @@ fn witness(field: &mut Field, work: &Work) -> Result<Work, Failure> {
     drop(bar);
     let answer = results.outcomes.iter().find(|it| it.status == Status::Ok);
     let Some((job, answer)) = work.chain.job().zip(answer) else {
-        return super::judge(&results).map(|()| work.clone());
+        return super::judge(&results, false).map(|()| work.clone());
     };
     results.notes().iter().for_each(console::note);
     Ok(Work {

@@ -1,5 +1,6 @@
 //! A user's own kernels, from job files.
 
+mod agreement;
 mod checks;
 mod code_objects;
 mod examples;

@@ -38,6 +38,7 @@ pub use overrides::Overrides;
 use source::Source;
 use space::Axis;
 pub use starter::starter;
+pub use verdict::JobJudge;
 
 /// Your own kernels, as a job file describes them. Cloning one is cheap.
 ///

@@ -177,8 +177,8 @@ impl Op for Job {
         }
     }
 
-    fn judge(&self, _: &[Slice]) -> Box<dyn Judge> {
-        Box::new(self.expectations())
+    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
+        Box::new(self.judge_for(inputs))
     }
 
     fn drills(&self) -> Vec<Drill> {

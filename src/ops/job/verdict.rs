@@ -4,91 +4,139 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::contents::Contents;
-use super::tolerance::Difference;
+use super::source::Source;
+use super::tolerance::{Arithmetic, Difference, are_whole};
 use super::{Data, Expected, Job};
+use crate::kernel::precision::{Accuracy, Precision, Summation};
 use crate::ops::{Judge, Op};
 use crate::tensor::{Slice, Tensor};
 
-/// The outputs that have an expected value: each one's position, buffer, values, and whose they are.
-pub struct Expectations(Vec<(usize, Buffer, Arc<Tensor>, &'static str)>);
+/// Judges the answers to a job on some inputs.
+pub struct JobJudge {
+    job: Job,
+    arithmetic: Arithmetic,
+    /// For each output that has an expected value: that, and whose it is.
+    expected: Vec<Option<(Arc<Tensor>, &'static str)>>,
+}
 
-impl Judge for Expectations {
+impl Judge for JobJudge {
     fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
-        self.0
-            .iter()
-            .try_fold(0f64, |largest, (position, buffer, values, whose)| {
-                let verdict =
-                    (buffer.tolerance).compare(&buffer.array(), outputs[*position], values.slice());
-                let describe =
-                    |Difference {
-                         found,
-                         wanted,
-                         detail,
-                     }| format!("{found}, not {whose} {wanted} ({detail})");
-                Ok(largest.max(verdict.map_err(describe)?))
-            })
+        let mut largest = 0f64;
+        for ((buffer, expected), &found) in self.outputs().zip(outputs) {
+            if let Some((values, whose)) = expected {
+                let error =
+                    self.compare_one(buffer, [found, values.slice()], &format!("not {whose}"));
+                largest = largest.max(error?);
+            }
+        }
+        Ok(largest)
     }
 }
 
-#[doc(hidden)]
-impl Job {
-    pub(super) fn expectations(&self) -> Expectations {
-        let outputs = self.output_buffers().zip(&self.data.expected).enumerate();
-        let expectation =
-            |(position, (buffer, expected)): (usize, (&Buffer, &Option<Expected>))| {
-                let (contents, whose) = match expected.as_ref()? {
-                    Expected::Given(contents) => (contents, "the expected"),
-                    Expected::Witnessed(contents) => (contents, "the default configuration's"),
-                };
-                let values = contents.make(&buffer.array(), &mut fastrand::Rng::with_seed(0));
-                Some((position, buffer.clone(), values, whose))
-            };
-        Expectations(outputs.filter_map(expectation).collect())
+impl JobJudge {
+    fn outputs(&self) -> impl Iterator<Item = (&Buffer, &Option<(Arc<Tensor>, &'static str)>)> {
+        self.job.output_buffers().zip(&self.expected)
     }
 
-    /// The outputs that have no expected value, by name.
-    pub fn unexpected(&self) -> Vec<&str> {
-        self.open_outputs().map(|it| it.1.name.as_str()).collect()
-    }
-
-    fn open_outputs(&self) -> impl Iterator<Item = (usize, &Buffer)> {
-        let is_open =
-            |it: &(usize, &Buffer)| !matches!(self.data.expected.get(it.0), Some(Some(_)));
-        self.output_buffers().enumerate().filter(is_open)
+    fn compare_one(&self, buffer: &Buffer, values: [Slice; 2], whose: &str) -> Result<f64, String> {
+        let verdict = (buffer.tolerance).compare(&self.arithmetic, &buffer.array(), values);
+        verdict.map_err(
+            |Difference {
+                 found,
+                 wanted,
+                 detail,
+             }| { format!("{found}, {whose} {wanted} ({detail})") },
+        )
     }
 
     /// Compares two answers where nothing is expected. Gives the largest difference, or says where
     /// they differ, with `whose` before the value in `other`.
     pub fn compare(&self, answer: &[Tensor], other: &[Tensor], whose: &str) -> Result<f64, String> {
-        self.open_outputs()
-            .try_fold(0f64, |largest, (position, buffer)| {
-                let [ours, theirs] = [answer, other].map(|outputs| outputs[position].slice());
-                let verdict = buffer.tolerance.compare(&buffer.array(), ours, theirs);
-                let describe =
-                    |Difference {
-                         found,
-                         wanted,
-                         detail,
-                     }| format!("{found}, and {whose} {wanted} ({detail})");
-                Ok(largest.max(verdict.map_err(describe)?))
-            })
+        let mut largest = 0f64;
+        for (position, buffer) in self.job.outputs_to_compare() {
+            let values = [answer, other].map(|outputs| outputs[position].slice());
+            largest = largest.max(self.compare_one(buffer, values, &format!("and {whose}"))?);
+        }
+        Ok(largest)
     }
 
-    /// The outputs that an answer leaves as they started, by name.
-    pub fn untouched(&self, inputs: &[Tensor], answer: &[Tensor]) -> Vec<&str> {
-        let names = self.inputs();
-        let is_untouched = |&(position, buffer): &(usize, &Buffer)| {
-            let bytes = answer[position].slice().bytes();
-            !bytes.is_empty()
-                && match names.iter().position(|input| input.name == buffer.name) {
-                    Some(input) => inputs[input].slice().bytes() == bytes,
-                    None => bytes.iter().all(|&byte| byte == 0),
-                }
+    /// Why agreement on this answer would prove nothing: a sentence for each output where that is so.
+    pub fn vacuous_outputs(&self, inputs: &[Slice], answer: &[Tensor]) -> Vec<String> {
+        let names = self.job.inputs();
+        let nans = |values: Slice| {
+            let floats = (0..values.len()).filter(|_| values.dtype().is_float());
+            floats.filter(|&index| values.get(index).is_nan()).count()
         };
-        self.open_outputs()
-            .filter(is_untouched)
-            .map(|it| it.1.name.as_str())
-            .collect()
+        let doubt = |(position, buffer): (usize, &Buffer)| {
+            let (name, values) = (&buffer.name, answer[position].slice());
+            let is_unchanged = match names.iter().position(|input| input.name == *name) {
+                Some(input) => inputs[input].bytes() == values.bytes(),
+                None => values.bytes().iter().all(|&byte| byte == 0),
+            };
+            match (nans(values), values.len()) {
+                (_, 0) => None,
+                _ if is_unchanged => Some(format!("{name} ends exactly as it started")),
+                (0, _) => None,
+                // NaNs that only pass through leave the other elements to judge by.
+                (count, all) if count < all && inputs.iter().any(|&it| nans(it) > 0) => None,
+                (count, all) => Some(format!("{name} is NaN in {count} of {all} elements")),
+            }
+        };
+        self.job.outputs_to_compare().filter_map(doubt).collect()
+    }
+}
+
+#[doc(hidden)]
+impl Job {
+    /// What judges its answers to these inputs.
+    pub fn judge_for(&self, inputs: &[Slice]) -> JobJudge {
+        let expected = |(position, buffer): (usize, &Buffer)| {
+            let (contents, whose) = match self.data.expected.get(position)?.as_ref()? {
+                Expected::Given(contents) => (contents, "the expected"),
+                Expected::Witnessed(contents) => (contents, "the default configuration's"),
+            };
+            let values = contents.make(&buffer.array(), &mut fastrand::Rng::with_seed(0));
+            Some((values, whose))
+        };
+        JobJudge {
+            job: self.clone(),
+            arithmetic: self.arithmetic(inputs),
+            expected: self.output_buffers().enumerate().map(expected).collect(),
+        }
+    }
+
+    /// The roughest of all its sources, since any two rivals are held against each other.
+    fn arithmetic(&self, inputs: &[Slice]) -> Arithmetic {
+        let sources = || self.spec.steps.iter().flatten();
+        let is_opaque = sources().any(Source::is_object);
+        let mut unread = Precision::default();
+        if is_opaque {
+            unread.instruction = Accuracy::Logarithmic;
+        }
+        if is_opaque || self.spec.steps.len() > 1 {
+            unread.summation = Summation::Ordered;
+        }
+        let modules = sources().flat_map(Source::modules);
+        let precisions = modules.filter_map(|module| Precision::of(&module.words));
+        let has_one_sign = |values: &Slice| (0..values.len()).all(|at| values.get(at) >= 0.0);
+        Arithmetic {
+            precision: precisions.fold(unread, Precision::and),
+            is_opaque,
+            longest_input: inputs.iter().map(|it| it.len()).max().unwrap_or(0),
+            has_one_sign: inputs.iter().all(has_one_sign),
+            has_whole_inputs: inputs.iter().all(|&it| are_whole(it, f64::INFINITY)),
+        }
+    }
+
+    /// The outputs that have no expected value, by name.
+    pub fn outputs_without_expect(&self) -> Vec<&str> {
+        Vec::from_iter(self.outputs_to_compare().map(|it| it.1.name.as_str()))
+    }
+
+    fn outputs_to_compare(&self) -> impl Iterator<Item = (usize, &Buffer)> {
+        let is_open =
+            |it: &(usize, &Buffer)| !matches!(self.data.expected.get(it.0), Some(Some(_)));
+        self.output_buffers().enumerate().filter(is_open)
     }
 
     /// The same job, expecting this answer wherever it expected nothing.

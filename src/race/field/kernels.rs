@@ -37,6 +37,11 @@ impl Field {
         &mut self,
         path: PathKind,
     ) -> Result<(Identity, Limits), PathError> {
+        if self.options.untimed == Some(path) {
+            return Err(PathError::Unavailable(
+                "it needs an AMD GPU, or a simulated one that --device names".into(),
+            ));
+        }
         self.open_lanes();
         let no_kernels = || PathError::Unavailable("it runs no kernels here".into());
         let lane = self.lane_for(&Choice::new(path, Variant::Default))?;

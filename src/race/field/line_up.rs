@@ -26,7 +26,7 @@ impl Field {
     }
 
     /// Changes when the kernels that the work runs do.
-    fn code(&self, chain: &Chain) -> String {
+    pub(super) fn code(&self, chain: &Chain) -> String {
         let edition = chain.job().map(|job| format!(" {}", job.edition()));
         self.shaders.clone() + &edition.unwrap_or_default()
     }

@@ -137,6 +137,11 @@ impl Field {
         self.options.fusion
     }
 
+    /// Whether candidates run that have lately gone wrong.
+    pub fn retries(&self) -> bool {
+        self.options.retry
+    }
+
     /// The store.
     pub fn store(&mut self) -> &mut Store {
         &mut self.store
@@ -264,6 +269,7 @@ impl Field {
             progress(step);
         });
         drop(journal);
+        self.note_agreement(&results);
         for (outcome, suspect) in results.outcomes.iter().zip(&suspects) {
             if outcome.blamed && outcome.identity.is_some() {
                 blame::assign(

@@ -26,7 +26,16 @@ impl Field {
         chain: &Chain,
     ) -> Option<T> {
         let subject = format!("{}; {aspect:?}", self.subject(path, chain));
-        let (sizes, all) = (chain.sizes(), self.store.preferences(&subject));
+        self.nearest(&subject, chain)
+    }
+
+    /// What is kept on a subject at the nearest size, if that is near enough.
+    pub(super) fn nearest<T: DeserializeOwned>(
+        &mut self,
+        subject: &str,
+        chain: &Chain,
+    ) -> Option<T> {
+        let (sizes, all) = (chain.sizes(), self.store.preferences(subject));
         let distance = |(at, _): &(Vec<u64>, T)| reprobe::distance(at, &sizes);
         let near = all
             .into_iter()

@@ -1,14 +1,27 @@
 //! Second opinions on a job that has no expected answer.
 
+use serde::{Deserialize, Serialize};
+
 use super::Field;
-use crate::ops::Work;
+use crate::ops::{Chain, Work};
 use crate::path::PathKind;
-use crate::race::{Progress, Protocol, Results};
+use crate::race::independence::are_independent;
+use crate::race::{Lane, Progress, Protocol, Results, Status};
 use crate::store::{Choice, Variant};
 
+/// Answers to a job that differed.
+#[derive(Serialize, Deserialize)]
+struct Disagreement {
+    /// The path of each candidate that had a part in it.
+    paths: Vec<PathKind>,
+    /// The first difference.
+    example: String,
+}
+
 impl Field {
-    /// As [`Field::solo`] with no timing. If the work has nothing to be checked against, one of
-    /// `others`, or a rival source on its path, computes it too. The results are those of `choice` alone.
+    /// As [`Field::solo`] with no timing. A job also runs on the path that is only checked, which
+    /// reports stray accesses. If it needs a second opinion and has none yet, the most independent of
+    /// `others` and of its rival sources gives one. The first outcome is that of `choice`.
     pub fn seconded(
         &mut self,
         choice: &Choice,
@@ -18,19 +31,83 @@ impl Field {
     ) -> Option<Results> {
         self.open_lanes();
         self.position(choice)?;
-        // The direct path shares no compiler with the others.
-        let likeness = |it: &&Choice| (it.path == choice.path, it.path != PathKind::Direct);
-        let mut witnesses = Vec::new();
-        if work.chain.needs_witness() {
-            witnesses = [others, &self.choices(choice.path, &work.chain)].concat();
-            witnesses.retain(|it| it != choice && self.excuse(it, &work.chain).is_none());
+        let chain = &work.chain;
+        let stand_in = self.options.untimed.filter(|_| chain.job().is_some());
+        let stand_in = stand_in.map(|path| Choice::new(path, choice.variant.clone()));
+        let mut witness = stand_in.filter(|it| self.excuse(it, chain).is_none());
+        if witness.is_none() && chain.needs_witness() {
+            let mut all = [others, &self.choices(choice.path, chain)].concat();
+            all.retain(|it| it != choice && self.excuse(it, chain).is_none());
+            let side = |it: &Choice| Some((it.path, self.lane_of(it.path)?.identity()));
+            witness = all.into_iter().min_by_key(|it| {
+                let sides = side(choice).zip(side(it));
+                (
+                    !sides.is_some_and(|(a, b)| are_independent(a, b)),
+                    it.path == choice.path,
+                )
+            });
         }
-        let witness = witnesses.iter().min_by_key(likeness);
-        let entry = |choice: &Choice| self.entry(choice.clone(), &work.chain, false);
-        let entries = [choice].into_iter().chain(witness).map(entry).collect();
-        let mut results = self.run(entries, work, &Protocol::default(), progress);
-        results.outcomes.truncate(1);
-        Some(results)
+        let entry = |choice| self.entry(choice, chain, false);
+        let entries = [choice.clone()]
+            .into_iter()
+            .chain(witness)
+            .map(entry)
+            .collect();
+        Some(self.run(entries, work, &Protocol::default(), progress))
+    }
+
+    fn disagreements(&self, chain: &Chain) -> String {
+        let (host, code) = (&self.origin.host, self.code(chain));
+        format!(
+            "{host}; {}; {code}; {}; Disagreement",
+            self.devices,
+            chain.kind()
+        )
+    }
+
+    /// Why no answer to this work can be trusted, if candidates have disagreed on it at about this size.
+    pub fn disagreement(&mut self, chain: &Chain) -> Option<String> {
+        let subject = chain.needs_witness().then(|| self.disagreements(chain))?;
+        let Disagreement { example, .. } = self.nearest::<Option<_>>(&subject, chain)??;
+        Some(format!(
+            "when this job was last probed, {example}. Mend it, give it an `expect`, or probe it again"
+        ))
+    }
+
+    /// Keeps a disagreement until a race in which all of its parties agree.
+    pub(super) fn note_agreement(&mut self, results: &Results) {
+        let chain = &results.chain;
+        let Some(subject) = chain.job().map(|_| self.disagreements(chain)) else {
+            return;
+        };
+        let with = |status| {
+            results
+                .outcomes
+                .iter()
+                .filter(move |it| it.status == status)
+        };
+        let verdict = if results.camps.is_empty() {
+            let agreeing = Vec::from_iter(with(Status::Ok).map(|it| it.path));
+            let is_settled = |old: &Disagreement| {
+                agreeing.len() >= old.paths.len()
+                    && old.paths.iter().all(|it| agreeing.contains(it))
+            };
+            if !self
+                .nearest(&subject, chain)
+                .flatten()
+                .is_some_and(|old| is_settled(&old))
+            {
+                return;
+            }
+            None
+        } else {
+            with(Status::Wrong).next().map(|first| Disagreement {
+                paths: with(Status::Wrong).map(|it| it.path).collect(),
+                example: first.complaint(),
+            })
+        };
+        self.store
+            .save_preference(&subject, &chain.sizes(), &verdict);
     }
 
     /// Checks every source on every path against the others, untuned and untimed.

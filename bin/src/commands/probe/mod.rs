@@ -83,7 +83,13 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         (Vec::new(), memory.open(), None, true);
     for site in sites {
         let (first, first_compared) = (races.len(), comparisons.len());
-        let mut roster = Roster::new(site, paths, memory, Purpose::Probe, (store, run_id))?;
+        let mut roster = Roster::new(
+            site,
+            paths,
+            memory,
+            (Purpose::Probe, programme.job().is_some()),
+            (store, run_id),
+        )?;
         programme.for_each(what.seed, |work| {
             let bar = Bar::new(work.chain.last().to_string());
             let (mut results, _) =
@@ -153,7 +159,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         }
         console::print_json(&object)?;
     }
-    races.iter().try_for_each(judge)
+    (races.iter()).try_for_each(|race| judge(race, race.preferences().next().is_some()))
 }
 
 /// How to read the tables.

@@ -39,7 +39,7 @@ fn a_lone_path_is_not_called_checked() {
     let line = format!("run scale.toml --shape n=9 --out y=y.npy {ON_VULKAN}");
     let finished = user.run(&line);
     assert_has(finished.stdout, &["computed but not checked"]);
-    assert_has(finished.stderr, &["y is unchecked"]);
+    assert_has(finished.stderr, &["y is not checked"]);
     let ran = user.json(&line);
     assert!(
         ran["checked_against"].is_null() && ran["max_error"].is_null(),
