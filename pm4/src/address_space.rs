@@ -33,13 +33,10 @@ impl AddressSpace {
         self.page
     }
 
-    /// How a buffer of this size is best aligned, in addresses and in memory.
+    /// How a buffer of this size is best aligned, in addresses and in memory: so that few TLB
+    /// entries cover it (Mesa 25.0.7, `amdgpu_get_optimal_alignment`).
     pub fn alignment_for(&self, size: u64) -> u64 {
-        if size >= self.fragment {
-            self.fragment
-        } else {
-            self.page
-        }
+        1 << size.clamp(self.page, self.fragment).ilog2()
     }
 
     /// The lowest free range of whole pages that holds `size` bytes.

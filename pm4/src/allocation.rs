@@ -88,16 +88,16 @@ impl Allocation {
     ) -> Result<Self> {
         let drm = &connection.drm;
         let failed = |errno| Error::from_errno(format!("allocating {size} bytes"), errno);
+        // The kernel prefers VRAM. A buffer that allowed nothing else, and found it full, would be
+        // moved again at every submission (Linux 6.12, `amdgpu_vm_bo_update`).
+        let vram = Domain::VRAM | Domain::GTT;
         let (domain, flags) = match placement {
             Placement::Host => (Domain::GTT, CreateFlags::empty()),
             Placement::VisibleVram => (
-                Domain::VRAM,
+                vram,
                 CreateFlags::VRAM_CLEARED | CreateFlags::CPU_ACCESS_REQUIRED,
             ),
-            Placement::Vram => (
-                Domain::VRAM,
-                CreateFlags::VRAM_CLEARED | CreateFlags::NO_CPU_ACCESS,
-            ),
+            Placement::Vram => (vram, CreateFlags::VRAM_CLEARED | CreateFlags::NO_CPU_ACCESS),
         };
 
         let mut addresses = lock(&connection.addresses);

@@ -115,6 +115,19 @@ impl Device {
         self.gpu.queue().wait(job.0)
     }
 
+    /// Like [`Self::wait`], with a [spin](DeviceOptions::spin) of its own.
+    #[inline]
+    pub fn wait_spinning(&self, job: Job, spin: Duration) -> Result<()> {
+        let queue = self.gpu.queue();
+        queue.wait_with(
+            job.0,
+            Patience {
+                spin,
+                ..queue.patience()
+            },
+        )
+    }
+
     /// Whether [`Self::wait`] would return at once.
     pub fn has_ended(&self, job: Job) -> Result<bool> {
         self.gpu.queue().poll(job.0)

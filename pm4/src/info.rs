@@ -46,6 +46,8 @@ pub struct DeviceInfo {
     pub gtt_bytes: u64,
     /// The version and the feature version of the command processor's ME firmware.
     pub firmware: (u32, u32),
+    /// The same for the firmware that runs [`Self::ring`]: the MEC's on a compute ring, or else the ME's.
+    pub ring_firmware: (u32, u32),
     /// Major, minor and patch level of amdgpu's interface.
     pub drm_version: (u32, u32, u32),
     /// How the kernel driver describes itself.
@@ -54,6 +56,56 @@ pub struct DeviceInfo {
     pub kernel_release: String,
     /// Known weaknesses of this chip under this kernel, one line each, for the user.
     pub warnings: Vec<String>,
+}
+
+/// What the kernel says of any GPU on amdgpu, even one that [`Device`](crate::Device) refuses.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Outline {
+    /// Its instruction set, if this crate knows the chip.
+    pub chip: Option<Chip>,
+    /// Compute units in use.
+    pub compute_units: u32,
+    /// Whether it shares the CPU's memory.
+    pub is_apu: bool,
+    /// Whether the PCI BAR covers its video memory.
+    pub vram_is_visible: bool,
+    /// How the kernel driver describes itself.
+    pub description: String,
+}
+
+impl Outline {
+    /// Opens a render node, asks, and closes it again.
+    pub fn of(node: &RenderNode) -> Result<Self> {
+        let drm = Drm::new(node.open()?);
+        let failed = |errno| Error::from_errno(format!("querying {}", node.path.display()), errno);
+        let (description, _) = amdgpu_driver(&drm, node)?;
+        let device: uapi::InfoDevice = drm.query(uapi::INFO_DEV_INFO, 0).map_err(failed)?;
+        let engine = (drm.query(uapi::INFO_HW_IP_INFO, uapi::HW_IP_COMPUTE)).map_err(failed)?;
+        let memory: uapi::MemoryInfo = drm.query(uapi::INFO_MEMORY, 0).map_err(failed)?;
+        Ok(Self {
+            chip: gc_version(&device, &engine).and_then(|version| Chip::identify(version).ok()),
+            compute_units: device.cu_active_number,
+            is_apu: device.ids_flags & uapi::IDS_FLAGS_FUSION != 0,
+            vram_is_visible: bar_covers(
+                memory.cpu_accessible_vram.total_heap_size,
+                memory.vram.total_heap_size,
+            ),
+            description,
+        })
+    }
+}
+
+/// The kernel holds a little back, hence Mesa's 90%.
+fn bar_covers(visible_bytes: u64, vram_bytes: u64) -> bool {
+    visible_bytes >= vram_bytes / 10 * 9
+}
+
+fn gc_version(device: &uapi::InfoDevice, engine: &uapi::InfoHwIp) -> Option<[u8; 3]> {
+    match engine.ip_discovery_version.to_be_bytes() {
+        [0, 0, 0, 0] => chip::version_by_family(device.family, device.external_rev),
+        [_, version @ ..] => Some(version),
+    }
 }
 
 /// All that opening a device learns.
@@ -69,9 +121,8 @@ impl DeviceInfo {
         self.drm_version.1 >= FAULT_QUERY_DRM_MINOR
     }
 
-    /// Whether the BAR covers video memory. The kernel holds a little back, hence Mesa's 90%.
     pub(crate) fn vram_is_visible(&self) -> bool {
-        self.visible_vram_bytes >= self.vram_bytes / 10 * 9
+        bar_covers(self.visible_vram_bytes, self.vram_bytes)
     }
 
     pub(crate) fn duration_of(&self, ticks: u64) -> Option<Duration> {
@@ -102,17 +153,13 @@ impl Survey {
                 "the kernel offers no {ring} ring (is amdgpu.user_queue set to 2?)"
             )));
         }
-        let version = match engine.ip_discovery_version.to_be_bytes() {
-            [0, 0, 0, 0] => chip::version_by_family(device.family, device.external_rev),
-            [_, version @ ..] => Some(version),
-        };
         let refuse = |what: String| {
             unsupported(format!(
                 "device {:04x} is {what}, which is not supported",
                 device.device_id
             ))
         };
-        let version = version.ok_or_else(|| {
+        let version = gc_version(&device, &engine).ok_or_else(|| {
             refuse(format!(
                 "an unknown chip (family {}, revision {:#x})",
                 device.family, device.external_rev
@@ -126,9 +173,14 @@ impl Survey {
         }
 
         let memory: uapi::MemoryInfo = drm.query(uapi::INFO_MEMORY, 0).map_err(failed)?;
-        let firmware: uapi::InfoFirmware = drm
-            .query(uapi::INFO_FW_VERSION, uapi::INFO_FW_GFX_ME)
-            .map_err(failed)?;
+        let firmware_of = |engine| {
+            (drm.query::<uapi::InfoFirmware>(uapi::INFO_FW_VERSION, engine)).map_err(failed)
+        };
+        let firmware = firmware_of(uapi::INFO_FW_GFX_ME)?;
+        let ring_firmware = match ring {
+            Ring::Compute => firmware_of(uapi::INFO_FW_GFX_MEC)?,
+            Ring::Gfx => firmware,
+        };
         let system = nix::sys::utsname::uname().map_err(|errno| Error::system("uname", errno))?;
 
         let mut warnings = Vec::new();
@@ -167,6 +219,7 @@ impl Survey {
                 visible_vram_bytes: memory.cpu_accessible_vram.total_heap_size,
                 gtt_bytes: memory.gtt.total_heap_size,
                 firmware: (firmware.ver, firmware.feature),
+                ring_firmware: (ring_firmware.ver, ring_firmware.feature),
                 drm_version: (major, minor, patch),
                 description,
                 kernel_release: system.release().to_string_lossy().into_owned(),

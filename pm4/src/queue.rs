@@ -24,6 +24,10 @@ const REMEMBERED_JOBS: u64 = 32;
 const RESIDENCY_PAUSE: Duration = Duration::from_millis(1);
 const RESIDENCY_LIMIT: Duration = Duration::from_secs(1);
 
+/// How long after its job a late page fault is looked for. The kernel records it in the work item
+/// that let the job go on, after a few lines of log. This has not been measured on a GPU.
+const LATE_FAULT_PAUSE: Duration = Duration::from_millis(5);
+
 /// Locks a mutex whose contents a panic cannot leave half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -54,6 +58,8 @@ pub(crate) struct Queue {
     ended: AtomicU64,
     /// All jobs up to this one ended well.
     checked: AtomicU64,
+    /// The last job whose page fault the kernel may record only after it has ended.
+    may_fault_late: AtomicU64,
     loss: OnceLock<Loss>,
 }
 
@@ -93,6 +99,7 @@ impl Queue {
             submitted: AtomicU64::default(),
             ended: AtomicU64::default(),
             checked: AtomicU64::default(),
+            may_fault_late: AtomicU64::default(),
             loss: OnceLock::new(),
         })
     }
@@ -106,6 +113,10 @@ impl Queue {
 
     pub fn last_job(&self) -> u64 {
         self.submitted.load(Ordering::Acquire)
+    }
+
+    pub fn expect_late_fault(&self, job: u64) {
+        self.may_fault_late.fetch_max(job, Ordering::AcqRel);
     }
 
     /// The last job whose number the GPU itself has written.
@@ -140,28 +151,38 @@ impl Queue {
 
     #[inline]
     pub fn wait(&self, job: u64) -> Result<()> {
-        self.wait_for(job, self.patience.timeout)
+        self.wait_with(job, self.patience)
     }
 
     #[inline]
-    pub fn wait_for(&self, job: u64, timeout: Duration) -> Result<()> {
+    pub fn patience(&self) -> Patience {
+        self.patience
+    }
+
+    #[inline]
+    pub fn wait_with(&self, job: u64, patience: Patience) -> Result<()> {
         self.ensure_alive()?;
         if self.has_ended(job) {
             Ok(())
         } else {
-            self.spin_then_sleep(job, timeout)
+            self.spin_then_sleep(job, patience)
         }
     }
 
-    fn spin_then_sleep(&self, job: u64, timeout: Duration) -> Result<()> {
+    fn spin_then_sleep(&self, job: u64, Patience { spin, timeout }: Patience) -> Result<()> {
         let start = Instant::now();
-        while start.elapsed() < self.patience.spin.min(timeout) {
+        while start.elapsed() < spin.min(timeout) {
             if self.fence() >= job {
                 return Ok(());
             }
             hint::spin_loop();
         }
-        self.ask_kernel(job, timeout.saturating_sub(start.elapsed()))
+        // The oldest first. Only a wait for the job that hangs is told so: those behind it are
+        // cancelled, and Linux 7.2 then forgets whose hang it was (`amdgpu_ctx_guilty`).
+        let oldest = self.fence().max(self.ended.load(Ordering::Acquire)) + 1;
+        (oldest..=job)
+            .filter(|&each| !self.has_ended(each))
+            .try_for_each(|each| self.ask_kernel(each, timeout.saturating_sub(start.elapsed())))
             .map_err(|error| match error {
                 Error::Timeout(_) => Error::Timeout(timeout),
                 other => other,
@@ -192,6 +213,9 @@ impl Queue {
             .intersects(fatal)
         {
             return Err(self.explain("checking for a reset", Errno::ECANCELED));
+        }
+        if self.reports_faults && self.may_fault_late.load(Ordering::Acquire) >= first_unchecked {
+            thread::sleep(LATE_FAULT_PAUSE);
         }
         self.ensure_no_fault()?;
         self.checked.fetch_max(job, Ordering::AcqRel);

@@ -18,6 +18,13 @@ pub(crate) struct Quirks {
     /// GFX9 should be told its limit of waves, since 0 for "none" starves queues of high priority
     /// (Mesa 25.0.7, `ac_get_compute_resource_limits`).
     pub needs_wave_limit: bool,
+    /// On GFX12 a store may miss a cache line that an earlier dispatch loaded, unless the full barrier
+    /// stands between them. The evidence is weak, and a wrong answer is worse than a slow one
+    /// (hipfire 4eca983, `crates/railgun/src/plan.rs`).
+    pub keeps_loaded_lines: bool,
+    /// The chip retries a faulting access, and the kernel lets it go on before it records the fault
+    /// (Linux 6.12, `amdgpu_gmc_noretry_set` and `gmc_v10_0_process_interrupt`).
+    pub records_faults_late: bool,
 }
 
 impl Quirks {
@@ -34,6 +41,8 @@ impl Quirks {
             waves_need_privilege: matches!(version, [11, 0, _]),
             end_of_pipe_needs_zpass: generation == Generation::Gfx9 && ring == Ring::Gfx,
             needs_wave_limit: generation == Generation::Gfx9,
+            keeps_loaded_lines: generation == Generation::Gfx12,
+            records_faults_late: matches!(version, [9, 1..=3, _] | [10, 1, _]),
         }
     }
 }

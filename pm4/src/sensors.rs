@@ -20,8 +20,9 @@ const MHZ: RangeInclusive<u32> = 1..=20_000;
 const MILLIDEGREES: RangeInclusive<u32> = 1..=200_000;
 const PERCENT: RangeInclusive<u32> = 0..=100;
 const MICROWATTS: RangeInclusive<u64> = 1..=4_000_000_000;
-/// Sixteen ones in an APU's count of milliwatts, which would pass for 65.5 W.
-const UNMEASURED_MICROWATTS: u64 = 0xFFFF * 1000;
+/// Sixteen ones in an APU's count of milliwatts, which would pass for 65 W. Linux 6.1 and 6.12 give
+/// the second figure, as they take 256ths of a watt for milliwatts (`power_2_mwatt`).
+const UNMEASURED_MICROWATTS: [u64; 2] = [65_535_000, 65_136_000];
 
 /// The sensors of any GPU that amdgpu drives, even one that [`Device`](crate::Device) refuses.
 /// They allocate nothing on the GPU, and submit nothing.
@@ -36,7 +37,8 @@ pub struct Sensors {
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Reading {
-    /// The shader clock. An idle GPU may stop it, which reads as `None`.
+    /// The shader clock. An idle GPU may stop it, which reads as `None`. At a load of 15% or less,
+    /// RDNA reports an average that counts the time in which it was stopped.
     pub shader_mhz: Option<u32>,
     /// The memory clock.
     pub memory_mhz: Option<u32>,
@@ -88,6 +90,12 @@ impl Sensors {
             .chain(peak_state)
             .filter(|mhz| MHZ.contains(mhz))
             .max()
+    }
+
+    /// How many bytes of buffers the kernel has moved between kinds of memory, for all programs,
+    /// since the GPU was started. It rises when video memory is short.
+    pub fn bytes_moved(&self) -> Option<u64> {
+        self.drm.query(uapi::INFO_NUM_BYTES_MOVED, 0).ok()
     }
 
     /// Fixes the clocks, for every program on the GPU, at the level that it can keep up for ever.
@@ -150,13 +158,18 @@ fn read(sensor: impl Fn(u32) -> Option<u32>, hwmon: Option<&Path>) -> Reading {
     let microwatts = sources
         .into_iter()
         .flatten()
-        .find(|power| MICROWATTS.contains(power) && *power != UNMEASURED_MICROWATTS);
+        .find(|power| MICROWATTS.contains(power) && !UNMEASURED_MICROWATTS.contains(power));
+    // The load says which average the clock is, and the kernel may refresh both between two
+    // queries. The lower of the loads around the clock is not above the one that went with it.
+    let load_before = within(uapi::INFO_SENSOR_GPU_LOAD, PERCENT);
+    let shader_mhz = within(uapi::INFO_SENSOR_GFX_SCLK, MHZ);
+    let load_percent = load_before.min(within(uapi::INFO_SENSOR_GPU_LOAD, PERCENT));
     Reading {
-        shader_mhz: within(uapi::INFO_SENSOR_GFX_SCLK, MHZ),
+        shader_mhz,
         memory_mhz: within(uapi::INFO_SENSOR_GFX_MCLK, MHZ),
         temperature_c: within(uapi::INFO_SENSOR_GPU_TEMP, MILLIDEGREES)
             .map(|value| f64::from(value) / 1e3),
-        load_percent: within(uapi::INFO_SENSOR_GPU_LOAD, PERCENT),
+        load_percent,
         power_watts: microwatts.map(|value| value as f64 / 1e6),
     }
 }
@@ -191,7 +204,9 @@ mod tests {
 
     #[test]
     fn a_field_that_the_firmware_left_unmeasured_is_no_reading() {
-        assert_eq!(power(&[("power1_average", "65535000\n")], Some(65)), None);
+        for text in ["65535000\n", "65136000\n"] {
+            assert_eq!(power(&[("power1_average", text)], Some(65)), None);
+        }
         assert_eq!(
             power(&[("power1_input", "65535000000\n")], Some(0xFFFF)),
             None
@@ -211,6 +226,24 @@ mod tests {
                 ..Reading::default()
             }
         );
+    }
+
+    #[test]
+    fn a_clock_that_counts_sleep_never_comes_with_the_load_of_a_later_moment() {
+        for refreshed_at in 0..8 {
+            let queries = std::cell::Cell::new(0);
+            let sensor = |which| {
+                let is_awake = queries.replace(queries.get() + 1) >= refreshed_at;
+                match which {
+                    uapi::INFO_SENSOR_GFX_SCLK => Some(if is_awake { 2400 } else { 200 }),
+                    uapi::INFO_SENSOR_GPU_LOAD => Some(if is_awake { 60 } else { 8 }),
+                    _ => None,
+                }
+            };
+            let reading = read(sensor, None);
+            let pair = (reading.shader_mhz, reading.load_percent);
+            assert_ne!(pair, (Some(200), Some(60)));
+        }
     }
 
     #[test]

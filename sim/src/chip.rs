@@ -79,6 +79,11 @@ impl Chip {
         }
     }
 
+    /// Whether the kernel has a faulting access retried (`amdgpu_gmc_noretry_set`).
+    pub fn retries_faults(&self) -> bool {
+        !matches!(self.gc_version, [9, 0, 1] | [9, 4, _]) && self.gc_version < [10, 3, 0]
+    }
+
     /// Whether this is gfx1013, whose compute rings Mesa disables (`ac_gpu_info.c`).
     pub fn compute_ring_is_broken(&self) -> bool {
         matches!(self.gc_version, [10, 1, 3 | 4])

@@ -15,7 +15,8 @@ pub enum Fault {
     /// The next GEM_CREATE fails with `ENOMEM`.
     AllocationFails,
     /// The next job does no work, yet signals its fences and reports no error. Only the
-    /// `GPUVM_FAULT` query shows that it faulted, at [`Fault::PAGE_FAULT_ADDRESS`].
+    /// `GPUVM_FAULT` query shows that it faulted, at [`Fault::PAGE_FAULT_ADDRESS`]. On a chip that
+    /// retries faults, it does so only 2 ms after the job has ended.
     PageFault,
     /// The next job stays unfinished for ten seconds, or until [`Inspector::end_hang`]. Then the GPU
     /// is reset, and the job fails with `ETIME`.
@@ -30,6 +31,9 @@ pub enum Fault {
     Reset,
     /// The same, and VRAM is overwritten and every older context is lost.
     VramLost,
+    /// Before the next job the kernel moves all that the file has in VRAM, as when another program
+    /// wants the room. The job runs as usual, and only the `NUM_BYTES_MOVED` query shows it.
+    Eviction,
 }
 
 impl Fault {
@@ -37,7 +41,7 @@ impl Fault {
     pub const PAGE_FAULT_ADDRESS: u64 = 0xdead_0000;
 
     /// Each fault's name in a host's description.
-    pub(crate) const NAMES: [(&str, Self); 9] = [
+    pub(crate) const NAMES: [(&str, Self); 10] = [
         ("eintr", Self::Interrupted),
         ("eagain", Self::TryAgain),
         ("enomem", Self::OutOfMemory),
@@ -47,6 +51,7 @@ impl Fault {
         ("killed", Self::Killed),
         ("reset", Self::Reset),
         ("vram-lost", Self::VramLost),
+        ("eviction", Self::Eviction),
     ];
 
     /// Whether the fault befalls a job rather than an ioctl.
@@ -63,6 +68,10 @@ impl Fault {
 pub(crate) struct Faults(Vec<(Fault, u64)>);
 
 impl Faults {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// Schedules `fault` for the time when `after` submissions have been accepted.
     pub fn add(&mut self, fault: Fault, after: u64) {
         self.0.push((fault, after));

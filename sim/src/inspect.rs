@@ -21,7 +21,11 @@ pub struct Counters {
     pub jobs_in_flight: u64,
     /// Dispatches executed.
     pub dispatches: u64,
-    /// The work of those dispatches.
+    /// Copies and fills by the command processor's DMA engine.
+    pub transfers: u64,
+    /// How often an ioctl put its caller to sleep. On hardware each costs an interrupt and a wake-up.
+    pub sleeps: u64,
+    /// The work of the dispatches.
     pub shader: shader::Counters,
     /// The most wave instructions that one job ran.
     pub longest_job: u64,
@@ -40,6 +44,18 @@ impl Counters {
     pub fn calls(&self, name: &str) -> u64 {
         self.ioctls.get(name).copied().unwrap_or(0)
     }
+}
+
+/// A live buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BufferState {
+    /// The size that the client asked for.
+    pub bytes: u64,
+    /// The alignment in memory that the client asked for.
+    pub alignment: u64,
+    /// Where it lies: `VRAM`, `visible VRAM` or `GTT`.
+    pub heap: &'static str,
 }
 
 /// Observes and disturbs one open file of a simulated node. It stays valid once the file is closed.
@@ -65,6 +81,11 @@ impl Inspector {
     /// The counters at this moment.
     pub fn counters(&self) -> Counters {
         self.0.lock().counters()
+    }
+
+    /// The live buffers, in the order of their handles.
+    pub fn buffers(&self) -> Vec<BufferState> {
+        self.0.lock().buffers()
     }
 
     /// The rules broken so far, oldest first.

@@ -19,6 +19,7 @@
 //!
 //! Simulated time is the host's, and says nothing about a GPU's speed.
 
+mod board;
 mod chip;
 mod cp;
 mod fault;
@@ -35,6 +36,6 @@ mod violation;
 pub use cp::DispatchState;
 pub use fault::Fault;
 pub use host::{activate, time_in_ioctls};
-pub use inspect::{Counters, Inspector};
+pub use inspect::{BufferState, Counters, Inspector};
 pub use spec::{SpecError, check_spec, chips};
 pub use violation::Violation;

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use crate::chip::{CHIPS, Chip};
 use crate::fault::{Fault, Faults};
+use crate::memory::Caches;
 use crate::sensors::{Power, Sensors};
 
 /// The render nodes that one host can have.
 const MAX_GPUS: usize = 64;
-const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, wave-save, full-barriers, \
-                       user-queues-only, watchdog=N, latency-ms=N, power=KIND, load=N, \
-                       throttle=A..B and fault=KIND[@N]";
+const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, mec=N, wave-save, \
+                       full-barriers, broken-barrier=PART, user-queues-only, watchdog=N, latency-ms=N, \
+                       live-sensors, power=KIND, load=N, throttle=A..B and fault=KIND[@N]";
 
 /// Why a host cannot be simulated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -62,8 +63,12 @@ pub(crate) struct Gpu {
     pub denied: bool,
     /// The kernel saves and restores waves to preempt them.
     pub wave_save: bool,
-    /// `ACQUIRE_MEM` refreshes the caches above L2 only when it invalidates L2 too.
-    pub full_barriers: bool,
+    /// The caches that `ACQUIRE_MEM` refreshes only when it invalidates L2 too.
+    pub stubborn_caches: Caches,
+    /// `CS_PARTIAL_FLUSH` waits for nothing.
+    pub broken_wait: bool,
+    /// A store can miss a line that was loaded since L2 was last invalidated.
+    pub keeps_loaded_lines: bool,
     /// The kernel has no rings of its own, and refuses CS.
     pub user_queues_only: bool,
     pub drm_minor: u32,
@@ -99,7 +104,9 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
         display: false,
         denied: false,
         wave_save: false,
-        full_barriers: false,
+        stubborn_caches: Caches::empty(),
+        broken_wait: false,
+        keeps_loaded_lines: false,
         user_queues_only: false,
         // Linux 6.12.
         drm_minor: 61,
@@ -115,6 +122,12 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
 }
 
 impl Gpu {
+    /// Whether the kernel knows a context's guilt only by the error of its last job, as Linux 7.2
+    /// does (`amdgpu_ctx_guilty`). Which interface version brought that is not known.
+    pub fn forgets_guilt(&self) -> bool {
+        self.drm_minor >= 64
+    }
+
     fn apply(&mut self, option: &str) -> Result<(), SpecError> {
         let shown = || option.escape_debug().to_string();
         let needs = |expected: &str| SpecError::BadValue {
@@ -127,7 +140,8 @@ impl Gpu {
             None if option == "display" => self.display = true,
             None if option == "denied" => self.denied = true,
             None if option == "wave-save" => self.wave_save = true,
-            None if option == "full-barriers" => self.full_barriers = true,
+            None if option == "full-barriers" => self.stubborn_caches = Caches::ABOVE_L2,
+            None if option == "live-sensors" => self.sensors.live = true,
             None if option == "user-queues-only" => self.user_queues_only = true,
             Some(("gc", value)) => {
                 self.chip.gc_version =
@@ -138,6 +152,15 @@ impl Gpu {
                 _ => return Err(needs("a version such as 3.49")),
             },
             Some(("me-feature", value)) => self.chip.me[1] = value.parse().map_err(not_a_number)?,
+            Some(("mec", value)) => self.chip.mec[0] = value.parse().map_err(not_a_number)?,
+            Some(("broken-barrier", part)) => match part {
+                "scalar" => self.stubborn_caches |= Caches::SCALAR,
+                "vector" => self.stubborn_caches |= Caches::VECTOR,
+                "gl1" => self.stubborn_caches |= Caches::GL1,
+                "wait" => self.broken_wait = true,
+                "store" => self.keeps_loaded_lines = true,
+                _ => return Err(needs("scalar, vector, gl1, wait or store")),
+            },
             Some(("watchdog", value)) => self.watchdog = value.parse().map_err(not_a_number)?,
             Some(("latency-ms", value)) => {
                 self.latency = Duration::from_millis(value.parse().map_err(not_a_number)?);
@@ -220,6 +243,7 @@ mod tests {
             "watchdog=-1",
             "fault=x",
             "power=x",
+            "broken-barrier=x",
             "load=101",
             "throttle=5..2",
             "fault=hang@0",

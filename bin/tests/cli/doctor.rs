@@ -355,7 +355,7 @@ fn a_step_that_takes_the_process_down_is_in_the_log_and_shuts_the_gate() {
 
 #[test]
 fn where_the_light_barrier_fails_the_full_one_is_recorded_and_used() {
-    let (user, device) = (gated(), "--device sim:gfx1201,full-barriers");
+    let (user, device) = (gated(), "--device sim:gfx1100,full-barriers");
     assert_eq!(user.json(&format!("doctor {device}"))["barrier"], "full");
     // A sum this long takes two passes, the second depending on the first.
     let results = user.json(&format!("probe gemm --shape m=1,n=1,k=17000 --path direct --samples 1 --warmup 0 {device} --dump-pm4 sent.txt"));
@@ -363,7 +363,7 @@ fn where_the_light_barrier_fails_the_full_one_is_recorded_and_used() {
     assert!(
         fs::read_to_string(user.file("sent.txt"))
             .unwrap()
-            .contains("GCR_CNTL = 0xc380")
+            .contains("GCR_CNTL = 0xc3b0")
     );
 }
 

@@ -8,6 +8,8 @@ use crate::sys::Mapping;
 /// The first chunk holds the largest block. Later ones double, so even a huge batch has few.
 const FIRST_CHUNK_BYTES: u64 = 64 << 10;
 const MAX_DOUBLINGS: usize = 8;
+/// Larger chunks stay out of a small BAR, which all programs share. These hold 30,000 dispatches.
+const SMALL_BAR_CHUNK_BYTES: u64 = 1 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Arena {
@@ -63,14 +65,15 @@ impl Arena {
     #[cold]
     fn grow(&mut self, gpu: &Gpu) -> Result<()> {
         // Every wave starts by loading its arguments, which is quicker from video memory than over
-        // PCIe. A small BAR is too scarce to spend on that.
-        let in_vram = gpu.info.vram_is_visible() && !gpu.info.is_apu;
+        // PCIe. RADV keeps its own there too, even with a small BAR (`radv_amdgpu_cs_domain`).
+        let size = FIRST_CHUNK_BYTES << self.chunks.len().min(MAX_DOUBLINGS);
+        let in_vram =
+            !gpu.info.is_apu && (gpu.info.vram_is_visible() || size <= SMALL_BAR_CHUNK_BYTES);
         let placement = if in_vram {
             Placement::VisibleVram
         } else {
             Placement::Host
         };
-        let size = FIRST_CHUNK_BYTES << self.chunks.len().min(MAX_DOUBLINGS);
         self.chunks
             .push(gpu.allocate(size, placement, Usage::Constants)?);
         Ok(())

@@ -29,6 +29,7 @@ pub struct Dispatch<'a> {
     arguments: &'a [u8],
     dynamic_lds_bytes: u32,
     buffers: &'a [(&'a Buffer, Access)],
+    pub(super) is_bounded: bool,
 }
 
 /// `hsa_kernel_dispatch_packet_t`. No queue reads it, but kernels find their sizes in it.
@@ -61,6 +62,7 @@ impl<'a> Dispatch<'a> {
             arguments: &[],
             dynamic_lds_bytes: 0,
             buffers: &[],
+            is_bounded: false,
         }
     }
 
@@ -81,6 +83,12 @@ impl<'a> Dispatch<'a> {
             dynamic_lds_bytes,
             ..self
         }
+    }
+
+    /// Whether the kernel is known to stay inside its buffers. By default it is not, and on a chip
+    /// that records page faults late, its results are returned only after a pause of 5 ms.
+    pub fn bounded(self, is_bounded: bool) -> Self {
+        Self { is_bounded, ..self }
     }
 
     /// Visits all the memory that it touches. A chain of iterators was measured to be slower.

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::Dispatch;
 use crate::allocation::Allocation;
+use crate::pm4::Barrier;
 use crate::sys::Handle;
 
 /// What a dispatch does to a buffer.
@@ -25,6 +26,10 @@ pub enum Access {
 pub(super) struct Hazards {
     uses: FxHashMap<Handle, Use>,
     phase: u32,
+    /// Whether a write to memory that has been touched since the last full barrier needs another.
+    keeps_loaded_lines: bool,
+    /// The phase that began with the last such barrier, or with the batch.
+    flushed: u32,
     /// Barriers between repeats of one dispatch, which leave the phase as it was.
     repeated: usize,
 }
@@ -38,18 +43,34 @@ struct Use {
 }
 
 impl Hazards {
-    /// Adds one dispatch, and returns whether a barrier must come before it.
+    pub fn new(keeps_loaded_lines: bool) -> Self {
+        Self {
+            keeps_loaded_lines,
+            ..Self::default()
+        }
+    }
+
+    /// Adds one dispatch, and returns the least barrier that must come before it.
     #[inline]
-    pub fn add(&mut self, dispatch: &Dispatch<'_>) -> bool {
-        let mut conflict = false;
+    pub fn add(&mut self, dispatch: &Dispatch<'_>) -> Option<Barrier> {
+        let (mut conflict, mut reuse) = (false, false);
         dispatch.for_each_access(|memory, access| {
-            let earlier = self.uses.get(&memory.handle());
-            conflict |= earlier.is_some_and(|earlier| match access {
-                Access::Read => earlier.written == Some(self.phase),
-                Access::Write => earlier.touched == self.phase,
-            });
+            match (self.uses.get(&memory.handle()), access) {
+                (None, _) => {}
+                (Some(earlier), Access::Read) => conflict |= earlier.written == Some(self.phase),
+                (Some(earlier), Access::Write) => {
+                    conflict |= earlier.touched == self.phase;
+                    reuse |= earlier.touched >= self.flushed;
+                }
+            }
         });
-        self.phase += u32::from(conflict);
+        let barrier = if reuse && self.keeps_loaded_lines {
+            self.flushed = self.phase + 1;
+            Some(Barrier::Full)
+        } else {
+            conflict.then_some(Barrier::Light)
+        };
+        self.phase += u32::from(barrier.is_some());
         dispatch.for_each_access(|memory, access| {
             let entry = self.uses.entry(memory.handle());
             let entry = entry.or_insert_with(|| Use {
@@ -62,7 +83,15 @@ impl Hazards {
                 entry.written = Some(self.phase);
             }
         });
-        conflict
+        barrier
+    }
+
+    /// The least barrier between two dispatches that write the same memory.
+    pub fn between_writers(&self) -> Barrier {
+        match self.keeps_loaded_lines {
+            true => Barrier::Full,
+            false => Barrier::Light,
+        }
     }
 
     #[inline]
@@ -80,6 +109,6 @@ impl Hazards {
 
     pub fn clear(&mut self) {
         self.uses.clear();
-        (self.phase, self.repeated) = (0, 0);
+        (self.phase, self.flushed, self.repeated) = (0, 0, 0);
     }
 }

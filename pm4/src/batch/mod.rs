@@ -21,7 +21,7 @@ use crate::commands::CommandBuffer;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::pm4::{Barrier, ComputeState, Stream};
-use crate::queue::Job;
+use crate::queue::{Job, Patience};
 use crate::sys::MAX_INDIRECT_BUFFERS;
 
 /// How a [`Batch`] is recorded.
@@ -68,7 +68,8 @@ pub struct DispatchId(usize);
 pub struct Batch {
     gpu: Arc<Gpu>,
     options: BatchOptions,
-    barrier: Stream,
+    /// What is sent where each kind of [`Barrier`] is the least that will do.
+    barriers: [Stream; 2],
     stream: Stream,
     /// The packets of each further dispatch of a series. It is kept for its capacity.
     repeat: Stream,
@@ -82,26 +83,35 @@ pub struct Batch {
     clocks: Option<Allocation>,
     /// The stream's length before it was closed, if `commands` holds it as it is.
     uploaded: Option<usize>,
+    /// Whether a dispatch may fault on a chip that records faults late.
+    may_fault_unseen: bool,
     last_job: u64,
 }
 
 impl Batch {
     pub(crate) fn new(gpu: Arc<Gpu>, options: BatchOptions) -> Self {
-        let mut barrier = Stream::default();
-        gpu.target.barrier(&mut barrier, options.barrier);
+        let barriers = [options.barrier, Barrier::Full].map(|barrier| {
+            let mut stream = Stream::default();
+            gpu.target.barrier(&mut stream, barrier);
+            stream
+        });
+        // With full barriers throughout, the ordinary ones are enough.
+        let keeps_loaded_lines =
+            gpu.target.quirks.keeps_loaded_lines && options.barrier == Barrier::Light;
         Self {
             gpu,
             options,
-            barrier,
+            barriers,
             stream: Stream::default(),
             repeat: Stream::default(),
             state: ComputeState::default(),
-            hazards: Hazards::default(),
+            hazards: Hazards::new(keeps_loaded_lines),
             arena: Arena::default(),
             arguments: Vec::new(),
             commands: CommandBuffer::default(),
             clocks: None,
             uploaded: None,
+            may_fault_unseen: false,
             last_job: 0,
         }
     }
@@ -126,9 +136,10 @@ impl Batch {
 
         let address = self.arena.address(place);
         let user_data = dispatch.write_block(self.arena.mapping(place), place.offset, address);
-        if self.hazards.add(dispatch) {
-            self.stream.append(&self.barrier);
+        if let Some(barrier) = self.hazards.add(dispatch) {
+            self.stream.append(&self.barriers[barrier as usize]);
         }
+        self.may_fault_unseen |= self.gpu.target.quirks.records_faults_late && !dispatch.is_bounded;
         self.state.dispatch(
             &mut self.stream,
             &self.gpu.target,
@@ -175,7 +186,7 @@ impl Batch {
         self.hazards.clear();
         self.arena.clear();
         self.arguments.clear();
-        self.uploaded = None;
+        (self.uploaded, self.may_fault_unseen) = (None, false);
     }
 
     /// Hands the batch to the GPU with one ioctl, to run after all earlier work.
@@ -189,6 +200,9 @@ impl Batch {
             .chain(self.arena.memory())
             .chain(&self.clocks);
         self.last_job = self.commands.submit(&self.gpu, used)?;
+        if self.may_fault_unseen {
+            self.gpu.queue().expect_late_fault(self.last_job);
+        }
         Ok(Job(self.last_job))
     }
 
@@ -203,7 +217,14 @@ impl Batch {
 
     /// Like [`Self::wait`], with a timeout of its own.
     pub fn wait_for(&self, timeout: Duration) -> Result<()> {
-        self.gpu.queue().wait_for(self.last_job, timeout)
+        let queue = self.gpu.queue();
+        queue.wait_with(
+            self.last_job,
+            Patience {
+                timeout,
+                ..queue.patience()
+            },
+        )
     }
 
     /// The number of dispatches.

@@ -37,7 +37,7 @@ impl Batch {
         };
         self.repeat.clear();
         if needs_barrier {
-            self.repeat.append(&self.barrier);
+            (self.repeat).append(&self.barriers[self.hazards.between_writers() as usize]);
         }
         let pointer_place = self.state.write_repeat(&mut self.repeat, pointer);
         let (size, alignment) = dispatch.block_layout();

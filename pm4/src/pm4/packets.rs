@@ -54,6 +54,9 @@ pub const SH_REG_BASE: u32 = 0xB000;
 pub const CONTEXT_REG_BASE: u32 = 0x28000;
 pub const UCONFIG_REG_BASE: u32 = 0x30000;
 pub const REG_OFFSET: Field = Field::new("REG_OFFSET", 0, 15);
+/// Beside the offset in `SET_SH_REG_INDEX`.
+pub const REG_INDEX: Field = Field::new("INDEX", 28, 31);
+pub const INTERLEAVE_SHADOW: u32 = 2;
 
 /// The last dword of `INDIRECT_BUFFER`.
 pub const IB_CONTROL: &[Field] = &[

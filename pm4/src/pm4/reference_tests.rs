@@ -1,4 +1,5 @@
-//! Compares the tables with Mesa's register data, and the decoder with packets that Mesa sent.
+//! Compares the tables with Mesa's register data, our packets with AMD's tables, and the decoder with
+//! packets that Mesa sent.
 
 use std::fs;
 use std::path::PathBuf;
@@ -6,9 +7,12 @@ use std::path::PathBuf;
 use serde_json::{Value, json};
 
 use super::field::Field;
-use super::packets::{coher, data, dma, event, gcr};
-use super::{decode, packets, registers};
+use super::packets::{coher, data, dma, event, gcr, header};
+use super::{
+    Barrier, ComputeState, Pipeline, Ring, Stream, Target, UserData, decode, packets, registers,
+};
 use crate::chip::Generation::{self, *};
+use crate::quirks::Quirks;
 
 const FILES: [(&str, Generation); 6] = [
     ("gfx9", Gfx9),
@@ -127,6 +131,89 @@ fn packet_fields_and_events_are_mesas() {
             events.contains(&json!({"name": name, "value": value})),
             "{name}"
         );
+    }
+}
+
+/// Every packet that this crate can send to a ring.
+fn every_packet(generation: Generation, ring: Ring) -> Stream {
+    const ADDRESS: u64 = 0x7F12_3456_7800;
+    let mut target = Target {
+        generation,
+        ring,
+        quirks: Quirks::default(),
+        shader_engines: 6,
+        compute_units_per_array: 8,
+        work_page: ADDRESS,
+    };
+    let pipeline = Pipeline {
+        scratch: None,
+        entry: ADDRESS,
+        resources: [0; 3],
+        lds_bytes: 512,
+        workgroup_size: [64, 1, 1],
+        wave32: true,
+    };
+    let (mut stream, mut arguments) = (Stream::default(), UserData::default());
+    arguments.push_address(ADDRESS);
+    target.begin(&mut stream);
+    target.reset_registers(&mut stream);
+    stream.copy_clock(ADDRESS);
+    ComputeState::default().dispatch(&mut stream, &target, &pipeline, &arguments, [9; 3]);
+    target.barrier(&mut stream, Barrier::Light);
+    target.quirks.partial_flush_returns_early = true;
+    target.barrier(&mut stream, Barrier::Full);
+    target.timestamp_at_end(&mut stream, ADDRESS);
+    target.copy(&mut stream, ADDRESS, ADDRESS + 0x10_0000, 40_000);
+    stream.nop();
+    stream
+}
+
+/// The bits that one layout of a dword gives a meaning.
+fn defined_bits(layout: &Value) -> u32 {
+    let fields = layout.as_object().unwrap().iter();
+    let mask = |(_, field): (_, &Value)| {
+        let bits = field["bits"].as_str().unwrap();
+        let (high, low) = bits.split_once(':').unwrap_or((bits, bits));
+        Field::new("", low.parse().unwrap(), high.parse().unwrap()).mask()
+    };
+    (fields.filter(|(name, _)| !name.starts_with("reserved")))
+        .map(mask)
+        .fold(0, |all, mask| all | mask)
+}
+
+#[test]
+fn no_packet_sets_a_bit_that_amd_reserves_on_its_ring() {
+    let Some(folder) = reference("packets") else {
+        return;
+    };
+    // The prefetch parser hands most of the graphics ring's packets on to the micro engine.
+    let engines = [(Ring::Compute, &["mec"][..]), (Ring::Gfx, &["pfp", "meg"])];
+    for (file, generation) in [("gfx11", Gfx11), ("gfx12", Gfx12)] {
+        let text = fs::read(folder.join(format!("cp_pm4_table_data_{file}.json"))).unwrap();
+        let tables: Value = serde_json::from_slice(&text).unwrap();
+        for (ring, engines) in engines {
+            let stream = every_packet(generation, ring);
+            let mut rest = stream.words();
+            while let Some((&first, after)) = rest.split_first() {
+                let body;
+                (body, rest) = after.split_at(header::COUNT.decode(first) as usize + 1);
+                let opcode = header::OPCODE.decode(first);
+                let (name, _) = packets::OPCODES.iter().find(|it| it.1 == opcode).unwrap();
+                let what = format!("{name} {body:x?} on the {ring} ring of {file}");
+                let words = (engines.iter())
+                    .find_map(|engine| tables["pm4_packets"][engine][name]["word"].as_object())
+                    .expect(&what);
+                for (number, word) in (2..).zip(body) {
+                    // The last dword of a packet of any length stands for all that follow.
+                    let layouts = words[&words.len().min(number).to_string()].as_object();
+                    let fits = |layout| word & !defined_bits(layout) == 0;
+                    assert!(
+                        layouts.unwrap().values().any(fits),
+                        "dword {number} of {what}"
+                    );
+                }
+            }
+        }
     }
 }
 

@@ -154,6 +154,13 @@ impl Stream {
         self.words.extend_from_slice(values);
     }
 
+    /// Writes one SH register, with an `index` that has the firmware do more with the value.
+    pub(super) fn set_indexed(&mut self, register: &Register, index: u32, value: u32) {
+        let offset = (register.address - packets::SH_REG_BASE) / 4;
+        let place = packets::REG_INDEX.encode(index) | offset;
+        self.packet(packets::SET_SH_REG_INDEX, &[place, value]);
+    }
+
     /// A NOP that is a whole command buffer.
     pub fn nop(&mut self) {
         self.packet(packets::NOP, &[0; SIZE_ALIGNMENT - 1]);

@@ -66,6 +66,12 @@ impl Target {
                 0
             }
         };
+        // The graphics ring of GFX12 keeps a copy of the interleave (Mesa 25.0.7, `si_compute.c`).
+        let is_shadowed = self.generation >= Gfx12 && self.ring == Ring::Gfx;
+        if is_shadowed {
+            let register = &reg::COMPUTE_DISPATCH_INTERLEAVE;
+            stream.set_indexed(register, packets::INTERLEAVE_SHADOW, INTERLEAVE);
+        }
         let mut set = |first: &reg::Register, values: &[u32]| {
             if first.span.contains(self.generation) {
                 stream.set(first, values);
@@ -81,9 +87,10 @@ impl Target {
             &reg::COMPUTE_STATIC_THREAD_MGMT_SE0,
             &[units(0), units(1), 0, units(2), units(3)],
         );
+        let from_se4 = [units(4), units(5), units(6), units(7), INTERLEAVE];
         set(
             &reg::COMPUTE_STATIC_THREAD_MGMT_SE4,
-            &[units(4), units(5), units(6), units(7), INTERLEAVE],
+            &from_se4[..from_se4.len() - usize::from(is_shadowed)],
         );
         set(&reg::COMPUTE_STATIC_THREAD_MGMT_SE8, &[units(8)]);
         set(&reg::COMPUTE_USER_ACCUM_0, &[0; 4]);
@@ -128,10 +135,11 @@ impl Target {
         let route = dma::ADDRESS_THROUGH_L2;
         for done in (0..bytes).step_by(limit) {
             let count = limit.min(bytes - done);
-            // The engine runs beside the queue, and the fence would not wait for it.
+            // The engine runs beside the graphics ring, whose fence would not wait for it. A compute
+            // ring always waits, and has no such bit (Mesa 26, `si_emit_cp_dma`).
             let control = dma::SRC_SEL.encode(route)
                 | dma::DST_SEL.encode(route)
-                | dma::CP_SYNC.when(done + count == bytes);
+                | dma::CP_SYNC.when(self.ring == Ring::Gfx && done + count == bytes);
             let ([from_low, from_high], [to_low, to_high]) =
                 (halves(from + done as u64), halves(to + done as u64));
             let command = dma::BYTE_COUNT.encode(count as u32);
@@ -156,7 +164,10 @@ impl Target {
 
     fn invalidate(&self, stream: &mut Stream, caches: Caches) {
         const POLL_INTERVAL: u32 = 10;
-        let [size_low, size_high] = [u32::MAX, 0x00FF_FFFF];
+        // Either size covers all addresses. A compute ring has only 8 bits in the high half, though
+        // on GFX9 the kernel and Mesa send it 24 (Mesa 26, `ac_emit_cp_acquire_mem`).
+        let is_narrow = self.ring == Ring::Compute && self.generation > Gfx9;
+        let [size_low, size_high] = [u32::MAX, if is_narrow { 0xFF } else { 0x00FF_FFFF }];
         let engine = coher::ENGINE_ME.when(self.ring == Ring::Gfx);
         let (l2, instructions) = (caches >= Caches::L2, caches >= Caches::Instructions);
         if self.generation == Gfx9 {

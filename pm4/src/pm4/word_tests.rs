@@ -27,7 +27,7 @@ fn words(record: impl FnOnce(&mut Stream)) -> Vec<u32> {
 fn acquire(generation: Generation, caches: u32) -> Vec<u32> {
     match generation {
         Gfx9 => vec![0xC005_5802, caches, 0xFFFF_FFFF, 0xFF_FFFF, 0, 0, 0xA],
-        _ => vec![0xC006_5800, 0, 0xFFFF_FFFF, 0xFF_FFFF, 0, 0, 0xA, caches],
+        _ => vec![0xC006_5800, 0, 0xFFFF_FFFF, 0xFF, 0, 0, 0xA, caches],
     }
 }
 
@@ -213,12 +213,12 @@ fn timestamps_are_radvs() {
 }
 
 #[test]
-fn copies_are_cut_to_size_and_only_the_last_piece_is_waited_for() {
-    let copy = |generation| {
-        words(|stream| {
-            target(generation, Ring::Compute).copy(stream, 0x1_0000_0000, 0x2_0000_0000, 32_737)
-        })
+fn copies_are_cut_to_size_and_only_the_gfx_ring_is_told_to_wait_for_the_last_piece() {
+    let copy_on = |generation, ring| {
+        words(|stream| target(generation, ring).copy(stream, 0x1_0000_0000, 0x2_0000_0000, 32_737))
     };
+    assert_eq!(copy_on(Gfx9, Ring::Compute)[1], 0x6030_0000);
+    let copy = |generation| copy_on(generation, Ring::Gfx);
     assert_eq!(
         copy(Gfx10_3),
         [0xC005_5000, 0xE030_0000, 0, 1, 0, 2, 32_737]

@@ -118,7 +118,10 @@ fn ioctl_numbers_and_constants_are_the_headers() {
     claims.extend(flags::<Domain>("GEM_DOMAIN"));
     claims.extend(flags::<CreateFlags>("GEM_CREATE"));
     claims.extend(flags::<PageFlags>("VM"));
-    claims.extend(flags::<ContextState>("CTX_QUERY2_FLAGS"));
+    let (mut newer, states): (Vec<_>, Vec<_>) = flags::<ContextState>("CTX_QUERY2_FLAGS")
+        .into_iter()
+        .partition(|(name, _)| name.ends_with("IN_PROGRESS"));
+    claims.extend(states);
     claims.extend(constants![
         CTX_OP_ALLOC_CTX,
         CTX_OP_FREE_CTX,
@@ -137,6 +140,8 @@ fn ioctl_numbers_and_constants_are_the_headers() {
         INFO_HW_IP_INFO,
         INFO_FW_VERSION,
         INFO_FW_GFX_ME,
+        INFO_FW_GFX_MEC,
+        INFO_NUM_BYTES_MOVED,
         INFO_DEV_INFO,
         INFO_MEMORY
     ]);
@@ -151,7 +156,10 @@ fn ioctl_numbers_and_constants_are_the_headers() {
         INFO_SENSOR_GPU_TEMP
     ]);
     claims.extend(constants![INFO_SENSOR_GPU_LOAD, INFO_SENSOR_GPU_AVG_POWER]);
-    let newer = constants![INFO_GPUVM_FAULT, INFO_SENSOR_PEAK_PSTATE_GFX_SCLK];
+    newer.extend(constants![
+        INFO_GPUVM_FAULT,
+        INFO_SENSOR_PEAK_PSTATE_GFX_SCLK
+    ]);
     assert_eq!(complaints(&claims, &newer), "");
 }
 

@@ -61,6 +61,7 @@ bitflags! {
         const RESET = 1 << 0;
         const VRAMLOST = 1 << 1;
         const GUILTY = 1 << 2;
+        const RESET_IN_PROGRESS = 1 << 5;
     }
 }
 
@@ -78,6 +79,8 @@ pub const HW_IP_COMPUTE: u32 = 1;
 pub const INFO_HW_IP_INFO: u32 = 0x02;
 pub const INFO_FW_VERSION: u32 = 0x0E;
 pub const INFO_FW_GFX_ME: u32 = 0x04;
+pub const INFO_FW_GFX_MEC: u32 = 0x08;
+pub const INFO_NUM_BYTES_MOVED: u32 = 0x0F;
 pub const INFO_DEV_INFO: u32 = 0x16;
 pub const INFO_MEMORY: u32 = 0x19;
 pub const INFO_SENSOR: u32 = 0x1D;

@@ -97,3 +97,21 @@ fn video_memory_is_written_directly_only_through_a_large_bar_and_never_read_dire
         });
     }
 }
+
+#[test]
+fn only_gfx12_pays_a_full_barrier_before_a_store_into_what_the_batch_has_loaded() {
+    for (spec, extra) in [("gfx1100", 0), ("gfx1201,broken-barrier=store", 1)] {
+        on_simulated(spec, DeviceOptions::default(), |rig, inspector| {
+            let add = rig.kernel("add");
+            let [a, b, c] = [(); 3].map(|()| rig.buffer(Memory::Device, &[1; 64]));
+            let mut batch = rig.batch();
+            // The store into `a` is behind a light barrier already.
+            for (from, to) in [(&a, &b), (&b, &c), (&b, &a)] {
+                record(&mut batch, &add, from, to, 10);
+            }
+            batch.submit().unwrap();
+            assert_eq!((words(&a), batch.barriers()), (vec![21; 64], 1 + extra));
+            assert_eq!(inspector.violations(), []);
+        });
+    }
+}

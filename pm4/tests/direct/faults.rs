@@ -197,6 +197,41 @@ fn a_killed_job_is_noticed_although_an_old_kernel_lets_it_succeed() {
 }
 
 #[test]
+fn a_hang_is_known_as_our_own_although_later_jobs_are_cancelled() {
+    on_simulated(
+        "gfx1100,drm=3.64",
+        DeviceOptions::default(),
+        |rig, inspector| {
+            let (mut batch, counter) = rig.counter(Memory::Host);
+            inspector.inject(Fault::Hang);
+            (0..3).for_each(|_| _ = batch.submit().unwrap());
+            std::thread::scope(|scope| {
+                scope.spawn(|| {
+                    while inspector.counters().sleeps == 0 {
+                        std::thread::sleep(Duration::from_millis(1));
+                    }
+                    inspector.end_hang();
+                });
+                assert!(matches!(loss(try_words(&counter)), Loss::Hung { .. }));
+            });
+        },
+    );
+}
+
+#[test]
+fn a_page_fault_that_is_recorded_after_its_job_is_still_noticed() {
+    // Several times, as a busy host can be slow enough to see the fault by chance.
+    for spec in ["gfx90c", "gfx1010"].repeat(3) {
+        on_simulated(spec, DeviceOptions::default(), |rig, inspector| {
+            let (mut batch, counter) = rig.counter(Memory::Host);
+            inspector.inject(Fault::PageFault);
+            batch.submit().unwrap();
+            assert!(matches!(loss(try_words(&counter)), Loss::PageFault { .. }));
+        });
+    }
+}
+
+#[test]
 fn a_wait_shorter_than_the_kernels_tick_does_not_give_up_early() {
     on_gfx1100(|rig, inspector| {
         let (mut batch, _counter) = rig.counter(Memory::Host);

@@ -4,7 +4,7 @@ use gpuderby_pm4::{PciAddress, RenderNode, render_nodes};
 
 pub const TEST_DEVICE: &str = "GPUDERBY_TEST_DEVICE";
 
-/// The eight profiles, and two with the firmware bugs that need a workaround.
+/// The eight profiles, and three with the bugs that need a workaround.
 pub const WORKING: &[&str] = &[
     "gfx900",
     "gfx90c",
@@ -16,6 +16,7 @@ pub const WORKING: &[&str] = &[
     "gfx1201",
     "gfx1010,me-feature=31",
     "gfx1100,wave-save",
+    "gfx1201,broken-barrier=store",
 ];
 
 /// A process simulates one host, so that has every GPU that any test asks for.
@@ -28,6 +29,8 @@ const SPECIAL: &[&str] = &[
     "gfx1010,gc=10.1.3",
     "gfx1030,drm=3.42",
     "gfx1030,drm=3.26",
+    "gfx1100,drm=3.64",
+    "gfx1100,power=sentinel,drm=3.64",
     "gfx1100,user-queues-only",
     "gfx1100,power=input",
     "gfx1100,power=none",

@@ -12,5 +12,6 @@ mod faults;
 mod host;
 mod lifetimes;
 mod misuse;
+mod placement;
 mod rig;
 mod sensors;

@@ -35,6 +35,7 @@ fn power_is_found_in_either_file_and_is_otherwise_absent() {
         ("gfx1100,power=input", Some(120.0)),
         ("gfx1100,power=none", None),
         ("gfx1100,power=sentinel", None),
+        ("gfx1100,power=sentinel,drm=3.64", None),
     ] {
         let Some(sensors) = sensors(spec) else { return };
         assert_eq!(sensors.read().power_watts, watts, "{spec}");

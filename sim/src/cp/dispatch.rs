@@ -99,6 +99,9 @@ impl Run<'_> {
             .budget
             .saturating_sub(self.outcome.shader.wave_instructions);
         let counters = shader::run(&dispatch, &mut view, budget)?;
+        if self.gpu.keeps_loaded_lines {
+            self.hazards.check_reuse(&view)?;
+        }
         let code_end = view.code_end;
         drop(view);
         self.check_prefetch(&dispatch, code_end)?;

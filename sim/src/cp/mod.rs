@@ -42,6 +42,7 @@ pub(crate) fn clock(chip: &Chip) -> u64 {
 #[derive(Default)]
 pub(crate) struct Outcome {
     pub dispatches: u64,
+    pub transfers: u64,
     pub shader: shader::Counters,
     pub last_dispatch: Option<DispatchState>,
     pub violation: Option<Violation>,
@@ -351,7 +352,10 @@ impl Run<'_> {
         let (body, ring) = (packet.body, self.job.ring);
         match packet.opcode {
             Opcode::Nop | Opcode::IndirectBuffer | Opcode::GraphicsState => Ok(()),
-            Opcode::SetShReg => self.registers.set_sh(ring, packet.run()),
+            Opcode::SetShReg | Opcode::SetShRegIndex => {
+                self.registers.check_index(ring, packet)?;
+                self.registers.set_sh(ring, packet.run())
+            }
             Opcode::SetShRegPairs => self.registers.set_sh(ring, packet.pairs()?),
             Opcode::SetUconfigReg => self.registers.check_uconfig(ring, packet.run()),
             Opcode::SetUconfigRegPairs => self.registers.check_uconfig(ring, packet.pairs()?),

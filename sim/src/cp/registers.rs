@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::Ring;
+use super::packet::{Opcode, Packet};
 use crate::Violation;
 use crate::isa::Generation::{self, Gfx9, Gfx10_1, Gfx11, Gfx12};
 use crate::violation::require;
@@ -152,6 +153,21 @@ impl Registers {
         mut writes: impl Iterator<Item = (u32, u32)>,
     ) -> Result<(), Violation> {
         writes.try_for_each(|(offset, value)| self.set(ring, offset, value))
+    }
+
+    /// GFX12's graphics ring keeps a copy of the interleave, which index 2 updates (AMD's packet
+    /// tables). RADV 25.0 sets the register in pairs, so those pass.
+    pub fn check_index(&self, ring: Ring, packet: &Packet<'_>) -> Result<(), Violation> {
+        let is_shadowed = (self.generation, ring) == (Gfx12, Ring::Graphics)
+            && packet
+                .run()
+                .any(|(offset, _)| offset == DISPATCH_INTERLEAVE);
+        require!(
+            !is_shadowed || (packet.opcode, packet.body[0] >> 28) == (Opcode::SetShRegIndex, 2),
+            "interleave-index",
+            "GFX12's graphics ring takes COMPUTE_DISPATCH_INTERLEAVE by SET_SH_REG_INDEX, with index 2"
+        );
+        Ok(())
     }
 
     fn set(&mut self, ring: Ring, offset: u32, value: u32) -> Result<(), Violation> {

@@ -2,7 +2,7 @@
 //!
 //! Fields are from Mesa 25.0.7 (`registers/pkt3.json`, `sid.h`) and Linux (`soc15d.h`).
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::packet::{Opcode, address, bits};
 use super::{Ring, Run, clock};
@@ -144,6 +144,8 @@ pub(super) struct Hazards {
     /// The address of a flag that was written beside a running dispatch, and was the last thing done.
     early_flag: Option<u64>,
     partial_flush_ignored: bool,
+    /// The buffers that dispatches have read since L2 was last invalidated, where that matters.
+    loaded: HashSet<u64>,
 }
 
 impl Hazards {
@@ -156,6 +158,19 @@ impl Hazards {
 
     pub fn dispatched(&mut self) {
         (self.dispatch_running, self.early_flag) = (true, None);
+    }
+
+    /// Notes the buffers that a dispatch touched, on a GPU that keeps the lines that it has loaded.
+    pub fn check_reuse(&mut self, view: &View<'_>) -> Result<(), Violation> {
+        let mut written = view.touched(PageFlags::WRITEABLE);
+        if let Some((_, address)) = written.find(|(id, _)| self.loaded.contains(id)) {
+            let detail = format!(
+                "write to the buffer at {address:#x}, which an earlier dispatch has read since L2 was last invalidated"
+            );
+            return Err(Violation::new("store-after-load", detail));
+        }
+        (self.loaded).extend(view.touched(PageFlags::READABLE).map(|(id, _)| id));
+        Ok(())
     }
 
     pub fn wrote_flag(&mut self, address: u64) {
@@ -217,7 +232,8 @@ impl Run<'_> {
         );
         match event {
             CS_PARTIAL_FLUSH
-                if ring == Ring::Compute && self.gpu.chip.partial_flush_returns_early() =>
+                if self.gpu.broken_wait
+                    || ring == Ring::Compute && self.gpu.chip.partial_flush_returns_early() =>
             {
                 self.hazards.partial_flush_ignored = true;
             }
@@ -274,12 +290,12 @@ impl Run<'_> {
             );
             GCR_CNTL.decode(body[6])?
         };
-        let too_light = self.gpu.full_barriers && !caches.contains(Caches::L2);
-        self.flush(if too_light {
-            caches - Caches::ABOVE_L2
+        if caches.contains(Caches::L2) {
+            self.hazards.loaded.clear();
+            self.flush(caches);
         } else {
-            caches
-        });
+            self.flush(caches - self.gpu.stubborn_caches);
+        }
         Ok(())
     }
 

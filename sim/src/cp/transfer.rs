@@ -2,7 +2,7 @@
 
 use super::packet::{address, bits};
 use super::sync::aligned;
-use super::{Run, clock};
+use super::{Ring, Run, clock};
 use crate::Violation;
 use crate::isa::Generation;
 use crate::memory::{Engine, PageFlags, Route, View};
@@ -90,7 +90,8 @@ impl Run<'_> {
         if len > 0 {
             self.dma(body, len as usize)?;
         }
-        if body[0] & CP_SYNC != 0 {
+        // A compute ring has no such bit, and always waits (Mesa 26, `si_emit_cp_dma`).
+        if body[0] & CP_SYNC != 0 || self.job.ring == Ring::Compute {
             self.wait_for(Engine::Dma);
         }
         Ok(())
@@ -135,6 +136,7 @@ impl Run<'_> {
         }
         view.write(to_route, target, &data)?;
         self.hazards.dma_running = Some(target);
+        self.outcome.transfers += 1;
         Ok(())
     }
 }

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Identity, Node, sys};
+use crate::board::Board;
 use crate::kernel::File;
 use crate::memory::Store;
 use crate::spec::Gpu;
@@ -49,7 +50,13 @@ impl Default for Files {
 
 impl Files {
     /// Opens `node` with the `flags` of `open`.
-    pub fn open(&self, node: Node, gpu: &Gpu, flags: i32) -> io::Result<OwnedFd> {
+    pub fn open(
+        &self,
+        node: Node,
+        gpu: &Gpu,
+        board: &Arc<Board>,
+        flags: i32,
+    ) -> io::Result<OwnedFd> {
         if gpu.denied {
             return Err(io::Error::from_raw_os_error(libc::EACCES));
         }
@@ -58,7 +65,7 @@ impl Files {
         let client = fs::File::from(sys::reopen(store.file().as_raw_fd(), flags)?);
         client.lock_shared()?;
         let identity = sys::identity(client.as_raw_fd())?;
-        let file = Arc::new(File::new(gpu.clone(), store));
+        let file = Arc::new(File::new(gpu.clone(), Arc::clone(board), store));
         self.write().open.push(Open {
             identity,
             node,

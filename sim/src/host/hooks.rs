@@ -79,6 +79,7 @@ unsafe fn redirect<T>(path: *const c_char, call: impl FnOnce(*const c_char) -> T
     let Some((host, bytes)) = (unsafe { simulated(path) }) else {
         return call(path);
     };
+    host.refresh_sensors(bytes);
     // Without a tree the path becomes empty, which names no file.
     let inside = host
         .tree()
@@ -111,10 +112,15 @@ unsafe fn open_path(
 ) -> c_int {
     // SAFETY: by the caller's promise.
     match unsafe { named_node(path) } {
-        Some((host, node)) => match host.files.open(node, &host.gpus[node.gpu], flags) {
-            Ok(fd) => fd.into_raw_fd(),
-            Err(error) => fail(error.raw_os_error().unwrap_or(libc::EIO)),
-        },
+        Some((host, node)) => {
+            match host
+                .files
+                .open(node, &host.gpus[node.gpu], &host.boards[node.gpu], flags)
+            {
+                Ok(fd) => fd.into_raw_fd(),
+                Err(error) => fail(error.raw_os_error().unwrap_or(libc::EIO)),
+            }
+        }
         // SAFETY: as above.
         None => unsafe { redirect(path, next) },
     }

@@ -13,6 +13,7 @@ pub use stopwatch::time_in_ioctls;
 use std::os::fd::RawFd;
 use std::sync::{Arc, LazyLock, OnceLock};
 
+use crate::board::Board;
 use crate::kernel::File;
 use crate::spec::{self, Gpu, SpecError};
 use crate::violation::report;
@@ -24,6 +25,8 @@ static HOST: OnceLock<Host> = OnceLock::new();
 struct Host {
     spec: String,
     gpus: Vec<Gpu>,
+    /// One for each of `gpus`.
+    boards: Vec<Arc<Board>>,
     /// Built when first looked at; `None` if that failed.
     tree: OnceLock<Option<Tree>>,
     files: Files,
@@ -56,6 +59,7 @@ impl Host {
     fn new(spec: &str, gpus: Vec<Gpu>) -> Self {
         Self {
             spec: spec.into(),
+            boards: gpus.iter().map(|_| Arc::default()).collect(),
             gpus,
             tree: OnceLock::new(),
             files: Files::default(),
@@ -83,7 +87,7 @@ impl Host {
 
     fn tree(&self) -> Option<&Tree> {
         let build = || {
-            Tree::build(&self.gpus)
+            Tree::build(&self.gpus, &self.boards)
                 .inspect(|_| sys::at_exit(remove_tree))
                 .inspect_err(|error| {
                     report(format_args!("cannot build the simulated /sys: {error}"))
@@ -91,6 +95,19 @@ impl Host {
                 .ok()
         };
         self.tree.get_or_init(build).as_ref()
+    }
+
+    /// Brings the sensors' files up to date, if `path` is one of them and they follow the work.
+    fn refresh_sensors(&self, path: &[u8]) {
+        let is_a_sensor = ["_input", "_average", "_percent"]
+            .iter()
+            .any(|end| path.ends_with(end.as_bytes()));
+        let gpus = self.gpus.iter().zip(&self.boards).enumerate();
+        for (index, (gpu, board)) in gpus.filter(|(_, (gpu, _))| is_a_sensor && gpu.sensors.live) {
+            if let Some(Err(error)) = self.tree().map(|it| it.write_sensors(index, gpu, board)) {
+                report(format_args!("cannot update the simulated /sys: {error}"));
+            }
+        }
     }
 
     /// The node that the file `identity` stands for, be it an entry of `/dev/dri` or an open file.

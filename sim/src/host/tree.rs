@@ -5,9 +5,11 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::{Identity, Node};
+use crate::board::Board;
 use crate::spec::Gpu;
 
 const FOLDER_PREFIX: &str = "gpuderby-sim-";
@@ -34,7 +36,7 @@ pub(super) fn covers(path: &[u8]) -> bool {
 }
 
 impl Tree {
-    pub fn build(gpus: &[Gpu]) -> io::Result<Self> {
+    pub fn build(gpus: &[Gpu], boards: &[Arc<Board>]) -> io::Result<Self> {
         let parent = std::env::temp_dir().canonicalize()?;
         remove_orphans(&parent);
         let owner = std::process::id();
@@ -58,8 +60,9 @@ impl Tree {
         ] {
             fs::create_dir_all(tree.root.join(folder))?;
         }
-        for (index, gpu) in gpus.iter().enumerate() {
+        for (index, (gpu, board)) in gpus.iter().zip(boards).enumerate() {
             tree.add_gpu(index, gpu)?;
+            tree.write_sensors(index, gpu, board)?;
         }
         Ok(tree)
     }
@@ -83,9 +86,21 @@ impl Tree {
         }
     }
 
+    /// Each file is replaced whole, as another thread may be reading it.
+    pub fn write_sensors(&self, index: usize, gpu: &Gpu, board: &Board) -> io::Result<()> {
+        static DRAFT: Mutex<()> = Mutex::new(());
+        let (_alone, draft) = (DRAFT.lock(), self.root.join("draft"));
+        let folder = self.root.join("sys").join(device_folder(index));
+        let hwmon = hwmon_folder(index);
+        for (name, reading) in gpu.sensors.files(&gpu.chip, gpu.drm_minor, board, &hwmon) {
+            fs::write(&draft, format!("{reading}\n"))?;
+            fs::rename(&draft, folder.join(name))?;
+        }
+        Ok(())
+    }
+
     fn add_gpu(&mut self, index: usize, gpu: &Gpu) -> io::Result<()> {
-        let slot = format!("{DOMAIN}:{:02x}:00.0", FIRST_BUS + index);
-        let device = format!("devices/pci{DOMAIN}:00/{slot}");
+        let (slot, device) = (slot(index), device_folder(index));
         let sys = self.root.join("sys");
         let folder = sys.join(&device);
         let chip = &gpu.chip;
@@ -103,15 +118,10 @@ impl Tree {
                 ("subsystem_vendor", "0x1002"),
                 ("subsystem_device", "0x0000"),
                 ("class", "0x030000"),
-                ("gpu_busy_percent", &gpu.sensors.load.to_string()),
                 ("power_dpm_force_performance_level", "auto"),
             ],
         )?;
-        let hwmon = folder.join(format!("hwmon/hwmon{index}"));
-        write_all(&hwmon, &[("name", "amdgpu")])?;
-        for (name, reading) in gpu.sensors.hwmon(chip) {
-            fs::write(hwmon.join(name), format!("{reading}\n"))?;
-        }
+        write_all(&folder.join(hwmon_folder(index)), &[("name", "amdgpu")])?;
         symlink("../../../bus/pci", folder.join("subsystem"))?;
         symlink("../../../bus/pci/drivers/amdgpu", folder.join("driver"))?;
         symlink(
@@ -164,6 +174,18 @@ impl Tree {
             sys.join("class/drm").join(name),
         )
     }
+}
+
+fn slot(index: usize) -> String {
+    format!("{DOMAIN}:{:02x}:00.0", FIRST_BUS + index)
+}
+
+fn device_folder(index: usize) -> String {
+    format!("devices/pci{DOMAIN}:00/{}", slot(index))
+}
+
+fn hwmon_folder(index: usize) -> String {
+    format!("hwmon/hwmon{index}")
 }
 
 fn write_all(folder: &Path, files: &[(&str, &str)]) -> io::Result<()> {

@@ -2,19 +2,20 @@
 
 use std::sync::Arc;
 
-use libc::{EACCES, EBUSY, EINVAL};
+use libc::{EACCES, EBUSY, ECANCELED, EINVAL, ETIME};
 
 use super::queue::JobNumber;
 use super::user::monotonic_now;
 use super::{Argument, Errno, File, Guard, State, ensure, uapi};
+use crate::board::TICK;
 use crate::cp::Ring;
+use crate::spec::Gpu;
 
 /// The jobs that one entity may have outstanding, `amdgpu_sched_jobs`.
 const JOBS: u64 = 32;
 /// One entity for the graphics ring, and one for each compute ring.
 const ENTITIES: usize = 5;
-/// A tick of a kernel built for 250 Hz.
-const TICK_NS: u64 = 4_000_000;
+const TICK_NS: u64 = TICK.as_nanos() as u64;
 
 pub(super) struct Context {
     /// Unlike its handle, never reused within a file.
@@ -33,8 +34,10 @@ pub(super) struct Entity {
     latest: u64,
     /// The latest jobs, by sequence number modulo their count.
     jobs: [JobNumber; JOBS as usize],
-    /// The error of the first job that failed. It stays.
+    /// What every later call on the entity fails with.
     pub error: Option<Errno>,
+    /// The first job that failed, with its error. All after it are cancelled.
+    first_failure: Option<(JobNumber, Errno)>,
 }
 
 /// Which entity of a context.
@@ -66,6 +69,20 @@ impl Entity {
         self.latest += 1;
         self.jobs[(self.latest % JOBS) as usize] = job;
         self.latest
+    }
+
+    pub fn fail(&mut self, gpu: &Gpu, job: JobNumber, error: Errno) {
+        let (_, first) = *self.first_failure.get_or_insert((job, error));
+        self.error = Some(if gpu.forgets_guilt() { error } else { first });
+    }
+
+    /// What a wait that began before `job` ended is told.
+    fn outcome(&self, gpu: &Gpu, job: JobNumber) -> Result<(), Errno> {
+        match self.first_failure {
+            Some((first, _)) if job < first => Ok(()),
+            Some((first, _)) if job > first && gpu.forgets_guilt() => Err(ECANCELED),
+            failure => failure.map_or(Ok(()), |(_, error)| Err(error)),
+        }
     }
 
     /// The job with this sequence number, or 0 if it is too old to be unfinished.
@@ -114,14 +131,13 @@ pub(super) fn control(
         state.contexts_made += 1;
         let State {
             contexts_made: id,
-            resets,
             vram_losses,
             ..
         } = *state;
         let context = Context {
             id,
             guilty: false,
-            resets,
+            resets: file.resets(&state),
             vram_losses,
             entities: Default::default(),
         };
@@ -139,9 +155,11 @@ pub(super) fn control(
             Ok(())
         }
         QUERY_STATE2 => {
-            let reset = u64::from(context.resets != state.resets);
+            let reset = u64::from(context.resets != file.resets(&state));
             let vram_lost = u64::from(context.vram_losses != state.vram_losses);
-            argument.set([reset | vram_lost << 1 | u64::from(context.guilty) << 2, 0])
+            let hung_last = |entity: &Entity| entity.error == Some(ETIME);
+            let guilty = u64::from(context.guilty || context.entities.iter().any(hung_last));
+            argument.set([reset | vram_lost << 1 | guilty << 2, 0])
         }
         GET_STABLE_PSTATE if has_pstates => {
             argument.set(state.stable_clocks.map_or(0, |(_, level)| level))
@@ -168,6 +186,7 @@ pub(super) fn wait(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> R
     let job = state.entity(request.ctx_id, entity)?.job(request.handle)?;
     let deadline = request.timeout - request.timeout.saturating_sub(monotonic_now()) % TICK_NS;
     let (state, done) = file.wait_until(state, deadline, |state| state.queue.has_completed(job));
-    state.entity(request.ctx_id, entity)?;
+    let context = state.contexts.get(request.ctx_id).ok_or(EINVAL)?;
+    context.entities[entity.index].outcome(&file.gpu, job)?;
     argument.set([u64::from(!done), 0, 0, 0])
 }

@@ -64,12 +64,21 @@ impl State {
             self.buffers_made,
             bytes,
             request.bo_size,
+            request.alignment,
             heap,
             request.domains,
             request.domain_flags,
         );
+        self.misplaced_bytes += misplaced_bytes(&buffer);
         self.buffers.insert(Arc::new(buffer))
     }
+}
+
+/// An always-valid buffer that lies outside its domains is moved again at each submission
+/// (`amdgpu_vm_bo_update`). With VRAM full, another makes way for it, and so on for ever.
+fn misplaced_bytes(buffer: &Buffer) -> u64 {
+    let is_misplaced = buffer.heap == Heap::Gtt && buffer.domains == DOMAIN_VRAM;
+    u64::from(is_misplaced && buffer.always_valid()) * buffer.bytes.len()
 }
 
 pub(super) fn create(
@@ -131,6 +140,7 @@ pub(super) fn close(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) ->
     let buffer = state.buffers.remove(argument.get()?).ok_or(EINVAL)?;
     state.space.unmap_buffer(&buffer);
     state.heap_usage[buffer.heap as usize] -= buffer.bytes.len();
+    state.misplaced_bytes -= misplaced_bytes(&buffer);
     Ok(())
 }
 

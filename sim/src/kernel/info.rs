@@ -1,6 +1,8 @@
 //! The ioctls that describe the driver and the GPU (`drm_ioctl.c`, `amdgpu_kms.c`).
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Instant;
 
 use bytemuck::{Pod, bytes_of};
 use libc::EINVAL;
@@ -103,7 +105,8 @@ pub(super) fn query(
             0x8 => chip.mec,
             _ => [0, 0],
         }),
-        NUM_BYTES_MOVED | NUM_EVICTIONS => bytes(0_u64),
+        NUM_BYTES_MOVED => bytes(file.board.bytes_moved.load(Ordering::Relaxed)),
+        NUM_EVICTIONS => bytes(0_u64),
         VRAM_USAGE => bytes(vram.heap_usage),
         VIS_VRAM_USAGE => bytes(visible.heap_usage),
         GTT_USAGE => bytes(gtt.heap_usage),
@@ -114,7 +117,7 @@ pub(super) fn query(
         MEMORY => bytes([vram, visible, gtt]),
         SENSOR => bytes(
             gpu.sensors
-                .read(chip, first, &mut state.clock_readings)
+                .read(chip, &file.board, first, &mut state.clock_readings)
                 .ok_or(EINVAL)?,
         ),
         VRAM_LOST_COUNTER => bytes(state.vram_losses),
@@ -126,7 +129,10 @@ pub(super) fn query(
             // `GCVM_L2_PROTECTION_FAULT_STATUS` with permission faults set, from the graphics hub.
             const STATUS: u64 = 0x30;
             // A kernel knows only the page. The byte lets a client name the offset in its buffer.
-            bytes(state.page_fault.map_or([0, 0], |address| [address, STATUS]))
+            let known = state
+                .page_fault
+                .filter(|&(_, since)| since <= Instant::now());
+            bytes(known.map_or([0, 0], |(address, _)| [address, STATUS]))
         }
         _ => return Err(EINVAL),
     };

@@ -1,7 +1,7 @@
 //! The ioctls of amdgpu, with the checks and error codes of Linux 6.12.
 //!
 //! Everything belongs to one open file: unlike on a real GPU, one client's reset or memory use does not
-//! reach another.
+//! harm another.
 
 mod context;
 mod gem;
@@ -14,13 +14,15 @@ mod uapi;
 #[allow(unsafe_code)]
 mod user;
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use crate::board::Board;
 use crate::fault::Faults;
 use crate::memory::{AddressSpace, Buffer, Store};
 use crate::spec::Gpu;
-use crate::{Counters, DispatchState, Fault, Violation};
+use crate::{BufferState, Counters, DispatchState, Fault, Violation};
 use context::Context;
 use queue::Queue;
 use syncobj::Syncobj;
@@ -62,6 +64,7 @@ const IOCTLS: &[(u8, &str, Handler)] = &[
 /// One open file of a node.
 pub(crate) struct File {
     pub gpu: Gpu,
+    board: Arc<Board>,
     pub store: Store,
     state: Mutex<State>,
     changed: Condvar,
@@ -80,6 +83,8 @@ pub(crate) struct State {
     buffers_made: u64,
     /// The bytes in use in each `Heap`.
     heap_usage: [u64; 3],
+    /// The bytes of the buffers that lie outside the domains that they asked for.
+    misplaced_bytes: u64,
     space: AddressSpace,
     contexts: Table<Context>,
     contexts_made: u32,
@@ -90,7 +95,8 @@ pub(crate) struct State {
     clock_readings: u64,
     resets: u32,
     vram_losses: u32,
-    page_fault: Option<u64>,
+    /// The address of the latest page fault, and the time from which the kernel knows of it.
+    page_fault: Option<(u64, Instant)>,
     /// Threads blocked on `File::changed`. Waking none would still cost a system call.
     sleepers: usize,
 }
@@ -100,7 +106,7 @@ fn ensure(condition: bool, errno: Errno) -> Result<(), Errno> {
 }
 
 impl File {
-    pub fn new(gpu: Gpu, store: Store) -> Self {
+    pub fn new(gpu: Gpu, board: Arc<Board>, store: Store) -> Self {
         let state = State {
             faults: gpu.faults.clone(),
             queue: Queue::new(&gpu),
@@ -112,6 +118,7 @@ impl File {
             buffer_lists: Table::default(),
             buffers_made: 0,
             heap_usage: [0; 3],
+            misplaced_bytes: 0,
             space: AddressSpace::default(),
             contexts: Table::default(),
             contexts_made: 0,
@@ -125,6 +132,7 @@ impl File {
         };
         Self {
             gpu,
+            board,
             store,
             state: Mutex::new(state),
             changed: Condvar::new(),
@@ -141,6 +149,18 @@ impl File {
         ensure(!state.strikes(Fault::Interrupted), libc::EINTR)?;
         let (.., handler) = IOCTLS[index];
         handler(self, state, argument)
+    }
+
+    /// The resets that the file's contexts can learn of.
+    fn resets(&self, state: &State) -> u32 {
+        state.resets + self.board.resets.load(Ordering::Relaxed)
+    }
+
+    fn count_reset(&self, state: &mut State) {
+        match self.gpu.faults.is_empty() {
+            true => state.resets += 1,
+            false => _ = self.board.resets.fetch_add(1, Ordering::Relaxed),
+        }
     }
 
     /// Abandons queued jobs, once the client has closed the file.
@@ -188,6 +208,7 @@ impl File {
             let Some(left @ 1..) = deadline.checked_sub(user::monotonic_now()) else {
                 return (state, false);
             };
+            state.executed.sleeps += 1;
             if state.queue.hurry() {
                 self.wake(&state);
             }
@@ -203,6 +224,15 @@ impl State {
         self.faults
             .take(self.queue.submitted, |injected| injected == fault)
             .is_some()
+    }
+
+    pub fn buffers(&self) -> Vec<BufferState> {
+        let describe = |buffer: &Arc<Buffer>| BufferState {
+            bytes: buffer.requested,
+            alignment: buffer.alignment,
+            heap: buffer.heap.name(),
+        };
+        self.buffers.values().map(describe).collect()
     }
 
     pub fn counters(&self) -> Counters {

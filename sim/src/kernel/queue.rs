@@ -25,6 +25,10 @@ const HANG: Duration = Duration::from_secs(10);
 /// `amdgpu_ring_soft_recovery` gives a job no error in Linux 6.1, and does by this interface version.
 const KILLED_JOBS_FAIL_SINCE: u32 = 55;
 
+/// A chip that retries a faulting access gets a dummy page from a work queue, which records the
+/// fault only after that (`gmc_v10_0_process_interrupt`). The length of the delay is invented.
+const RETRY_FAULT_DELAY: Duration = Duration::from_millis(2);
+
 /// A job's place among all of its file, from 1. Jobs complete in this order.
 pub(super) type JobNumber = u64;
 
@@ -112,7 +116,9 @@ fn work(file: &File) {
             None => file.sleep(state, delay),
         };
     }
-    state.queue.jobs.clear();
+    for _ in state.queue.jobs.drain(..) {
+        file.board.job_ends();
+    }
 }
 
 fn run<'a>(
@@ -129,11 +135,12 @@ fn run<'a>(
     let error = match queued.fault {
         _ if state.context_of(queued).is_some_and(is_lost) => Some(ECANCELED),
         Some(Fault::PageFault) => {
-            state.page_fault = Some(Fault::PAGE_FAULT_ADDRESS);
+            let delay = RETRY_FAULT_DELAY * file.gpu.chip.retries_faults().into();
+            state.page_fault = Some((Fault::PAGE_FAULT_ADDRESS, Instant::now() + delay));
             None
         }
         Some(Fault::Killed) => {
-            state.resets += 1;
+            file.count_reset(&mut state);
             (file.gpu.drm_minor >= KILLED_JOBS_FAIL_SINCE).then_some(ENODATA)
         }
         Some(Fault::Hang) => {
@@ -144,10 +151,10 @@ fn run<'a>(
             {
                 state = file.sleep(state, HANG.saturating_sub(start.elapsed()));
             }
-            Some(state.reset_for(queued))
+            Some(state.reset_for(file, queued))
         }
         Some(fault @ (Fault::Reset | Fault::VramLost)) => {
-            state.resets += 1;
+            file.count_reset(&mut state);
             if fault == Fault::VramLost {
                 state.lose_vram();
             }
@@ -158,7 +165,7 @@ fn run<'a>(
             drop(state);
             let outcome = execute(processor, &queued.job);
             state = file.lock();
-            state.record(outcome).then(|| state.reset_for(queued))
+            state.record(outcome).then(|| state.reset_for(file, queued))
         }
     };
 
@@ -166,10 +173,9 @@ fn run<'a>(
         buffer.bytes.publish(*offset, queued.sequence);
     }
     if let (Some(error), Some(context)) = (error, state.context_of(queued)) {
-        context.entities[queued.job.entity as usize]
-            .error
-            .get_or_insert(error);
+        context.entities[queued.job.entity as usize].fail(&file.gpu, queued.job.number, error);
     }
+    file.board.job_ends();
     state.queue.completed = queued.job.number;
     file.wake(&state);
     state
@@ -195,10 +201,10 @@ impl State {
     }
 
     /// Resets the GPU to end a job, and returns that job's error.
-    fn reset_for(&mut self, queued: &Queued) -> Errno {
-        self.resets += 1;
+    fn reset_for(&mut self, file: &File, queued: &Queued) -> Errno {
+        file.count_reset(self);
         if let Some(context) = self.context_of(queued) {
-            context.guilty = true;
+            context.guilty = !file.gpu.forgets_guilt();
         }
         ETIME
     }
@@ -214,6 +220,7 @@ impl State {
     /// Keeps what a job did, and says whether it broke a rule.
     fn record(&mut self, outcome: Outcome) -> bool {
         self.executed.dispatches += outcome.dispatches;
+        self.executed.transfers += outcome.transfers;
         self.executed.longest_job = self
             .executed
             .longest_job
@@ -224,7 +231,8 @@ impl State {
             return false;
         };
         report(&violation);
-        self.page_fault = violation.page_fault.or(self.page_fault);
+        let fault = (violation.page_fault).map(|address| (address, Instant::now()));
+        self.page_fault = fault.or(self.page_fault);
         self.violations.push(violation);
         true
     }

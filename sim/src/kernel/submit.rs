@@ -14,7 +14,7 @@ use super::queue::{self, JobNumber, Queued};
 use super::{Argument, Errno, File, Guard, State, ensure, uapi};
 use crate::Fault;
 use crate::cp::{Ib, Job};
-use crate::memory::{Buffer, PAGE};
+use crate::memory::{Buffer, Heap, PAGE};
 
 const IB: u32 = 1;
 const FENCE: u32 = 2;
@@ -239,6 +239,10 @@ fn accept(
     entity: EntityIndex,
     request: &Request,
 ) -> Result<u64, Errno> {
+    let evicted = u64::from(state.strikes(Fault::Eviction)) * state.used(Heap::Vram);
+    if let moved @ 1.. = evicted + state.misplaced_bytes {
+        file.board.bytes_moved.fetch_add(moved, Ordering::Relaxed);
+    }
     let fault = state.faults.take(state.queue.submitted, Fault::befalls_job);
     let at_once =
         file.gpu.null && fault.is_none() && state.queue.completed == state.queue.submitted;
@@ -281,6 +285,7 @@ fn accept(
         space: state.space.clone(),
     };
     let fence = fence.map(|(buffer, offset)| (Arc::clone(buffer), offset));
+    file.board.job_begins();
     state.queue.push(Queued {
         job,
         context: handle,

@@ -17,12 +17,24 @@ pub(crate) enum Heap {
     Gtt,
 }
 
+impl Heap {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::VisibleVram => "visible VRAM",
+            Self::Vram => "VRAM",
+            Self::Gtt => "GTT",
+        }
+    }
+}
+
 pub(crate) struct Buffer {
     /// Unlike a handle, never reused within a file.
     pub id: u64,
     pub bytes: Backing,
     /// The size that the client asked for, before it was rounded to pages.
     pub requested: u64,
+    /// Of its place in memory, as requested.
+    pub alignment: u64,
     pub heap: Heap,
     /// `AMDGPU_GEM_DOMAIN_*`, as requested.
     pub domains: u64,
@@ -41,6 +53,7 @@ impl Buffer {
         id: u64,
         bytes: Backing,
         requested: u64,
+        alignment: u64,
         heap: Heap,
         domains: u64,
         flags: u64,
@@ -49,6 +62,7 @@ impl Buffer {
             id,
             bytes,
             requested,
+            alignment,
             heap,
             domains,
             flags,

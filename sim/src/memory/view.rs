@@ -99,6 +99,12 @@ impl<'a> View<'a> {
         self.store_span(path, address & ADDRESS_MASK, data)
     }
 
+    /// The id and the address of each buffer that has been accessed in this way.
+    pub fn touched(&self, need: PageFlags) -> impl Iterator<Item = (u64, u64)> {
+        let windows = self.windows.iter().filter(move |it| it.need == need);
+        windows.map(|window| (self.buffers[window.buffer].0.id, window.start))
+    }
+
     #[inline]
     fn load_span(&mut self, path: Path, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {
         let immediate = self.immediate;

@@ -124,3 +124,30 @@ fn a_gpu_can_be_made_to_need_full_barriers() {
         "vector cache",
     );
 }
+
+#[test]
+fn gfx12s_graphics_ring_takes_the_interleave_by_index() {
+    let run = |chip, ring, header, index: u32| {
+        (Client::open(chip).on(ring)).run(&[header, index << 28 | 0x22f, 256])
+    };
+    let (plain, indexed) = (0xc001_7600, 0xc001_9b00);
+    run("gfx1201", GFX, indexed, 2).unwrap();
+    run("gfx1201", COMPUTE, plain, 0).unwrap();
+    run("gfx1100", GFX, plain, 0).unwrap();
+    for (header, index) in [(plain, 0), (plain, 2), (indexed, 3)] {
+        let broken = run("gfx1201", GFX, header, index);
+        assert_breaks(broken, "interleave-index", "SET_SH_REG_INDEX");
+    }
+}
+
+#[test]
+fn a_gpu_can_be_made_to_need_a_full_barrier_before_a_store_into_what_was_loaded() {
+    let run = |caches| {
+        let client = Client::open("gfx1201,broken-barrier=store");
+        let launch = Launch::new(&client, "add");
+        launch.bind(launch.x.address, launch.x.address);
+        client.run(&[launch.job(), barrier(&client, caches), launch.packets()].concat())
+    };
+    run(ALL_CACHES).unwrap();
+    assert_breaks(run(SCALAR_AND_VECTOR), "store-after-load", "has read");
+}

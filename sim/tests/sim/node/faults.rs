@@ -104,6 +104,40 @@ fn a_hang_outlasts_deadlines_and_ends_in_a_reset() {
 }
 
 #[test]
+fn a_new_kernel_forgets_a_hang_once_it_has_cancelled_a_later_job() {
+    for (later_jobs, error, state) in [(0, ETIME, RESET | GUILTY), (1, ECANCELED, RESET)] {
+        let client = Client::open("gfx1100,drm=3.64");
+        submit_with(&client, Fault::Hang);
+        (0..later_jobs).for_each(|_| _ = client.submit(&[]).unwrap());
+        client.inspector.end_hang();
+        assert_eq!(client.wait(1 + later_jobs, FOREVER), Err(error));
+        assert_eq!(
+            (client.wait(1, FOREVER), client.context_state()),
+            (Err(error), state)
+        );
+    }
+}
+
+#[test]
+fn a_buffer_that_wants_only_full_vram_is_moved_at_every_submission() {
+    let client = Client::open("gfx90c");
+    let moved_by_two_jobs = || {
+        let count = || client.info::<1>(0x0f, [0; 2]).unwrap()[0];
+        let before = count();
+        (0..2).for_each(|_| client.run(&[]).unwrap());
+        count() - before
+    };
+    client.create(64 << 20, VRAM, ALWAYS_VALID).unwrap();
+    client.create(4096, VRAM | GTT, ALWAYS_VALID).unwrap();
+    assert_eq!(moved_by_two_jobs(), 0);
+    let homeless = client.create(4096, VRAM, ALWAYS_VALID).unwrap();
+    assert_eq!(moved_by_two_jobs(), 2 * 4096);
+    client.close(homeless).unwrap();
+    client.inspector.inject(Fault::Eviction);
+    assert_eq!(moved_by_two_jobs(), 64 << 20);
+}
+
+#[test]
 fn a_reset_keeps_or_loses_vram() {
     for (fault, state, losses) in [
         (Fault::Reset, RESET, 0),

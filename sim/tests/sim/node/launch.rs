@@ -7,13 +7,14 @@ use std::sync::{Arc, Mutex};
 use gpuderby_sim::Violation;
 use object::{Object, ObjectSegment, ObjectSymbol};
 
-use super::client::{Buffer, Client, halves};
+use super::client::{Buffer, Client, GFX, halves};
 use super::commands::{opening, set_register};
 
 pub const PGM_LO: u32 = 0x20c;
 pub const RSRC1: u32 = 0x212;
 pub const RSRC2: u32 = 0x213;
 pub const TMPRING_SIZE: u32 = 0x218;
+const INTERLEAVE: u32 = 0x22f;
 pub const USER_DATA: u32 = 0x240;
 pub const WAVE32: u32 = 1 << 15;
 /// The elements of each array: two work-groups.
@@ -255,7 +256,12 @@ impl<'a> Launch<'a> {
         let pointer = [0, 1].map(|half| registers.remove(&(self.kernarg_register + half)));
         let mut words: Vec<u32> = registers
             .into_iter()
-            .flat_map(|(offset, value)| set_register(offset, value))
+            .flat_map(|(offset, value)| {
+                match (offset, self.client.generation(), self.client.ring) {
+                    (INTERLEAVE, 12, GFX) => vec![0xc001_9b00, 2 << 28 | offset, value],
+                    _ => set_register(offset, value),
+                }
+            })
             .collect();
         if let [Some(low), Some(high)] = pointer {
             words.extend([0xc002_7600, self.kernarg_register, low, high]);

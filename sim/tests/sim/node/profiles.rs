@@ -168,6 +168,11 @@ fn power_comes_from_the_sensor_that_the_gpu_has() {
         ),
         (
             "gfx900,power=sentinel",
+            [Some("65136000"), None],
+            [Ok(0xffff), Err(EINVAL)],
+        ),
+        (
+            "gfx900,power=sentinel,drm=3.64",
             [Some("65535000"), None],
             [Ok(0xffff), Err(EINVAL)],
         ),
@@ -197,4 +202,27 @@ fn a_gpu_throttles_for_the_readings_asked_for() {
         |()| [1, 3, 4].map(|sensor| client.info::<1>(SENSOR, [sensor, 0]).unwrap()[0]);
     let (cool, hot) = ([1630, 45_000, 70], [652, 105_000, 70]);
     assert_eq!([(); 4].map(clock_heat_and_load), [cool, hot, hot, cool]);
+}
+
+#[test]
+fn live_sensors_follow_the_jobs_of_every_open_file() {
+    const SPEC: &str = "gfx1030,live-sensors";
+    let (worker, watcher, index) = (Client::open(SPEC), Client::open(SPEC), gpu(SPEC));
+    let file = format!("/sys/class/drm/card{index}/device/hwmon/hwmon{index}/power1_average");
+    let read = || {
+        let microwatts: u32 = std::fs::read_to_string(&file)
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
+        let [clock, load, peak] =
+            [1, 4, 10].map(|sensor| watcher.info::<1>(SENSOR, [sensor, 0]).unwrap()[0]);
+        (clock == peak, load, microwatts / 1_000_000)
+    };
+    assert_eq!(read(), (false, 0, 20));
+    // It stays in flight until it is waited for.
+    worker.submit(&[]).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(120));
+    assert!(matches!(read(), (true, 99.., 80..)), "{:?}", read());
+    worker.finish().unwrap();
 }

@@ -34,8 +34,8 @@ fn dma_copies_any_bytes_and_fills_dwords() {
 
 #[test]
 fn dma_runs_beside_later_packets_until_it_is_waited_for() {
-    let unsynced = |then_dispatch: bool| {
-        let client = Client::open("gfx1030");
+    let unsynced = |ring, then_dispatch: bool| {
+        let client = Client::open("gfx1030").on(ring);
         let launch = Launch::new(&client, "add");
         let mut words = copy(client.buffer(&inputs()).address, launch.x.address, 64);
         words[1] &= !(1 << 31);
@@ -46,8 +46,11 @@ fn dma_runs_beside_later_packets_until_it_is_waited_for() {
         });
         client.run(&words)
     };
-    assert_breaks(unsynced(true), "unfinished-write", "earlier DMA");
-    assert_breaks(unsynced(false), "unfinished-dma", "CP_SYNC");
+    assert_breaks(unsynced(GFX, true), "unfinished-write", "earlier DMA");
+    assert_breaks(unsynced(GFX, false), "unfinished-dma", "CP_SYNC");
+    // A compute ring always waits.
+    unsynced(COMPUTE, true).unwrap();
+    unsynced(COMPUTE, false).unwrap();
 }
 
 #[test]
