@@ -17,6 +17,7 @@ mod paths;
 mod pipelines;
 mod prebuilt;
 mod profiling;
+mod radeon;
 mod runtime;
 mod scripted;
 mod search;
