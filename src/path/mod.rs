@@ -6,6 +6,8 @@ pub mod gpu;
 mod launch;
 mod limits;
 #[allow(unsafe_code)]
+mod mesa_cache;
+#[allow(unsafe_code)]
 pub mod opengl;
 pub mod pool;
 mod port;

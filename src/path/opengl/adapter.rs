@@ -34,6 +34,7 @@ pub struct Display {
 impl Display {
     pub fn open(wanted: Option<&Gpu>) -> Result<Self, PathError> {
         static LIBRARY: OnceLock<Option<Egl>> = OnceLock::new();
+        crate::path::mesa_cache::avoid_a_full_disk();
         // SAFETY: the system's EGL library is trusted, and is never unloaded.
         let egl = LIBRARY
             .get_or_init(|| unsafe { Egl::load_required() }.ok())

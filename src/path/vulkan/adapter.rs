@@ -24,6 +24,7 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(validate: bool) -> Result<Self, PathError> {
+        crate::path::mesa_cache::avoid_a_full_disk();
         // SAFETY: the system's Vulkan loader is trusted, and `entry` outlives every use of it.
         let entry = unsafe { ash::Entry::load() }
             .map_err(|_| PathError::Unavailable(format!("no Vulkan loader: {INSTALL}")))?;
