@@ -31,6 +31,9 @@
 pub mod suggest;
 
 #[doc(hidden)]
+pub mod terminal;
+
+#[doc(hidden)]
 pub mod file;
 
 #[doc(hidden)]

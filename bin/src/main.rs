@@ -12,11 +12,12 @@ mod site;
 mod sweep;
 mod worker;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 
+use failure::Failure;
 use options::Traced;
 
 /// Races one compute kernel through every way of reaching a GPU: raw PM4, Vulkan, OpenGL and the CPU
@@ -72,7 +73,30 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let parsed = Cli::command().try_get_matches();
+    match parsed.and_then(|words| Ok((Cli::from_arg_matches(&words)?, words))) {
+        Ok((cli, words)) => output::protect_stores(given_store(&words))
+            .and_then(|()| execute(cli.command))
+            .map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS),
+        // It quotes what the user typed.
+        Err(mistake) if mistake.use_stderr() => {
+            console::relay(mistake.render().to_string().trim_end());
+            ExitCode::from(2)
+        }
+        Err(help) => help.exit(),
+    }
+}
+
+/// The `--store` of whichever command this is.
+fn given_store(words: &ArgMatches) -> Option<&Path> {
+    match words.subcommand() {
+        Some((_, inner)) => given_store(inner),
+        None => Some(words.try_get_one::<PathBuf>("store").ok()??),
+    }
+}
+
+fn execute(command: Command) -> Result<(), Failure> {
+    match command {
         Command::Probe(traced) => traced.execute(commands::probe::execute),
         Command::Run(traced) => traced.execute(commands::run::execute),
         Command::Tune(traced) => traced.execute(commands::tune::execute),
@@ -89,6 +113,5 @@ fn main() -> ExitCode {
         Command::Completions { shell } => commands::about::completions(shell, Cli::command()),
         Command::Manual { folder } => commands::about::manual(&folder, Cli::command()),
         Command::Worker => worker::serve(),
-    };
-    result.map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
+    }
 }

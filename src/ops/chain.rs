@@ -180,12 +180,14 @@ impl Chain {
         self.each_step(|operation| words(operation.dimensions(), ","))
     }
 
-    /// The parameters as `--set` takes them, with `;` between steps. A job adds its edition, but not
-    /// its folder: a copy on another host is the same work.
+    /// The parameters as `--set` takes them, with `;` between steps. A job adds its task and its
+    /// edition, but not its folder: a copy on another host is the same work.
     pub fn settings(&self) -> String {
         let own = self.each_step(|operation| words(operation.settings(), " "));
         match self.job() {
-            Some(job) => format!("{own} edition={}", job.edition()).trim().into(),
+            Some(job) => format!("{own} task={} edition={}", job.task(), job.edition())
+                .trim()
+                .into(),
             None => own,
         }
     }

@@ -52,6 +52,16 @@ pub struct Cpu {
 }
 
 impl Cpu {
+    /// Refuses a count of threads that would only stall the host.
+    pub fn check_threads(count: NonZeroUsize) -> Result<NonZeroUsize, String> {
+        const OVERSUBSCRIBED: usize = 256;
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let most = OVERSUBSCRIBED.max(2 * cores);
+        (count.get() <= most)
+            .then_some(count)
+            .ok_or_else(|| format!("the cpu path takes at most {most} threads here, not {count}"))
+    }
+
     /// With no count, it shares the program's rayon threads.
     pub fn new(threads: Option<NonZeroUsize>) -> Result<Self, PathError> {
         let pool = threads

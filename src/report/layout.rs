@@ -2,6 +2,8 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::terminal::printable;
+
 /// Which side of its column a cell keeps to.
 #[derive(Clone, Copy, Debug)]
 pub enum Align {
@@ -17,10 +19,8 @@ pub fn columns(headings: &[(&str, Align)], rows: &[Vec<String>]) -> String {
         .iter()
         .map(|heading| heading.0.to_owned())
         .collect();
-    let rows: Vec<&[String]> = std::iter::once(&first)
-        .chain(rows)
-        .map(Vec::as_slice)
-        .collect();
+    let shown = |row: &Vec<String>| Vec::from_iter(row.iter().map(|cell| printable(cell)));
+    let rows = Vec::from_iter(std::iter::once(&first).chain(rows).map(shown));
     let runs_on =
         |row: &[String], column: usize| row.len() < headings.len() && column + 1 == row.len();
     let width = |column: usize| {
@@ -86,11 +86,6 @@ pub fn bytes(count: u64) -> String {
 pub fn date(unix_time: f64) -> String {
     let since = Duration::from_secs((unix_time as u64).min(crate::store::LAST_UNIX_TIME));
     humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since).to_string()
-}
-
-/// Stored text for a terminal: on one line, and with nothing that the terminal would obey.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, " ")
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::json::SCHEMA;
-use super::layout::{Align, columns, date, printable};
+use super::layout::{Align, columns, date};
 use crate::path::Identity;
 use crate::store::{Origin, Records};
 
@@ -94,7 +94,7 @@ pub fn table(records: &Records) -> String {
             &Vec::from_iter(counts.map(count)).join(", "),
             &run.ops.join(","),
         ];
-        cells.map(printable).into()
+        cells.map(str::to_owned).into()
     };
     let headings = [
         "run",

@@ -15,6 +15,7 @@ use crate::race::{
     self, Cpu, CustomVariant, Field, FieldOptions, HostLane, Lane, LaneOptions, Objective, Protocol,
 };
 use crate::store::{Choice, Store, Variant, Warn};
+use crate::terminal;
 
 /// When a runtime may race the paths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,7 +59,7 @@ impl Builder {
             max_probe_time: None,
             store: None,
             keeps_results: true,
-            warn: Box::new(|line| eprintln!("gpuderby: {line}")),
+            warn: Box::new(|line| eprintln!("gpuderby: {}", terminal::printable(line))),
         }
     }
 
@@ -85,7 +86,8 @@ impl Builder {
         self
     }
 
-    /// Gives the `cpu` path threads of its own. By default it shares rayon's global pool.
+    /// Gives the `cpu` path threads of its own: up to 256, or two a core if that is more. By default it
+    /// shares rayon's global pool.
     pub fn threads(mut self, threads: NonZeroUsize) -> Self {
         self.threads = Some(threads);
         self
@@ -157,7 +159,8 @@ impl Builder {
     /// Opens the store and the paths. A path that cannot be opened is left out.
     ///
     /// # Errors
-    /// [`Error::Invalid`] if the device does not exist, or if there is nothing to race.
+    /// [`Error::Invalid`] if the device does not exist, if there is nothing to race, or if there are
+    /// too many threads.
     pub fn open(mut self) -> Result<Runtime, Error> {
         let names: Vec<_> = self
             .field
@@ -177,6 +180,7 @@ impl Builder {
                 "there is no path and no variant to run on".into(),
             ));
         }
+        (self.threads.map(Cpu::check_threads).transpose()).map_err(Error::Invalid)?;
         let mut store = if self.keeps_results {
             Store::open(self.store.as_deref(), self.warn)
         } else {

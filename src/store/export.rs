@@ -38,16 +38,14 @@ impl Records {
     }
 
     /// Reads the JSON form. An error goes on from the file's name.
-    pub(super) fn from_json(text: &[u8]) -> Result<Self, String> {
-        let Heading { schema, kind } = serde_json::from_slice(text)
+    pub(super) fn from_json(text: &str) -> Result<Self, String> {
+        let Heading { schema, kind } = serde_json::from_str(text)
             .map_err(|error| format!("is cut short or is not JSON ({error})"))?;
         if kind.is_none_or(|kind| kind != KIND) {
             return Err("is JSON, but not from `results export --format json`".into());
         }
         match schema.as_ref().and_then(Value::as_u64) {
-            Some(1) => {
-                serde_json::from_slice(text).map_err(|error| format!("is damaged ({error})"))
-            }
+            Some(1) => serde_json::from_str(text).map_err(|error| format!("is damaged ({error})")),
             Some(newer @ 2..) => Err(format!("has format {newer}, from a newer gpuderby")),
             _ => Err("is damaged (its `schema` is no format's number)".into()),
         }

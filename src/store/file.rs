@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,11 @@ use super::Warn;
 
 /// Each takes the format before it to the next. Their number is the format that this release writes.
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
+pub const SQLITE_MAGIC: &[u8] = b"SQLite format 3\0";
 /// "GPUD", in SQLite's header.
 const APPLICATION_ID: i32 = 0x4750_5544;
+/// Where the header has it, by SQLite's "Database File Format".
+const APPLICATION_ID_OFFSET: u64 = 68;
 /// A write takes milliseconds, so only a process that is stuck holds a lock for this long.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -27,6 +30,8 @@ pub enum Trouble {
     Newer(usize),
     #[error("is another program's database, and was left untouched")]
     Foreign,
+    #[error("is some other kind of file, and was left untouched")]
+    Unmarked,
     #[error("cannot be used ({0})")]
     Unusable(String),
 }
@@ -43,6 +48,26 @@ impl From<rusqlite::Error> for Trouble {
             _ => Self::Unusable(error.to_string()),
         }
     }
+}
+
+impl Trouble {
+    /// Only a file that was a store can be a damaged one.
+    fn of_file(self, path: &Path) -> Self {
+        match self {
+            Self::Damaged(_) if !is_store(path) => Self::Unmarked,
+            other => other,
+        }
+    }
+}
+
+/// Whether a file has the mark of a store of any format, sound or not.
+pub fn is_store(path: &Path) -> bool {
+    let mut mark = [0; 4];
+    crate::file::starts_with(path, SQLITE_MAGIC)
+        && File::open(path)
+            .and_then(|file| file.read_exact_at(&mut mark, APPLICATION_ID_OFFSET))
+            .is_ok()
+        && mark == APPLICATION_ID.to_be_bytes()
 }
 
 impl From<io::Error> for Trouble {
@@ -100,7 +125,7 @@ pub fn connect(
             None => open(&path),
         },
     };
-    let connection = match opened {
+    let connection = match opened.map_err(|trouble| trouble.of_file(&path)) {
         Err(damaged @ Trouble::Damaged(_)) => {
             let kept = set_aside(&path)?;
             warn(&format!(
@@ -148,7 +173,8 @@ pub fn open_to_read(path: &Path) -> Result<Connection, Trouble> {
     require_plain_file(&fs::metadata(path)?)?;
     // Not read-only: SQLite could then not roll back what a killed writer left.
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
-    let (mut connection, format) = open_as_it_is(path, flags)?;
+    let (mut connection, format) =
+        open_as_it_is(path, flags).map_err(|trouble| trouble.of_file(path))?;
     if format < MIGRATIONS.len() {
         connection = in_memory(Some(&connection));
         upgrade(&mut connection)?;

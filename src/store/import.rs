@@ -10,9 +10,8 @@ use super::{
     CandidateRecord, Filter, Origin, Records, StoreError, Warn, Workload, file, measures, races,
     tuning,
 };
+use crate::file::text;
 
-const SQLITE_MAGIC: &[u8; 16] = b"SQLite format 3\0";
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 const STATUSES: [&str; 6] = ["ok", "wrong", "unavailable", "failed", "crashed", "timeout"];
 /// The end of the year 9999.
 pub const LAST_UNIX_TIME: u64 = 253_402_300_799;
@@ -33,16 +32,11 @@ impl Records {
         let unreadable = |error| refusal(format!("cannot be read: {error}"));
         let (mut file, mut bytes) = (File::open(path).map_err(unreadable)?, Vec::new());
         (file.by_ref().take(4096).read_to_end(&mut bytes)).map_err(unreadable)?;
-        let start = if bytes.starts_with(BYTE_ORDER_MARK) {
-            BYTE_ORDER_MARK.len()
-        } else {
-            0
-        };
-        let records = if bytes.starts_with(SQLITE_MAGIC) {
+        let records = if bytes.starts_with(file::SQLITE_MAGIC) {
             Self::read(Some(path), &Filter::default()).map_err(|error| error.to_string())?
-        } else if bytes[start..].trim_ascii_start().starts_with(b"{") {
+        } else if text(&bytes).trim_start().starts_with('{') {
             file.read_to_end(&mut bytes).map_err(unreadable)?;
-            Self::from_json(&bytes[start..]).map_err(refusal)?
+            Self::from_json(&text(&bytes)).map_err(refusal)?
         } else if bytes.is_empty() {
             return Err(refusal("is empty".into()));
         } else {
@@ -157,7 +151,7 @@ impl Imported {
         [(first, a), (second, b)]: [(&str, &str); 2],
     ) -> rusqlite::Result<bool> {
         origin.register(store)?;
-        // JSON may have cost the time its last bit.
+        // An import by release 0.1.0 may have cost the time its last bit.
         let mut find = store.prepare_cached(&format!(
             "SELECT 1 FROM {table} WHERE run_id = ?1 AND unix_time BETWEEN ?2 - 1e-6 AND ?2 + 1e-6
              AND host_id = ?3 AND {first} = ?4 AND {second} = ?5"

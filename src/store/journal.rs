@@ -9,8 +9,8 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::interrupt::Excuse;
 use super::{Blame, Store};
+use crate::file::RemoveOnExit;
 
 const FOLDER_SUFFIX: &str = ".running";
 
@@ -18,8 +18,8 @@ const FOLDER_SUFFIX: &str = ".running";
 pub struct Journal(Option<Open>);
 
 struct Open {
-    // Dropped first, while the file is still open.
-    _excuse: Excuse,
+    /// For the file and its folder, so that Ctrl-C blames nobody.
+    _removal: [RemoveOnExit; 2],
     file: File,
     path: PathBuf,
 }
@@ -53,10 +53,10 @@ impl Store {
             let path = folder.join(format!("{}-{:016x}", std::process::id(), fastrand::u64(..)));
             let file = File::create_new(&path).ok()?;
             file.lock().ok()?;
+            let _removal = [RemoveOnExit::new(&path)?, RemoveOnExit::new(&folder)?];
             // In the moment before the lock, another process may have swept it up.
-            let _excuse = Excuse::new(&file).filter(|_| path.exists())?;
-            Some(Open {
-                _excuse,
+            path.exists().then_some(Open {
+                _removal,
                 file,
                 path,
             })
@@ -78,7 +78,8 @@ impl Store {
         for path in journals.flatten().map(|entry| entry.path()) {
             let Some(mut file) = File::open(&path)
                 .ok()
-                .filter(|file| file.try_lock().is_ok())
+                // A process that was asked to end may have removed it since.
+                .filter(|file| file.try_lock().is_ok() && path.exists())
             else {
                 continue;
             };

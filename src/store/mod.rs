@@ -10,8 +10,6 @@ mod decisions;
 mod export;
 mod file;
 mod import;
-#[allow(unsafe_code)]
-mod interrupt;
 mod journal;
 mod measures;
 mod origin;
@@ -30,9 +28,9 @@ use serde::de::DeserializeOwned;
 
 pub use blames::Blame;
 pub use decisions::{Choice, Decision, Variant};
+pub use file::is_store;
 use file::{Place, Trouble};
 pub use import::{Imported, LAST_UNIX_TIME};
-pub use interrupt::REQUESTS_TO_END;
 pub use journal::Journal;
 pub use measures::{OverheadRecord, PeakRecord};
 pub use origin::{Origin, Workload, host_name};

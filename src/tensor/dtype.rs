@@ -69,6 +69,15 @@ impl DType {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
 
+    /// The values of an integer type.
+    pub(crate) fn integers(self) -> std::ops::Range<i128> {
+        let count = 1 << (8 * self.size());
+        match self {
+            Self::I8 | Self::I16 | Self::I32 | Self::I64 => -count / 2..count / 2,
+            _ => 0..count,
+        }
+    }
+
     /// As NumPy calls it.
     #[doc(hidden)]
     pub fn numpy_name(self) -> &'static str {

@@ -16,7 +16,7 @@ use bytemuck::allocation::cast_vec;
 use bytemuck::{cast_slice, cast_slice_mut};
 use serde::{Deserialize, Serialize};
 
-pub use conversion::conversion_note;
+pub use conversion::{Losses, conversion_note};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element, Float};
 pub use read::{ReadError, file_of, read, read_from};

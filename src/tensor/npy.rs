@@ -4,9 +4,11 @@ use std::io::{self, BufWriter, Read, Write};
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
-use super::read::{claimed, elements, refusal, too_many_elements, unsupported_type};
+use super::read::{claimed, elements, from_bfloat16, refusal, too_many_elements, unsupported_type};
 use super::{DType, Element, Shape, Tensor, with_element};
 
+/// How every such file begins.
+pub const MAGIC: &[u8] = b"\x93NUMPY";
 /// NumPy's own limit on a header that it will parse.
 const MAX_HEADER_BYTES: usize = 10_000;
 /// A plain array's header has two. The parser's time grows exponentially with nesting.
@@ -28,10 +30,21 @@ pub(super) fn read(mut source: impl Read, length: Option<u64>) -> io::Result<Ten
         return Err(unsupported_type("record"));
     };
     let bits = element.size_field().saturating_mul(8);
+    // NumPy has no code for ml_dtypes' bfloat16, and writes `<V2`. Its own raw bytes are `|V2`.
+    let is_bfloat16 = element.type_char() == TypeChar::RawData
+        && bits == 16
+        && element.endianness() != Endianness::Irrelevant;
     let name = match element.type_char() {
         TypeChar::Float => format!("float{bits}"),
         TypeChar::Int => format!("int{bits}"),
         TypeChar::Uint | TypeChar::Bool => format!("uint{bits}"),
+        TypeChar::RawData if is_bfloat16 => "uint16".into(),
+        TypeChar::RawData => {
+            return Err(refusal(format!(
+                "its elements are {bits} bits of no stated type, as NumPy saves ml_dtypes' bfloat16 and float8 \
+             (save the array as float32)"
+            )));
+        }
         TypeChar::Object => return Err(unsupported_type("object (pickled)")),
         _ => return Err(unsupported_type(element)),
     };
@@ -53,9 +66,12 @@ pub(super) fn read(mut source: impl Read, length: Option<u64>) -> io::Result<Ten
         let mut values = tensor.slice_mut();
         (values.bytes().chunks_exact_mut(dtype.size())).for_each(<[u8]>::reverse);
     }
+    if is_bfloat16 {
+        tensor = from_bfloat16(&tensor);
+    }
     Ok(match header.order() {
         Order::C => tensor,
-        Order::Fortran => with_element!(dtype, T => {
+        Order::Fortran => with_element!(tensor.dtype(), T => {
             from_column_major(tensor.shape().clone(), tensor.slice().of::<T>())
         }),
     })
@@ -72,7 +88,7 @@ fn screened_header(source: &mut impl Read) -> io::Result<Vec<u8>> {
         Ok(bytes)
     };
     let magic = take(8)?;
-    let field = match magic.strip_prefix(b"\x93NUMPY") {
+    let field = match magic.strip_prefix(MAGIC) {
         Some([1, _]) => take(2)?,
         Some([2 | 3, _]) => take(4)?,
         Some([major, _]) => return Err(damaged(format!("unknown version {major}"))),
@@ -172,6 +188,17 @@ mod tests {
             .collect();
         let loaded = parse(&file("'>i2'", "True", "(2L, 3L)", &data)).unwrap();
         assert_eq!(loaded.slice().of::<i16>(), [1, 2, 3, 4, 5, -6]);
+    }
+
+    #[test]
+    fn bfloat16_is_read_as_f32_and_other_raw_bytes_are_not_guessed_at() {
+        let data = [0x00, 0x3f, 0x80, 0xbf, 0x00, 0x40, 0x60, 0x40];
+        let loaded = parse(&file("'<V2'", "True", "(2, 2)", &data)).unwrap();
+        assert_eq!(loaded.slice().of::<f32>(), [0.5, 2.0, -1.0, 3.5]);
+        for (descr, shape) in [("'|V2'", "(4,)"), ("'<V1'", "(8,)")] {
+            let refusal = parse(&file(descr, "False", shape, &data)).unwrap_err();
+            assert!(refusal.to_string().contains("bfloat16"), "{refusal}");
+        }
     }
 
     #[test]

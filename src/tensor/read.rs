@@ -52,10 +52,25 @@ pub fn read_from(
             "a .npy file has one array, with no name: leave out `:{name}`"
         ))),
         ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => npz::read(source, whole()?, name),
-        ([_, _, _, _, _, _, _, _, b'{'], _) => safetensors::read(source, whole()?, name),
+        ([b'G', b'G', b'U', b'F', ..], _) => Err(refusal(
+            "it is a GGUF model, which is not read (take the tensor out with the gguf package's \
+             GGUFReader and quants.dequantize, and write it with numpy.save)",
+        )),
+        ([_, _, _, _, _, _, 0, 0, b'{'], _) => safetensors::read(source, whole()?, name),
         ([], _) => Err(refusal("it is empty")),
         ([0x80, 2..=5, ..], _) => Err(refusal(
             "it is a pickle, which could run any code (write the array with numpy.save)",
+        )),
+        // ONNX has no magic. A model begins with the protobuf field `ir_version`, and then one of
+        // its producer's name or version, its domain, its own version, its description or its graph.
+        ([0x08, 1..=0x7f, 0x12 | 0x1a | 0x22 | 0x28 | 0x32 | 0x3a, ..], _) => Err(refusal(
+            "it is an ONNX model, which is not read (take the tensor out with \
+             onnx.numpy_helper.to_array, and write it with numpy.save)",
+        )),
+        // A tensor begins with its `dims`, and then its `data_type`.
+        ([0x08, rest @ ..], _) if rest.contains(&0x10) || rest.contains(&0x08) => Err(refusal(
+            "it looks like an ONNX tensor, which is not read (load it with onnx.load_tensor and \
+             numpy_helper.to_array, and write it with numpy.save)",
         )),
         _ => Err(refusal(
             "not a .npy file, nor .npz or safetensors (write one with numpy.save)",
@@ -88,17 +103,15 @@ pub(super) fn refusal(why: impl Into<String>) -> io::Error {
 
 /// The position of the wanted array among those of a file.
 pub(super) fn choose(names: &[String], wanted: Option<&str>) -> io::Result<usize> {
-    // They come from the file, and go to a terminal.
-    let shown = names.iter().map(|it| it.replace(char::is_control, "?"));
     match (wanted, names.len()) {
         (_, 0) => Err(refusal("it holds no arrays")),
         (None, 1) => Ok(0),
         (None, _) => Err(refusal(format!(
             "name one of its arrays, as FILE:NAME: {}",
-            suggest::choices(shown)
+            suggest::choices(names)
         ))),
         (Some(wanted), _) => (names.iter().position(|name| name == wanted))
-            .ok_or_else(|| refusal(suggest::unknown("array", wanted, shown))),
+            .ok_or_else(|| refusal(suggest::unknown("array", wanted, names))),
     }
 }
 
@@ -139,4 +152,11 @@ pub(super) fn elements(mut source: impl Read, dtype: DType, shape: Shape) -> io:
         }
         result => result.map(|()| tensor),
     }
+}
+
+/// Widens the bits of `bfloat16`, which loses nothing.
+pub(super) fn from_bfloat16(bits: &Tensor) -> Tensor {
+    let values =
+        (bits.slice().of::<u16>().iter()).map(|&bits| half::bf16::from_bits(bits).to_f32());
+    Tensor::new(bits.shape().clone(), values.collect())
 }

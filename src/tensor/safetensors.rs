@@ -2,10 +2,9 @@
 
 use std::io::{self, Read, Seek, SeekFrom};
 
-use half::bf16;
 use safetensors::tensor::{Dtype, Metadata};
 
-use super::read::{choose, claimed, elements, refusal, unsupported_type};
+use super::read::{choose, claimed, elements, from_bfloat16, refusal, unsupported_type};
 use super::{DType, Tensor};
 
 /// Enough for over 100,000 arrays.
@@ -16,10 +15,7 @@ pub(super) fn read(
     length: u64,
     name: Option<&str>,
 ) -> io::Result<Tensor> {
-    let damaged = |why: String| {
-        let why = why.replace(char::is_control, "?");
-        refusal(format!("damaged safetensors file: {why}"))
-    };
+    let damaged = |why: String| refusal(format!("damaged safetensors file: {why}"));
     let mut prefix = [0; 8];
     source.rewind()?;
     source.read_exact(&mut prefix)?;
@@ -51,10 +47,8 @@ pub(super) fn read(
     let start = 8 + header_bytes + array.data_offsets.0 as u64;
     source.seek(SeekFrom::Start(start))?;
     let tensor = elements(source, dtype, claimed(array.shape.clone())?)?;
-    if array.dtype != Dtype::BF16 {
-        return Ok(tensor);
-    }
-    let bits = tensor.slice().of::<u16>().iter();
-    let values = bits.map(|&bits| bf16::from_bits(bits).to_f32());
-    Ok(Tensor::new(tensor.shape().clone(), values.collect()))
+    Ok(match array.dtype {
+        Dtype::BF16 => from_bfloat16(&tensor),
+        _ => tensor,
+    })
 }

@@ -124,7 +124,9 @@ fn each_kind_of_damage_gives_one_warning_a_new_probe_and_a_sound_store_and_loses
         ("empty", |_| Vec::new()),
         ("halved", |bytes| bytes[..bytes.len() / 2].into()),
         ("short", |bytes| bytes[..bytes.len() - 1].into()),
-        ("not UTF-8", |_| b"\xff\xfe\x00rubbish".repeat(99)),
+        ("rubbish after the header", |bytes| {
+            [&bytes[..100], &b"\xff\xfe\x00rubbish".repeat(99)].concat()
+        }),
         ("doubled", |bytes| bytes.repeat(2)),
         ("scribbled", |mut bytes| {
             bytes[4096..].fill(0xAB);
@@ -172,7 +174,17 @@ fn what_is_not_ours_to_change_is_left_untouched_and_the_work_still_runs() {
         .unwrap()
         .execute("CREATE TABLE theirs (x)", [])
         .unwrap();
+    fs::write(file("notes"), "my notes").unwrap();
+    fs::write(file("one byte"), "\n").unwrap();
+    fs::write(
+        file("foreign and cut"),
+        &fs::read(file("foreign")).unwrap()[..5000],
+    )
+    .unwrap();
     let cases = [
+        (file("notes"), "other kind of file"),
+        (file("one byte"), "other kind of file"),
+        (file("foreign and cut"), "left untouched"),
         (file("newer"), "format 99"),
         (file("foreign"), "another program's"),
         (file("foreign/store"), "cannot be used"),
@@ -193,7 +205,7 @@ fn what_is_not_ours_to_change_is_left_untouched_and_the_work_still_runs() {
         );
         assert_eq!(fs::read(&path).ok(), before);
     }
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 5);
 }
 
 #[test]

@@ -7,6 +7,7 @@ use clap_complete::Shell;
 
 use crate::console;
 use crate::failure::Failure;
+use crate::output::Destination;
 
 pub fn completions(shell: Shell, mut program: Command) -> Result<(), Failure> {
     let (name, mut script) = (program.get_name().to_owned(), Vec::new());
@@ -16,6 +17,15 @@ pub fn completions(shell: Shell, mut program: Command) -> Result<(), Failure> {
 
 pub fn manual(folder: &Path, program: Command) -> Result<(), Failure> {
     std::fs::create_dir_all(folder)
-        .and_then(|()| clap_mangen::generate_to(program, folder))
-        .map_err(|error| Failure::work(format!("cannot write in {}: {error}", folder.display())))
+        .map_err(|error| Failure::work(format!("cannot write in {}: {error}", folder.display())))?;
+    let mut program = program.disable_help_subcommand(true);
+    program.build();
+    write_pages(folder, &program)
+}
+
+fn write_pages(folder: &Path, command: &Command) -> Result<(), Failure> {
+    let page = clap_mangen::Man::new(command.clone());
+    Destination::new(&folder.join(page.get_filename()))?.write(|file| page.render(file))?;
+    let mut listed = command.get_subcommands().filter(|it| !it.is_hide_set());
+    listed.try_for_each(|inner| write_pages(folder, inner))
 }

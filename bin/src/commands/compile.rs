@@ -1,7 +1,6 @@
 //! `gpuderby compile`.
 
 use std::convert::Infallible;
-use std::io::Write;
 use std::path::PathBuf;
 
 use gpuderby::kernel::amdgpu::{self, ClangError, LowerError};
@@ -13,7 +12,7 @@ use serde_json::json;
 
 use crate::console;
 use crate::failure::Failure;
-use crate::output::{Destination, is_same_file};
+use crate::output::{Destination, protect_inputs};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -64,13 +63,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         entry: arguments.entry.clone(),
     };
     let shader = Source::load(source, &choices).map_err(Failure::usage)?;
-    let is_output = |file: &&PathBuf| output.as_ref().is_some_and(|it| is_same_file(it, file));
-    if let Some(file) = shader.files().iter().find(is_output) {
-        return Err(Failure::usage(format!(
-            "{} is the source: write to another file",
-            file.display()
-        )));
-    }
+    protect_inputs(shader.files())?;
     let destination = output.as_deref().map(Destination::new).transpose()?;
     let mut options = amdgpu::Options::default();
     if !arguments.constants.is_empty() {

@@ -27,7 +27,11 @@ fn chip(name: &str) -> Result<Chip, &'static str> {
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let refuse = |reason: String| Failure::usage(format!("{}: {reason}", arguments.file.display()));
-    let input = read(&arguments.file).map_err(|error| refuse(error.to_string()))?;
+    let mut input = read(&arguments.file).map_err(|error| refuse(error.to_string()))?;
+    // Raw packets have zero bytes from their first few dwords on, and text has no such character.
+    if !file::text(&input[..input.len().min(256)]).contains('\0') {
+        input = file::text(&input).into();
+    }
     console::print(
         gpuderby_pm4::decode(&input, arguments.chip).map_err(|error| refuse(error.to_string()))?,
     )

@@ -49,7 +49,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         ..Protocol::default()
     });
     let site = paths.site()?;
-    what.start_dump(&paths.direct, work.chain.job())?;
+    paths.direct.start_dump()?;
     let mut roster = Roster::new(
         site,
         paths,

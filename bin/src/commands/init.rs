@@ -1,7 +1,5 @@
 //! `gpuderby init`.
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
 use gpuderby::Job;
@@ -10,7 +8,7 @@ use gpuderby::ops::job::{Overrides, starter};
 
 use crate::console;
 use crate::failure::Failure;
-use crate::output::is_same_file;
+use crate::output::{Destination, is_same_file};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,18 +42,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let text = starter(shader, &as_seen_from(&job, shader)?, &options).map_err(Failure::usage)?;
 
     let shown = job.display();
-    let mut file = File::create_new(&job).map_err(|error| {
-        Failure::usage(match error.kind() {
-            ErrorKind::AlreadyExists => {
-                format!("{shown} exists, and is left alone: -o names another file")
-            }
-            _ => format!("cannot write {shown}: {error}"),
-        })
-    })?;
-    file.write_all(text.as_bytes()).map_err(|error| {
-        _ = std::fs::remove_file(&job);
-        Failure::work(format!("cannot write {shown}: {error}"))
-    })?;
+    Destination::fresh(&job)?.write(|file| file.write_all(text.as_bytes()))?;
     match Job::load(&job, &Overrides::default()) {
         Ok(_) => console::print(format_args!(
             "Wrote {shown}. Check its sizes and parameters, then: gpuderby probe {shown}\n"

@@ -44,7 +44,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let operation = work.chain.last();
     let destinations = what.destinations(operation)?;
     let site = paths.site()?;
-    what.start_dump(&paths.direct, work.chain.job())?;
+    paths.direct.start_dump()?;
     let mut roster = Roster::new(
         site,
         paths,

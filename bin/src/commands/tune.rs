@@ -71,7 +71,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         (Purpose::Tune, work.chain.job().is_some()),
         (memory.open(), None),
     )?;
-    what.start_dump(&paths.direct, work.chain.job())?;
+    paths.direct.start_dump()?;
 
     let print = |text: String| {
         if arguments.json {

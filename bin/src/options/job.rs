@@ -9,7 +9,7 @@ use gpuderby::ops::{Job, Operation};
 use super::WorkOptions;
 use super::work::named_file;
 use crate::failure::Failure;
-use crate::output::{Destination, is_same_file};
+use crate::output::{Destination, protect_inputs};
 use crate::{capacity, console, sweep};
 
 impl WorkOptions {
@@ -34,6 +34,7 @@ impl WorkOptions {
         for shape in shapes {
             overrides.sizes = shape;
             let job = Job::load(file, &overrides).map_err(Failure::usage)?;
+            protect_inputs(job.files())?;
             if all.is_empty() {
                 job.notes().iter().for_each(console::note);
             }
@@ -49,21 +50,11 @@ pub(super) fn add_destinations(
     all: &mut Vec<(usize, Destination)>,
 ) -> Result<(), Failure> {
     for (position, file) in job.destinations() {
-        if all.iter().any(|given| given.0 == *position) {
-            continue;
-        } else if reads(job, file) {
-            return Err(Failure::usage(format!(
-                "the job's output {} would overwrite a file that the job reads",
-                file.display()
-            )));
+        if !all.iter().any(|given| given.0 == *position) {
+            all.push((*position, Destination::for_array(file, false)?));
         }
-        all.push((*position, Destination::for_array(file)?));
     }
     Ok(())
-}
-
-pub(super) fn reads(job: &Job, file: &Path) -> bool {
-    job.files().iter().any(|read| is_same_file(read, file))
 }
 
 fn named_files(pairs: &[OsString], option: &str) -> Result<Vec<(String, PathBuf)>, Failure> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use gpuderby::Fusion;
 use gpuderby::path::{PathKind, direct, vulkan};
-use gpuderby::race::LaneOptions;
+use gpuderby::race::{Cpu, LaneOptions};
 
 use super::seconds;
 use crate::failure::Failure;
@@ -25,7 +25,7 @@ pub struct PathOptions {
     #[arg(long, value_name = "D", default_value = "auto")]
     pub device: String,
     /// Threads of the cpu path [default: one a core]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = threads)]
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     pub direct: DirectOptions,
@@ -64,13 +64,20 @@ pub struct DirectOptions {
     ring: Ring,
     /// List every packet that the direct path submits in FILE. This slows the path
     #[arg(long, value_name = "FILE")]
-    pub(super) dump_pm4: Option<PathBuf>,
+    dump_pm4: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Ring {
     Compute,
     Gfx,
+}
+
+fn threads(text: &str) -> Result<NonZeroUsize, String> {
+    let count = text
+        .parse()
+        .or(Err("a count of threads is a whole number from 1"))?;
+    Cpu::check_threads(count)
 }
 
 impl PathOptions {

@@ -4,12 +4,12 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use clap::Args;
-use gpuderby::store::{self, Records};
+use gpuderby::store::Records;
 
 use super::Selection;
 use crate::console;
 use crate::failure::Failure;
-use crate::output::{Destination, is_same_file};
+use crate::output::{Destination, is_standard_output};
 
 #[derive(Args)]
 pub struct Sharing {
@@ -27,27 +27,21 @@ impl Sharing {
         output: Option<&Path>,
         contents: impl Fn(&Records, &mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Failure> {
-        let output = output.filter(|path| path.as_os_str() != "-");
-        let store = store::location(self.selection.store());
-        if let Some((path, _)) = output.zip(store).filter(|(a, b)| is_same_file(a, b)) {
-            return Err(Failure::usage(format!(
-                "{} is the store itself",
-                path.display()
-            )));
-        }
+        let output = output.filter(|&path| path != "-" && !is_standard_output(path));
         let destination = output.map(Destination::new).transpose()?;
         let mut records = self.selection.read()?;
         if !self.with_names {
             records.anonymize();
         }
-        let write = |to: &mut dyn Write| {
-            let mut to = BufWriter::new(to);
-            contents(&records, &mut to)?;
-            to.flush()
+        let Some(destination) = destination else {
+            let mut bytes = Vec::new();
+            contents(&records, &mut bytes).map_err(Failure::work)?;
+            return console::print(String::from_utf8_lossy(&bytes));
         };
-        match destination {
-            Some(destination) => destination.write(|file| write(file)),
-            None => console::stream(write),
-        }
+        destination.write(|file| {
+            let mut file = BufWriter::new(file);
+            contents(&records, &mut file)?;
+            file.flush()
+        })
     }
 }

@@ -1,16 +1,14 @@
 //! `--trace`, around any command that runs work.
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gpuderby::Profiler;
 use gpuderby::report::profile::TRACE_START;
+use gpuderby::{Profiler, file};
 
 use crate::console;
 use crate::failure::Failure;
-use crate::output::{Destination, is_same_file};
+use crate::output::{Destination, is_standard_output};
 
 #[derive(Args)]
 pub struct Traced<A: Args> {
@@ -35,9 +33,7 @@ impl<A: Args> Traced<A> {
             return done;
         }
         console::relay(format!("\n{profile}").trim_end());
-        // The command may have made the file, as an output or as its store.
-        let saved = ensure_replaceable(path);
-        let saved = saved.and_then(|()| destination.write(|file| profile.write_trace(file)));
+        let saved = destination.write(|file| profile.write_trace(file));
         if let (Err(_), Err(unsaved)) = (&done, &saved) {
             unsaved.report();
         }
@@ -45,20 +41,15 @@ impl<A: Args> Traced<A> {
     }
 }
 
-/// Keeps the trace off inputs, jobs, stores and exports.
+/// A forgotten FILE would make `--trace` take the next word, so a trace replaces only a trace.
 fn ensure_replaceable(path: &Path) -> Result<(), Failure> {
-    let is = |other| is_same_file(path, Path::new(other));
-    if is("/dev/stdout") && !is("/dev/null") {
+    if is_standard_output(path) {
         return Err(Failure::usage(
             "--trace cannot be standard output, where the results are printed",
         ));
     }
-    let is_a_trace = || {
-        let mut start = [0; TRACE_START.len()];
-        let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
-        read.is_ok() && start == TRACE_START
-    };
-    if path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0) && !is_a_trace() {
+    let has_contents = path.metadata().is_ok_and(|it| it.is_file() && it.len() > 0);
+    if has_contents && !file::starts_with(path, TRACE_START) {
         return Err(Failure::usage(format!(
             "--trace would overwrite {}, which is no trace",
             path.display()

@@ -9,9 +9,9 @@ use gpuderby::ops::{Job, Operation, Request, Work};
 use gpuderby::suggest;
 use gpuderby::tensor::{self, DType, Tensor};
 
-use super::{DirectOptions, job};
+use super::job;
 use crate::failure::Failure;
-use crate::output::{Destination, is_same_file};
+use crate::output::{Destination, protect_inputs};
 use crate::{capacity, console, sweep};
 
 #[derive(Args)]
@@ -152,37 +152,12 @@ impl WorkOptions {
                     "with these parameters, {op} does not read its input {name}"
                 )),
                 Some(array) => tensor::conversion_note(&file, given, array.dtype)
+                    .map_err(Failure::usage)?
                     .into_iter()
                     .for_each(console::note),
             }
         }
         request.work().map_err(Failure::usage)
-    }
-
-    /// Starts the file for packets, unless it is one of the inputs.
-    pub fn start_dump(&self, direct: &DirectOptions, job: Option<&Job>) -> Result<(), Failure> {
-        if job
-            .zip(direct.dump_pm4.as_deref())
-            .is_some_and(|(job, dump)| job::reads(job, dump))
-        {
-            return Err(Failure::usage(
-                "--dump-pm4 would overwrite a file that the job reads",
-            ));
-        }
-        let mut inputs = self
-            .inputs
-            .iter()
-            .filter_map(|pair| named_file(pair, "--in").ok());
-        match direct
-            .dump_pm4
-            .as_deref()
-            .and_then(|dump| inputs.find(|(_, file)| is_same_file(tensor::file_of(file), dump)))
-        {
-            Some((name, _)) => Err(Failure::usage(format!(
-                "--dump-pm4 would overwrite the input {name}"
-            ))),
-            None => direct.start_dump(),
-        }
     }
 
     pub fn destinations(
@@ -196,26 +171,11 @@ impl WorkOptions {
                 let why = suggest::unknown("output", &name, known);
                 return Err(Failure::usage(format!("{}: {why}", operation.name())));
             };
-            if is_same_file(file, Path::new("/dev/stdout"))
-                && !is_same_file(file, Path::new("/dev/null"))
-            {
-                return Err(Failure::usage(
-                    "--out cannot be standard output, where the results are printed",
-                ));
-            }
-            Ok((position, Destination::for_array(file)?))
+            Ok((position, Destination::for_array(file, true)?))
         };
         let mut all: Vec<_> = (self.outputs.iter().map(destination)).collect::<Result<_, _>>()?;
         if let Operation::Job(job) = operation {
             job::add_destinations(job, &mut all)?;
-        }
-        for (index, (_, destination)) in all.iter().enumerate() {
-            if let Some(file) = all[..index].iter().find_map(|it| destination.clash(&it.1)) {
-                return Err(Failure::usage(format!(
-                    "two outputs would go to {}",
-                    file.display()
-                )));
-            }
         }
         Ok(all)
     }
@@ -255,5 +215,6 @@ pub(super) fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &
 
 fn read_input(pair: &OsStr) -> Result<(String, Tensor), Failure> {
     let (name, file) = named_file(pair, "--in")?;
+    protect_inputs([tensor::file_of(file)])?;
     Ok((name, tensor::read(file).map_err(Failure::usage)?))
 }

@@ -10,8 +10,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
+use gpuderby::file::REQUESTS_TO_END;
 use gpuderby::path::PathError;
-use gpuderby::store::REQUESTS_TO_END;
 use gpuderby::tensor::{Slice, Tensor};
 use gpuderby::trace::{self, Event};
 use nix::sys::memfd::{MFdFlags, memfd_create};

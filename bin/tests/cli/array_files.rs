@@ -116,6 +116,9 @@ open('gigabytes.npy', 'wb').write(header((1 << 29,)))
 open('negative.npy', 'wb').write(header((-1,)))
 open('signed.npy', 'wb').write(b'\\x93NUMPY\\x01\\x00\\xff\\xff' + bytes(70000))
 open('empty.npy', 'wb')
+open('llama', 'wb').write(b'GGUF' + struct.pack('<IQQ', 3, 1, 0))
+open('resnet', 'wb').write(b'\\x08\\x07\\x12\\x07pytorch')
+open('input.pb', 'wb').write(b'\\x08\\x02\\x10\\x01J\\x08' + bytes(8))
 with zipfile.ZipFile('bomb.npz', 'w', zipfile.ZIP_DEFLATED, compresslevel=1) as bomb, bomb.open('a.npy', 'w') as entry:
     entry.write(header((65 << 20,)))
     for _ in range(65):
@@ -147,6 +150,9 @@ open('nested', 'wb').write(struct.pack('<Q', 9005) + b'{{\"a\":' + b'[' * 9000)"
         ("negative.npy", "damaged .npy header"),
         ("signed.npy", "claims 65535 bytes"),
         ("empty.npy", "it is empty"),
+        ("llama:token_embd.weight", "a GGUF model"),
+        ("resnet", "an ONNX model"),
+        ("input.pb", "an ONNX tensor"),
         ("bomb.npz", "the limit is 100 to 1"),
         ("/dev/zero", "it is a device"),
         (".", "directory"),

@@ -61,7 +61,7 @@ open('text.npy', 'w').write('1,2,3')",
         ("gemm --out c=/dev/stdout", &["standard output"]),
         (
             "gemm --in a=a.npy --in b=a.npy --set trans_b=1 --dump-pm4 ./a.npy",
-            &["overwrite the input a"],
+            &["would overwrite ./a.npy"],
         ),
         ("gemm --out c=.", &["cannot write .", "directory"]),
         ("conv2d --in x=x.npy --in w=w.npy", &["has c=4", "has c=3"]),
@@ -114,6 +114,7 @@ fn bad_options_are_usage_errors() {
     let cases = [
         ("probe --path metal", "direct, vulkan"),
         ("probe --samples 0", "--samples"),
+        ("probe --threads 100000", "at most"),
         ("probe --max-time inf", "positive number"),
         ("probe --shape n=3", "<WORK>"),
         ("run gemm --dtype f64", "f32"),
@@ -125,6 +126,13 @@ fn bad_options_are_usage_errors() {
             "{finished:?}"
         );
     }
+}
+
+#[test]
+fn the_library_refuses_too_many_threads_too() {
+    let builder = gpuderby::Runtime::builder().without_store();
+    let opened = builder.threads(100_000.try_into().unwrap()).open();
+    assert!(matches!(opened, Err(gpuderby::Error::Invalid(why)) if why.contains("at most")));
 }
 
 #[test]

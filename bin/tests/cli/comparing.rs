@@ -215,3 +215,77 @@ fn a_job_is_the_same_work_in_another_folder_and_after_an_export() {
     assert_eq!(compared["comparisons"][0]["op"], "scale.toml");
     assert_eq!(compared["unmatched"], json!([]));
 }
+
+#[test]
+fn an_edited_kernel_is_set_against_its_earlier_self_and_never_pooled_with_it() {
+    let job =
+        |label, median, settings: &str| with(steady(label, median), json!({"settings": settings}));
+    let broken = json!({"status": "wrong", "reason": "why", "samples": [], "selected": false});
+    let user = holding([
+        job("released", 1e6, "edition=a"),
+        job("old", 1e6, "task=1 edition=a"),
+        job("new", 2e6, "task=1 edition=b"),
+        job("other", 1e6, "task=2 edition=c"),
+        job("set", 1e6, "alpha=2 task=1 edition=d"),
+        job("both", 1e6, "task=1 edition=a"),
+        job("both", 2e6, "task=1 edition=e"),
+        with(job("broken", 1e6, "task=1 edition=f"), broken),
+    ]);
+    for (words, expected) in [
+        ("old new", "1 slower"),
+        ("released new", "1 slower"),
+        ("released old", "0 same"),
+        ("old other", "2"),
+        ("old set", "2"),
+        ("both old", "0 same"),
+        ("both new", "0 same"),
+        ("old broken", "1 failed"),
+    ] {
+        assert_eq!(outcome(&user, words), expected, "{words}");
+    }
+    for (words, differs) in [
+        ("old new", true),
+        ("released new", true),
+        ("released old", false),
+    ] {
+        let line = format!("results compare {words}");
+        assert_eq!(
+            user.run(&line).stdout.contains("The kernel differs"),
+            differs
+        );
+        let pairs = user.run(&format!("{line} --json")).json();
+        assert_eq!(pairs["comparisons"][0]["kernel_differs"], differs);
+    }
+}
+
+#[test]
+fn a_jobs_task_follows_its_arrays_and_parameters_and_not_its_kernel() {
+    let user = User::new();
+    let hashes = |file: &str, old: &str, new: &str| {
+        crate::outputs::write_job(&user, "[constants]\nN = 1");
+        for (file, old, new) in [
+            ("k.toml", "threads = [4]", "threads = ['4 * N']"),
+            (file, old, new),
+        ] {
+            let text = fs::read_to_string(user.file(file)).unwrap();
+            fs::write(user.file(file), text.replace(old, new)).unwrap();
+        }
+        let job = gpuderby::Job::open(user.file("k.toml")).unwrap();
+        (job.task().to_owned(), job.edition().to_owned())
+    };
+    let (task, edition) = hashes("k.toml", "", "");
+    for (file, old, new, is_same_task) in [
+        ("k.glsl", "2.0 * x", "x + x", true),
+        ("k.toml", "4 * N", "3 * N", true),
+        ("k.toml", "N = 1", "N = 0.5", false),
+        ("k.toml", "fill = 1", "fill = 2", false),
+        ("k.toml", "shape = [4]", "shape = [2, 2]", false),
+    ] {
+        let edited = hashes(file, old, new);
+        assert_eq!(
+            (edited.0 == task, edited.1 == edition),
+            (is_same_task, false),
+            "{new}"
+        );
+    }
+}

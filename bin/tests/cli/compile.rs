@@ -80,7 +80,7 @@ fn defines_reach_an_included_file_which_is_never_overwritten() {
     let line = "compile a.comp -D WIDTH=48 -DONE --target gfx1100";
     assert_eq!(user.json(line)["workgroup_size"].to_string(), "[48,1,1]");
     user.run(&format!("{line} -o size.glsl"))
-        .assert_refused(2, &["size.glsl is the source"]);
+        .assert_refused(2, &["would overwrite", "size.glsl"]);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_refusal_names_its_cause_and_leaves_the_files_alone() {
     };
     refused("clock.comp -o out", 1, &["clock.comp:4", "shader clocks"]);
     refused("absent.comp -o out", 2, &["absent.comp"]);
-    refused("a.comp -o a.comp", 2, &["is the source"]);
+    refused("a.comp -o a.comp", 2, &["would overwrite a.comp"]);
     refused("a.comp -o no/such/folder", 2, &["cannot write"]);
     for (line, named) in [
         ("typo.comp --target gfx1030", "typo.comp:2"),

@@ -99,3 +99,21 @@ fn damaged_input_gets_one_line_and_no_listing() {
         .assert_refused(2, &["missing.txt", "No such file"]);
     user.run("decode .").assert_refused(2, &["directory"]);
 }
+
+#[test]
+fn a_listing_reads_the_same_however_it_was_saved() {
+    let (user, text) = (
+        User::new(),
+        "\u{feff}# 5 µs (gfx1100)\r\nc0004600 00000407\r\n",
+    );
+    let utf16 = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let old = b"# 5 \xb5s (gfx1100)\rc0004600 00000407\r".to_vec();
+    for saved in [text.into(), utf16, old] {
+        std::fs::write(user.file("saved"), saved as Vec<u8>).unwrap();
+        let listing = user.succeed("decode saved").stdout;
+        assert!(
+            listing.starts_with("# 5 µs (gfx1100)\nc0004600 00000407"),
+            "{listing}"
+        );
+    }
+}

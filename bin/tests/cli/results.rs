@@ -243,6 +243,34 @@ fn importing_again_in_any_form_adds_nothing_and_a_true_name_replaces_a_pseudonym
 }
 
 #[test]
+fn numbers_survive_an_import_and_an_export_to_the_last_digit() {
+    let (user, mut export, mut random) = (User::new(), fixture(), fastrand::Rng::with_seed(1));
+    let numbers = Vec::from_iter((0..300).map(|_| random.f64() * 10f64.powi(random.i32(-30..30))));
+    let sample = |it: &f64| json!({"host_ns": (1u64 << 53) + 1, "flagged": false, "joules": it});
+    export["races"][0]["candidates"][0]["samples"] = numbers.iter().map(sample).collect();
+    export["tuning"][0]["costs"] = json!(numbers);
+    user.import(&export);
+    let text = user.succeed("results export").stdout;
+    let csv = user.succeed("results export --format csv").stdout;
+    // As text, so that no reader of JSON judges itself.
+    assert!(text.contains(&json!(numbers).to_string()));
+    for number in numbers.iter().map(|it| json!(it)) {
+        assert!(text.contains(&format!("\"joules\":{number},")), "{number}");
+        assert!(csv.contains(&format!(",{number},")), "{number}");
+    }
+    assert!(text.contains("9007199254740993") && csv.contains("9007199254740993"));
+}
+
+#[test]
+fn an_export_that_a_windows_shell_saved_as_utf_16_is_imported() {
+    let (user, text) = (User::new(), format!("\u{feff}{:#}", fixture()));
+    let bytes = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+    fs::write(user.file("wide.json"), bytes).unwrap();
+    user.succeed("results import wide.json");
+    assert_eq!(user.import(&fixture())["new"], 0);
+}
+
+#[test]
 fn hosts_of_one_name_stay_apart_even_with_the_same_run_and_without_their_names() {
     let (user, reader) = (User::new(), User::new());
     for id in ["0123456789abcdef", "fedcba9876543210", "fedcba9800000000"] {
@@ -363,7 +391,11 @@ fn reading_never_creates_changes_or_sets_aside_a_store() {
         user.run(&format!("results {command}"))
             .assert_refused(2, &["no store"]);
     }
-    fs::write(user.file("damaged"), "rubbish".repeat(99)).unwrap();
+    fs::write(
+        user.file("damaged"),
+        &include_bytes!("store-1.sqlite")[..5000],
+    )
+    .unwrap();
     fs::write(user.file("empty"), "").unwrap();
     for command in ["list", "export -o out", "compare a b"] {
         user.run(&format!("results {command} --store damaged"))

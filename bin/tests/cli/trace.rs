@@ -83,11 +83,9 @@ fn a_trace_replaces_nothing_but_a_trace() {
         user.run(&format!("{RUN} --trace {file}"))
             .assert_refused(2, &[cause]);
     }
-    let clash = user.run(&format!("{RUN} --out y=new.npy --trace new.npy"));
-    assert_eq!(clash.status, Some(2), "{clash:?}");
-    for file in ["y.npy", "new.npy"] {
-        assert_eq!(fs::read(user.file(file)).unwrap(), output);
-    }
+    user.run(&format!("{RUN} --out y=new.npy --trace new.npy"))
+        .assert_refused(2, &["two outputs"]);
+    assert_eq!(fs::read(user.file("y.npy")).unwrap(), output);
     user.run("run axpy --shape n=x --trace t.json")
         .assert_refused(2, &[]);
     assert!(!user.file("t.json").exists());

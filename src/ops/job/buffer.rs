@@ -9,7 +9,7 @@ use super::document::{Entry, Value};
 use super::formula::Scope;
 use super::tolerance::Tolerance;
 use crate::ops::Array;
-use crate::tensor::{self, DType, MAX_ELEMENTS, Shape};
+use crate::tensor::{DType, MAX_ELEMENTS, Shape};
 
 const KEYS: [&str; 14] = [
     "name", "binding", "set", "dtype", "shape", "input", "random", "fill", "output", "expect",
@@ -139,24 +139,15 @@ impl<'a> Declared<'a> {
                 "which is {bytes} bytes of {dtype}, but the kernel's block has {least}"
             )));
         }
-        if let Some(Given {
-            values: Some(values),
-            name,
-            ..
-        }) = &self.input
-        {
-            let name = format!("{} ({name})", array.name);
-            notes.extend(tensor::conversion_note(&name, values, array.dtype));
-        }
         let start = match (self.input, table.get("random"), table.get("fill")) {
-            (Some(given), ..) => Some(given.into_contents(&array, scope)?),
+            (Some(given), ..) => Some(given.into_contents(&array, scope, notes)?),
             (_, Some(random), _) => Some(Contents::random(random, array.dtype, scope)?),
-            (.., Some(fill)) => Some(Contents::filled(fill, array.dtype, scope)?),
+            (.., Some(fill)) => Some(Contents::filled(fill, &array, scope, notes)?),
             _ => (role == Role::Constant).then_some(Contents::Random(None)),
         };
         let expected = match (self.expect, table.get("expect").filter(|_| keeps_expect)) {
-            (Some(given), _) => Some(given.into_contents(&array, scope)?),
-            (None, Some(number)) => Some(Contents::filled(number, array.dtype, scope)?),
+            (Some(given), _) => Some(given.into_contents(&array, scope, notes)?),
+            (None, Some(number)) => Some(Contents::filled(number, &array, scope, notes)?),
             (None, None) => None,
         };
         let bound = |key| {

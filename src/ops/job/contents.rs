@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::document::{Entry, Value};
 use super::formula::{Formula, Scope};
-use super::number::{Number, integers, vector};
+use super::number::{Number, vector};
 use crate::ops::Array;
-use crate::tensor::{self, DType, Tensor};
+use crate::tensor::{self, DType, Losses, Tensor};
 
 /// Values, or a rule that makes them when they are needed.
 #[derive(Clone)]
@@ -21,12 +21,26 @@ pub enum Contents {
 }
 
 impl Contents {
-    /// From `fill`: a number, or a formula of the index `i`.
-    pub fn filled(entry: &Entry, dtype: DType, scope: &Scope) -> Result<Self, String> {
-        match Number::plain(entry) {
-            Some(number) => (number.bits(dtype).map(Self::Same)).map_err(|why| entry.refusal(why)),
-            None => scope.formula(entry, Some("i")).map(Self::Formula),
+    /// From `fill` or `expect`: a number, or a formula of the index `i`.
+    pub fn filled(
+        entry: &Entry,
+        array: &Array,
+        scope: &Scope,
+        notes: &mut Vec<String>,
+    ) -> Result<Self, String> {
+        let (dtype, name) = (
+            array.dtype,
+            format!("the `{}` of {}", entry.key, array.name),
+        );
+        if let Some(number) = Number::plain(entry) {
+            let bits = number.bits(dtype).map_err(|why| entry.refusal(why))?;
+            notes.extend(loss_note(entry, &name, [number], dtype)?);
+            return Ok(Self::Same(bits));
         }
+        let formula = scope.formula(entry, Some("i"))?;
+        let values = (0..array.shape.elements()).map(|index| Number::Float(formula.at(index)));
+        notes.extend(loss_note(entry, &name, values, dtype)?);
+        Ok(Self::Formula(formula))
     }
 
     /// From `random`: true, or a range.
@@ -44,7 +58,7 @@ impl Contents {
             true => [low, high]
                 .iter()
                 .all(|&end| Number::Float(end).bits(dtype).is_ok()),
-            false => low >= integers(dtype).start as f64 && high <= integers(dtype).end as f64,
+            false => low >= dtype.integers().start as f64 && high <= dtype.integers().end as f64,
         };
         (fits.then_some(Self::Random(Some([low, high]))))
             .ok_or_else(|| entry.refusal(format!("{low} up to {high} does not fit {dtype}")))
@@ -72,6 +86,23 @@ impl Contents {
             }),
         })
     }
+}
+
+/// What becomes of numbers of the job file in a buffer's type. Fails if one would overflow.
+fn loss_note(
+    entry: &Entry,
+    name: &str,
+    numbers: impl IntoIterator<Item = Number>,
+    dtype: DType,
+) -> Result<Option<String>, String> {
+    let mut losses = Losses::default();
+    let counted = numbers.into_iter().try_for_each(|number| match number {
+        Number::Integer(value) => losses.add_integer(value, dtype),
+        Number::Float(value) => losses.add(value, dtype),
+    });
+    counted.map_err(|why| entry.refusal(format!("in {name} {why}")))?;
+    let note = |counts| entry.refusal(format!("{name} was converted to {dtype}; {counts}"));
+    Ok(losses.summary().map(note))
 }
 
 /// An array that is given in full.
@@ -102,13 +133,22 @@ impl<'a> Given<'a> {
     }
 
     /// As the buffer holds it. Only floats may be rounded on the way.
-    pub fn into_contents(self, array: &Array, scope: &Scope) -> Result<Contents, String> {
+    pub fn into_contents(
+        self,
+        array: &Array,
+        scope: &Scope,
+        notes: &mut Vec<String>,
+    ) -> Result<Contents, String> {
         let (name, dtype, given) = (&self.name, array.dtype, self.shape());
         if given.elements() != array.shape.elements() {
             let wanted = format!("{} is {}", array.name, array.shape);
             return Err(self
                 .entry
                 .refusal(format!("{name} is {given}, but {wanted}")));
+        }
+        if let Some(values) = &self.values {
+            let note = tensor::conversion_note(&format!("{} ({name})", array.name), values, dtype);
+            notes.extend(note.map_err(|why| self.entry.refusal(why))?);
         }
         let values = match self.values {
             Some(values) if dtype.is_float() || values.dtype() == dtype => {
@@ -120,6 +160,7 @@ impl<'a> Given<'a> {
             None => {
                 let numbers = self.entry.leaves().into_iter().map(|it| scope.number(it));
                 let numbers = numbers.collect::<Result<Vec<_>, _>>()?;
+                notes.extend(loss_note(self.entry, name, numbers.iter().copied(), dtype)?);
                 vector(dtype, numbers.len(), |index| Ok(numbers[index]))
             }
         };

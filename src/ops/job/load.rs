@@ -1,11 +1,12 @@
 //! From a job file to a job that is known to plan.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
-use super::buffer::{Declared, Role, Settled};
+use super::buffer::{Buffer, Declared, Role, Settled};
 use super::contents::Given;
 use super::document::{Entry, Value};
 use super::formula::Scope;
@@ -109,6 +110,7 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
             name: path.file_name().unwrap_or_default().display().to_string(),
             path: format!("{whole_path:?}"),
             edition: edition(digest, root, overrides),
+            task: task(root, &buffers),
             sizes,
             settings: Vec::from_iter(settings.map(|it| (it.0.trim().into(), it.1.trim().into()))),
             flops: flops.transpose()?.unwrap_or(0) as u64,
@@ -127,6 +129,32 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
 fn edition(kernels: Sha256, root: &Entry, overrides: &Overrides) -> String {
     let all = kernels.chain_update(format!("{root}{:?}", overrides.settings));
     String::from_iter(all.finalize()[..8].iter().map(|byte| format!("{byte:02x}")))
+}
+
+/// A hash of the arrays and the parameters, in whatever order, and not of how they are computed.
+fn task(root: &Entry, buffers: &[Buffer]) -> String {
+    fn parameters(entry: &Entry, facts: &mut BTreeSet<String>) {
+        if let Value::List(all) | Value::Table(all) = &entry.value {
+            match overrides::SETTABLE.contains(&entry.key.as_str()) {
+                true => facts.extend(all.iter().map(|it| format!("{}={it}", it.key))),
+                false => all.iter().for_each(|it| parameters(it, facts)),
+            }
+        }
+    }
+    let mut facts = BTreeSet::new();
+    parameters(root, &mut facts);
+    let tables = root.get("buffer").map_or(&[][..], Entry::items);
+    for (buffer, table) in buffers.iter().zip(tables) {
+        let start = ["input", "random", "fill"].map(|key| table.get(key).map(Entry::to_string));
+        let Buffer {
+            name, dtype, shape, ..
+        } = buffer;
+        if buffer.role != Role::Scratch {
+            facts.insert(format!("{name} {dtype} {shape} {start:?}"));
+        }
+    }
+    let hash = Sha256::digest(Vec::from_iter(facts).join("\n"));
+    String::from_iter(hash[..4].iter().map(|byte| format!("{byte:02x}")))
 }
 
 fn declare(root: &Entry) -> Result<Vec<Declared<'_>>, String> {

@@ -72,6 +72,8 @@ struct Spec {
     path: String,
     /// Changes with the file, its kernels and `--set`.
     edition: String,
+    /// Changes with the arrays and the parameters, and not with the kernels.
+    task: String,
     sizes: Vec<(String, usize)>,
     /// What `--set` gave.
     settings: Vec<(String, String)>,
@@ -125,6 +127,11 @@ impl Job {
     /// Changes with its file, its kernels and its settings.
     pub fn edition(&self) -> &str {
         &self.spec.edition
+    }
+
+    /// Changes with its arrays and its parameters, and not with its kernels.
+    pub fn task(&self) -> &str {
+        &self.spec.task
     }
 
     /// What its user should know about how it was read.

@@ -57,7 +57,7 @@ impl Number {
                     Self::Float(_) if value.fract() == 0.0 => value as i128,
                     Self::Float(_) => return Err(misfit()),
                 };
-                let fits = integers(dtype).contains(&whole);
+                let fits = dtype.integers().contains(&whole);
                 return fits.then_some(whole as u64).ok_or_else(misfit);
             }
         };
@@ -82,15 +82,6 @@ impl fmt::Display for Number {
             }
             Self::Float(value) => write!(f, "{value:?}"),
         }
-    }
-}
-
-/// The values of an integer type.
-pub fn integers(dtype: DType) -> std::ops::Range<i128> {
-    let count = 1 << (8 * dtype.size());
-    match dtype {
-        DType::I8 | DType::I16 | DType::I32 | DType::I64 => -count / 2..count / 2,
-        _ => 0..count,
     }
 }
 

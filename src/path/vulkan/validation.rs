@@ -45,10 +45,7 @@ unsafe extern "system" fn receive(
 ) -> vk::Bool32 {
     // SAFETY: the layer passes valid data, and the pointer that `Reports::messenger` gave it.
     let (message, reports) = unsafe { ((*data).message_as_c_str(), &*reports.cast::<Reports>()) };
-    let message = message
-        .unwrap_or_default()
-        .to_string_lossy()
-        .replace('\n', " ");
+    let message = crate::terminal::printable(&message.unwrap_or_default().to_string_lossy());
     // Printed too, since a report during clean-up has no later call to fail.
     eprintln!("gpuderby: the validation layer: {message}");
     reports

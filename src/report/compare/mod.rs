@@ -1,5 +1,6 @@
 //! Two runs, labels, hosts or drivers against each other, like with like.
 
+mod job;
 mod output;
 mod side;
 
@@ -10,7 +11,8 @@ use serde::Serialize;
 
 use crate::path::{DeviceKind, Identity};
 use crate::select::{self, Ratio, Summary};
-use crate::store::{CandidateRecord, RaceRecord};
+use crate::store::{CandidateRecord, RaceRecord, Workload};
+use job::Parts;
 use side::Entry;
 pub use side::Side;
 
@@ -84,6 +86,10 @@ impl<'a> Series<'a> {
         self.0[self.0.len() - 1]
     }
 
+    fn parts(&self) -> Parts<'a> {
+        Parts::of(&self.newest().0.workload)
+    }
+
     fn host_id(&self) -> &'a str {
         &self.newest().0.origin.host_id
     }
@@ -136,10 +142,48 @@ fn is_fault(candidate: &CandidateRecord) -> bool {
 }
 
 impl Terms {
-    /// What two entries must share to be compared at all, beside their form and kind of device.
-    fn task<'a>(&self, (race, candidate): Entry<'a>) -> impl Eq + std::hash::Hash + use<'a> {
+    /// What two entries must share to be compared at all, beside their form, their kind of device
+    /// and a job's task.
+    fn key<'a>(&self, (race, candidate): Entry<'a>) -> impl Eq + std::hash::Hash + use<'a> {
         let conditions = (!self.across_conditions).then_some(&race.conditions);
-        (&race.workload, conditions, candidate.path)
+        let Workload {
+            op,
+            shape,
+            inputs,
+            dtype,
+            flops,
+            bytes,
+            ..
+        } = &race.workload;
+        let Parts {
+            settings, edition, ..
+        } = Parts::of(&race.workload);
+        // These follow from a job's kernels and scratch, which an edit may change.
+        let amounts = edition.is_none().then_some((flops, bytes));
+        (
+            (op, shape, settings, inputs, dtype, amounts),
+            conditions,
+            candidate.path,
+        )
+    }
+
+    fn are_alike<'a>(&self, a: Entry<'a>, b: Entry<'a>) -> bool {
+        let (ours, theirs) = (Parts::of(&a.0.workload), Parts::of(&b.0.workload));
+        self.key(a) == self.key(b)
+            && (ours.edition == theirs.edition || ours.may_share_task(&theirs))
+    }
+
+    /// Whether a host has raced the same work since, after an edit of its kernels.
+    fn is_outdated<'a>(&self, series: &Series<'a>, side: &[Series<'a>]) -> bool {
+        let time = |it: &Series| it.newest().0.origin.unix_time;
+        let edition = series.parts().edition;
+        edition.is_some()
+            && side.iter().any(|other| {
+                time(other) > time(series)
+                    && (other.host_id(), other.device()) == (series.host_id(), series.device())
+                    && other.parts().edition != edition
+                    && self.are_alike(other.newest(), series.newest())
+            })
     }
 
     fn series<'a>(&self, entries: &[Entry<'a>]) -> Vec<Series<'a>> {
@@ -149,7 +193,8 @@ impl Terms {
                 continue;
             };
             let key = (
-                self.task(entry),
+                self.key(entry),
+                Parts::of(&race.workload).edition,
                 candidate.form,
                 &race.origin.host_id,
                 &identity.device,
@@ -226,9 +271,23 @@ impl<'a> Comparison<'a> {
             rows: Vec::new(),
         };
         let failures = comparison.failures(&base.entries, &new.entries);
-        comparison.pair(|a, b| a.host_id() == b.host_id() && a.device() == b.device());
-        comparison.pair(|a, b| a.device() == b.device());
-        comparison.pair(|_, _| true);
+        let outdated = HashSet::<_>::from_iter(comparison.unmatched.iter().flat_map(|side| {
+            let outdated = side.iter().filter(|it| terms.is_outdated(it, side));
+            outdated.map(|it| ptr::from_ref(it.newest().1))
+        }));
+        let is_current = |it: &Series| !outdated.contains(&ptr::from_ref(it.newest().1));
+        // A kernel is set against itself if both sides have it, and otherwise the latest against the latest.
+        let same_kernel = |a: &Series, b: &Series| a.parts().edition == b.parts().edition;
+        let latest_kernels = |a: &Series, b: &Series| is_current(a) && is_current(b);
+        for fits in [
+            &same_kernel as &dyn Fn(&Series, &Series) -> bool,
+            &latest_kernels,
+        ] {
+            comparison
+                .pair(|a, b| fits(a, b) && a.host_id() == b.host_id() && a.device() == b.device());
+            comparison.pair(|a, b| fits(a, b) && a.device() == b.device());
+            comparison.pair(fits);
+        }
         for failure in &failures {
             let is_told = |series: &Series| ptr::eq(series.newest().1, failure.base.newest().1);
             comparison.unmatched[0].retain(|series| !is_told(series));
@@ -241,7 +300,7 @@ impl<'a> Comparison<'a> {
     fn pair(&mut self, is_near: impl Fn(&Series, &Series) -> bool) {
         let terms = self.terms;
         let fits = |a: &Series<'a>, b: &Series<'a>| {
-            terms.task(a.newest()) == terms.task(b.newest())
+            terms.are_alike(a.newest(), b.newest())
                 && (a.newest().1.form, a.kind()) == (b.newest().1.form, b.kind())
                 && is_near(a, b)
         };
@@ -265,18 +324,24 @@ impl<'a> Comparison<'a> {
 
     /// Each fault in a host's latest race of some work, on a path that the base had right.
     fn failures(&self, base: &[Entry<'a>], new: &[Entry<'a>]) -> Vec<Row<'a>> {
-        let place = |entry: Entry<'a>| (self.terms.task(entry), &entry.0.origin.host_id);
+        let place = |entry: Entry<'a>| {
+            (
+                self.terms.key(entry),
+                Parts::of(&entry.0.workload).task,
+                &entry.0.origin.host_id,
+            )
+        };
         let latest: HashMap<_, &RaceRecord> = new.iter().map(|&it| (place(it), it.0)).collect();
         let failure = |&entry @ (race, candidate): &Entry<'a>| {
             let is_alike = |other: Entry<'a>| {
                 let kinds = other.1.identity.as_ref().zip(candidate.identity.as_ref());
-                self.terms.task(other) == self.terms.task(entry)
-                    && kinds.is_none_or(|(a, b)| a.kind == b.kind)
+                self.terms.are_alike(other, entry) && kinds.is_none_or(|(a, b)| a.kind == b.kind)
             };
             let alike = self.unmatched[0].iter().filter(|it| is_alike(it.newest()));
             let before = alike.max_by_key(|it| {
                 (
                     it.host_id() == race.origin.host_id,
+                    it.parts().edition == Parts::of(&race.workload).edition,
                     it.newest().1.form == candidate.form,
                 )
             })?;

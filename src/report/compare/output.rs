@@ -4,9 +4,11 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use super::{Comparison, OBSERVATIONS, Row, Series, Verdict};
+use super::{Comparison, OBSERVATIONS, Parts, Row, Series, Verdict};
 use crate::report::json::SCHEMA;
-use crate::report::layout::{Align, columns, printable, time};
+use crate::report::layout::{Align, columns, time};
+use crate::store::Workload;
+use crate::terminal::printable;
 
 const VERDICTS: [Verdict; 5] = [
     Verdict::Faster,
@@ -23,11 +25,19 @@ impl fmt::Display for Verdict {
 }
 
 impl Series<'_> {
+    /// With a job's task, and without its edition.
     fn work(&self) -> String {
         let race = self.newest().0;
+        let Parts { settings, task, .. } = self.parts();
+        let task = task.map(|task| format!(" task={task}")).unwrap_or_default();
+        let settings = format!("{settings}{task}").trim().into();
+        let work = Workload {
+            settings,
+            ..race.workload.clone()
+        };
         match race.conditions.as_str() {
-            "" => race.workload.to_string(),
-            conditions => format!("{} ({conditions})", race.workload),
+            "" => work.to_string(),
+            conditions => format!("{work} ({conditions})"),
         }
     }
 
@@ -70,6 +80,7 @@ impl Series<'_> {
             "device": self.device(),
             "driver": self.identity().map(|it| &it.driver),
             "variant": candidate.variant,
+            "edition": self.parts().edition,
             "conditions": race.conditions,
             "races": self.0.len(),
             "samples": self.0.iter().map(|entry| entry.1.fit_samples().count()).sum::<usize>(),
@@ -96,7 +107,32 @@ impl Row<'_> {
                 format!("{:.3} to {:.3}", it.low, it.high),
             ]);
         }
-        cells.iter().map(|cell| printable(cell)).collect()
+        cells
+    }
+
+    fn kernel_differs(&self) -> bool {
+        self.base.parts().edition != self.new.parts().edition
+    }
+
+    fn kernel_note(&self) -> Option<String> {
+        let (base, new, job) = (
+            self.base.parts(),
+            self.new.parts(),
+            &self.new.newest().0.workload.op,
+        );
+        let rest = match base.task.and(new.task) {
+            Some(_) => "Its arrays and parameters are the same",
+            None => {
+                "Results of gpuderby 0.1.0 do not show whether the parameters in its file differ too"
+            }
+        };
+        let (before, after) = base
+            .edition
+            .zip(new.edition)
+            .filter(|_| self.kernel_differs())?;
+        Some(printable(&format!(
+            "The kernel differs, or how its job runs it: edition {before} of {job} became {after}. {rest}."
+        )))
     }
 
     /// What else is not the same on both sides.
@@ -125,15 +161,15 @@ impl Comparison<'_> {
             let more = (all.len() > 1).then(|| format!(" and {} more", all.len() - 1));
             format!("{name} has {first}{}", more.unwrap_or_default())
         };
-        Some(printable(&if self.rows.is_empty() {
+        Some(if self.rows.is_empty() {
             format!(
-                "nothing can be compared, as the workload, conditions, path and kind of device must be the same: {}; {}",
+                "nothing can be compared, as the workload (for a job, its arrays and parameters), conditions, path and kind of device must be the same: {}; {}",
                 has(0),
                 has(1)
             )
         } else {
             "only simulated results can be compared, and simulated time gives no verdict".into()
-        }))
+        })
     }
 
     /// For programs.
@@ -141,6 +177,7 @@ impl Comparison<'_> {
         let pair = |row: &Row| {
             let mut pair = row.base.task_json();
             (pair["verdict"], pair["ratio"]) = (json!(row.verdict), json!(row.ratio));
+            pair["kernel_differs"] = json!(row.kernel_differs());
             pair["reason"] = json!(row.reason);
             (pair["base"], pair["new"]) = (row.base.json(), row.new.json());
             pair
@@ -180,6 +217,7 @@ impl fmt::Display for Comparison<'_> {
                 Some((_, rows)) => rows.push(row.cells()),
                 None => works.push((work, vec![row.cells()])),
             }
+            notes.extend(row.kernel_note());
             notes.extend(row.differences().iter().map(|it| format!("Changed {it}.")));
         }
         for (work, rows) in works {

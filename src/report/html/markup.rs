@@ -3,8 +3,9 @@
 use std::fmt::Display;
 
 use crate::path::DeviceKind;
-use crate::report::layout::{Align, date, printable};
+use crate::report::layout::{Align, date};
 use crate::store::Origin;
+use crate::terminal::printable;
 
 /// Markup. It has no `Display`, which is how [`html`] tells it from text.
 #[derive(Clone, Default)]

@@ -67,7 +67,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         };
     }
     let (protocol, sites) = (arguments.timing.protocol(usual), paths.sites()?);
-    what.start_dump(&paths.direct, programme.job())?;
+    paths.direct.start_dump()?;
     if paths.direct.dumps() {
         console::note("the direct path's times include writing the dump");
     }

@@ -1,8 +1,15 @@
 //! Users' files as bytes or text, under a limit of size.
 
+#[allow(unsafe_code)]
+mod interrupt;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
+
+use encoding_rs::{UTF_8, WINDOWS_1252};
+
+pub use interrupt::{REQUESTS_TO_END, RemoveOnExit};
 
 /// The most bytes of a shader's source or of a job file.
 pub const MAX_TEXT_BYTES: u64 = 4 << 20;
@@ -28,6 +35,14 @@ pub fn open(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+/// Whether this is a plain file that begins so.
+pub fn starts_with(path: &Path, magic: &[u8]) -> bool {
+    let mut start = vec![0; magic.len()];
+    let mut read = |mut file: File| file.read_exact(&mut start);
+    // Opening a pipe would never return.
+    path.is_file() && File::open(path).and_then(&mut read).is_ok() && start == magic
+}
+
 /// As [`read`], from a stream.
 pub fn read_from(source: impl Read, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
@@ -49,10 +64,8 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
 
 /// Follows a byte-order mark, takes what is not Unicode for Windows-1252, and ends lines with `\n`.
 pub fn text(bytes: &[u8]) -> String {
-    let encoding = match str::from_utf8(bytes) {
-        Ok(_) => encoding_rs::UTF_8,
-        Err(_) => encoding_rs::WINDOWS_1252,
-    };
+    // No detector: chardetng, for one, takes a file with `µs` in Windows-1252 for Chinese.
+    let encoding = str::from_utf8(bytes).map_or(WINDOWS_1252, |_| UTF_8);
     let text = encoding.decode(bytes).0;
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
@@ -73,6 +86,7 @@ mod tests {
         for bytes in saved {
             assert_eq!(text(&bytes), "größe\nb\n");
         }
+        assert_eq!(text(b"5 \xb5s, 6 \xb5s, \x80"), "5 µs, 6 µs, €");
     }
 
     #[test]
