@@ -2,6 +2,7 @@
 
 #![no_main]
 
+#[expect(dead_code, reason = "the program uses the rest of its module")]
 #[path = "../../bin/src/commands/replay/cache.rs"]
 mod cache;
 #[path = "../../bin/src/commands/replay/numbers.rs"]
@@ -17,7 +18,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     for workload in timings::parse(&text).unwrap_or_default() {
         playback::select(&workload, usize::MAX);
     }
-    if let Ok(space) = cache::parse(&text) {
-        playback::tune(&space, usize::MAX, 10, 0);
+    if let Ok(space) = cache::parse(&text, None) {
+        playback::tune(&space.configurations, usize::MAX, 10, 0);
     }
 });

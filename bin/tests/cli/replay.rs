@@ -94,9 +94,83 @@ fn a_csv_reads_the_same_however_a_spreadsheet_saved_it() {
             .into_bytes(),
         utf16.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         encoding_rs::WINDOWS_1252.encode(TIMINGS).0.into_owned(),
+        TIMINGS
+            .replacen("large", "lar\u{200b}ge\u{a0}", 1)
+            .into_bytes(),
     ] {
         assert_eq!(replay(&saved, ""), expected, "{}", saved.escape_ascii());
     }
+}
+
+#[test]
+fn a_no_break_space_in_a_name_is_a_space() {
+    let rows = "workload,candidate,microseconds\na\u{a0}b,x\u{202f}y,1\na b,z,2\na b,x y,1";
+    assert_eq!(choices(&replay(rows, "")), json!([["a b", "x y"]]));
+}
+
+/// As Kernel Tuner leaves a cache while it runs. 2 is the fastest, and 1 takes the least energy.
+fn open_cache(objective: &str, more: &str) -> String {
+    format!(
+        r#"{{"kernel_name": "a \"NaN\\", "tune_params": {{"b": [1, 2, 3]}}, "objective": "{objective}", "cache": {{
+"1": {{"b": 1, "time": 4.0, "times": [4.0], "energy": 1.0, "GFLOP/s": 1.0, "gain": -1.0}},
+"2": {{"b": 2, "time": 2.0, "times": [2.0], "energy": 5.0, "GFLOP/s": 2.0, "gain": -3.0}},
+{more}"#
+    )
+}
+
+#[test]
+fn an_entry_that_failed_has_no_number_or_is_cut_off_is_never_chosen() {
+    for more in [
+        r#""3": {"b": 3, "compile_time": 1.0, "__error__": "CompilationFailedConfig"},"#,
+        r#""3": {"b": 3, "time": 0.0, "energy": 0.0, "__error__": "RuntimeFailedConfig"}}}"#,
+        r#""3": {"b": 3, "time": "InvalidConfig"},"#,
+        r#""3": {"b": 3, "GFLOP/s": "InvalidConfig"},"#,
+        r#""3": {"b": 3, "time": 1e20, "energy": 0.0},"#,
+        r#""3": {"b": 3, "time": NaN, "times": [1.0, NaN], "energy": NaN, "x": -Infinity},"#,
+    ] {
+        for (objective, best) in [("time", "2"), ("energy", "1")] {
+            let result = replay(open_cache(objective, more), "");
+            assert_eq!(result["choice"], best, "{more}");
+            assert_eq!(result["evaluated"].as_array().unwrap().len(), 3);
+        }
+    }
+    let last = r#""3": {"b": 3, "time": 1.0, "times": [1.0], "energy": NaN}"#;
+    for end in [0, 2, 22, 37, 54, last.len() - 1] {
+        assert_eq!(replay(open_cache("time", &last[..end]), "")["choice"], "2");
+    }
+    for ending in ["", ",", "}", "}\n}"] {
+        assert_eq!(replay(open_cache("time", last) + ending, "")["choice"], "3");
+    }
+}
+
+#[test]
+fn the_search_is_for_the_files_own_objective_or_the_one_given() {
+    for (objective, options, best) in [
+        ("GFLOP/s", "", "2"),
+        ("energy", "--minimize time", "2"),
+        ("gain", "--maximize gain", "1"),
+        ("time", "--minimize gain", "2"),
+    ] {
+        assert_eq!(replay(open_cache(objective, ""), options)["choice"], best);
+    }
+    let result = |b, time: f64, energy: f64| {
+        json!({"configuration": {"b": b}, "times": {"runtimes": [time]}, "objectives": ["energy"],
+            "measurements": [{"name": "time", "value": time}, {"name": "energy", "value": energy}]})
+    };
+    let t4 = json!({"results": [result(1, 1.0, 9.0), result(2, 2.0, 8.0)]});
+    assert_eq!(replay(t4.to_string(), "")["choice"], "2");
+
+    let user = User::new();
+    fs::write(user.file("c"), open_cache("gain", "")).unwrap();
+    user.run("replay c")
+        .assert_refused(2, &["objective is gain", "--maximize"]);
+    user.run("replay c --minimize power")
+        .assert_refused(2, &["has no power"]);
+    let table = user.run("replay c --maximize gain").stdout;
+    assert!(
+        table.contains("gain\n1 ") && table.contains("-3.0000"),
+        "{table}"
+    );
 }
 
 #[test]
@@ -131,9 +205,12 @@ fn a_gzipped_or_unfinished_cache_and_a_t4_file_give_the_same_search() {
             "invalidity": if it["time"].is_string() { "runtime" } else { "correct" },
         })
     };
-    let results: Value = (cache()["cache"].as_object().unwrap().values())
+    let mut results: Value = (cache()["cache"].as_object().unwrap().values())
         .map(t4_result)
         .collect();
+    for result in &mut results.as_array_mut().unwrap()[1..] {
+        result["configuration"].sort_all_objects();
+    }
     let t4 = json!({ "results": results }).to_string();
 
     let expected = replay(text, "--budget 20");
@@ -171,7 +248,7 @@ fn a_bad_recording_is_refused_in_one_line() {
         (csv("w,a,1.5\nw,a,\"1,5\""), &["line 3", "decimal mark"]),
         (br#"{"cache": {"1": {"ti"#.into(), &["JSON is damaged"]),
         (br#"{"cache": {}}"#.into(), &["no configurations"]),
-        (br#"{"cache": {"1": 2}}"#.into(), &["for a time"]),
+        (br#"{"cache": {"1": 2}}"#.into(), &["has no time"]),
         (b"{}".into(), &["no `cache`"]),
     ];
     for (contents, words) in cases {

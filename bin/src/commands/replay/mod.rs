@@ -15,11 +15,13 @@ use flate2::read::MultiGzDecoder;
 use gpuderby::file;
 use gpuderby::report::json::SCHEMA;
 use gpuderby::report::{Align, columns};
+use gpuderby::terminal::printable;
 use serde_json::{Value, json};
 
 use crate::console;
 use crate::failure::Failure;
-use playback::{Configuration, Pick, Workload};
+use cache::{Objective, Space};
+use playback::{Pick, Workload};
 
 const USUAL_BUDGET: usize = 200;
 /// Of a file, packed or unpacked.
@@ -39,6 +41,12 @@ pub struct Arguments {
     /// How many configurations the tuner may measure [default: 200]
     #[arg(long, value_name = "N")]
     budget: Option<NonZeroUsize>,
+    /// The metric of a cache that the tuner makes least [default: the cache's own objective]
+    #[arg(long, value_name = "METRIC")]
+    minimize: Option<String>,
+    /// The metric that it makes greatest
+    #[arg(long, value_name = "METRIC", conflicts_with = "minimize")]
+    maximize: Option<String>,
     /// The seed of the tuner's search
     #[arg(long, value_name = "S", default_value_t = 0)]
     seed: u64,
@@ -51,15 +59,26 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let bad_file = |cause: String| Failure::usage(format!("{}: {cause}", arguments.file.display()));
     let text = read_text(&arguments.file).map_err(bad_file)?;
     let visible = arguments.samples.map_or(usize::MAX, NonZeroUsize::get);
+    let objective =
+        (arguments.minimize.as_ref().or(arguments.maximize.as_ref())).map(|name| Objective {
+            name: name.clone(),
+            is_maximized: arguments.maximize.is_some(),
+        });
     let (object, table) = if text.trim_start().starts_with('{') {
         let budget = arguments.budget.map_or(USUAL_BUDGET, NonZeroUsize::get);
-        let space = cache::parse(&text).map_err(bad_file)?;
+        let space = cache::parse(&text, objective).map_err(bad_file)?;
+        if space.was_cut {
+            let file = arguments.file.display();
+            console::note(format_args!(
+                "{file} ends inside an entry, which is left out"
+            ));
+        }
         tune(&space, visible, budget, arguments.seed)
     } else {
         let workloads = timings::parse(&text).map_err(bad_file)?;
-        if arguments.budget.is_some() {
+        if arguments.budget.is_some() || objective.is_some() {
             return Err(bad_file(
-                "--budget is for a Kernel Tuner cache; for a CSV, use --samples".into(),
+                "--budget, --minimize and --maximize are for a Kernel Tuner cache; for a CSV, use --samples".into(),
             ));
         }
         select(&workloads, visible)
@@ -114,7 +133,8 @@ fn select(workloads: &[Workload], visible: usize) -> (Value, String) {
     (object, columns(&headings, &rows))
 }
 
-fn tune(space: &[Configuration], visible: usize, budget: usize, seed: u64) -> (Value, String) {
+fn tune(file: &Space, visible: usize, budget: usize, seed: u64) -> (Value, String) {
+    let space = &file.configurations;
     let tuner = playback::tune(space, visible, budget, seed);
     let key = |index: usize| space[index].recording.name.as_str();
     let evaluated: Vec<&str> = tuner.evaluated().map(key).collect();
@@ -125,15 +145,31 @@ fn tune(space: &[Configuration], visible: usize, budget: usize, seed: u64) -> (V
         space.len()
     );
     if let Some(best) = tuner.best() {
-        let row = |(index, cost): (usize, f64)| vec![key(index).to_owned(), format!("{cost:.4}")];
+        let row = |(index, cost): (usize, f64)| {
+            let value = file.values.as_ref().and_then(|values| values[index]);
+            vec![
+                key(index).to_owned(),
+                format!("{:.4}", value.unwrap_or(cost)),
+            ]
+        };
         let rows: Vec<_> = tuner.leaders().take(SHOWN).map(row).collect();
-        let headings = [("configuration", Align::Left), ("ms", Align::Right)];
-        text += &format!("\n{}\nChoice: {}\n", columns(&headings, &rows), key(best));
+        let metric = if file.values.is_some() {
+            &file.objective.name
+        } else {
+            "ms"
+        };
+        let headings = [("configuration", Align::Left), (metric, Align::Right)];
+        text += &format!(
+            "\n{}\nChoice: {}\n",
+            columns(&headings, &rows),
+            printable(key(best))
+        );
     }
     let object = json!({
         "schema": SCHEMA,
         "budget": budget,
         "seed": seed,
+        "objective": file.objective.name,
         "choice": tuner.best().map(key),
         "evaluated": evaluated,
     });

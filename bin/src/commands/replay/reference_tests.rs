@@ -55,7 +55,9 @@ fn assert_median_regret(name: &str, limit: f64) {
     let Some(file) = reference(&format!("tuning-spaces/{name}.json.gz")) else {
         return;
     };
-    let space = cache::parse(&read_text(&file).unwrap()).unwrap();
+    let space = cache::parse(&read_text(&file).unwrap(), None)
+        .unwrap()
+        .configurations;
     let best = best_score(space.iter().map(|it| &it.recording), 16).unwrap();
     let regret = |seed| {
         let choice = playback::tune(&space, 16, USUAL_BUDGET, seed).best();

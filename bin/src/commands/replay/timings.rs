@@ -10,10 +10,15 @@ use super::playback::{Recording, Workload};
 const COLUMNS: [&str; 3] = ["workload", "candidate", "microseconds"];
 const DELIMITERS: [u8; 4] = *b",;\t|";
 
-/// Workloads and their candidates keep the order in which they first appear.
+/// Workloads and their candidates keep the order in which they first appear. Lines end in `\n`.
 pub fn parse(text: &str) -> Result<Vec<Workload>, String> {
-    // The reader counts lines by their line feeds.
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    // Web pages and word processors leave spaces of other kinds in names, and marks of no width.
+    let plain = |letter: char| match letter {
+        '\u{ad}' | '\u{200b}' | '\u{2060}' | '\u{feff}' => None,
+        _ if letter.is_whitespace() && !letter.is_ascii() => Some(' '),
+        _ => Some(letter),
+    };
+    let text = String::from_iter(text.chars().filter_map(plain));
     let table = (DELIMITERS.into_iter())
         .find_map(|delimiter| Table::find(&text, delimiter))
         .ok_or("it is neither a Kernel Tuner cache nor a CSV with the columns workload, candidate and microseconds")?;
