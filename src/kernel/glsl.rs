@@ -4,29 +4,43 @@ use super::KernelError;
 use super::cache::{Cache, Key};
 use super::glslang::{self, Client, Input};
 
-/// Compiles a Vulkan-flavoured compute shader for Vulkan 1.1. The SPIR-V has no source lines, so
-/// an edit to a comment does not change it.
+type Compiler = fn(Input) -> Result<Vec<u32>, String>;
+
+/// Compiles a Vulkan-flavoured compute shader of ours for Vulkan 1.1. The SPIR-V has no source lines,
+/// so an edit to a comment does not change it.
 pub fn compile(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    compile_for(Client::Vulkan, name, source)
+    compile_for(Client::Vulkan, glslang::compile, name, source)
 }
 
 /// Compiles an OpenGL-flavoured compute shader for `GL_ARB_gl_spirv`.
-pub(super) fn compile_for_opengl(name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
-    compile_for(Client::OpenGl, name, source)
+pub(super) fn compile_for_opengl(
+    name: &str,
+    source: &str,
+    is_ours: bool,
+) -> Result<Vec<u32>, KernelError> {
+    let compiler: Compiler = match is_ours {
+        true => glslang::compile,
+        false => glslang::compile_confined,
+    };
+    compile_for(Client::OpenGl, compiler, name, source)
 }
 
-fn compile_for(client: Client, name: &str, source: &str) -> Result<Vec<u32>, KernelError> {
+fn compile_for(
+    client: Client,
+    compiler: Compiler,
+    name: &str,
+    source: &str,
+) -> Result<Vec<u32>, KernelError> {
     let input = Input {
         client,
         source,
         user: None,
     };
-    // The wrapper's text stands for the options that it sets.
     let settings = format!("{client:?}");
-    let inputs = [include_str!("glslang.rs"), &settings, source];
+    let inputs = [glslang::OWN_TEXT, &settings, source];
     let key = Key::new("glslang", inputs.map(str::as_bytes));
     Cache::shared()
-        .words(key, || glslang::compile(input))
+        .words(key, || compiler(input))
         .map_err(|log| {
             let lines = log.lines().map(str::trim).filter(|line| !line.is_empty());
             KernelError::Compile {

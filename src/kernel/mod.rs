@@ -6,6 +6,7 @@ pub mod canary;
 pub mod glsl;
 #[allow(unsafe_code)]
 mod glslang;
+mod grammar;
 pub mod needs;
 pub mod opengl;
 mod own;

@@ -68,7 +68,7 @@ impl<'m> Declarations<'m> {
         (self.by_id.get(&id)).ok_or_else(|| malformed(format!("%{id} is not declared")))
     }
 
-    fn integer(&self, id: Id) -> Result<u32, KernelError> {
+    pub fn integer(&self, id: Id) -> Result<u32, KernelError> {
         let unknown = || KernelError::Unsupported("a size that cannot be computed ahead".into());
         self.integers.get(&id).copied().ok_or_else(unknown)
     }

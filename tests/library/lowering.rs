@@ -7,7 +7,7 @@ mod features;
 mod generated;
 mod job;
 mod refusals;
-mod runners;
+pub mod runners;
 mod strays;
 mod subgroups;
 

@@ -1,7 +1,10 @@
 //! Users' shaders, as people write and save them.
 
 mod damaged;
+mod folding;
 mod glsl;
+mod layouts;
+mod limits;
 mod spirv;
 
 use gpuderby::kernel::source::{Options, Source};

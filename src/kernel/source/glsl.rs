@@ -86,7 +86,7 @@ fn with_preamble(file: &File, defines: &[(String, String)]) -> Result<String, St
 fn compile_cached(client: Client, source: &str, files: &Files) -> Result<Vec<u32>, String> {
     // Our own text stands for the options that it sets.
     let ours = [
-        include_str!("../glslang.rs"),
+        glslang::OWN_TEXT,
         include_str!("includes.rs"),
         include_str!("opengl_flavour.rs"),
     ];
@@ -96,7 +96,7 @@ fn compile_cached(client: Client, source: &str, files: &Files) -> Result<Vec<u32
     let key = Key::new("glslang for users", inputs.map(str::as_bytes));
     Cache::shared().words(key, || {
         let mut inclusions = Inclusions::new(files);
-        let compiled = glslang::compile(Input {
+        glslang::compile_confined(Input {
             client,
             source,
             user: Some(User {
@@ -105,14 +105,7 @@ fn compile_cached(client: Client, source: &str, files: &Files) -> Result<Vec<u32
                 loose_uniforms: (super::LOOSE_UNIFORMS, opengl_flavour::UNBOUND),
                 rewrite: opengl_flavour::bind_every_block,
             }),
-        });
-        // glslang knows where an include was refused, but not why.
-        compiled.map_err(
-            |log| match (inclusions.refusal, log.split_once("'#include' :")) {
-                (Some(why), Some((place, _))) => format!("{place}{why}"),
-                _ => log,
-            },
-        )
+        })
     })
 }
 

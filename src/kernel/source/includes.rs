@@ -104,8 +104,6 @@ pub(super) struct Inclusions<'a> {
     count: usize,
     /// Included so far, of those with `#pragma once`.
     spent: HashSet<usize>,
-    /// Why the first refused line was refused.
-    pub refusal: Option<String>,
 }
 
 impl<'a> Inclusions<'a> {
@@ -114,7 +112,6 @@ impl<'a> Inclusions<'a> {
             files,
             count: 0,
             spent: HashSet::new(),
-            refusal: None,
         }
     }
 
@@ -124,27 +121,24 @@ impl<'a> Inclusions<'a> {
         name: &str,
         including: &str,
         depth: usize,
-    ) -> Option<(String, String)> {
+    ) -> Result<(String, String), String> {
         let files = self.files;
         let including = files.all.iter().position(|file| file.name == including);
         self.count += 1;
-        let found = match files.links.get(&(including.unwrap_or(0), name.into())) {
+        let index = match files.links.get(&(including.unwrap_or(0), name.into())) {
             _ if depth > MAX_DEPTH => Err(format!(
                 "includes nest over {MAX_DEPTH} deep: does {name} include itself?"
             )),
             _ if self.count > MAX_INCLUSIONS => Err(too_much()),
             Some(found) => found.clone(),
             None => Err("an #include must be written out on one line".into()),
-        };
-        let index = found
-            .map_err(|why| _ = self.refusal.get_or_insert(why))
-            .ok()?;
+        }?;
         let file = &files.all[index];
         let is_once = file.directives("pragma").any(|(_, rest)| rest == "once");
         let is_spent = is_once && !self.spent.insert(index);
         // A last line with no end would swallow what glslang puts after it.
         let text = if is_spent { "" } else { &file.text };
-        Some((file.name.clone(), format!("{text}\n")))
+        Ok((file.name.clone(), format!("{text}\n")))
     }
 }
 

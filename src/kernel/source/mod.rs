@@ -1,7 +1,6 @@
 //! A user's shader, from GLSL of either flavour or from SPIR-V, as a module that every path takes.
 
 mod glsl;
-mod grammar;
 mod includes;
 mod normalize;
 mod opengl_flavour;

@@ -6,9 +6,9 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use rspirv::spirv::{Decoration, ExecutionModel, Op, StorageClass};
 use serde::{Deserialize, Serialize};
 
-use super::grammar::{HEADER_WORDS, Statement, string_words};
 use super::opengl_flavour::UNBOUND;
 use crate::kernel::amdgpu::spirv::Id;
+use crate::kernel::grammar::{HEADER_WORDS, Statement, string_words};
 use crate::suggest;
 
 /// glslang's name for the block of the atomic counters at a binding, which follows.

@@ -6,9 +6,9 @@ use half::f16;
 use rspirv::spirv::{Decoration, Op};
 use serde::{Deserialize, Serialize};
 
-use super::grammar::{Statement, statements};
 use super::{LOOSE_UNIFORMS, Source};
 use crate::kernel::amdgpu::spirv::{Id, Instruction};
+use crate::kernel::grammar::{Statement, statements};
 use crate::kernel::reflect::{BLOCK_CLASSES, Declarations, malformed};
 use crate::kernel::{Constants, KernelError};
 use crate::tensor::DType;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use rspirv::spirv::Op;
 
-use super::grammar::{HEADER_WORDS, Statement, statements};
 use crate::kernel::amdgpu::spirv::Id;
 use crate::kernel::amdgpu::{self, LowerError};
+use crate::kernel::grammar::{HEADER_WORDS, Statement, statements};
 
 /// The limit in the specification. Readers allocate a table this long.
 const MAX_BOUND: u32 = 4_194_303;

@@ -1,11 +1,32 @@
 //! glslang's C interface. The `glslang` crate cannot ask for source lines in the SPIR-V.
 
+mod confine;
+#[deny(unsafe_code)]
+mod folding;
+
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::sync::{Mutex, PoisonError, RwLock};
 
 use glslang_sys as sys;
 
+use crate::file::MAX_KERNEL_BYTES;
+use folding::Suspects;
+
+/// For the keys of the cache: our own text stands for the options and the rewriting in it.
+pub(super) const OWN_TEXT: &str = concat!(include_str!("mod.rs"), include_str!("folding.rs"));
+
+/// The largest shaders of llama.cpp take a small part of each.
+const LIMITS: confine::Limits = confine::Limits {
+    seconds: 5,
+    memory_mib: 1024,
+    stack_mib: 16,
+};
+
+/// Shared by the threads that are in glslang. A child that was forked then could inherit its locks held.
+static IN_GLSLANG: RwLock<()> = RwLock::new(());
+
 /// The API whose rules a shader follows.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Client {
     /// Vulkan 1.1.
     Vulkan,
@@ -18,7 +39,8 @@ pub(super) enum Client {
 }
 
 /// Given the name in an `#include`, the including file's name and the depth, gives a name and its text.
-pub(super) type Includer<'a> = dyn FnMut(&str, &str, usize) -> Option<(String, String)> + 'a;
+pub(super) type Includer<'a> =
+    dyn FnMut(&str, &str, usize) -> Result<(String, String), String> + Send + 'a;
 
 /// One compute shader to compile.
 pub(super) struct Input<'a> {
@@ -37,8 +59,51 @@ pub(super) struct User<'a> {
     pub rewrite: fn(&str) -> String,
 }
 
-/// Compiles a shader, or gives glslang's log.
-pub(super) fn compile(mut input: Input<'_>) -> Result<Vec<u32>, String> {
+/// Compiles a shader of ours, or gives glslang's log.
+pub(super) fn compile(input: Input<'_>) -> Result<Vec<u32>, String> {
+    let _shared = IN_GLSLANG.read().unwrap_or_else(PoisonError::into_inner);
+    compile_here(input)
+}
+
+/// As [`compile`], in a process of its own and under limits, for what a user wrote.
+pub(super) fn compile_confined(input: Input<'_>) -> Result<Vec<u32>, String> {
+    make_tables(&input);
+    let alone = || IN_GLSLANG.write().unwrap_or_else(PoisonError::into_inner);
+    let bytes = confine::run(LIMITS, alone, || match compile_here(input)? {
+        words if size_of_val(&*words) as u64 > MAX_KERNEL_BYTES => Err(format!(
+            "it compiles to over {} MiB of SPIR-V",
+            MAX_KERNEL_BYTES >> 20
+        )),
+        words => Ok(bytemuck::cast_slice(&words).to_vec()),
+    })?;
+    Ok(bytemuck::pod_collect_to_vec(&bytes))
+}
+
+/// Has glslang make its tables for a shader's `#version` here, where every child inherits them.
+fn make_tables(input: &Input<'_>) {
+    static MADE: Mutex<Vec<(Client, bool, String)>> = Mutex::new(Vec::new());
+    let words = input.source.lines().next().unwrap_or_default().split(' ');
+    let plain = words.filter(|word| word.len() < 16 && word.chars().all(char::is_alphanumeric));
+    let version = Vec::from_iter(plain.take(2)).join(" ");
+    let source = format!("#version {version}\n");
+    let key = (input.client, input.user.is_some(), version);
+    let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
+    if !made.contains(&key) {
+        let mut nothing = |_: &str, _: &str, _| Err(String::new());
+        let user = input.user.as_ref().map(|user| User {
+            includer: &mut nothing,
+            ..*user
+        });
+        _ = compile(Input {
+            client: input.client,
+            source: &source,
+            user,
+        });
+        made.push(key);
+    }
+}
+
+fn compile_here(input: Input<'_>) -> Result<Vec<u32>, String> {
     glslang::Compiler::acquire().ok_or("glslang did not start")?;
     let code = c_string(input.source)?;
     let (client, client_version, target_language_version) = {
@@ -53,6 +118,11 @@ pub(super) fn compile(mut input: Input<'_>) -> Result<Vec<u32>, String> {
         }
     };
     let (name, rewrite) = input.user.as_ref().map(|it| (it.name, it.rewrite)).unzip();
+    let loose_uniforms = input.user.as_ref().map(|it| it.loose_uniforms);
+    let mut includes = Includes {
+        includer: input.user.map(|it| it.includer),
+        refusal: None,
+    };
     let mut limits = glslang::limits::DEFAULT_LIMITS;
     // The default is 1. Counters become storage blocks, so no driver's limit on them applies.
     limits.set_max_atomic_counter_bindings(1024);
@@ -76,39 +146,70 @@ pub(super) fn compile(mut input: Input<'_>) -> Result<Vec<u32>, String> {
             include_local: Some(include),
             free_include_result: Some(release),
         },
-        callbacks_ctx: (&raw mut input.user).cast(),
+        callbacks_ctx: (&raw mut includes).cast(),
+    };
+    let persistent = sys::glslang_input_t {
+        messages: sys::glslang_messages_t::CASCADING_ERRORS,
+        ..raw
     };
     // SAFETY: glslang has started, and `raw` and all that it points at outlive the handles.
-    unsafe {
-        let handles = Handles {
-            shader: sys::glslang_shader_create(&raw),
-            program: sys::glslang_program_create(),
-        };
-        if let Some(user) = &input.user {
-            handles.relax(client, user.loose_uniforms)?;
-        }
-        handles.parse(&raw, rewrite)?;
-        handles.generate(name)
+    let start = |raw| unsafe { Handles::new(raw, loose_uniforms) };
+    let handles = start(&raw)?;
+    let preprocessed = handles.preprocess();
+    // glslang knows where an include was refused, but not why.
+    let explain = |log: String| match (&includes.refusal, log.split_once("'#include' :")) {
+        (Some(why), Some((place, _))) => format!("{place}{why}"),
+        _ => log,
+    };
+    let mut code = preprocessed.map_err(explain)?;
+    if let Some(rewrite) = rewrite {
+        code = rewrite(&code);
     }
+    if let Some(suspects) = Suspects::of(&code) {
+        let log = start(&persistent)?.parse(&suspects.probe()).err();
+        let Some(mended) = suspects.mended(&log.unwrap_or_default()) else {
+            handles.parse(&code)?;
+            return Err("its uses of abs, sign and % cannot be kept from wrong folding".into());
+        };
+        code = mended;
+    }
+    handles.parse(&code)?;
+    // SAFETY: it has been parsed.
+    unsafe { handles.generate(name) }
 }
 
 const STAGE: sys::glslang_stage_t = sys::glslang_stage_t::Compute;
 
-struct Handles {
+struct Handles<'a> {
+    input: &'a sys::glslang_input_t,
     shader: *mut sys::glslang_shader_t,
     program: *mut sys::glslang_program_t,
 }
 
-impl Handles {
+impl<'a> Handles<'a> {
+    /// # Safety
+    /// glslang has started, and all that `input` points at lives as long as it does.
+    unsafe fn new(
+        input: &'a sys::glslang_input_t,
+        loose_uniforms: Option<(&str, u32)>,
+    ) -> Result<Self, String> {
+        // SAFETY: the caller's promise.
+        let handles = unsafe {
+            Self {
+                input,
+                shader: sys::glslang_shader_create(input),
+                program: sys::glslang_program_create(),
+            }
+        };
+        loose_uniforms.map_or(Ok(()), |it| handles.relax(it))?;
+        Ok(handles)
+    }
+
     /// Lets the shader be written as OpenGL allows.
-    fn relax(
-        &self,
-        client: sys::glslang_client_t,
-        (block, binding): (&str, u32),
-    ) -> Result<(), String> {
+    fn relax(&self, (block, binding): (&str, u32)) -> Result<(), String> {
         use sys::glslang_shader_options_t as Options;
         let mut options = Options::AUTO_MAP_BINDINGS.0 | Options::AUTO_MAP_LOCATIONS.0;
-        if client == sys::glslang_client_t::Vulkan {
+        if self.input.client == sys::glslang_client_t::Vulkan {
             options |= Options::VULKAN_RULES_RELAXED.0;
         }
         let block = c_string(block)?;
@@ -121,29 +222,26 @@ impl Handles {
         Ok(())
     }
 
-    /// # Safety
-    /// The shader was made from `input`.
-    unsafe fn parse(
-        &self,
-        input: &sys::glslang_input_t,
-        rewrite: Option<fn(&str) -> String>,
-    ) -> Result<(), String> {
-        // SAFETY: the shader is alive, and copies the code that it is given.
+    fn preprocess(&self) -> Result<String, String> {
+        // SAFETY: the shader is alive, and was made from this input.
         unsafe {
-            let log = || text(sys::glslang_shader_get_info_log(self.shader));
-            if sys::glslang_shader_preprocess(self.shader, input) == 0 {
-                return Err(log());
-            }
-            if let Some(rewrite) = rewrite {
-                let code = text(sys::glslang_shader_get_preprocessed_code(self.shader));
-                let code = c_string(&rewrite(&code))?;
-                sys::glslang_shader_set_preprocessed_code(self.shader, code.as_ptr());
-            }
-            if sys::glslang_shader_parse(self.shader, input) == 0 {
-                return Err(log());
+            match sys::glslang_shader_preprocess(self.shader, self.input) {
+                0 => Err(text(sys::glslang_shader_get_info_log(self.shader))),
+                _ => Ok(text(sys::glslang_shader_get_preprocessed_code(self.shader))),
             }
         }
-        Ok(())
+    }
+
+    fn parse(&self, preprocessed: &str) -> Result<(), String> {
+        let code = c_string(preprocessed)?;
+        // SAFETY: the shader is alive, was made from this input, and copies the code.
+        unsafe {
+            sys::glslang_shader_set_preprocessed_code(self.shader, code.as_ptr());
+            match sys::glslang_shader_parse(self.shader, self.input) {
+                0 => Err(text(sys::glslang_shader_get_info_log(self.shader))),
+                _ => Ok(()),
+            }
+        }
     }
 
     /// # Safety
@@ -173,7 +271,7 @@ impl Handles {
     }
 }
 
-impl Drop for Handles {
+impl Drop for Handles<'_> {
     fn drop(&mut self) {
         // SAFETY: each is deleted once, the program before the shader that it refers to.
         unsafe {
@@ -198,6 +296,12 @@ unsafe fn text(string: *const c_char) -> String {
     string.to_string_lossy().into_owned()
 }
 
+/// What answers the `#include` lines of one compilation, and why it refused the first that it did.
+struct Includes<'a> {
+    includer: Option<&'a mut Includer<'a>>,
+    refusal: Option<String>,
+}
+
 /// An included file, which glslang knows by its first field.
 #[repr(C)]
 struct Included {
@@ -206,22 +310,23 @@ struct Included {
 }
 
 unsafe extern "C" fn include(
-    user: *mut c_void,
+    includes: *mut c_void,
     name: *const c_char,
     including: *const c_char,
     depth: usize,
 ) -> *mut sys::glsl_include_result_t {
-    // SAFETY: glslang passes two strings, and the pointer that `compile` gave it.
-    let (user, name, including) = unsafe {
+    // SAFETY: glslang passes two strings, and the pointer that `compile_here` gave it.
+    let (Includes { includer, refusal }, name, including) = unsafe {
         (
-            &mut *user.cast::<Option<User<'_>>>(),
+            &mut *includes.cast::<Includes<'_>>(),
             text(name),
             text(including),
         )
     };
-    let found = user
-        .as_mut()
-        .and_then(|it| (it.includer)(&name, &including, depth));
+    let found = includer.as_mut().and_then(|includer| {
+        let found = includer(&name, &including, depth);
+        found.map_err(|why| refusal.get_or_insert(why)).ok()
+    });
     let Some((Ok(name), Ok(code))) = found.map(|(name, code)| (c_string(&name), c_string(&code)))
     else {
         return std::ptr::null_mut();

@@ -1,5 +1,8 @@
 //! SPIR-V as OpenGL takes it: GLSL 4.50 from SPIRV-Cross, and that compiled to OpenGL's SPIR-V.
 
+mod layout;
+mod words;
+
 use spirv_cross2::compile::CompilableTarget;
 use spirv_cross2::compile::glsl::GlslVersion;
 use spirv_cross2::spirv::Decoration;
@@ -24,10 +27,27 @@ pub fn push_constant_binding(interface: &Interface) -> u32 {
 
 /// The kernel as GLSL 4.50, with its specialization constants applied.
 pub fn to_glsl(kernel: &Kernel) -> Result<String, KernelError> {
-    // This file's own text stands for the options that it sets.
-    let key = kernel.cache_key("SPIRV-Cross", &[include_bytes!("opengl.rs")]);
-    let text = Cache::shared().get_or_make(key, || translate(kernel).map(String::into_bytes))?;
-    Ok(String::from_utf8_lossy(&text).into_owned())
+    translated(kernel, false)
+}
+
+fn translated(kernel: &Kernel, merges_views: bool) -> Result<String, KernelError> {
+    // Our own text stands for the options that it sets.
+    let ours = concat!(
+        include_str!("mod.rs"),
+        include_str!("layout.rs"),
+        include_str!("words/mod.rs"),
+        include_str!("words/access.rs")
+    );
+    let key = kernel.cache_key("SPIRV-Cross", &[ours.as_bytes(), &[merges_views.into()]]);
+    let make = || {
+        // Most drivers take two views as they are, so a merging that fails is left out.
+        let merged = merges_views
+            .then(|| words::rewrite(kernel, true).ok())
+            .flatten();
+        let spirv = merged.map_or_else(|| words::rewrite(kernel, false), Ok)?;
+        translate(&spirv, kernel).map(String::into_bytes)
+    };
+    Ok(String::from_utf8_lossy(&Cache::shared().get_or_make(key, make)?).into_owned())
 }
 
 /// Parses a module, and replaces the defaults of its specialization constants.
@@ -41,8 +61,10 @@ fn specialize(spirv: &[u32], constants: &Constants) -> Result<Compiler<Glsl>, Ke
     Ok(compiler)
 }
 
-fn translate(kernel: &Kernel) -> Result<String, KernelError> {
-    let mut compiler = specialize(kernel.spirv(), kernel.constants())?;
+fn translate(spirv: &[u32], kernel: &Kernel) -> Result<String, KernelError> {
+    let mut compiler = specialize(spirv, kernel.constants())?;
+    let used = compiler.active_interface_variables()?;
+    compiler.set_enabled_interface_variables(used)?;
     let binding = push_constant_binding(kernel.interface());
     for block in compiler
         .shader_resources()?
@@ -64,5 +86,7 @@ fn translate(kernel: &Kernel) -> Result<String, KernelError> {
 
 /// The kernel as SPIR-V for `GL_ARB_gl_spirv`, which refuses Vulkan's dialect.
 pub fn to_spirv(kernel: &Kernel) -> Result<Vec<u32>, KernelError> {
-    glsl::compile_for_opengl("the translation for OpenGL", &to_glsl(kernel)?)
+    // Mesa 22 refuses two blocks on one binding in this form.
+    let (text, is_ours) = (translated(kernel, true)?, kernel.builtin().is_some());
+    glsl::compile_for_opengl("the translation for OpenGL", &text, is_ours)
 }
