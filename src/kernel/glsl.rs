@@ -20,7 +20,7 @@ pub(super) fn compile_for_opengl(
 ) -> Result<Vec<u32>, KernelError> {
     let compiler: Compiler = match is_ours {
         true => glslang::compile,
-        false => glslang::compile_confined,
+        false => |input| glslang::compile_confined(vec![input]).remove(0),
     };
     compile_for(Client::OpenGl, compiler, name, source)
 }

@@ -26,12 +26,15 @@ pub(super) struct Statement<'m> {
 impl Statement<'_> {
     /// The string that starts at a word.
     pub fn string(&self, index: usize) -> String {
-        let bytes = self.words[index..]
-            .iter()
-            .flat_map(|word| word.to_le_bytes());
-        let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-        String::from_utf8_lossy(&bytes).replace(char::is_control, "?")
+        string(&self.words[index..])
     }
+}
+
+/// The string that these words start with.
+pub(super) fn string(words: &[u32]) -> String {
+    let bytes = words.iter().flat_map(|word| word.to_le_bytes());
+    let bytes: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
+    String::from_utf8_lossy(&bytes).replace(char::is_control, "?")
 }
 
 /// The instructions after the header.

@@ -1,6 +1,7 @@
 //! Kernels: GLSL in, SPIR-V as the one form, and its translations for each path.
 
 pub mod amdgpu;
+pub mod bundle;
 pub mod cache;
 pub mod canary;
 pub mod glsl;
@@ -22,7 +23,7 @@ pub use own::{Native, Own, Pointer, with_defaults};
 pub use reflect::{Binding, Interface};
 pub use shader::{Digest, Shader};
 
-/// Values of specialization constants, by id.
+/// Values of 32-bit specialization constants, by id. [`with_defaults`] sets those of any width.
 pub type Constants = BTreeMap<u32, u32>;
 
 /// Why a kernel could not be built or translated.
@@ -43,6 +44,14 @@ pub enum KernelError {
     /// The module is valid, but uses something that no path provides.
     #[error("the kernel uses {0}, which is not supported")]
     Unsupported(String),
+    /// A length or a size is not positive, as happens under defaults that are only placeholders.
+    #[error("{what} is empty with these values of the specialization constants {constants:?}")]
+    Empty {
+        /// An array, or the work-group.
+        what: &'static str,
+        /// The ids of the constants that decide it.
+        constants: Vec<u32>,
+    },
     /// The module breaks a rule of SPIR-V.
     #[error("malformed SPIR-V: {0}")]
     Malformed(String),
@@ -78,7 +87,9 @@ impl Kernel {
 
     /// Takes a SPIR-V module with one compute entry point, `main`.
     pub fn from_spirv(spirv: Vec<u32>, constants: Constants) -> Result<Self, KernelError> {
-        let interface = reflect::Declarations::of(&spirv, &constants)?.interface()?;
+        let declared = reflect::Declarations::of(&spirv, &constants)?;
+        declared.check_constants(&constants)?;
+        let interface = declared.interface()?;
         Ok(Self {
             spirv,
             constants,

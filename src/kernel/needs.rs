@@ -89,6 +89,8 @@ fn describe(capability: Capability) -> Option<&'static str> {
         C::Int64 => "64-bit integers",
         C::Float16 => "half floats",
         C::Float64 => "doubles",
+        C::BFloat16TypeKHR => "bfloat16",
+        C::Float8EXT => "8-bit floats",
         C::GroupNonUniform => "subgroups",
         C::GroupNonUniformVote => "subgroup votes",
         C::GroupNonUniformBallot => "subgroup ballots",

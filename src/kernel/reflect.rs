@@ -1,6 +1,6 @@
 //! What a SPIR-V module needs from a launch.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, StorageClass};
 
@@ -73,13 +73,65 @@ impl<'m> Declarations<'m> {
         self.integers.get(&id).copied().ok_or_else(unknown)
     }
 
-    /// The parts of a vector, a matrix or an array. A run-time array has no length.
+    /// The parts of a vector, a matrix or an array. A run-time array has no length. One that
+    /// its constants make negative has 0, so that a module can be read before they are set.
     pub fn length(&self, ty: &Instruction) -> Result<Option<usize>, KernelError> {
         Ok(match ty.op {
             Op::TypeRuntimeArray => None,
-            Op::TypeArray => Some(self.integer(ty.word(1)?)? as usize),
+            Op::TypeArray => match (self.integer(ty.word(1)?)?, self.follows_constants(ty)) {
+                (length, true) if length.cast_signed() < 0 => Some(0),
+                (length, _) => Some(length as usize),
+            },
             _ => Some(ty.word(1)? as usize),
         })
+    }
+
+    /// Whether it is an array whose length specialization can change.
+    pub fn follows_constants(&self, ty: &Instruction) -> bool {
+        let length = ty.operands.get(1).and_then(|id| self.by_id.get(id));
+        ty.op == Op::TypeArray && length.is_some_and(|it| it.op != Op::Constant)
+    }
+
+    /// Refuses values that no path could apply, and those that leave something empty.
+    pub fn check_constants(&self, constants: &Constants) -> Result<(), KernelError> {
+        let workgroup = self.workgroup_constants().unwrap_or_default();
+        for global in &self.module.globals {
+            let id = self.module.decoration(global.result, Decoration::SpecId);
+            let is_set = id.is_some_and(|id| constants.contains_key(&id));
+            if is_set && self.size(global.result_type).is_ok_and(|size| size != 4) {
+                let what = "a 32-bit value for a specialization constant of another width";
+                return Err(KernelError::Unsupported(what.into()));
+            }
+            let (what, size) = match self.follows_constants(global) {
+                true => ("an array", global.word(1)?),
+                false if workgroup.contains(&global.result) => ("the work-group", global.result),
+                false => continue,
+            };
+            if self.integer(size).is_ok_and(|it| it.cast_signed() <= 0) {
+                let constants = self.constants_in(size);
+                return Err(KernelError::Empty { what, constants });
+            }
+        }
+        Ok(())
+    }
+
+    /// The ids of the specialization constants that a value is computed from.
+    fn constants_in(&self, value: Id) -> Vec<u32> {
+        let (mut parts, mut ids) = (HashSet::from([value]), BTreeSet::new());
+        for global in self.module.globals.iter().rev() {
+            if parts.contains(&global.result) {
+                ids.extend(self.module.decoration(global.result, Decoration::SpecId));
+                parts.extend(match (global.op, global.enumerant(0, Op::from_u32)) {
+                    (Op::SpecConstantOp, Ok(Op::CompositeExtract)) => {
+                        &global.rest(1)[..global.rest(1).len().min(1)]
+                    }
+                    (Op::SpecConstantOp, _) => global.rest(1),
+                    (Op::SpecConstantComposite, _) => global.operands,
+                    _ => &[],
+                });
+            }
+        }
+        ids.into_iter().collect()
     }
 
     /// The bytes of a type in a block, without any run-time array.
@@ -192,7 +244,7 @@ impl<'m> Declarations<'m> {
             None => (self.execution_mode(ExecutionMode::LocalSize))
                 .ok_or_else(|| malformed("the entry point has no work-group size"))?,
         };
-        if size.contains(&0) {
+        if size.contains(&0) && self.workgroup_constants().is_none() {
             return Err(KernelError::Unsupported(format!("work-groups of {size:?}")));
         }
         Ok(size)

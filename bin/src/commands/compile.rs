@@ -46,7 +46,8 @@ fn target(name: &str) -> Result<String, ClangError> {
     amdgpu::check_target(&name).map(|()| name)
 }
 
-fn define(text: &str) -> Result<(String, String), Infallible> {
+/// `NAME=VALUE`, or `NAME` for 1.
+pub(super) fn define(text: &str) -> Result<(String, String), Infallible> {
     let (name, value) = text.split_once('=').unwrap_or((text, "1"));
     Ok((name.into(), value.into()))
 }
@@ -66,13 +67,10 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     protect_inputs(shader.files())?;
     let destination = output.as_deref().map(Destination::new).transpose()?;
     let mut options = amdgpu::Options::default();
-    if !arguments.constants.is_empty() {
-        let reflection = shader.reflect(&options.constants).map_err(Failure::usage)?;
-        options.constants =
-            job::specialize(&reflection, &arguments.constants).map_err(Failure::usage)?;
-    }
+    let spirv = job::specialize(&shader, &arguments.constants)
+        .map_err(|why| Failure::usage(format!("{}: {why}", source.display())))?;
     options.bounds_checks = !arguments.unchecked;
-    let ir = amdgpu::lower(shader.spirv(), &options).map_err(|error| match &error {
+    let ir = amdgpu::lower(&spirv, &options).map_err(|error| match &error {
         LowerError::Unsupported { line: Some(_), .. } => Failure::work(error),
         LowerError::Unsupported { .. } => Failure::work(format!("{}: {error}", source.display())),
         _ => Failure::usage(format!("{}: {error}", source.display())),

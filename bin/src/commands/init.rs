@@ -18,8 +18,8 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// A macro that the shader needs
-    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]")]
-    defines: Vec<String>,
+    #[arg(short = 'D', long = "define", value_name = "NAME[=VALUE]", value_parser = super::compile::define)]
+    defines: Vec<(String, String)>,
     /// Which of the file's kernels to run, if it has several
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
@@ -31,12 +31,8 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     if !Job::is_named_by(&job) {
         return Err(Failure::usage("the name of a job file ends in .toml"));
     }
-    let define = |text: &String| {
-        let (name, value) = text.split_once('=').unwrap_or((text, "1"));
-        (name.to_owned(), value.to_owned())
-    };
     let options = Options {
-        defines: arguments.defines.iter().map(define).collect(),
+        defines: arguments.defines.clone(),
         entry: arguments.entry.clone(),
     };
     let text = starter(shader, &as_seen_from(&job, shader)?, &options).map_err(Failure::usage)?;

@@ -107,6 +107,9 @@ impl WorkOptions {
 
     fn request(&self, op: &str, shape: sweep::Shape) -> Result<Request, Failure> {
         if Path::new(op).is_file() && op.contains('.') {
+            if let Some(what) = gpuderby::kernel::source::describe_foreign(op.as_ref()) {
+                return Err(Failure::usage(format!("{op} is not a job file: {what}")));
+            }
             return Err(Failure::usage(format!(
                 "{op} is not a job file, whose name ends in .toml: `gpuderby init {op}` writes one for a kernel"
             )));

@@ -122,16 +122,36 @@ fn specialization_constants_are_set_by_name_or_id() {
     let shader = SHADER.replace("local_size_x = 128", "local_size_x_id = 3");
     fs::write(user.file("a.comp"), shader).unwrap();
     let compile = "compile a.comp --target gfx1100 --set";
-    for key in ["local_size_x", "3"] {
-        let said = user.json(&format!("{compile} {key}=64"));
+    for setting in ["local_size_x=64", "3=0x40", "LOCAL_SIZE_X=8*8"] {
+        let said = user.json(&format!("{compile} {setting}"));
         assert_eq!(said["workgroup_size"], serde_json::json!([64, 2, 1]));
     }
     for (setting, words) in [
         ("local_size_y=2", "local_size_x"),
-        ("3=wide", "a number"),
+        ("3=wide", "`wide`"),
+        ("3=0", "the work-group is empty where local_size_x = 0"),
+        ("3=1 --set 3=2", "given twice"),
         ("3=-1", "does not fit"),
     ] {
         user.run(&format!("{compile} {setting}"))
             .assert_refused(2, &[words]);
     }
+}
+
+#[test]
+fn a_constant_of_64_bits_is_set_whole() {
+    let user = User::new();
+    for (name, default) in [("a", "1"), ("b", "0xFFFFFFFF00000001")] {
+        let shader = format!(
+            "#version 450\n#extension GL_ARB_gpu_shader_int64 : require
+            layout(constant_id = 0) const uint64_t KEY = {default}ul;
+            layout(binding = 0) buffer B {{ uint64_t x; }}; void main() {{ x *= KEY; }}"
+        );
+        fs::write(user.file(name), shader).unwrap();
+    }
+    let [plain, set, written] = ["a", "a --set KEY=18446744069414584321", "b"].map(|source| {
+        user.json(&format!("compile {source} --target gfx1100 -o a.hsaco"));
+        fs::read(user.file("a.hsaco")).unwrap()
+    });
+    assert!(plain != set && set == written);
 }

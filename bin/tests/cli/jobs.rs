@@ -3,9 +3,11 @@
 mod agreement;
 mod checks;
 mod code_objects;
+mod constants;
 mod examples;
 mod files;
 mod init;
+mod views;
 
 use std::fs;
 use std::path::Path;

@@ -25,6 +25,17 @@ const NT_AMDGPU_METADATA: elf::NoteType = elf::NoteType(32);
 /// Code object versions 4, 5 and 6, as `EI_ABIVERSION` numbers them.
 const ABI_VERSIONS: std::ops::RangeInclusive<u8> = 2..=4;
 
+/// `EF_AMDGPU_MACH` of the CDNA accelerators, which this crate does not drive.
+const CDNA: [(u8, &str); 7] = [
+    (0x30, "gfx908"),
+    (0x3F, "gfx90a"),
+    (0x40, "gfx940"),
+    (0x4B, "gfx941"),
+    (0x4C, "gfx942"),
+    (0x4F, "gfx950"),
+    (0x5F, "gfx9-4-generic"),
+];
+
 /// Compiled kernels for one target.
 #[derive(Debug, Clone)]
 pub struct CodeObject {
@@ -104,7 +115,12 @@ impl CodeObject {
 
     /// The `-mcpu` that it was compiled for, if this crate knows it.
     pub fn target(&self) -> Option<&'static str> {
-        chip::target_name(self.machine)
+        chip::target_name(self.machine).or(self.cdna_target())
+    }
+
+    /// The same, if it is for a CDNA accelerator.
+    pub fn cdna_target(&self) -> Option<&'static str> {
+        CDNA.iter().find(|it| it.0 == self.machine).map(|it| it.1)
     }
 
     /// Its kernels.

@@ -30,6 +30,9 @@ pub struct Limits {
 /// Ends a child that waits for a lock of a thread that it did not inherit, and so uses no time.
 const STUCK_SECONDS: u32 = 600;
 
+/// Of what a child printed as it crashed.
+const MAX_PRINTED_BYTES: u64 = 400;
+
 // The first byte of a reply. Anything else is what the child printed as it crashed.
 const PRODUCT: u8 = 0;
 const LOG: u8 = 1;
@@ -42,27 +45,34 @@ unsafe extern "C" {
     fn set_new_handler(handler: extern "C" fn()) -> Option<extern "C" fn()>;
 }
 
-/// What `work` gives in a child, or which limit it passed. `quiet` is dropped once the child exists:
-/// until then it must keep other threads from holding any lock that `work` takes.
-pub fn run<Guard>(
+/// What `work` gives for each item, in one child and under the limits afresh. The first to pass a
+/// limit says which, and is the last. `quiet` is dropped once the child exists: until then it must
+/// keep other threads from holding any lock that `work` takes.
+pub fn run<Item: Send, Guard>(
     limits: Limits,
     quiet: impl FnOnce() -> Guard + Send,
-    work: impl FnOnce() -> Outcome + Send,
-) -> Outcome {
+    items: Vec<Item>,
+    work: fn(Item) -> Outcome,
+) -> Vec<Outcome> {
     // The child runs on the stack of the thread that forks.
     let thread = std::thread::Builder::new().stack_size(limits.stack_mib << 20);
-    let outcome = std::thread::scope(|scope| {
-        let parent = thread.spawn_scoped(scope, || supervise(limits, quiet, work))?;
+    let outcomes = std::thread::scope(|scope| {
+        let parent = thread.spawn_scoped(scope, || supervise(limits, quiet, items, work))?;
         (parent.join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     });
-    outcome.unwrap_or_else(|why| Err(format!("cannot start a process for the compiler: {why}")))
+    outcomes.unwrap_or_else(|why| {
+        vec![Err(format!(
+            "cannot start a process for the compiler: {why}"
+        ))]
+    })
 }
 
-fn supervise<Guard>(
+fn supervise<Item, Guard>(
     limits: Limits,
     quiet: impl FnOnce() -> Guard,
-    work: impl FnOnce() -> Outcome,
-) -> io::Result<Outcome> {
+    items: Vec<Item>,
+    work: fn(Item) -> Outcome,
+) -> io::Result<Vec<Outcome>> {
     // The program's handlers must not run in the child, which inherits this thread's mask.
     SigSet::all().thread_block()?;
     let guard = quiet();
@@ -70,20 +80,25 @@ fn supervise<Guard>(
     let (reader, writer) = io::pipe()?;
     // SAFETY: the child never returns. It takes only the allocator's locks, which `fork` hands over
     // free, and those that `guard` keeps free.
-    let child = match unsafe { fork() }? {
-        ForkResult::Child => serve(writer.as_raw_fd(), limits.seconds, address_space, work),
-        ForkResult::Parent { child } => child,
+    let ForkResult::Parent { child } = (unsafe { fork() })? else {
+        isolate(writer.as_raw_fd(), address_space);
+        serve(limits.seconds, items, work)
     };
     drop((writer, guard));
-    let reply = receive(reader);
+    let (mut outcomes, mut last_words) = (Vec::new(), None);
+    while outcomes.len() < items.len() && last_words.is_none() {
+        match receive(&reader) {
+            (Some(PRODUCT), bytes) => outcomes.push(Ok(bytes)),
+            (Some(LOG), bytes) => outcomes.push(Err(String::from_utf8_lossy(&bytes).into())),
+            other => last_words = Some(other),
+        }
+    }
+    drop(reader);
     let ending = reap(child);
-    let (tag, bytes) = reply?;
-    let text = || String::from_utf8_lossy(&bytes).into_owned();
-    Ok(match tag {
-        Some(PRODUCT) => Ok(bytes),
-        Some(LOG) => Err(text()),
-        _ => Err(cause(limits, tag, &text(), ending)),
-    })
+    let cause =
+        |(tag, bytes): (_, Vec<u8>)| cause(limits, tag, &String::from_utf8_lossy(&bytes), ending);
+    outcomes.extend(last_words.map(cause).map(Err));
+    Ok(outcomes)
 }
 
 fn mapped_bytes() -> io::Result<u64> {
@@ -99,19 +114,24 @@ fn mapped_bytes() -> io::Result<u64> {
 
 /// A whole reply with its tag, or else whatever the child wrote. A reply gives its length, since a
 /// child that another thread forks may keep the pipe open.
-fn receive(reader: PipeReader) -> io::Result<(Option<u8>, Vec<u8>)> {
+fn receive(reader: &PipeReader) -> (Option<u8>, Vec<u8>) {
+    let read = |length, to: &mut Vec<u8>| {
+        reader
+            .take(length)
+            .read_to_end(to)
+            .is_ok_and(|it| it as u64 == length)
+    };
     let mut bytes = Vec::new();
-    (&reader).take(9).read_to_end(&mut bytes)?;
-    let (tag, length) = match bytes[..] {
-        [tag @ ..=OUT_OF_MEMORY, ref length @ ..] if length.len() == 8 => {
+    let (tag, length) = match (read(9, &mut bytes), &bytes[..]) {
+        (true, &[tag @ ..=OUT_OF_MEMORY, ref length @ ..]) => {
             let length = bytemuck::pod_read_unaligned(length);
             bytes.clear();
             (Some(tag), length)
         }
-        _ => (None, 400),
+        _ => (None, MAX_PRINTED_BYTES),
     };
-    let is_whole = reader.take(length).read_to_end(&mut bytes)? as u64 == length;
-    Ok((tag.filter(|_| is_whole), bytes))
+    let is_whole = read(length, &mut bytes);
+    (tag.filter(|_| is_whole), bytes)
 }
 
 /// The signal that ended it. None is known where the program reaps every child itself.
@@ -134,28 +154,26 @@ fn cause(limits: Limits, tag: Option<u8>, printed: &str, ending: Option<Signal>)
         _ if tag == Some(OUT_OF_MEMORY) || printed.starts_with("memory allocation") => {
             format!("compiling it takes over {memory}: {growth}")
         }
-        Some(Signal::SIGXCPU) => format!("compiling it takes over {time}: {growth}"),
+        Some(Signal::SIGPROF) => format!("compiling it takes over {time}: {growth}"),
         Some(Signal::SIGSEGV) => {
             format!("the compiler crashed, as it does past {stack}: split any very long expression")
         }
-        _ if !printed.is_empty() => format!("the compiler crashed: {printed}"),
+        _ if printed.starts_with(|it: char| !it.is_control()) => {
+            format!("the compiler crashed: {printed}")
+        }
         Some(signal) => format!("the compiler was ended by {signal}"),
         None => format!("the compiler crashed, or took over {time} or {stack}"),
     }
 }
 
-/// The child's whole life.
-fn serve(pipe: RawFd, seconds: u64, address_space: u64, work: impl FnOnce() -> Outcome) -> ! {
+/// Leaves the child with its limit of memory, and nothing of the parent's but the pipe, as stderr.
+fn isolate(pipe: RawFd, address_space: u64) {
     // It must not outlive the thread that waits for it, nor leave a core file.
     _ = prctl::set_pdeathsig(Signal::SIGKILL);
     _ = prctl::set_dumpable(false);
-    for (resource, wanted) in [
-        (Resource::RLIMIT_CPU, seconds),
-        (Resource::RLIMIT_AS, address_space),
-    ] {
-        _ = getrlimit(resource).and_then(|(_, hard)| setrlimit(resource, wanted.min(hard), hard));
-    }
-    let fatal = [Signal::SIGXCPU, Signal::SIGALRM, Signal::SIGABRT];
+    _ = getrlimit(Resource::RLIMIT_AS)
+        .and_then(|(soft, hard)| setrlimit(Resource::RLIMIT_AS, address_space.min(soft), hard));
+    let fatal = [Signal::SIGPROF, Signal::SIGALRM, Signal::SIGABRT];
     // SAFETY: nothing in the child uses a descriptor or a handler of the parent's again. The calls
     // are raw because the simulator replaces libc's, with ones that take locks.
     unsafe {
@@ -165,27 +183,55 @@ fn serve(pipe: RawFd, seconds: u64, address_space: u64, work: impl FnOnce() -> O
         for each in fatal {
             _ = signal(each, SigHandler::SigDfl);
         }
-        libc::alarm(STUCK_SECONDS);
         set_new_handler(out_of_memory);
     }
     _ = SigSet::from_iter(fatal).thread_unblock();
-    match catch_unwind(AssertUnwindSafe(work)) {
-        Ok(Ok(product)) => reply(PRODUCT, &product),
-        Ok(Err(log)) => reply(LOG, log.as_bytes()),
-        Err(_) => reply(LOG, b"the compiler panicked"),
+}
+
+/// The rest of the child's life.
+fn serve<Item>(seconds: u64, items: Vec<Item>, work: fn(Item) -> Outcome) -> ! {
+    for item in items {
+        // SAFETY: all zeros is a valid `itimerval`, which the call only reads.
+        unsafe {
+            let mut timer: libc::itimerval = std::mem::zeroed();
+            timer.it_value.tv_sec = seconds as _;
+            libc::syscall(
+                libc::SYS_setitimer,
+                libc::ITIMER_PROF,
+                &raw const timer,
+                0usize,
+            );
+            libc::alarm(STUCK_SECONDS);
+        }
+        match catch_unwind(AssertUnwindSafe(|| work(item))) {
+            Ok(Ok(product)) => reply(PRODUCT, &product),
+            Ok(Err(log)) => reply(LOG, log.as_bytes()),
+            Err(_) => break,
+        }
     }
+    exit()
 }
 
 extern "C" fn out_of_memory() {
     reply(OUT_OF_MEMORY, &[]);
+    exit()
 }
 
-fn reply(tag: u8, bytes: &[u8]) -> ! {
+fn reply(tag: u8, bytes: &[u8]) {
     // SAFETY: the pipe is open there, and is never closed. `io::stderr` would take a lock.
     let mut pipe = ManuallyDrop::new(unsafe { File::from_raw_fd(libc::STDERR_FILENO) });
     let mut head = [tag; 9];
     head[1..].copy_from_slice(&(bytes.len() as u64).to_ne_bytes());
-    _ = pipe.write_all(&head).and_then(|()| pipe.write_all(bytes));
+    if pipe
+        .write_all(&head)
+        .and_then(|()| pipe.write_all(bytes))
+        .is_err()
+    {
+        exit()
+    }
+}
+
+fn exit() -> ! {
     // SAFETY: it runs none of the parent's exit handlers.
     unsafe { libc::_exit(0) }
 }
@@ -194,6 +240,8 @@ fn reply(tag: u8, bytes: &[u8]) -> ! {
 mod tests {
     use std::hint::black_box;
     use std::time::Duration;
+
+    use nix::time::{ClockId, clock_gettime};
 
     use super::*;
 
@@ -204,7 +252,11 @@ mod tests {
     };
 
     fn refusal(work: fn() -> Outcome) -> String {
-        run(SMALL, || (), work).unwrap_err()
+        let items = vec![|| Ok(vec![1]), work, || Ok(vec![2])];
+        match &run(SMALL, || (), items, |work| work())[..] {
+            [Ok(_), Err(cause)] => cause.clone(),
+            other => panic!("{other:?}"),
+        }
     }
 
     #[test]
@@ -224,11 +276,15 @@ mod tests {
     }
 
     #[test]
-    fn time_spent_waiting_does_not_count_and_a_long_product_arrives_whole() {
-        let slow = || {
-            std::thread::sleep(Duration::from_millis(1500));
+    fn neither_waiting_nor_earlier_items_count_against_the_time() {
+        let work = |(busy, idle)| {
+            let used = || Duration::from(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).unwrap());
+            let end = used() + Duration::from_millis(busy);
+            while used() < end {}
+            std::thread::sleep(Duration::from_millis(idle));
             Ok(vec![7; 1 << 20])
         };
-        assert!(run(SMALL, || (), slow) == Ok(vec![7; 1 << 20]));
+        let outcomes = run(SMALL, || (), vec![(600, 0), (600, 600)], work);
+        assert!(outcomes == vec![Ok(vec![7; 1 << 20]); 2]);
     }
 }

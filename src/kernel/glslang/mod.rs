@@ -15,7 +15,7 @@ use folding::Suspects;
 /// For the keys of the cache: our own text stands for the options and the rewriting in it.
 pub(super) const OWN_TEXT: &str = concat!(include_str!("mod.rs"), include_str!("folding.rs"));
 
-/// The largest shaders of llama.cpp take a small part of each.
+/// For each compilation.
 const LIMITS: confine::Limits = confine::Limits {
     seconds: 5,
     memory_mib: 1024,
@@ -32,6 +32,8 @@ pub(super) enum Client {
     Vulkan,
     /// Vulkan 1.2, for the extensions that need SPIR-V 1.4.
     NewVulkan,
+    /// Vulkan 1.3, for those that need SPIR-V 1.6.
+    NewestVulkan,
     /// `GL_ARB_gl_spirv`.
     OpenGl,
     /// The same with SPIR-V 1.3, which has subgroups and which no driver takes.
@@ -52,7 +54,7 @@ pub(super) struct Input<'a> {
 /// A user's shader keeps its source lines, may include files, and may be written for OpenGL.
 pub(super) struct User<'a> {
     pub name: &'a str,
-    pub includer: &'a mut Includer<'a>,
+    pub includer: Box<Includer<'a>>,
     /// The name and the binding of the block that gathers uniforms outside any block.
     pub loose_uniforms: (&'a str, u32),
     /// Applied to the preprocessed code.
@@ -65,18 +67,24 @@ pub(super) fn compile(input: Input<'_>) -> Result<Vec<u32>, String> {
     compile_here(input)
 }
 
-/// As [`compile`], in a process of its own and under limits, for what a user wrote.
-pub(super) fn compile_confined(input: Input<'_>) -> Result<Vec<u32>, String> {
-    make_tables(&input);
+/// As [`compile`] for each input, in another process and under limits, for what a user wrote. One
+/// that passes a limit is the last to be compiled, and those after it have its error.
+pub(super) fn compile_confined(inputs: Vec<Input<'_>>) -> Vec<Result<Vec<u32>, String>> {
+    inputs.iter().for_each(make_tables);
     let alone = || IN_GLSLANG.write().unwrap_or_else(PoisonError::into_inner);
-    let bytes = confine::run(LIMITS, alone, || match compile_here(input)? {
+    let count = inputs.len();
+    let outcomes = confine::run(LIMITS, alone, inputs, |input| match compile_here(input)? {
         words if size_of_val(&*words) as u64 > MAX_KERNEL_BYTES => Err(format!(
             "it compiles to over {} MiB of SPIR-V",
             MAX_KERNEL_BYTES >> 20
         )),
         words => Ok(bytemuck::cast_slice(&words).to_vec()),
-    })?;
-    Ok(bytemuck::pod_collect_to_vec(&bytes))
+    });
+    let words = |at: usize| match &outcomes[at.min(outcomes.len() - 1)] {
+        Ok(bytes) => Ok(bytemuck::pod_collect_to_vec(bytes)),
+        Err(log) => Err(log.clone()),
+    };
+    (0..count).map(words).collect()
 }
 
 /// Has glslang make its tables for a shader's `#version` here, where every child inherits them.
@@ -89,9 +97,8 @@ fn make_tables(input: &Input<'_>) {
     let key = (input.client, input.user.is_some(), version);
     let mut made = MADE.lock().unwrap_or_else(PoisonError::into_inner);
     if !made.contains(&key) {
-        let mut nothing = |_: &str, _: &str, _| Err(String::new());
         let user = input.user.as_ref().map(|user| User {
-            includer: &mut nothing,
+            includer: Box::new(|_, _, _| Err(String::new())),
             ..*user
         });
         _ = compile(Input {
@@ -108,11 +115,12 @@ fn compile_here(input: Input<'_>) -> Result<Vec<u32>, String> {
     let code = c_string(input.source)?;
     let (client, client_version, target_language_version) = {
         use sys::glslang_client_t::{OpenGL, Vulkan};
-        use sys::glslang_target_client_version_t::{OpenGL450, Vulkan1_1, Vulkan1_2};
-        use sys::glslang_target_language_version_t::{SPIRV1_0, SPIRV1_3, SPIRV1_5};
+        use sys::glslang_target_client_version_t::{OpenGL450, Vulkan1_1, Vulkan1_2, Vulkan1_3};
+        use sys::glslang_target_language_version_t::{SPIRV1_0, SPIRV1_3, SPIRV1_5, SPIRV1_6};
         match input.client {
             Client::Vulkan => (Vulkan, Vulkan1_1, SPIRV1_3),
             Client::NewVulkan => (Vulkan, Vulkan1_2, SPIRV1_5),
+            Client::NewestVulkan => (Vulkan, Vulkan1_3, SPIRV1_6),
             Client::OpenGl => (OpenGL, OpenGL450, SPIRV1_0),
             Client::NewOpenGl => (OpenGL, OpenGL450, SPIRV1_3),
         }
@@ -298,7 +306,7 @@ unsafe fn text(string: *const c_char) -> String {
 
 /// What answers the `#include` lines of one compilation, and why it refused the first that it did.
 struct Includes<'a> {
-    includer: Option<&'a mut Includer<'a>>,
+    includer: Option<Box<Includer<'a>>>,
     refusal: Option<String>,
 }
 

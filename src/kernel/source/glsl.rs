@@ -13,37 +13,69 @@ use crate::kernel::glslang::{self, Client, Input, User};
 /// Of a line that an error quotes.
 const MAX_QUOTED_CHARS: usize = 160;
 
+/// SPIR-V, or glslang's log.
+type Module = Result<Vec<u32>, String>;
+
 pub(super) struct Compiled {
     pub spirv: Vec<u32>,
     pub defaults: HashMap<String, Vec<f64>>,
     pub included: Vec<PathBuf>,
 }
 
+/// Once for each set of defines.
 pub(super) fn compile(
     name: &str,
     path: Option<&Path>,
     bytes: &[u8],
-    defines: &[(String, String)],
-) -> Result<Compiled, KernelError> {
+    variants: &[&[(String, String)]],
+) -> Result<Vec<Compiled>, KernelError> {
     let text = plausible_text(bytes).map_err(|why| refusal(name, why))?;
     let files = Files::gather(name, path, text);
-    let source = with_preamble(&files.all[0], defines).map_err(|why| refusal(name, why))?;
-    let compile_for = |client| compile_cached(client, &source, &files);
-    let spirv = match compile_for(Client::Vulkan) {
-        Err(log) if log.contains("SPIR-V version") => compile_for(Client::NewVulkan),
-        compiled => compiled,
-    };
-    let spirv = spirv.map_err(|log| diagnose(&log, &files))?;
+    let sources = variants
+        .iter()
+        .map(|defines| with_preamble(&files.all[0], defines));
+    let sources = sources
+        .collect::<Result<Vec<_>, _>>()
+        .map_err(|why| refusal(name, why))?;
+    let sources = Vec::from_iter(sources.iter().map(String::as_str));
+    let mut modules = compile_cached(Client::Vulkan, &sources, &files);
+    for client in [Client::NewVulkan, Client::NewestVulkan] {
+        let is_too_old = |it: &Module| it.as_ref().is_err_and(|log| log.contains("SPIR-V version"));
+        let both = sources
+            .iter()
+            .copied()
+            .zip(&mut modules)
+            .filter(|it| is_too_old(it.1));
+        let (sources, modules): (Vec<_>, Vec<_>) = both.unzip();
+        for (old, new) in modules
+            .into_iter()
+            .zip(compile_cached(client, &sources, &files))
+        {
+            *old = new;
+        }
+    }
+    let modules = modules.into_iter().collect::<Result<Vec<_>, _>>();
+    let modules = modules.map_err(|log| diagnose(&log, &files))?;
     // Vulkan's rules drop the initializers of uniforms, and OpenGL's keep them.
     let is_initialized = |file: &File| opengl_flavour::may_initialize_uniforms(&file.code);
-    let defaults = (files.all.iter().any(is_initialized))
-        .then(|| opengl_flavour::initializers(&compile_for(Client::NewOpenGl).ok()?));
-    let included = files.all.into_iter().skip(1).filter_map(|file| file.path);
-    Ok(Compiled {
-        spirv,
-        defaults: defaults.flatten().unwrap_or_default(),
-        included: included.collect(),
-    })
+    let wanted = if files.all.iter().any(is_initialized) {
+        &sources[..]
+    } else {
+        &[]
+    };
+    let mut for_opengl = compile_cached(Client::NewOpenGl, wanted, &files).into_iter();
+    let included = Vec::from_iter(files.all.into_iter().skip(1).filter_map(|file| file.path));
+    let compiled = |spirv| {
+        let defaults = for_opengl
+            .next()
+            .and_then(|it| opengl_flavour::initializers(&it.ok()?));
+        Compiled {
+            spirv,
+            defaults: defaults.unwrap_or_default(),
+            included: included.clone(),
+        }
+    };
+    Ok(modules.into_iter().map(compiled).collect())
 }
 
 fn plausible_text(bytes: &[u8]) -> Result<String, String> {
@@ -83,7 +115,8 @@ fn with_preamble(file: &File, defines: &[(String, String)]) -> Result<String, St
     Ok(source)
 }
 
-fn compile_cached(client: Client, source: &str, files: &Files) -> Result<Vec<u32>, String> {
+/// The first that is not cached is compiled with all after it, as a process for each would take longer.
+fn compile_cached(client: Client, sources: &[&str], files: &Files) -> Vec<Module> {
     // Our own text stands for the options that it sets.
     let ours = [
         glslang::OWN_TEXT,
@@ -91,22 +124,37 @@ fn compile_cached(client: Client, source: &str, files: &Files) -> Result<Vec<u32
         include_str!("opengl_flavour.rs"),
     ];
     let settings = format!("{client:?} {:?}", files.links);
-    let texts = files.all.iter().flat_map(|file| [&*file.name, &file.text]);
-    let inputs = ours.into_iter().chain([&settings, source]).chain(texts);
-    let key = Key::new("glslang for users", inputs.map(str::as_bytes));
-    Cache::shared().words(key, || {
+    let input = |&source| {
         let mut inclusions = Inclusions::new(files);
-        glslang::compile_confined(Input {
+        let user = User {
+            name: &files.all[0].name,
+            includer: Box::new(move |name, including, depth| {
+                inclusions.include(name, including, depth)
+            }),
+            loose_uniforms: (super::LOOSE_UNIFORMS, opengl_flavour::UNBOUND),
+            rewrite: opengl_flavour::bind_every_block,
+        };
+        Input {
             client,
             source,
-            user: Some(User {
-                name: &files.all[0].name,
-                includer: &mut |name, including, depth| inclusions.include(name, including, depth),
-                loose_uniforms: (super::LOOSE_UNIFORMS, opengl_flavour::UNBOUND),
-                rewrite: opengl_flavour::bind_every_block,
-            }),
-        })
-    })
+            user: Some(user),
+        }
+    };
+    let mut rest = None;
+    let module = |(at, &source): (usize, &&str)| {
+        let texts = files.all.iter().flat_map(|file| [&*file.name, &file.text]);
+        let inputs = ours.into_iter().chain([&settings, source]).chain(texts);
+        Cache::shared().words(
+            Key::new("glslang for users", inputs.map(str::as_bytes)),
+            || {
+                let compile =
+                    || glslang::compile_confined(sources[at..].iter().map(input).collect());
+                let (first, modules) = rest.get_or_insert_with(|| (at, compile()));
+                modules[at - *first].clone()
+            },
+        )
+    };
+    sources.iter().enumerate().map(module).collect()
 }
 
 /// The first error of a log, as `file:line: cause, in` and the line's text.
@@ -114,6 +162,8 @@ fn diagnose(log: &str, files: &Files) -> KernelError {
     let error = log.lines().find_map(|line| line.strip_prefix("ERROR: "));
     let error = error.unwrap_or(log).trim();
     let tidy = |cause: &str| {
+        // The parser's words for its own stack.
+        let cause = cause.replace("memory exhausted", "the code nests too deeply");
         let cause = cause.trim().trim_start_matches("'' :");
         cause.split_whitespace().collect::<Vec<_>>().join(" ")
     };

@@ -142,7 +142,7 @@ impl<'a> Inclusions<'a> {
     }
 }
 
-fn without_comments(text: &str) -> String {
+pub(super) fn without_comments(text: &str) -> String {
     let (mut code, mut rest) = (String::new(), text);
     while let Some(start) = rest.find(['/', '"']) {
         code += &rest[..start];

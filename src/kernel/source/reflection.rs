@@ -1,12 +1,11 @@
-//! A shader's blocks, parameters and constants by name, for job files.
+//! Reads a module's blocks, parameters and constants.
 
 use std::collections::{HashMap, HashSet};
 
 use half::f16;
-use rspirv::spirv::{Decoration, Op};
-use serde::{Deserialize, Serialize};
+use rspirv::spirv::{Decoration, GlslStd450Op, Op};
 
-use super::{LOOSE_UNIFORMS, Source};
+use super::{Axis, Block, LOOSE_UNIFORMS, Member, Reflection, Source, SpecConstant, integers};
 use crate::kernel::amdgpu::spirv::{Id, Instruction};
 use crate::kernel::grammar::{Statement, statements};
 use crate::kernel::reflect::{BLOCK_CLASSES, Declarations, malformed};
@@ -16,115 +15,13 @@ use crate::tensor::DType;
 /// Of one block, with its structs flattened.
 const MAX_MEMBERS: usize = 4096;
 
-/// All that a launch can give a shader.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Reflection {
-    /// In the order of their slots.
-    pub blocks: Vec<Block>,
-    /// The members of the push-constant block.
-    pub push_constants: Vec<Member>,
-    /// The length of that block, or 0.
-    pub push_constant_bytes: usize,
-    /// In the order of their ids.
-    pub constants: Vec<SpecConstant>,
-    /// Invocations in a work-group.
-    pub workgroup_size: [u32; 3],
-    /// The specialization constant that sets each axis of the work-group.
-    pub workgroup_ids: [Option<u32>; 3],
-}
-
-/// A storage block or a uniform block.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Block {
-    /// Which of a launch's buffers it views. Several blocks may view one.
-    pub slot: usize,
-    /// The descriptor set that the user declared.
-    pub set: u32,
-    /// The binding that the user declared.
-    pub binding: Option<u32>,
-    /// A uniform block, as opposed to a storage block.
-    pub uniform: bool,
-    /// Whether any instruction may store to it, whatever its qualifiers say.
-    pub written: bool,
-    /// Whether any instruction may load from it.
-    pub read: bool,
-    /// The block's name. Like `instance`, it may be empty.
-    pub name: String,
-    /// The name of its variable.
-    pub instance: String,
-    /// With structs flattened.
-    pub members: Vec<Member>,
-    /// Its length, without any run-time array.
-    pub bytes: usize,
-}
-
-impl Block {
-    /// The offset and the stride of its run-time array.
-    pub fn open_array(&self) -> Option<(usize, usize)> {
-        let axis = self.members.last()?.axes.first()?;
-        axis.len.is_none().then_some((self.bytes, axis.stride))
-    }
-
-    /// The type of its scalars, if all have one.
-    pub fn dtype(&self) -> Option<DType> {
-        let dtype = self.members.first()?.dtype;
-        (self.members.iter().all(|it| it.dtype == dtype)).then_some(dtype)
-    }
-}
-
-/// A scalar of a block, or the vectors, matrices and arrays of one.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Member {
-    /// Such as `light.position`. In a stripped module, each part is a member's index.
-    pub name: String,
-    /// A `bool` is a `u32`.
-    pub dtype: DType,
-    /// Of its first scalar, in bytes.
-    pub offset: usize,
-    /// Arrays, then a matrix's columns, then a vector's components.
-    pub axes: Vec<Axis>,
-    /// The initializer of a loose uniform, in the order of [`Member::offsets`].
-    pub default: Option<Vec<f64>>,
-}
-
-impl Member {
-    /// The offset of each scalar, in the order of GLSL's constructors. A run-time array has none.
-    pub fn offsets(&self) -> Vec<usize> {
-        self.axes.iter().fold(vec![self.offset], |starts, axis| {
-            let along = |start| (0..axis.len.unwrap_or(0)).map(move |at| start + at * axis.stride);
-            starts.into_iter().flat_map(along).collect()
-        })
-    }
-}
-
-/// One dimension of a member.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Axis {
-    /// A run-time array has none.
-    pub len: Option<usize>,
-    /// In bytes.
-    pub stride: usize,
-}
-
-/// A specialization constant.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SpecConstant {
-    /// The number in `constant_id`.
-    pub id: u32,
-    /// It may be empty.
-    pub name: String,
-    /// A `bool` is a `u32`.
-    pub dtype: DType,
-    /// Whether it is a `bool`.
-    pub is_bool: bool,
-    /// Its value in the source.
-    pub default: f64,
-}
-
 pub(super) fn of(source: &Source, constants: &Constants) -> Result<Reflection, KernelError> {
     let declared = Declarations::of(&source.spirv, constants)?;
     let (interface, names) = (declared.interface()?, Names::of(&source.spirv));
-    let (read, written) = accessed(&statements(&source.spirv).map_err(malformed)?);
+    let module = statements(&source.spirv).map_err(malformed)?;
+    let (read, written) = accessed(&module);
+    let variables = Vec::from_iter(declared.variables(&BLOCK_CLASSES).map(|it| it.0.result));
+    let integers = integers::of(&declared, &module, &variables);
     let members = |block| {
         let mut flattener = Flattener {
             declared: &declared,
@@ -136,7 +33,7 @@ pub(super) fn of(source: &Source, constants: &Constants) -> Result<Reflection, K
     };
 
     let mut blocks = Vec::new();
-    for (variable, ty) in declared.variables(&BLOCK_CLASSES) {
+    for ((variable, ty), integers) in declared.variables(&BLOCK_CLASSES).zip(integers) {
         let (id, binding) = (variable.result, declared.binding(variable, ty)?);
         let origin = (source.origins.get(&id)).ok_or_else(|| malformed("a block is misplaced"))?;
         let mut block = Block {
@@ -146,6 +43,7 @@ pub(super) fn of(source: &Source, constants: &Constants) -> Result<Reflection, K
             uniform: binding.uniform,
             written: written.contains(&id),
             read: read.contains(&id),
+            integers,
             name: names.of_id(ty).into(),
             instance: names.of_id(id).into(),
             members: members(ty)?,
@@ -169,6 +67,7 @@ pub(super) fn of(source: &Source, constants: &Constants) -> Result<Reflection, K
             dtype: scalar_type(ty)?,
             is_bool: ty.op == Op::TypeBool,
             default: number(&declared, it)?,
+            default_bits: bits(it)?,
         })
     };
     let mut constants = Vec::from_iter(declared.module.globals.iter().filter_map(constant));
@@ -183,7 +82,49 @@ pub(super) fn of(source: &Source, constants: &Constants) -> Result<Reflection, K
         constants,
         workgroup_size: interface.workgroup_size,
         workgroup_ids: (declared.workgroup_constants()).map_or([None; 3], |ids| ids.map(spec_id)),
+        has_specialized_blocks: declared.module.globals.iter().any(|ty| {
+            let has_layout = declared
+                .module
+                .decoration(ty.result, Decoration::ArrayStride)
+                .is_some();
+            has_layout && declared.follows_constants(ty)
+        }),
+        has_partial_functions: module.iter().any(is_partial_function),
     })
+}
+
+fn is_partial_function(statement: &Statement) -> bool {
+    use GlslStd450Op::{Acosh, InverseSqrt, Log, Log2, Pow, Sqrt};
+    let function =
+        (statement.op == Op::ExtInst).then(|| GlslStd450Op::from_u32(statement.words[3]));
+    matches!(
+        function,
+        Some(Some(Acosh | InverseSqrt | Log | Log2 | Pow | Sqrt))
+    )
+}
+
+/// The default to give each id that an unset `local_size_x_id` shares with a constant. The former
+/// defaults to 1, so the two would differ until they were set, which their author counts on.
+pub(super) fn shared_defaults(spirv: &[u32]) -> Option<Vec<(u32, u64)>> {
+    let declared = Declarations::of(spirv, &Constants::new()).ok()?;
+    let spec_id = |id| declared.module.decoration(id, Decoration::SpecId);
+    let shared = |size: Id| {
+        let id = spec_id(size).filter(|_| declared.integer(size).is_ok_and(|it| it == 1))?;
+        let twins = declared
+            .module
+            .globals
+            .iter()
+            .filter(|it| spec_id(it.result) == Some(id));
+        let mut defaults = twins.filter_map(|it| declared.integer(it.result).ok());
+        Some((id, defaults.find(|&it| it != 1)?.into()))
+    };
+    Some(
+        declared
+            .workgroup_constants()?
+            .into_iter()
+            .filter_map(shared)
+            .collect(),
+    )
 }
 
 /// The variables that may be loaded from, and those that may be stored to.
@@ -254,15 +195,19 @@ fn scalar_type(ty: &Instruction) -> Option<DType> {
     format!("{letter}{bits}").parse().ok()
 }
 
-/// The value of a scalar constant, before any specialization.
-pub(super) fn number(declared: &Declarations, constant: &Instruction) -> Option<f64> {
-    let bits = match (constant.op, constant.operands) {
+fn bits(constant: &Instruction) -> Option<u64> {
+    Some(match (constant.op, constant.operands) {
         (Op::ConstantTrue | Op::SpecConstantTrue, _) => 1,
         (Op::ConstantFalse | Op::SpecConstantFalse, _) => 0,
         (Op::Constant | Op::SpecConstant, &[low]) => u64::from(low),
         (Op::Constant | Op::SpecConstant, &[low, high]) => u64::from(high) << 32 | u64::from(low),
         _ => return None,
-    };
+    })
+}
+
+/// The value of a scalar constant, before any specialization.
+pub(super) fn number(declared: &Declarations, constant: &Instruction) -> Option<f64> {
+    let bits = bits(constant)?;
     Some(
         match scalar_type(declared.get(constant.result_type).ok()?)? {
             DType::F16 => f16::from_bits(bits as u16).into(),

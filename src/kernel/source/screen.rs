@@ -1,12 +1,14 @@
 //! Refuses damaged SPIR-V before SPIRV-Cross or a driver, which trust it, can crash on it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use rspirv::spirv::Op;
+use rspirv::dr::Operand;
+use rspirv::grammar::INSTRUCTION_TABLE;
+use rspirv::spirv::{Capability, Op};
 
 use crate::kernel::amdgpu::spirv::Id;
 use crate::kernel::amdgpu::{self, LowerError};
-use crate::kernel::grammar::{HEADER_WORDS, Statement, statements};
+use crate::kernel::grammar::{HEADER_WORDS, Statement, statements, string};
 
 /// The limit in the specification. Readers allocate a table this long.
 const MAX_BOUND: u32 = 4_194_303;
@@ -37,6 +39,32 @@ pub(super) fn module(words: &[u32]) -> Result<Vec<Statement<'_>>, String> {
     }
     check_uses(&module, &places)?;
     Ok(module)
+}
+
+/// Why a module that [`module`] refused may be valid: it declares an extension that is newer than our
+/// grammar, and has words that the grammar lacks.
+pub(super) fn unknown_extension(words: &[u32]) -> Option<String> {
+    let mut known = HashSet::<&str>::from_iter(
+        INSTRUCTION_TABLE
+            .iter()
+            .flat_map(|it| it.extensions)
+            .copied(),
+    );
+    let capabilities = (0..=u16::MAX.into()).filter_map(Capability::from_u32);
+    known.extend(capabilities.flat_map(|it| Operand::from(it).required_extensions()));
+    let (mut rest, mut unknown) = (words.get(HEADER_WORDS..)?, Vec::new());
+    while let Some(&head) = rest.first() {
+        let operands = rest.split_off(..head as usize >> 16)?.get(1..)?;
+        if head & 0xFFFF == Op::Extension as u32 {
+            unknown.extend(Some(string(operands)).filter(|it| !known.contains(&**it)));
+        }
+    }
+    (!unknown.is_empty() && statements(words).is_err()).then(|| {
+        format!(
+            "it uses the SPIR-V extension {}, which no path supports yet: compile the shader without it",
+            unknown.join(" and ")
+        )
+    })
 }
 
 /// Has the lowering, which checks the types of all that it translates, read the module.

@@ -8,8 +8,10 @@ use super::contents::{Contents, Given};
 use super::document::{Entry, Value};
 use super::formula::Scope;
 use super::tolerance::Tolerance;
+use super::views::Views;
+use crate::kernel::source::{Block, Member};
 use crate::ops::Array;
-use crate::tensor::{DType, MAX_ELEMENTS, Shape};
+use crate::tensor::{DType, MAX_ELEMENTS, Shape, Slice, Tensor};
 
 const KEYS: [&str; 14] = [
     "name", "binding", "set", "dtype", "shape", "input", "random", "fill", "output", "expect",
@@ -30,6 +32,8 @@ pub struct Buffer {
     /// Its length as kernels see it.
     pub bound_bytes: usize,
     pub tolerance: Tolerance,
+    /// The floats among its structs' members, if its own type would take them for integers.
+    pub float_members: Vec<Member>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,6 +49,34 @@ impl Buffer {
     pub fn array(&self) -> Array {
         Array::new(self.name.clone(), self.dtype, self.shape.clone())
     }
+
+    /// Values of it as arrays to compare: each float member's, and then the rest with those zeroed.
+    pub fn split(&self, values: Slice) -> Vec<(Array, Tensor)> {
+        let filled = |array: Array, bytes: &[u8]| {
+            let mut values = Tensor::zeros(array.dtype, array.shape.clone());
+            values.slice_mut().bytes().copy_from_slice(bytes);
+            (array, values)
+        };
+        let (mut rest, mut parts) = (values.bytes().to_vec(), Vec::new());
+        for member in &self.float_members {
+            let (size, mut bytes) = (member.dtype.size(), Vec::new());
+            member.visit(rest.len(), &mut |offset| {
+                bytes.extend(&rest[offset..offset + size]);
+                rest[offset..offset + size].fill(0);
+            });
+            let name = format!(
+                "{}.{}",
+                self.name,
+                member.name.trim_start_matches(&format!("{}.", self.name))
+            );
+            parts.push(filled(
+                Array::new(name, member.dtype, [bytes.len() / size]),
+                &bytes,
+            ));
+        }
+        parts.push(filled(self.array(), &rest));
+        parts
+    }
 }
 
 /// What the kernels say of a buffer.
@@ -55,12 +87,42 @@ pub struct Usage {
     /// Whether a kernel that does not say what it does has it.
     pub may_be_written: bool,
     pub is_in_a_shader: bool,
-    /// The type of its elements, by the first shader whose block has only one.
-    pub dtype: Option<DType>,
+    pub views: Views,
     /// Whether some shader addresses less than a word.
     pub has_narrow_elements: bool,
     /// The size of the largest block without its open array.
     pub least_bytes: usize,
+}
+
+impl Usage {
+    /// A block that `is_specialized` has no length yet.
+    pub fn add(&mut self, block: &Block, is_specialized: bool) {
+        self.is_bound = true;
+        self.is_in_a_shader = true;
+        self.is_written |= block.written;
+        self.views.add(block);
+        self.has_narrow_elements |=
+            (block.members.iter()).any(|it| it.dtype.size() < size_of::<u32>());
+        self.least_bytes = self
+            .least_bytes
+            .max(if is_specialized { 0 } else { block.bytes });
+    }
+}
+
+/// Refuses an array that is shorter than a block of `least` bytes.
+pub fn check_length(array: &Array, least: usize) -> Result<(), String> {
+    let (
+        Array {
+            name, shape, dtype, ..
+        },
+        bytes,
+    ) = (array, array.bytes());
+    match bytes < least {
+        true => Err(format!(
+            "{name} is {shape}, which is {bytes} bytes of {dtype}, but the kernel's block has {least}"
+        )),
+        false => Ok(()),
+    }
 }
 
 /// A buffer as the file has it.
@@ -133,18 +195,20 @@ impl<'a> Declared<'a> {
             return Err(refusal(format!(
                 "over the limit of {MAX_ELEMENTS} elements and {MAX_BYTES} bytes in one buffer"
             )));
-        } else if bytes < usage.least_bytes {
-            let (dtype, least) = (array.dtype, usage.least_bytes);
-            return Err(refusal(format!(
-                "which is {bytes} bytes of {dtype}, but the kernel's block has {least}"
-            )));
         }
+        check_length(&array, usage.least_bytes).map_err(|why| table.refusal(why))?;
         let start = match (self.input, table.get("random"), table.get("fill")) {
             (Some(given), ..) => Some(given.into_contents(&array, scope, notes)?),
             (_, Some(random), _) => Some(Contents::random(random, array.dtype, scope)?),
             (.., Some(fill)) => Some(Contents::filled(fill, &array, scope, notes)?),
             _ => (role == Role::Constant).then_some(Contents::Random(None)),
         };
+        let start = start.map(|contents| match contents {
+            Contents::Random(None) if usage.views.needs_data_by_field(array.dtype) => {
+                Contents::RandomFields(usage.views.clone())
+            }
+            other => other,
+        });
         let expected = match (self.expect, table.get("expect").filter(|_| keeps_expect)) {
             (Some(given), _) => Some(given.into_contents(&array, scope, notes)?),
             (None, Some(number)) => Some(Contents::filled(number, &array, scope, notes)?),
@@ -170,6 +234,7 @@ impl<'a> Declared<'a> {
                 shape: array.shape,
                 is_input: start.is_some(),
                 role,
+                float_members: usage.views.written_floats(array.dtype),
                 bound_bytes: bytes.next_multiple_of(word),
                 tolerance: Tolerance {
                     rtol: bound("rtol")?,
@@ -207,10 +272,14 @@ impl<'a> Declared<'a> {
 
     /// The one given, or else the shader's, or else the file's.
     fn dtype(&self, usage: &Usage, notes: &mut Vec<String>) -> Result<DType, String> {
+        let (name, views) = (self.name, usage.views.dtypes());
+        // Structs are only bytes to a file, whatever else views them.
+        let first = views.first().copied();
+        let takes = |dtype| views.contains(&dtype) || usage.views.has_mixed() && !dtype.is_float();
         if let Some(entry) = self.table.get("dtype") {
             let refusal = |why| entry.refusal(format!("no type is called {entry:#}: {why}"));
             let given: DType = entry.text()?.parse().map_err(refusal)?;
-            if let Some(shader) = usage.dtype.filter(|&it| it.is_float() && it != given) {
+            if let Some(shader) = first.filter(|it| it.is_float() && !takes(given)) {
                 notes.push(format!(
                     "{} is {given}, whose bytes the kernel takes as {shader}: \
                      dtype = \"{shader}\" would convert them",
@@ -220,8 +289,24 @@ impl<'a> Declared<'a> {
             return Ok(given);
         }
         let of = |given: &Option<Given>| Some(given.as_ref()?.values.as_ref()?.dtype());
-        let name = self.name;
-        match (usage.dtype, of(&self.input).or(of(&self.expect))) {
+        let file = of(&self.input).or(of(&self.expect));
+        if let [one, other, ..] = Vec::from_iter(views.iter().filter(|it| it.is_float()))[..] {
+            let choice = format!("the kernel views {name} as {one} and as {other}");
+            let dtype = match file {
+                Some(file) if !takes(file) => {
+                    let why =
+                        format!("{choice}, and its file holds {file}: `dtype` must say which");
+                    return Err(self.table.refusal(why));
+                }
+                _ => file.unwrap_or(*one),
+            };
+            notes.push(format!(
+                "{choice}: it is bound as {dtype}, unless `dtype` says otherwise"
+            ));
+            return Ok(dtype);
+        }
+        match (first, file) {
+            (_, Some(file)) if takes(file) => Ok(file),
             // Shaders unpack bytes, halves and floats from integer words.
             (Some(shader), Some(file)) if !shader.is_float() && file.size() <= shader.size() => {
                 if file.size() < shader.size() || file.is_float() {

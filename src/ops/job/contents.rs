@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::document::{Entry, Value};
 use super::formula::{Formula, Scope};
 use super::number::{Number, vector};
+use super::views::Views;
 use crate::ops::Array;
 use crate::tensor::{self, DType, Losses, Tensor};
 
@@ -18,6 +19,8 @@ pub enum Contents {
     Formula(Formula),
     /// Uniform from the first up to the second, or else as for the built-in operations.
     Random(Option<[f64; 2]>),
+    /// Random in each member of these blocks.
+    RandomFields(Views),
 }
 
 impl Contents {
@@ -76,6 +79,11 @@ impl Contents {
             }
             Self::Formula(formula) => Tensor::from_fn(dtype, shape, |index| formula.at(index)),
             Self::Random(None) => array.random(random),
+            Self::RandomFields(views) => {
+                let mut values = Tensor::zeros(dtype, shape);
+                views.randomize(values.slice_mut().bytes(), random);
+                values
+            }
             Self::Random(Some([low, high])) => Tensor::from_fn(dtype, shape, |_| {
                 let value = low + (high - low) * random.f64();
                 if dtype.is_float() {

@@ -1,9 +1,10 @@
 //! One configuration of a job as dispatches, and the arrays that they need.
 
 use super::buffer::{Buffer, Role};
+use super::constants::{self, LOCAL_SIZE};
 use super::document::Entry;
 use super::formula::Scope;
-use super::module::{LOCAL_SIZE, Module, Slot};
+use super::module::Slot;
 use super::number::Number;
 use super::source::{Code, Mismatch, Source};
 use super::{Job, Spec};
@@ -63,13 +64,27 @@ impl From<Refusal> for String {
 
 impl Spec {
     pub(super) fn launches<'a>(&'a self, config: &'a Config) -> Result<Vec<Launch<'a>>, Refusal> {
+        self.launches_on(config, None)
+    }
+
+    /// The chip decides only which code object of a bundle is launched.
+    pub(super) fn launches_on<'a>(
+        &'a self,
+        config: &'a Config,
+        chip: Option<&str>,
+    ) -> Result<Vec<Launch<'a>>, Refusal> {
         let foreign = || format!("{config} is not a configuration of this job");
         let point = self.point(config).ok_or_else(foreign)?;
-        let launch = |source| self.launch(source, point.places);
+        let launch = |source| self.launch(source, point.places, chip);
         point.sources.iter().copied().map(launch).collect()
     }
 
-    fn launch<'a>(&self, source: &'a Source, places: &[u32]) -> Result<Launch<'a>, Refusal> {
+    fn launch<'a>(
+        &self,
+        source: &'a Source,
+        places: &[u32],
+        chip: Option<&str>,
+    ) -> Result<Launch<'a>, Refusal> {
         let mut scope = self.scope.clone();
         let plain = source
             .params
@@ -77,22 +92,28 @@ impl Spec {
             .chain(source.defines.iter().map(|it| it.value(places)));
         plain.for_each(|entry| scope.define_if_plain(entry));
         let module = source.module(places);
-        let values = constants(source, module, places, &mut scope)?;
+        let declared = module.map_or(&[][..], |module| &module.constants);
+        let entries = source.constants.iter().map(|it| it.value(places));
+        let values = constants::assign(declared, entries, &mut scope)?;
+        let blame = |why| source.grid.refusal(format!("{}: {why}", source.name));
         let (words, kernel) = match module {
             Some(module) => {
                 let words = with_defaults(&module.words, &values);
                 let kernel = Kernel::from_spirv(words.clone(), Default::default());
-                (words, Some(kernel.map_err(Refusal::Kernel)?))
+                let refusal = |error| match constants::explain_empty(&error, declared, &scope) {
+                    Some(why) => Refusal::Job(blame(why)),
+                    None => Refusal::Kernel(error),
+                };
+                (words, Some(kernel.map_err(refusal)?))
             }
             None => (Vec::new(), None),
         };
         let workgroup = match (&source.code, &kernel) {
-            (Code::Object(object), _) => object.workgroup(&scope)?,
+            (Code::Object(builds), _) => builds.on(chip).workgroup(&scope)?,
             (_, kernel) => kernel
                 .as_ref()
                 .map_or([0; 3], |it| it.interface().workgroup_size),
         };
-        let blame = |why| source.grid.refusal(format!("{}: {why}", source.name));
         if workgroup.contains(&0) {
             return Err(blame(format!("a work-group of {workgroup:?} is empty")).into());
         }
@@ -119,8 +140,9 @@ impl Spec {
         }
         let placed = |error: Mismatch| error.placed(blame);
 
-        let (own, bound, push_constants) = match (&source.code, module.zip(kernel)) {
-            (Code::Object(object), _) => {
+        let (own, bound, push_constants) = match (&source.code, module) {
+            (Code::Object(builds), _) => {
+                let object = builds.on(chip);
                 let launch = object.launch(&source.params, &value, &scope, &self.buffers);
                 let (native, arguments) = launch.map_err(placed)?;
                 (
@@ -129,16 +151,19 @@ impl Spec {
                     arguments,
                 )
             }
-            (_, shader) => {
-                let (module, kernel) = shader.expect("SPIR-V has a module");
-                let length = kernel.interface().push_constant_bytes;
-                let blocks = module.fill(length, &source.params, &value, &scope);
+            (_, module) => {
+                let module = module.expect("SPIR-V has a module");
+                let reflection = module.reflect(&values).map_err(Refusal::Kernel)?;
+                module
+                    .check_lengths(&reflection, &self.buffers)
+                    .map_err(blame)?;
+                let blocks = module.fill(&reflection, &source.params, &value, &scope);
                 let mut blocks = blocks.map_err(placed)?.into_iter();
                 let mut next = || blocks.next().unwrap_or_default();
                 let push_constants = next();
                 let bound = module.slots.iter().map(|slot| match slot {
                     Slot::Buffer(buffer) => Bound::Buffer(*buffer),
-                    Slot::Params(..) => Bound::Bytes(next()),
+                    Slot::Params => Bound::Bytes(next()),
                 });
                 let unchecked = source.unchecked;
                 (
@@ -167,32 +192,6 @@ fn numbers(entry: &Entry, scope: &Scope) -> Result<Vec<Number>, String> {
         .collect()
 }
 
-/// Defines a source's constants, and gives the ids and bits of those that its module has.
-fn constants(
-    source: &Source,
-    module: Option<&Module>,
-    places: &[u32],
-    scope: &mut Scope,
-) -> Result<Vec<(u32, u64)>, String> {
-    let declared = module.map_or(&[][..], |module| &module.constants);
-    for constant in declared {
-        if scope.get(&constant.name).is_none() {
-            scope.define(&constant.name, constant.default);
-        }
-    }
-    let mut values = Vec::new();
-    for entry in source.constants.iter().map(|it| it.value(places)) {
-        let number = scope.number(entry)?;
-        scope.define(&entry.key, number.to_f64());
-        if let Some(constant) = declared.iter().find(|it| it.is_called(&entry.key)) {
-            let refusal = |why| entry.refusal(format!("for `{}`, {why}", entry.key));
-            values.push((constant.id, number.bits(constant.dtype).map_err(refusal)?));
-            scope.define(&constant.name, number.to_f64());
-        }
-    }
-    Ok(values)
-}
-
 impl Job {
     /// Finds the mistakes that show only in a launch, for each choice of sources.
     pub(super) fn rehearse(&self) -> Result<(), String> {
@@ -207,6 +206,14 @@ impl Job {
     /// The plan of a configuration, and how its arrays are set up.
     #[doc(hidden)]
     pub fn stage(&self, config: &Config) -> Result<(Plan, Staging), String> {
+        self.stage_on(config, None)
+    }
+
+    pub(super) fn stage_on(
+        &self,
+        config: &Config,
+        chip: Option<&str>,
+    ) -> Result<(Plan, Staging), String> {
         let buffers = &self.spec.buffers;
         let (mut plan, mut staging) = (Plan::default(), Staging::default());
         let first_scratch = self.inputs().len() + self.outputs().len();
@@ -257,7 +264,7 @@ impl Job {
                 .map(|&(from, to, _)| (from.unwrap_or(zeros), to)),
         );
 
-        for (step, launch) in self.spec.launches(config)?.into_iter().enumerate() {
+        for (step, launch) in self.spec.launches_on(config, chip)?.into_iter().enumerate() {
             let audited = self
                 .audit
                 .as_ref()

@@ -14,6 +14,7 @@ use super::overrides::{self, Overrides};
 use super::reader::Reader;
 use super::{Data, Expected, Job, Spec, names, source};
 use crate::file;
+use crate::kernel::source::describe_foreign;
 use crate::tensor::{self, MAX_ELEMENTS};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -21,9 +22,12 @@ const MAX_BUFFERS: usize = 64;
 
 pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
     let shown = path.display().to_string();
-    let text =
-        file::read_text(path, MAX_FILE_BYTES).map_err(|error| format!("{shown}: {error}"))?;
-    let mut root = Entry::parse(&shown, &text)?;
+    let text = file::read_text(path, MAX_FILE_BYTES).map_err(|error| format!("{shown}: {error}"));
+    let mut root = text
+        .and_then(|text| Entry::parse(&shown, &text))
+        .map_err(|why| {
+            describe_foreign(path).map_or(why, |what| format!("{shown} is not a job file: {what}"))
+        })?;
     let own = ["buffer", "step", "sizes", "flops"];
     root.allow("a job", &[&source::KEYS[..], &own].concat())?;
     let applied = overrides::apply(&mut root, &overrides.settings)?;

@@ -2,6 +2,8 @@
 
 mod audit;
 mod buffer;
+mod builds;
+mod constants;
 mod contents;
 mod document;
 mod formula;
@@ -20,6 +22,7 @@ mod space;
 mod starter;
 mod tolerance;
 mod verdict;
+mod views;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -30,10 +33,10 @@ use serde::{Deserialize, Serialize};
 use super::{Operation, RequestError};
 pub use audit::{Audit, Finding};
 use buffer::Buffer;
+pub use constants::specialize;
 use contents::Contents;
 use formula::Scope;
 pub use launch::Staging;
-pub use module::specialize;
 pub use overrides::Overrides;
 use source::Source;
 use space::Axis;

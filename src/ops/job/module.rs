@@ -1,19 +1,20 @@
 //! A user's SPIR-V, with the job's buffers and values matched to what it declares.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::buffer::{Declared, Usage};
+use super::buffer::{Buffer, Declared, Usage, check_length};
+use super::constants::{self, Constant};
 use super::document::Entry;
 use super::formula::Scope;
 use super::number::Number;
 use super::overrides;
 use super::source::Mismatch;
-use crate::kernel::Constants;
-use crate::kernel::source::{Block, Member, Reflection};
+use crate::kernel::KernelError;
+use crate::kernel::source::{self as front_end, Block, Member, Reflection};
 use crate::suggest;
-use crate::tensor::DType;
 
 /// The most that any device binds as one uniform block.
 const MAX_BLOCK_BYTES: usize = 1 << 16;
@@ -23,102 +24,19 @@ pub struct Module {
     pub words: Arc<[u32]>,
     /// For each of its bindings.
     pub slots: Vec<Slot>,
-    pub push_constants: Vec<Field>,
     pub constants: Vec<Constant>,
-    /// All that `bindings` can call its blocks.
-    pub block_names: Vec<String>,
+    /// Under its defaults.
+    reflection: Reflection,
+    /// To reflect on again, if constants change its blocks.
+    source: Option<front_end::Source>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Slot {
     /// One of the job's.
     Buffer(usize),
-    /// A uniform block of this many bytes, filled from `[params]`.
-    Params(usize, Vec<Field>),
-}
-
-/// A scalar, vector, matrix or array that `[params]` gives.
-#[derive(Serialize, Deserialize)]
-pub struct Field {
-    name: String,
-    dtype: DType,
-    offsets: Vec<usize>,
-    default: Option<Vec<f64>>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Constant {
-    pub id: u32,
-    /// Its own, or else that of the work-group axis that it sizes, or else its id.
-    pub name: String,
-    pub dtype: DType,
-    pub default: f64,
-    sizes_the_group: bool,
-}
-
-impl Constant {
-    pub fn is_called(&self, key: &str) -> bool {
-        key == self.name || key.parse() == Ok(self.id)
-    }
-}
-
-/// What formulas call the size of a work-group.
-pub const LOCAL_SIZE: [&str; 3] = ["local_size_x", "local_size_y", "local_size_z"];
-
-/// The bits of a module's constants, by id, from pairs of a name or an id and a number.
-pub fn specialize(
-    reflection: &Reflection,
-    values: &[(String, String)],
-) -> Result<Constants, String> {
-    let known = constants(reflection);
-    let bits = |(key, text): &(String, String)| {
-        let unknown = || suggest::unknown("constant", key, known.iter().map(|it| &it.name));
-        let constant = known
-            .iter()
-            .find(|it| it.is_called(key))
-            .ok_or_else(unknown)?;
-        let number = match text.to_lowercase().parse::<bool>() {
-            Ok(flag) => Number::Integer(flag.into()),
-            Err(_) => Number::Float(
-                text.parse()
-                    .map_err(|_| format!("{key} takes a number, not `{text}`"))?,
-            ),
-        };
-        let bits = number
-            .bits(constant.dtype)
-            .map_err(|why| format!("{key}: {why}"))?;
-        if constant.dtype.size() > size_of::<u32>() {
-            return Err(format!("{key} has 64 bits, and keeps its default"));
-        }
-        Ok((constant.id, bits as u32))
-    };
-    values.iter().map(bits).collect()
-}
-
-/// The constants of a module, each with a name.
-pub fn constants(reflection: &Reflection) -> Vec<Constant> {
-    let constants = reflection.constants.iter().map(|constant| {
-        let axis = reflection
-            .workgroup_ids
-            .iter()
-            .position(|&id| id == Some(constant.id));
-        Constant {
-            id: constant.id,
-            name: match axis {
-                _ if !constant.name.is_empty() => constant.name.clone(),
-                Some(axis) => LOCAL_SIZE[axis].into(),
-                None => constant.id.to_string(),
-            },
-            dtype: constant.dtype,
-            default: constant.default,
-            sizes_the_group: axis.is_some(),
-        }
-    });
-    // `local_size_x_id` and a named constant may share an id.
-    let mut constants = Vec::from_iter(constants);
-    constants.sort_by_key(|it| (it.id, LOCAL_SIZE.contains(&it.name.as_str())));
-    constants.dedup_by_key(|it| it.id);
-    constants
+    /// A uniform block that is filled from `[params]`.
+    Params,
 }
 
 /// What a shader calls a block, the most telling first.
@@ -136,8 +54,8 @@ pub fn names(block: &Block) -> Vec<&str> {
 
 impl Module {
     pub fn new(
-        words: Arc<[u32]>,
-        reflection: &Reflection,
+        source: front_end::Source,
+        reflection: Reflection,
         bindings: &[Entry],
         buffers: &[Declared],
         usages: &mut [Usage],
@@ -149,36 +67,69 @@ impl Module {
             let block = aliases[0];
             slots.push(match buffer_for(&aliases, blocks, bindings, buffers)? {
                 Some(buffer) => {
-                    aliases
-                        .iter()
-                        .for_each(|block| note(&mut usages[buffer], block));
+                    for block in aliases {
+                        usages[buffer].add(block, reflection.has_specialized_blocks);
+                    }
                     Slot::Buffer(buffer)
                 }
-                None if block.uniform => {
-                    Slot::Params(block.bytes, fields(&block.members, block.bytes)?)
-                }
+                None if block.uniform => Slot::Params,
                 None => return Err(Mismatch::OfTheKernel(unbound(block, buffers))),
             });
         }
-        let block_names = blocks.iter().flat_map(|block| {
-            let number = block.binding.map(|binding| binding.to_string());
-            names(block).into_iter().map(str::to_owned).chain(number)
-        });
         Ok(Self {
-            block_names: block_names.collect(),
-            words,
+            words: source.spirv().into(),
             slots,
-            push_constants: fields(&reflection.push_constants, reflection.push_constant_bytes)?,
-            constants: constants(reflection),
+            constants: constants::declared(&reflection),
+            source: reflection.has_specialized_blocks.then_some(source),
+            reflection,
         })
     }
 
-    fn fields(&self) -> impl Iterator<Item = &Field> {
-        let uniform = self.slots.iter().flat_map(|slot| match slot {
-            Slot::Params(_, fields) => &fields[..],
-            Slot::Buffer(_) => &[],
-        });
-        self.push_constants.iter().chain(uniform)
+    /// All that `bindings` can call its blocks.
+    pub fn block_names(&self) -> impl Iterator<Item = String> {
+        self.reflection.blocks.iter().flat_map(|block| {
+            let number = block.binding.map(|binding| binding.to_string());
+            names(block).into_iter().map(str::to_owned).chain(number)
+        })
+    }
+
+    /// Its blocks where its constants have these values.
+    pub fn reflect(&self, values: &[(u32, u64)]) -> Result<Cow<'_, Reflection>, KernelError> {
+        let Some(source) = &self.source else {
+            return Ok(Cow::Borrowed(&self.reflection));
+        };
+        source
+            .specialized(values)
+            .reflect(&Default::default())
+            .map(Cow::Owned)
+    }
+
+    /// Refuses a buffer that is shorter than its block.
+    pub fn check_lengths(&self, reflection: &Reflection, buffers: &[Buffer]) -> Result<(), String> {
+        let check = |block: &Block| match self.slots[block.slot] {
+            Slot::Buffer(buffer) => check_length(&buffers[buffer].array(), block.bytes),
+            Slot::Params => Ok(()),
+        };
+        reflection.blocks.iter().try_for_each(check)
+    }
+
+    /// The length and the members of the push constants, and of each block that `[params]` fills.
+    fn parameter_blocks<'a>(&self, reflection: &'a Reflection) -> Vec<(usize, &'a [Member])> {
+        let slots = reflection.blocks.chunk_by(|a, b| a.slot == b.slot);
+        let uniform = slots
+            .map(|it| &it[0])
+            .filter(|it| self.slots[it.slot] == Slot::Params);
+        [(
+            reflection.push_constant_bytes,
+            &reflection.push_constants[..],
+        )]
+        .into_iter()
+        .chain(uniform.map(|block| (block.bytes, &block.members[..])))
+        .collect()
+    }
+
+    fn fields(&self) -> impl Iterator<Item = &Member> {
+        (self.parameter_blocks(&self.reflection).into_iter()).flat_map(|block| block.1)
     }
 
     /// The keys that its fields take from `params`, in order. A module with no names left takes them
@@ -194,11 +145,6 @@ impl Module {
         }
     }
 
-    pub fn constant_names(&self) -> Vec<String> {
-        let both = |it: &Constant| [it.name.clone(), it.id.to_string()];
-        self.constants.iter().flat_map(both).collect()
-    }
-
     /// The name of the constant that a key stands for.
     pub fn name_of(&self, key: &str) -> Option<String> {
         let constant = self.constants.iter().find(|it| it.is_called(key));
@@ -212,20 +158,18 @@ impl Module {
     /// The push constants, and then each uniform block that is filled from `params`.
     pub fn fill(
         &self,
-        push_bytes: usize,
+        reflection: &Reflection,
         params: &[Entry],
         value: &dyn Fn(&Entry) -> Result<Vec<Number>, String>,
         scope: &Scope,
     ) -> Result<Vec<Vec<u8>>, Mismatch> {
-        let uniform = self.slots.iter().filter_map(|slot| match slot {
-            Slot::Params(bytes, fields) => Some((*bytes, fields)),
-            Slot::Buffer(_) => None,
-        });
         let (mut keys, mut blocks) = (self.parameters(params).into_iter(), Vec::new());
-        for (length, fields) in [(push_bytes, &self.push_constants)]
-            .into_iter()
-            .chain(uniform)
-        {
+        for (length, fields) in self.parameter_blocks(reflection) {
+            if length > MAX_BLOCK_BYTES {
+                return Err(Mismatch::OfTheKernel(format!(
+                    "a block of parameters has {length} bytes, and the limit is {MAX_BLOCK_BYTES}"
+                )));
+            }
             let bytes = blocks.push_mut(vec![0; length.next_multiple_of(size_of::<u32>())]);
             for (field, key) in fields.iter().zip(&mut keys) {
                 let entry = params.iter().rfind(|entry| entry.key == key);
@@ -235,7 +179,7 @@ impl Module {
                     (.., Some(all)) => all.iter().copied().map(Number::Float).collect(),
                     _ => return Err(Mismatch::OfTheKernel(format!("[params] gives no `{key}`"))),
                 };
-                field.write(&numbers, bytes).map_err(|why| match entry {
+                write(field, &numbers, bytes).map_err(|why| match entry {
                     Some(entry) => Mismatch::Placed(entry.refusal(why)),
                     None => Mismatch::OfTheKernel(why),
                 })?;
@@ -245,37 +189,20 @@ impl Module {
     }
 }
 
-impl Field {
-    fn write(&self, numbers: &[Number], block: &mut [u8]) -> Result<(), String> {
-        let (name, dtype, count) = (&self.name, self.dtype, self.offsets.len());
-        if numbers.len() != count {
-            return Err(format!(
-                "the kernel's `{name}` is {count} of {dtype}, not {}",
-                numbers.len()
-            ));
-        }
-        for (number, &offset) in numbers.iter().zip(&self.offsets) {
-            let place = block.get_mut(offset..offset + dtype.size());
-            let place = place.ok_or_else(|| format!("`{name}` lies outside its block"))?;
-            (number.write(dtype, place)).map_err(|why| format!("for `{name}`, {why}"))?;
-        }
-        Ok(())
+fn write(field: &Member, numbers: &[Number], block: &mut [u8]) -> Result<(), String> {
+    let (name, dtype, offsets) = (&field.name, field.dtype, field.offsets());
+    if numbers.len() != offsets.len() {
+        let (count, given) = (offsets.len(), numbers.len());
+        return Err(format!(
+            "the kernel's `{name}` is {count} of {dtype}, not {given}"
+        ));
     }
-}
-
-fn fields(members: &[Member], bytes: usize) -> Result<Vec<Field>, Mismatch> {
-    if bytes > MAX_BLOCK_BYTES {
-        let why =
-            format!("a block of parameters has {bytes} bytes, and the limit is {MAX_BLOCK_BYTES}");
-        return Err(Mismatch::OfTheKernel(why));
+    for (number, offset) in numbers.iter().zip(offsets) {
+        let place = block.get_mut(offset..offset + dtype.size());
+        let place = place.ok_or_else(|| format!("`{name}` lies outside its block"))?;
+        (number.write(dtype, place)).map_err(|why| format!("for `{name}`, {why}"))?;
     }
-    let field = |member: &Member| Field {
-        name: member.name.clone(),
-        dtype: member.dtype,
-        offsets: member.offsets(),
-        default: member.default.clone(),
-    };
-    Ok(members.iter().map(field).collect())
+    Ok(())
 }
 
 /// By the step's `bindings`, or else by a buffer's `binding`, or else by its name.
@@ -309,18 +236,6 @@ fn buffer_for(
     let by_name =
         |it: &Declared| (it.place.is_none() || number.is_none()) && called.contains(&it.name);
     Ok(by_number.or_else(|| buffers.iter().position(by_name)))
-}
-
-fn note(usage: &mut Usage, block: &Block) {
-    usage.is_bound = true;
-    usage.is_in_a_shader = true;
-    usage.is_written |= block.written;
-    usage.dtype = usage.dtype.or(block.dtype());
-    usage.has_narrow_elements |= block
-        .members
-        .iter()
-        .any(|it| it.dtype.size() < size_of::<u32>());
-    usage.least_bytes = usage.least_bytes.max(block.bytes);
 }
 
 fn unbound(block: &Block, buffers: &[Declared]) -> String {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use gpuderby_pm4::{Chip, CodeObject, KernelInfo};
+use gpuderby_pm4::{CodeObject, KernelInfo};
 use serde::{Deserialize, Serialize};
 
 use super::buffer::{Buffer, Declared, Role, Usage};
@@ -13,7 +13,6 @@ use super::overrides;
 use super::signature::{Argument, Holds, arguments, write};
 use super::source::{Levels, Mismatch};
 use crate::kernel::{Native, Pointer};
-use crate::path::Limits;
 use crate::suggest;
 
 /// Suits every type that a pointer to shared memory can point at.
@@ -23,7 +22,7 @@ const SHARED_ALIGNMENT: u32 = 16;
 pub struct Object {
     bytes: Arc<[u8]>,
     entry: String,
-    target: String,
+    pub target: String,
     arguments: Vec<Argument>,
     argument_bytes: usize,
     /// As the job gives it, or else as the kernel requires.
@@ -47,22 +46,13 @@ pub fn choose<'a>(object: &'a CodeObject, entry: Option<&str>) -> Result<&'a Ker
 }
 
 impl Object {
-    /// Whether a file is a code object, or something that is meant to hold one.
-    pub fn is_in(bytes: &[u8]) -> bool {
-        [&b"\x7fELF"[..], b"__CLANG_OFFLOAD", b"CCOB"]
-            .iter()
-            .any(|magic| bytes.starts_with(magic))
-    }
-
     pub fn new(
-        bytes: Vec<u8>,
+        (bytes, object): (Vec<u8>, CodeObject),
         levels: Levels,
         params: &[Entry],
         buffers: &[Declared],
         usages: &mut [Usage],
     ) -> Result<Self, Mismatch> {
-        let object =
-            CodeObject::parse(&bytes).map_err(|error| Mismatch::OfTheKernel(error.to_string()))?;
         let entry = levels.get("entry").map(Entry::text).transpose()?;
         let kernel = choose(&object, entry).map_err(Mismatch::OfTheKernel)?;
         let no_size = || {
@@ -90,17 +80,6 @@ impl Object {
             registers: kernel.vgprs,
             bytes: bytes.into(),
         })
-    }
-
-    /// Why the device cannot run it, to follow its name.
-    pub fn misfit(&self, limits: &Limits) -> Option<String> {
-        let target = &self.target;
-        let Some(chip) = limits.chip.as_deref().and_then(Chip::named) else {
-            return Some(format!("was compiled for {target}, and this is no AMD GPU"));
-        };
-        let generic = chip.generation().generic_target();
-        (![chip.name(), generic].contains(&&**target))
-            .then(|| format!("was compiled for {target}, but this GPU runs {chip} or {generic}"))
     }
 
     /// What the job takes as constant needs no barrier, and may be passed twice.

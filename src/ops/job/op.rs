@@ -131,15 +131,16 @@ impl Op for Job {
     }
 
     /// That of the step with the most invocations. A shader's registers are not known, and are 0.
-    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
+    fn geometry(&self, config: &Config, limits: &Limits) -> Option<Geometry> {
+        let chip = limits.chip.as_deref();
         let product = |sizes: &[u32]| sizes.iter().map(|&it| f64::from(it)).product::<f64>();
-        let launches = self.spec.launches(config).ok()?.into_iter().rev();
+        let launches = self.spec.launches_on(config, chip).ok()?.into_iter().rev();
         let main =
             launches.max_by_key(|it| (product(&it.groups) * product(&it.workgroup)) as u64)?;
         let (registers, shared_bytes) = match (&main.source.code, &main.own) {
-            (Code::Object(object), Own::Native(native)) => (
-                object.registers,
-                (object.static_shared_bytes).saturating_add(native.dynamic_shared_bytes),
+            (Code::Object(builds), Own::Native(native)) => (
+                builds.on(chip).registers,
+                (builds.on(chip).static_shared_bytes).saturating_add(native.dynamic_shared_bytes),
             ),
             (_, own) => {
                 let needs = own.kernel().and_then(|kernel| Needs::of(&kernel));
@@ -160,8 +161,8 @@ impl Op for Job {
         })
     }
 
-    fn plan(&self, config: &Config, _: Form, _: &Limits) -> Result<Plan, String> {
-        Ok(self.stage(config)?.0)
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+        Ok(self.stage_on(config, limits.chip.as_deref())?.0)
     }
 
     fn run_on_cpu(&self, _: Form, _: &[Slice], _: &mut [SliceMut]) {

@@ -1,18 +1,16 @@
 //! Reads the steps of a job, and compiles the rival sources of each.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
 use super::buffer::{Declared, Usage};
+use super::builds::Builds;
 use super::document::{Entry, Value};
 use super::module::Module;
-use super::object::Object;
 use super::overrides;
 use super::source::{Code, KEYS, Levels, Source};
 use super::space::{Axis, Tunable, combinations};
-use crate::file;
 use crate::kernel::source as front_end;
 
 const MAX_STEPS: usize = 256;
@@ -102,7 +100,7 @@ impl<'a> Reader<'a> {
 
     fn source(&mut self, file: &Entry, levels: Levels) -> Result<Source, String> {
         let path = self.folder.join(file.text()?);
-        let bytes = file::read(&path, file::MAX_KERNEL_BYTES)
+        let bytes = front_end::read(&path)
             .map_err(|error| file.refusal(format!("{}: {error}", path.display())))?;
         let mut source = Source {
             name: path.file_name().unwrap_or_default().display().to_string(),
@@ -119,9 +117,9 @@ impl<'a> Reader<'a> {
         for level in levels.0 {
             source.unchecked = level.flag("unchecked")?.unwrap_or(source.unchecked);
         }
-        if Object::is_in(&bytes) {
+        if Builds::are_in(&bytes) {
             self.digest.update(&bytes);
-            let object = Object::new(
+            let object = Builds::new(
                 bytes,
                 levels,
                 &source.params,
@@ -129,7 +127,7 @@ impl<'a> Reader<'a> {
                 &mut self.usages,
             );
             let blame = |why| file.refusal(format!("{}: {why}", source.name));
-            source.code = Code::Object(object.map_err(|error| error.placed(blame))?.into());
+            source.code = Code::Object(object.map_err(|error| error.placed(blame))?);
             self.files.push(path);
         } else {
             for define in levels.merged("defines")? {
@@ -223,7 +221,7 @@ impl<'a> Reader<'a> {
         }
         let entry = levels.get("entry").map(Entry::text).transpose()?;
         let (bindings, mut modules) = (levels.merged("bindings")?, Vec::new());
-        for places in combinations(lengths) {
+        let options = |places: Vec<u32>| {
             let define = |(define, place): (&Tunable, u32)| {
                 let value = &define.entry.items()[place as usize];
                 let text = match value.value {
@@ -233,21 +231,22 @@ impl<'a> Reader<'a> {
                 };
                 (define.entry.key.clone(), text)
             };
-            let options = front_end::Options {
+            front_end::Options {
                 defines: source.defines.iter().zip(places).map(define).collect(),
                 entry: entry.map(str::to_owned),
-            };
-            let loaded =
-                front_end::Source::load(path, &options).map_err(|error| error.to_string())?;
+            }
+        };
+        let variants = Vec::from_iter(combinations(lengths).into_iter().map(options));
+        let all = front_end::Source::load_each(path, &variants);
+        for loaded in all.map_err(|error| error.to_string())? {
             let reflection = loaded.reflect(&Default::default());
             let reflection =
                 reflection.map_err(|error| file.refusal(format!("{}: {error}", source.name)))?;
             self.digest.update(bytemuck::cast_slice(loaded.spirv()));
             self.files.extend_from_slice(loaded.files());
-            let words = Arc::from(loaded.spirv());
             let module = Module::new(
-                words,
-                &reflection,
+                loaded,
+                reflection,
                 &bindings,
                 self.buffers,
                 &mut self.usages,

@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::buffer::Buffer;
+use super::builds::Builds;
+use super::constants;
 use super::document::Entry;
 use super::module::Module;
-use super::object::Object;
 use super::space::Tunable;
 use crate::kernel::Kernel;
 use crate::kernel::needs::{Feature, Needs};
@@ -46,7 +47,7 @@ pub struct Source {
 pub enum Code {
     /// One for each combination of the defines.
     Spirv(Vec<Module>),
-    Object(Box<Object>),
+    Object(Builds),
 }
 
 impl Source {
@@ -109,12 +110,11 @@ impl Source {
                 .iter()
                 .flat_map(|it| it.parameters(&self.params))
                 .collect(),
-            (Code::Spirv(all), "constants") => {
-                all.iter().flat_map(Module::constant_names).collect()
-            }
-            (Code::Spirv(all), "bindings") => {
-                all.iter().flat_map(|it| it.block_names.clone()).collect()
-            }
+            (Code::Spirv(all), "constants") => all
+                .iter()
+                .flat_map(|it| constants::names(&it.constants))
+                .collect(),
+            (Code::Spirv(all), "bindings") => all.iter().flat_map(Module::block_names).collect(),
             _ => Vec::new(),
         }
     }

@@ -4,13 +4,15 @@ use std::collections::HashSet;
 use std::fmt::Display;
 use std::path::Path;
 
-use gpuderby_pm4::{ArgumentKind, CodeObject, KernelInfo};
+use gpuderby_pm4::{ArgumentKind, KernelInfo};
 
-use super::module::{self, Constant};
-use super::object::{self, Object};
+use super::builds::{Builds, Unbundled};
+use super::constants::{self, Constant};
 use super::signature::dtype_called;
-use crate::file;
-use crate::kernel::source::{Block, Member, Options, Reflection, Source};
+use super::views::{SMALL, Views};
+use super::{module, object};
+use crate::kernel::source::{self as front_end, Block, Member, Options, Reflection, Source};
+use crate::kernel::{Kernel, KernelError, with_defaults};
 use crate::tensor::DType;
 
 const SIZES: &str = "[sizes]  # --shape and input files override these";
@@ -74,19 +76,46 @@ impl Draft {
 /// The text of a job that runs the kernel at `path` on random data, and calls its file `file`.
 pub fn starter(path: &Path, file: &str, options: &Options) -> Result<String, String> {
     let refusal = |why: &dyn Display| format!("{}: {why}", path.display());
-    let bytes = file::read(path, file::MAX_KERNEL_BYTES).map_err(|why| refusal(&why))?;
-    if Object::is_in(&bytes) {
-        let object = CodeObject::parse(&bytes).map_err(|why| refusal(&why))?;
+    let bytes = front_end::read(path).map_err(|why| refusal(&why))?;
+    if Builds::are_in(&bytes) {
+        let object = Unbundled::new(bytes).and_then(Unbundled::runnable);
+        let object = object.map_err(|why| refusal(&why))?;
         let kernel = object::choose(&object, options.entry.as_deref());
         return Ok(for_code_object(file, kernel.map_err(|why| refusal(&why))?));
     }
     let source = Source::load(path, options).map_err(|why| why.to_string())?;
-    let reflection = source.reflect(&Default::default());
-    Ok(for_shader(
-        file,
-        options,
-        &reflection.map_err(|why| refusal(&why))?,
-    ))
+    let reflect = |source: &Source| {
+        source
+            .reflect(&Default::default())
+            .map_err(|why| refusal(&why))
+    };
+    let guesses = guess_placeholders(&source, &constants::declared(&reflect(&source)?));
+    let reflection = reflect(&source.specialized(&guesses))?;
+    Ok(for_shader(file, options, &reflection, &guesses))
+}
+
+/// Values for the constants whose defaults leave something empty: each is doubled until it does not.
+fn guess_placeholders(source: &Source, declared: &[Constant]) -> Vec<(u32, u64)> {
+    let culprits = |values: &[(u32, u64)]| match Kernel::from_spirv(
+        with_defaults(source.spirv(), values),
+        Default::default(),
+    ) {
+        Err(KernelError::Empty { constants, .. }) => constants,
+        _ => Vec::new(),
+    };
+    let mut guesses = Vec::new();
+    for _ in 0..declared.len().min(8) {
+        let ids = culprits(&guesses);
+        let suspects = declared.iter().filter(|it| ids.contains(&it.id)).take(8);
+        let doubled = |it: &Constant, times: u32| (it.id, (it.default as u64).max(1) << times);
+        let mut tries =
+            (0..=10).flat_map(|times| suspects.clone().map(move |it| doubled(it, times)));
+        let Some(guess) = tries.find(|&it| culprits(&[&guesses[..], &[it]].concat()) != ids) else {
+            break;
+        };
+        guesses.push(guess);
+    }
+    guesses
 }
 
 fn for_code_object(file: &str, kernel: &KernelInfo) -> String {
@@ -108,7 +137,7 @@ fn for_code_object(file: &str, kernel: &KernelInfo) -> String {
                     ("name", quoted(&name)),
                     ("dtype", quoted(&dtype.to_string())),
                     ("shape", "[\"items\"]".into()),
-                    data(Some(dtype)),
+                    random(&numbers(dtype, false)),
                 ]);
             }
             ArgumentKind::Value => params.push((
@@ -145,7 +174,12 @@ fn for_code_object(file: &str, kernel: &KernelInfo) -> String {
     draft.0
 }
 
-fn for_shader(file: &str, options: &Options, reflection: &Reflection) -> String {
+fn for_shader(
+    file: &str,
+    options: &Options,
+    reflection: &Reflection,
+    guesses: &[(u32, u64)],
+) -> String {
     let blocks = &reflection.blocks;
     let uniform = blocks.iter().filter(|block| block.uniform);
     let params = (reflection.push_constants.iter()).chain(uniform.flat_map(|block| &block.members));
@@ -161,12 +195,12 @@ fn for_shader(file: &str, options: &Options, reflection: &Reflection) -> String 
         "[defines]",
         options.defines.iter().map(|it| (&it.0, quoted(&it.1))),
     );
-    let constants = module::constants(reflection);
+    let constants = constants::declared(reflection);
     draft.table(
         "[constants]  # a list is an axis for `gpuderby tune`",
         constants
             .iter()
-            .map(|it| (&it.name, constant(it, reflection, scale.axes))),
+            .map(|it| (&it.name, constant(it, guesses, scale.axes))),
     );
     draft.table(
         PARAMS,
@@ -189,30 +223,54 @@ fn for_shader(file: &str, options: &Options, reflection: &Reflection) -> String 
                 .binding
                 .map(|binding| ("binding", binding.to_string())),
         );
-        let dtype = block.dtype().unwrap_or(DType::U32);
+        let mut views = Views::default();
+        aliases.iter().for_each(|block| views.add(block));
+        let dtype = element_type(&views);
         lines.push(("dtype", quoted(&dtype.to_string())));
-        lines.push(("shape", scale.shape(block, dtype)));
+        let largest = views
+            .blocks()
+            .max_by_key(|it| it.open_array().map_or((0, it.bytes), |it| (it.1, it.0)));
+        lines.push(("shape", scale.shape(largest.unwrap_or(block), dtype)));
         let (is_read, is_written) = (
             aliases.iter().any(|it| it.read),
             aliases.iter().any(|it| it.written),
         );
         // Integers that are both, beside an input, are most likely counters.
-        if !is_written || (is_read && (dtype.is_float() || !has_an_input)) {
-            lines.push(data(block.dtype()));
+        if !is_written || (is_read && (dtype.is_float() || views.has_mixed() || !has_an_input)) {
+            lines.push(match views.needs_data_by_field(dtype) {
+                true => random("true"),
+                false => random(&numbers(dtype, !reflection.has_partial_functions)),
+            });
         }
         draft.table("[[buffer]]", lines);
     }
     draft.0
 }
 
-/// What an input starts with. Random bits would make no sense of a mixed struct.
-fn data(dtype: Option<DType>) -> (&'static str, String) {
-    let (key, value) = match dtype {
-        None => ("fill", "0"),
-        Some(dtype) if dtype.is_float() => ("random", "[0, 1]"),
-        Some(_) => ("random", "[0, 16]"),
-    };
-    (key, format!("{value}  # or input = \"FILE.npy\""))
+/// A buffer's only type, or the narrowest of its floats, or for structs a unit that divides them.
+fn element_type(views: &Views) -> DType {
+    let dtypes = views.dtypes().into_iter();
+    let plain = dtypes
+        .min_by_key(|it| (!it.is_float(), it.size()))
+        .filter(|_| !views.has_mixed());
+    let members = views.blocks().flat_map(|block| &block.members);
+    plain.unwrap_or(match members.map(|it| it.dtype.size()).min() {
+        Some(1) => DType::U8,
+        Some(2) => DType::U16,
+        _ => DType::U32,
+    })
+}
+
+/// The range of plain numbers. Negative floats reach both sides of a kernel such as ReLU.
+fn numbers(dtype: DType, may_be_negative: bool) -> String {
+    match dtype.is_float() {
+        true => format!("[{}, 1]", -i32::from(may_be_negative)),
+        false => format!("[0, {SMALL}]"),
+    }
+}
+
+fn random(value: &str) -> (&'static str, String) {
+    ("random", format!("{value}  # or input = \"FILE.npy\""))
 }
 
 fn quoted(text: &str) -> String {
@@ -227,11 +285,18 @@ fn literal(value: f64, dtype: DType) -> String {
     }
 }
 
-fn constant(constant: &Constant, reflection: &Reflection, axes: usize) -> String {
-    let is_unset_size =
-        reflection.workgroup_ids.contains(&Some(constant.id)) && constant.default == 1.0;
+fn constant(constant: &Constant, guesses: &[(u32, u64)], axes: usize) -> String {
+    let is_unset_size = constant.sizes_the_group && constant.default == 1.0;
+    let value = match constant.dtype {
+        DType::U64 => constant.default_bits.to_string(),
+        DType::I64 => constant.default_bits.cast_signed().to_string(),
+        dtype => literal(constant.default, dtype),
+    };
     match axes {
-        _ if !is_unset_size => literal(constant.default, constant.dtype),
+        _ if !is_unset_size && guesses.iter().any(|it| it.0 == constant.id) => {
+            value + "  # a guess: the shader's default is a placeholder"
+        }
+        _ if !is_unset_size => value,
         1 => "[64, 128, 256]".into(),
         2 => "[8, 16]".into(),
         _ => "[4, 8]".into(),

@@ -8,7 +8,7 @@ use super::source::Source;
 use super::tolerance::{Arithmetic, Difference, are_whole};
 use super::{Data, Expected, Job};
 use crate::kernel::precision::{Accuracy, Precision, Summation};
-use crate::ops::{Judge, Op};
+use crate::ops::{Array, Judge, Op};
 use crate::tensor::{Slice, Tensor};
 
 /// Judges the answers to a job on some inputs.
@@ -39,14 +39,19 @@ impl JobJudge {
     }
 
     fn compare_one(&self, buffer: &Buffer, values: [Slice; 2], whose: &str) -> Result<f64, String> {
-        let verdict = (buffer.tolerance).compare(&self.arithmetic, &buffer.array(), values);
-        verdict.map_err(
-            |Difference {
-                 found,
-                 wanted,
-                 detail,
-             }| { format!("{found}, {whose} {wanted} ({detail})") },
-        )
+        let compare = |array: &Array, values| {
+            let verdict = (buffer.tolerance).compare(&self.arithmetic, array, values);
+            verdict.map_err(|it: Difference| {
+                format!("{}, {whose} {} ({})", it.found, it.wanted, it.detail)
+            })
+        };
+        if buffer.float_members.is_empty() {
+            return compare(&buffer.array(), values);
+        }
+        let [found, wanted] = values.map(|it| buffer.split(it));
+        (found.iter().zip(&wanted)).try_fold(0f64, |largest, ((array, found), (_, wanted))| {
+            Ok(largest.max(compare(array, [found.slice(), wanted.slice()])?))
+        })
     }
 
     /// Compares two answers where nothing is expected. Gives the largest difference, or says where

@@ -328,3 +328,26 @@ fn images_and_ray_queries_reach_the_paths_which_name_them() {
         }
     }
 }
+
+#[test]
+fn variants_that_are_compiled_together_keep_their_own_defines_and_targets() {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("a.comp");
+    let text = "#version 460\n#if SIZE == 2\n#extension GL_NV_cooperative_matrix2 : require\n#endif
+        layout(local_size_x = SIZE) in; void main() {}";
+    fs::write(&path, text).unwrap();
+    let variants = [1, 2, 3, 4].map(|size| Options {
+        defines: vec![("SIZE".into(), size.to_string())],
+        ..Options::default()
+    });
+    // These are cached by then.
+    Source::load_each(&path, &[variants[0].clone(), variants[2].clone()]).unwrap();
+    let found = Source::load_each(&path, &variants)
+        .unwrap()
+        .into_iter()
+        .map(|source| {
+            let size = source.reflect(&Constants::new()).unwrap().workgroup_size;
+            (size[0], source.spirv()[1] >> 8 & 0xFF)
+        });
+    assert_eq!(Vec::from_iter(found), [(1, 3), (2, 6), (3, 3), (4, 3)]);
+}

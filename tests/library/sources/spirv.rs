@@ -79,3 +79,19 @@ fn one_entry_point_of_a_version_1_6_module_runs_with_only_its_own_buffers() {
         [[3, 4, 5, 0]]
     );
 }
+
+#[test]
+fn an_extension_that_is_newer_than_our_grammar_is_named_and_not_called_damage() {
+    let message = refusal(
+        r#"#version 450
+        #extension GL_EXT_spirv_intrinsics : require
+        spirv_instruction(extensions = ["SPV_ACME_warp_drive"], capabilities = [60001], id = 60002)
+        float warp(float x);
+        layout(binding = 0) buffer B { float x; };
+        void main() { x = warp(x); }"#,
+    );
+    assert!(
+        message.contains("extension SPV_ACME_warp_drive, which no path"),
+        "{message}"
+    );
+}

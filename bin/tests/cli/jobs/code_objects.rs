@@ -158,3 +158,44 @@ fn assembly_runs_and_the_simulator_names_the_buffer_that_it_overruns() {
     user.run("probe a.toml")
         .assert_refused(2, &["a.toml:2: a.hsaco"]);
 }
+
+#[test]
+fn each_chip_runs_its_own_entry_of_a_bundle_and_cdna_is_named() {
+    let hip = r#"extern "C" __attribute__((global)) void which(unsigned *y) {
+        #if defined(__GFX11__)
+            y[__builtin_amdgcn_workitem_id_x()] = 11;
+        #else
+            y[__builtin_amdgcn_workitem_id_x()] = 10;
+        #endif
+        }"#;
+    let top = "source = \"a.hsaco\"\nworkgroup = [64]";
+    let user = user(&[("a.hip", hip), ("a.toml", &job(top, "dtype = \"u32\""))]);
+    let line = "--cuda-device-only -nogpuinc -nogpulib -O2 a.hip -o a.hsaco --offload-arch=gfx90a";
+    let reason = |chip: &str| {
+        let probe = user.run(&format!(
+            "probe a.toml --device sim:{chip} --path direct --json"
+        ));
+        path(&probe.json(), "direct")["reason"].clone()
+    };
+    for form in ["--no-offload-compress", "--offload-compress"] {
+        clang(&user, &format!("{line},gfx1030,gfx11-generic {form}"));
+        for (chip, value) in [("gfx1030", 10), ("gfx1100", 11)] {
+            user.json(&format!(
+                "run a.toml --device sim:{chip} --path direct --out y=y.npy {QUICK}"
+            ));
+            user.numpy(&format!("assert list(np.load('y.npy')) == [{value}] * 64"));
+        }
+    }
+    assert_has(
+        reason("gfx900"),
+        &["gfx1030, gfx11-generic, gfx90a", "--offload-arch=gfx900"],
+    );
+    assert_eq!(user.run("init a.hsaco -o b.toml").status, Some(0));
+
+    for form in ["--gpu-bundle-output", "--no-gpu-bundle-output"] {
+        clang(&user, &format!("{line} {form}"));
+        assert_has(reason("gfx1100"), &["gfx90a (CDNA", "-mcpu=gfx1100"]);
+        user.run("init a.hsaco -o c.toml")
+            .assert_refused(2, &["gfx90a (CDNA", "for a Radeon"]);
+    }
+}

@@ -164,3 +164,36 @@ fn damaged_and_endless_files_are_refused_with_little_memory() {
             .assert_refused(2, &["b.toml", cause]);
     }
 }
+
+#[test]
+fn a_file_for_another_tool_is_called_what_it_is() {
+    let wgsl = "// Not [numthreads(1, 1, 1)]\n@compute @workgroup_size(64) fn main() {}";
+    let slang = "RWStructuredBuffer<float> y;\n[numthreads (64, 1, 1)] void main() {}";
+    let user = user(&[
+        ("a.wgsl", wgsl),
+        ("a.slang", slang),
+        ("a.onnx", "\u{8}\u{a}\u{12}\u{7}pytorch"),
+        ("a.gguf", "GGUF\u{3}\0\0\0"),
+    ]);
+    let model = fs::File::options().write(true).open(user.file("a.gguf"));
+    model.unwrap().set_len(1 << 32).unwrap();
+    for (file, words) in [
+        ("a.wgsl", ["WGSL", "naga"]),
+        ("a.slang", ["Slang", "slangc"]),
+        ("a.onnx", ["ONNX model", "gemm"]),
+        ("a.gguf", ["GGUF model", "compute shader"]),
+    ] {
+        fs::write(user.file("a.toml"), JOB.replace("scale.comp", file)).unwrap();
+        std::os::unix::fs::symlink(file, user.file(format!("{file}.toml"))).unwrap();
+        for line in [
+            "init @ -o b.toml",
+            "compile @ --target gfx1100",
+            "probe a.toml",
+            "probe @",
+            "run @.toml",
+        ] {
+            user.run(&line.replace('@', file))
+                .assert_refused(2, &[file, words[0], words[1]]);
+        }
+    }
+}

@@ -16,7 +16,8 @@ const SHADER: &str = "#version 450
     layout(push_constant) uniform Push { uint width; float gain; };
     void main() {
         uint i = gl_GlobalInvocationID.y * width + gl_GlobalInvocationID.x;
-        result.shades[i] = (FLIP ? -gain : gain) * view.turn[1][1] * BRIGHTNESS + cells[i].colour.x + view.size.y;
+        result.shades[i] = (FLIP ? -gain : gain) * view.turn[1][1] * BRIGHTNESS + view.size.y;
+        result.shades[i] += float(abs(cells[i].colour.x) <= 1.0 && cells[i].age < 16);
     }";
 
 #[test]
@@ -28,7 +29,7 @@ fn what_it_writes_runs_as_it_is_and_is_never_overwritten() {
     assert_has(user.run(line).stdout, &["gpuderby probe cells.toml"]);
     let ran = user.json(&format!("run cells.toml --out result=out.npy {ON_DIRECT}"));
     assert!(!ran["notes"].to_string().contains("out-of-bounds"), "{ran}");
-    user.numpy("assert list(np.load('out.npy')) == [60] * 4096");
+    user.numpy("assert list(np.load('out.npy')) == [61] * 4096");
 
     fs::write(user.file("cells.toml"), "mine").unwrap();
     user.run(line).assert_refused(2, &["cells.toml exists"]);

@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, StorageClass};
+use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, FPEncoding, Op, StorageClass};
 
 use super::llvm::{Scalar, Ty};
 use super::types::{Kind, MemberLayout, Type};
 use super::{
-    Definition, Id, Instruction, LowerError, Result, Translator, malformed, refuse, require,
-    unsupported,
+    Definition, Id, Instruction, LowerError, Result, Translator, malformed, refuse, unsupported,
 };
 
 /// The hardware's limit on the invocations of a work-group.
@@ -93,6 +92,10 @@ impl Translator<'_> {
             (Op::TypeInt, _) => {
                 return Err(unsupported("integers other than of 8, 16, 32 or 64 bits"));
             }
+            (Op::TypeFloat, &[16, encoding]) if encoding == FPEncoding::BFloat16KHR as u32 => {
+                return Err(unsupported("bfloat16"));
+            }
+            (Op::TypeFloat, &[8, _]) => return Err(unsupported("8-bit floats")),
             (Op::TypeFloat, _) => {
                 return Err(unsupported(
                     "floating-point types other than IEEE half, single and double",
@@ -108,7 +111,7 @@ impl Translator<'_> {
             },
             (Op::TypeArray, _) => Kind::Array {
                 element: part()?,
-                length: Some(self.constant(instruction.word(1)?)?),
+                length: Some(self.positive(instruction.word(1)?)?),
                 stride,
             },
             (Op::TypeRuntimeArray, _) => Kind::Array {
@@ -125,6 +128,21 @@ impl Translator<'_> {
             },
             (op, _) => return Err(refuse(op)),
         })
+    }
+
+    /// A length or a size. Under placeholders for defaults it may be none, in a module that is sound.
+    fn positive(&self, id: Id) -> Result<u32> {
+        let is_specialized = || {
+            let mut globals = self.module.globals.iter();
+            globals
+                .any(|it| it.result == id && matches!(it.op, Op::SpecConstant | Op::SpecConstantOp))
+        };
+        match self.constant(id) {
+            Ok(0) | Err(LowerError::Malformed(_)) if is_specialized() => Err(unsupported(
+                "a length that its specialization constants leave at 0, or undefined",
+            )),
+            other => other,
+        }
     }
 
     fn storable_type(&self, id: Id) -> Result<Rc<Type>> {
@@ -192,7 +210,9 @@ impl Translator<'_> {
         let size @ [x, y, z]: [u32; 3] = size
             .try_into()
             .map_err(|_| malformed("the entry point has no work-group size"))?;
-        require(!size.contains(&0), "the work-group size is 0")?;
+        if size.contains(&0) {
+            return Err(unsupported("empty work-groups"));
+        }
         if x.saturating_mul(y).saturating_mul(z) > MAX_GROUP_SIZE {
             return Err(unsupported(format!(
                 "work-groups of {x}x{y}x{z}: the limit is {MAX_GROUP_SIZE} invocations"
