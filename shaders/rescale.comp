@@ -24,16 +24,18 @@ layout(push_constant) uniform Parameters {
 // Quads that each invocation keeps in registers, so that a row of usual length is read once.
 const uint HELD = 8;
 vec4 held[HELD];
+// If not, every piece is one of the others.
+bool uses_held;
 
 shared vec2 row_factors[gl_WorkGroupSize.x];
 
 #define EACH_HELD_PIECE \
     [[unroll]] for (uint turn = 0, piece = own_lane(); turn < HELD; turn++, piece += team_size())
 #define EACH_OTHER_PIECE \
-    for (uint piece = own_lane() + (is_ragged() ? 0 : HELD * team_size()); piece < piece_count(); \
+    for (uint piece = own_lane() + (uses_held ? HELD * team_size() : 0); piece < piece_count(); \
          piece += team_size())
 
-bool is_held(uint piece) { return !is_ragged() && piece < piece_count(); }
+bool is_held(uint piece) { return uses_held && piece < piece_count(); }
 
 vec4 load_piece(uint at) {
     return is_ragged() ? vec4(ELEMENT_OF(x, p.storage, at), 0, 0, 0) : QUAD_OF(x, p.storage, at);
@@ -58,6 +60,8 @@ vec2 find_factors(uint start, uint largest) {
 
 vec4 rescaled(vec4 quad, vec2 factors) { return factors.y != 0 ? roundEven(quad / factors.x) : vec4(0); }
 
+vec4 rescaled_held(vec4 quad, vec2 factors) { return rescaled(quad, factors); }
+
 uint first_word(vec4 quad) {
     uvec4 bytes = (uvec4(ivec4(quad)) & 0xFFu) << uvec4(0, 8, 16, 24);
     return bytes.x | bytes.y | bytes.z | bytes.w;
@@ -67,24 +71,36 @@ void store_quad(uint at, vec4 quad) { result[at] = first_word(quad); }
 
 #else
 
-float squares_of(vec4 quad, float unit) {
-    precise vec4 near_one = quad * unit;
-    return dot(near_one, near_one);
+// In a row that needs a unit above 2^64, subnormal elements matter. It is read again, with care.
+bool is_tiny(float unit) { return unit > 18446744073709551616.0; }
+
+vec4 product(vec4 quad, float factor) {
+    precise vec4 exact = quad * factor;
+    return exact;
 }
+
+vec4 near_one(vec4 quad, float unit) {
+    [[dont_flatten]] if (is_tiny(unit)) return magnified(quad, unit);
+    return product(quad, unit);
+}
+
+float squares_of(vec4 quad) { return dot(quad, quad); }
 
 // A power of two that keeps the squares in range, and the inverse of the length that it leaves.
 vec2 find_factors(uint start, uint largest) {
     float unit = uintBitsToFloat((254 - clamp(largest >> 23, 1, 253)) << 23), squares = 0;
-    EACH_HELD_PIECE squares += squares_of(held[turn], unit);
-    EACH_OTHER_PIECE squares += squares_of(load_piece(start + piece), unit);
+    EACH_HELD_PIECE squares += squares_of(product(held[turn], unit));
+    if (largest != 0 && is_tiny(unit)) {
+        uses_held = false;
+        squares = 0;
+    }
+    EACH_OTHER_PIECE squares += squares_of(near_one(load_piece(start + piece), unit));
     squares = team_sum(squares);
     return vec2(unit, floatBitsToUint(squares) == 0 ? 0 : inversesqrt(squares));
 }
 
-vec4 rescaled(vec4 quad, vec2 factors) {
-    precise vec4 product = quad * factors.x * factors.y;
-    return product;
-}
+vec4 rescaled_held(vec4 quad, vec2 factors) { return product(product(quad, factors.x), factors.y); }
+vec4 rescaled(vec4 quad, vec2 factors) { return product(near_one(quad, factors.x), factors.y); }
 
 uint first_word(vec4 quad) {
     return p.result_storage == F32 ? floatBitsToUint(quad.x) : pack_halves(quad).x;
@@ -124,6 +140,7 @@ void main() {
         // A team with no row repeats the last one, and stores nothing.
         uint wanted = next_row + own_team(), row = min(wanted, end_row - 1);
         uint start = row * piece_count(), largest = 0;
+        uses_held = !is_ragged();
         EACH_HELD_PIECE held[turn] = is_held(piece) ? QUAD_OF(x, p.storage, start + piece) : vec4(0);
         EACH_HELD_PIECE largest = larger(largest, held[turn]);
         EACH_OTHER_PIECE largest = larger(largest, load_piece(start + piece));
@@ -136,7 +153,7 @@ void main() {
 #endif
         }
         if (wanted == row && !is_ragged()) {
-            EACH_HELD_PIECE if (is_held(piece)) store_quad(start + piece, rescaled(held[turn], factors));
+            EACH_HELD_PIECE if (is_held(piece)) store_quad(start + piece, rescaled_held(held[turn], factors));
             EACH_OTHER_PIECE store_quad(start + piece, rescaled(load_piece(start + piece), factors));
         }
     }

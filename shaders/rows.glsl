@@ -21,3 +21,14 @@ float element_in(uint word, uint storage, uint index) {
                                            words[4 * (quad) + 2], words[4 * (quad) + 3])) : \
     storage == F16 ? unpack_halves(uvec2(words[2 * (quad)], words[2 * (quad) + 1])) : \
                      unpack_bytes(words[quad]))
+
+// Multiplies by a power of two from 2^24 up. A GPU may flush a subnormal factor, so those are rebuilt
+// from their bits.
+vec4 magnified(vec4 values, float power) {
+    uvec4 bits = floatBitsToUint(values), size = bits & 0x7FFFFFFFu;
+    // What the last bit of a subnormal, 2^-149, becomes.
+    float last_bit = uintBitsToFloat(floatBitsToUint(power) - (149u << 23));
+    precise vec4 rebuilt = vec4(size) * last_bit, product = values * power;
+    rebuilt = uintBitsToFloat(floatBitsToUint(rebuilt) | (bits ^ size));
+    return mix(product, rebuilt, lessThan(size, uvec4(0x00800000u)));
+}

@@ -15,12 +15,16 @@ layout(constant_id = 2) const uint CORPUS_STORAGE = 0;
 const uint STAGED_QUADS = 512;
 shared vec4 query_stage[STAGED_QUADS];
 shared float scale_stage[gl_WorkGroupSize.x];
+#ifndef SUBGROUPS
+shared uint has_unsafe_row;
+#endif
 
 uint query, row;
 float scale;
 // The sum of products or of squared differences, and the sums of each side's squares.
 vec3 sums;
 
+uint corpus_storage() { return CORPUS_STORAGE; }
 uint query_storage() { return CORPUS_STORAGE == I8 ? p.query_storage : CORPUS_STORAGE; }
 
 vec4 query_quad(uint quad) { return QUAD_OF(queries, query_storage(), query * piece_count() + quad); }
@@ -29,6 +33,9 @@ void stage(uint first_row, uint end_row) {
     uint own = gl_LocalInvocationID.x, quads = is_ragged() ? 0 : min(piece_count(), STAGED_QUADS);
     for (uint quad = own; quad < quads; quad += gl_WorkGroupSize.x) query_stage[quad] = query_quad(quad);
     if (CORPUS_STORAGE == I8 && first_row + own < end_row) scale_stage[own] = scales[first_row + own];
+#ifndef SUBGROUPS
+    if (own == 0) has_unsafe_row = 0;
+#endif
     barrier();
 }
 
@@ -59,15 +66,29 @@ void add_own_pieces(uint metric) {
     }
 }
 
-float team_score() {
+// Right only if both `squares` are safe.
+float team_score(out vec2 squares) {
     if (p.metric == COSINE) {
         add_own_pieces(COSINE);
         vec3 totals = team_sum(sums);
-        return totals.x * inverse_length(totals.y) * inverse_length(totals.z);
+        squares = totals.yz;
+        return totals.x * inversesqrt(totals.y) * inversesqrt(totals.z);
     }
     if (p.metric == DOT) add_own_pieces(DOT); else add_own_pieces(EUCLIDEAN);
     float total = team_sum(sums.x);
+    squares = vec2(total);
     return p.metric == DOT ? total : sqrt(total);
+}
+
+// The same for all that must reach a reduction together.
+bool is_true_for_any(bool own) {
+#ifdef SUBGROUPS
+    return team_max(uint(own)) != 0;
+#else
+    if (own) atomicOr(has_unsafe_row, 1);
+    barrier();
+    return has_unsafe_row != 0;
+#endif
 }
 
 void main() {
@@ -78,12 +99,33 @@ void main() {
     uint end_row = min(first_row + p.rows_per_group, p.rows);
     query = p.first_query + own_query;
     stage(first_row, end_row);
-    for (uint next_row = first_row; next_row < end_row; next_row += team_count()) {
+    // A team has no more turns than lanes, so each lane keeps the squares of one.
+    vec2 kept = vec2(1);
+    for (uint turn = 0, next_row = first_row; next_row < end_row; turn++, next_row += team_count()) {
         // A team with no row repeats the last one, and stores nothing.
         uint wanted = next_row + own_team();
         row = min(wanted, end_row - 1);
         scale = CORPUS_STORAGE == I8 ? scale_stage[row - first_row] : 1;
-        float score = team_score();
+        vec2 squares;
+        float score = team_score(squares);
+        if (own_lane() == turn) kept = squares;
         if (own_lane() == 0 && wanted == row) scores[own_query * p.rows + row] = score;
+    }
+
+    uint own_ranges = range_of(kept.x) + 4 * range_of(kept.y);
+    if (p.metric == DOT || !is_true_for_any(own_ranges != 0)) return;
+    for (uint turn = 0, next_row = first_row; next_row < end_row; turn++, next_row += team_count()) {
+        row = next_row + own_team();
+        uint both = uint(team_sum(own_lane() == turn && row < end_row ? float(own_ranges) : 0.0));
+        uvec2 ranges = uvec2(both % 4, both / 4);
+        sums = vec3(0);
+        if (both != 0) {
+            scale = rescued_scale(row, ranges.y);
+            [[dont_unroll]] for (uint depth = 4 * own_lane(); depth < p.row_length; depth += 4 * team_size()) {
+                sums += rescued_terms(query, row, depth, scale, ranges);
+            }
+        }
+        sums = team_sum(sums);
+        if (own_lane() == 0 && both != 0) scores[own_query * p.rows + row] = rescued_score(sums, ranges.x);
     }
 }

@@ -19,23 +19,8 @@ shared vec4 query_stage[SIDE * PITCH];
 shared vec4 corpus_stage[SIDE * PITCH];
 shared vec2 partial_squares[SIDE * STAGE_QUADS];
 
-// Four elements of a row from `depth` on. Past its end they are zeros.
-#define LOADER(name, words, storage) \
-    vec4 name(uint row, uint depth, float scale) { \
-        vec4 quad = vec4(0); \
-        uint at = row * p.row_length + depth; \
-        if (p.row_length % 4 != 0) { \
-            [[unroll]] for (uint i = 0; i < 4; i++) { \
-                if (depth + i < p.row_length) quad[i] = ELEMENT_OF(words, storage, at + i) * scale; \
-            } \
-        } else if (depth < p.row_length) { \
-            quad = QUAD_OF(words, storage, at / 4) * scale; \
-        } \
-        return quad; \
-    }
-
-LOADER(load_query, queries, p.query_storage)
-LOADER(load_row, corpus, p.corpus_storage)
+uint query_storage() { return p.query_storage; }
+uint corpus_storage() { return p.corpus_storage; }
 
 float add_terms(float sum, vec4 a, vec4 b) {
     if (IS_EUCLIDEAN) a = b = a - b;
@@ -47,6 +32,32 @@ vec2 squares_at(uint place) {
     uint at = place * STAGE_QUADS;
     return partial_squares[at] + partial_squares[at + 1] + partial_squares[at + 2] +
            partial_squares[at + 3];
+}
+
+// Where an invocation's squares add up to zero and its elements do not, they count as the least normal number.
+vec2 with_vanished(vec2 squares, uint query, uint row, uint part) {
+    uvec2 bits = floatBitsToUint(squares);
+    uvec4 in_query = uvec4(0), in_row = uvec4(0);
+    uint end = min(bits.x, bits.y) == 0 ? p.row_length : 0;
+    [[dont_unroll]] for (uint depth = 4 * part; depth < end; depth += 4 * STAGE_QUADS) {
+        in_query |= floatBitsToUint(load_query(query, depth, 1));
+        in_row |= floatBitsToUint(load_row(row, depth, 1));
+    }
+    bvec2 has_elements = bvec2(in_query << 1 != uvec4(0), in_row << 1 != uvec4(0));
+    return uintBitsToFloat(max(bits, uvec2(has_elements) << 23));
+}
+
+// Zero is left for a vector of zeros, which is common and needs no rescue.
+uint length_range(float squares) { return floatBitsToUint(squares) == 0 ? SAFE : range_of(squares); }
+
+// With no help from the other invocations, so that none waits for it.
+void rescue(uint query, uint row, uvec2 ranges) {
+    float scale = rescued_scale(row, ranges.y);
+    vec3 sums = vec3(0);
+    [[dont_unroll]] for (uint depth = 0; depth < p.row_length; depth += 4) {
+        sums += rescued_terms(p.first_query + query, row, depth, scale, ranges);
+    }
+    scores[query * p.rows + row] = rescued_score(sums, ranges.x);
 }
 
 void main() {
@@ -88,12 +99,26 @@ void main() {
     }
 
     vec4 query_factors = vec4(1), row_factors = vec4(1);
-    if (!IS_EUCLIDEAN && p.metric == COSINE) {
-        partial_squares[own] = squares;
+    // Two bits for each of the sixteen scores: the range of its query, and that of its row.
+    uvec2 ranges = uvec2(0);
+    if (IS_EUCLIDEAN) {
+        uint least = ~0u, most = 0;
+        [[unroll]] for (uint i = 0; i < 16; i++) {
+            least = min(least, floatBitsToUint(sums[i]));
+            most = max(most, floatBitsToUint(sums[i]));
+        }
+        [[dont_flatten]] if (least < LEAST_SAFE || most > MOST_SAFE) {
+            [[unroll]] for (uint i = 0; i < 16; i++) ranges |= range_of(sums[i]) << (2 * i);
+        }
+    } else if (p.metric == COSINE) {
+        partial_squares[own] = with_vanished(squares, query, row, part);
         barrier();
         [[unroll]] for (uint i = 0; i < 4; i++) {
-            query_factors[i] = inverse_length(squares_at(down + 16 * i).x);
-            row_factors[i] = inverse_length(squares_at(across + 16 * i).y);
+            squares = vec2(squares_at(down + 16 * i).x, squares_at(across + 16 * i).y);
+            query_factors[i] = inverse_length(squares.x);
+            row_factors[i] = inverse_length(squares.y);
+            ranges.x |= length_range(squares.x) * (0x55u << (8 * i));
+            ranges.y |= length_range(squares.y) * (0x01010101u << (2 * i));
         }
     }
     [[unroll]] for (uint i = 0; i < 16; i++) {
@@ -101,5 +126,12 @@ void main() {
         row = left + across + 16 * (i % 4);
         float score = IS_EUCLIDEAN ? sqrt(sums[i]) : sums[i] * query_factors[i / 4] * row_factors[i % 4];
         if (query < p.query_count && row < p.rows) scores[query * p.rows + row] = score;
+    }
+    [[dont_unroll]] while (ranges != uvec2(0)) {
+        uint i = findLSB(ranges.x | ranges.y) / 2;
+        query = top + down + 16 * (i / 4);
+        row = left + across + 16 * (i % 4);
+        if (query < p.query_count && row < p.rows) rescue(query, row, ranges >> (2 * i) & 3);
+        ranges &= ~(3u << (2 * i));
     }
 }

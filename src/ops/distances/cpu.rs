@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use half::f16;
 
+use super::rescue::{self, is_safe};
 use super::sums::{
     Line, MOST_VECTORS, PRODUCTS, PRODUCTS_AND_SQUARES, SQUARED_DIFFERENCES, Sums, Vectors,
 };
@@ -68,9 +69,9 @@ pub fn score(
         let scales = inputs.get(2).map_or(&[][..], |scales| scales.of());
         let mut lines = [[0.0; MOST_VECTORS]; TILE_QUERIES];
         let [mut query_factors, mut row_factors] = [[0.0; MOST_VECTORS]; 2];
-        if metric == Metric::Cosine {
-            measure(queries, queries, &mut lines, &mut query_factors);
-        }
+        let is_cosine = metric == Metric::Cosine;
+        let has_unsafe_query =
+            is_cosine && !measure(queries, queries, &mut lines, &mut query_factors);
         for top in rows.clone().step_by(height) {
             let block = widen(
                 inputs[1],
@@ -79,18 +80,25 @@ pub fn score(
                 d,
                 row_room,
             );
-            if metric == Metric::Cosine {
-                measure(queries, block, &mut lines, &mut row_factors);
-            }
+            let has_unsafe_row =
+                is_cosine && !measure(queries, block, &mut lines, &mut row_factors);
             for first in (0..queries.count).step_by(TILE_QUERIES) {
                 sum(metric, queries, first, block, &mut lines);
                 for (query, line) in (first..queries.count).zip(&mut lines) {
                     let line = &mut line[..block.count];
-                    match metric {
-                        Metric::Dot => {}
-                        Metric::Cosine => (line.iter_mut().zip(&row_factors))
-                            .for_each(|(sum, row)| *sum = *sum * query_factors[query] * row),
-                        Metric::Euclidean => line.iter_mut().for_each(|sum| *sum = sum.sqrt()),
+                    let needs_rescue = match metric {
+                        Metric::Dot => false,
+                        Metric::Cosine => {
+                            (line.iter_mut().zip(&row_factors))
+                                .for_each(|(sum, row)| *sum = *sum * query_factors[query] * row);
+                            has_unsafe_query || has_unsafe_row
+                        }
+                        Metric::Euclidean => !take_roots(line),
+                    };
+                    if needs_rescue {
+                        let codes =
+                            (op.quantized).then(|| (&inputs[1].of()[top * d..], &scales[top..]));
+                        rescue::line(metric, queries.vector(query), block, codes, line);
                     }
                     sink(query, top, line);
                 }
@@ -99,21 +107,41 @@ pub fn score(
     });
 }
 
+/// Says whether all the sums were safe. One that was not becomes NaN.
+fn take_roots(line: &mut [f32]) -> bool {
+    let are_safe = line.iter().fold(true, |all, &sum| all & is_safe(sum));
+    if !are_safe {
+        (line.iter_mut().filter(|sum| !is_safe(**sum))).for_each(|sum| *sum = f32::NAN);
+    }
+    line.iter_mut().for_each(|sum| *sum = sum.sqrt());
+    are_safe
+}
+
 /// Finds the inverse length of each row and, in the same pass, its product with the first query.
-fn measure(queries: Vectors, rows: Vectors, lines: &mut [Line], factors: &mut Line) {
+/// Says whether all the lengths were safe. One that was not becomes NaN.
+fn measure(queries: Vectors, rows: Vectors, lines: &mut [Line], factors: &mut Line) -> bool {
     simd::dispatch(Sums::<PRODUCTS_AND_SQUARES, 1, 4> {
         queries,
         first_query: 0,
         rows,
         lines,
     });
+    let mut are_safe = true;
     for (factor, &squares) in factors.iter_mut().zip(&lines[1][..rows.count]) {
-        *factor = match squares {
-            ..f32::MIN_POSITIVE => 0.0,
-            f32::INFINITY => f32::NAN,
-            _ => squares.sqrt().recip(),
-        };
+        *factor = squares.sqrt().recip();
+        are_safe &= is_safe(squares);
     }
+    if are_safe {
+        return true;
+    }
+    for row in (0..rows.count).filter(|&row| !is_safe(lines[1][row])) {
+        let is_zero = rows
+            .vector(row)
+            .iter()
+            .fold(true, |all, &x| all & (x == 0.0));
+        factors[row] = if is_zero { 0.0 } else { f32::NAN };
+    }
+    !factors[..rows.count].iter().any(|factor| factor.is_nan())
 }
 
 /// The shapes of the tiles fill sixteen registers.

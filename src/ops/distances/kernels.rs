@@ -90,7 +90,8 @@ impl Scorer {
         match self {
             Self::Rows(teams) => {
                 let mut geometry = teams.geometry();
-                geometry.footprint.shared_bytes += QUERY_STAGE_BYTES + 4 * geometry.workgroup[0];
+                geometry.footprint.shared_bytes +=
+                    QUERY_STAGE_BYTES + 4 * (geometry.workgroup[0] + 1);
                 geometry
             }
             Self::Tiles => Geometry {

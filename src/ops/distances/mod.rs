@@ -5,6 +5,7 @@ pub(super) mod drill;
 pub(super) mod kernels;
 mod random;
 pub(super) mod reference;
+mod rescue;
 mod sums;
 mod unfused;
 

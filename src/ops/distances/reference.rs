@@ -1,5 +1,7 @@
 //! Scores in `f64`, each with the error that `f32` arithmetic may honestly make.
 
+use std::ops::Range;
+
 use super::{Distances, Metric};
 use crate::ops::judge::Expectation;
 use crate::ops::reference::{ROOT_ROUNDINGS, relative_error};
@@ -7,12 +9,16 @@ use crate::ops::reference::{ROOT_ROUNDINGS, relative_error};
 const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 /// Besides the additions, a term may meet a scale, a difference on both sides, and its product.
 const TERM_ROUNDINGS: usize = 4;
+/// Sums of squares that the kernels take as they are. Outside these they scale the vectors and sum again.
+const UNSCALED: Range<f64> = 1.0 / (1u128 << 89) as f64..(1u128 << 119) as f64;
+/// The least sum of squares that a kernel then works with, 2^-98.
+const LEAST_SQUARES: f64 = 1.0 / (1u128 << 98) as f64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Score {
     value: f64,
     tolerance: f64,
-    /// Whether a sum on the way may leave the range of `f32`.
+    /// Whether a sum on the way to a dot product may leave the range of `f32`.
     may_overflow: bool,
 }
 
@@ -31,7 +37,10 @@ impl Expectation for Score {
             (true, true) => (answer - self.value).abs() <= self.tolerance,
             (false, true) => false,
             (_, false) if self.value.is_nan() => answer.is_nan(),
-            (_, false) => answer == self.value || self.may_overflow,
+            (_, false) => {
+                let may_be_beyond = self.value + self.tolerance > f64::from(f32::MAX);
+                answer == self.value || self.may_overflow || may_be_beyond && answer > 0.0
+            }
         }
     }
 }
@@ -40,10 +49,14 @@ impl Expectation for Score {
 pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Score {
     let scale = if op.quantized { inputs[2][row] } else { 1.0 };
     let (a, b) = (&inputs[0][query * op.d..], &inputs[1][row * op.d..]);
-    let pairs = (a[..op.d].iter().zip(b)).map(|(&a, &b)| (f64::from(a), f64::from(b * scale)));
+    let metric = op.computed_metric();
+    let decoded = |code: f32| match metric {
+        Metric::Dot => f64::from(code * scale),
+        _ => f64::from(code) * f64::from(scale),
+    };
+    let pairs = (a[..op.d].iter().zip(b)).map(|(&a, &b)| (f64::from(a), decoded(b)));
     let summing = relative_error(op.d + TERM_ROUNDINGS);
     let root = relative_error(ROOT_ROUNDINGS);
-    let overflows = |sum: f64| sum * (1.0 + summing) > f64::from(f32::MAX);
     // GPUs are free to flush subnormal numbers to zero: each product, and each partial sum.
     let flushed = 2.0 * op.d as f64 * LEAST_NORMAL;
 
@@ -62,11 +75,16 @@ pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Sco
         differences += (a - b) * (a - b);
     }
     let lengths = squares.map(f64::sqrt);
-    match op.computed_metric() {
+    // What flushing may cost a sum of squares, as a share of it.
+    let underflow = |squares: f64| match UNSCALED.contains(&squares) {
+        true => flushed / squares.min(1.0),
+        false => flushed / LEAST_SQUARES,
+    };
+    match metric {
         Metric::Dot => Score {
             value: dot,
             tolerance: summing * magnitude + flushable,
-            may_overflow: overflows(magnitude + flushable),
+            may_overflow: (magnitude + flushable) * (1.0 + summing) > f64::from(f32::MAX),
         },
         Metric::Cosine => {
             let [value, spread] = [dot, magnitude].map(|sum| match lengths[0] * lengths[1] {
@@ -74,14 +92,14 @@ pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Sco
                 0.0 => sum,
                 both => sum / both,
             });
-            let least = squares[0].min(squares[1]);
-            let underflow = if least > 0.0 { flushed / least } else { 0.0 };
+            let lost = match squares.contains(&0.0) {
+                true => 0.0,
+                false => underflow(squares[0]).max(underflow(squares[1])),
+            };
             Score {
                 value,
-                tolerance: (summing + 2.0 * root) * (spread + value.abs())
-                    + (4.0 * underflow).min(2.0)
-                    + flushed,
-                may_overflow: squares.into_iter().any(overflows),
+                tolerance: (summing + 2.0 * root) * (spread + value.abs()) + 4.0 * lost + flushed,
+                may_overflow: false,
             }
         }
         Metric::Euclidean => {
@@ -91,10 +109,11 @@ pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Sco
             } else {
                 0.0
             };
+            let relative = summing / 2.0 + root + underflow(differences);
             Score {
                 value: differences.sqrt(),
-                tolerance: (summing / 2.0 + root) * differences.sqrt() + decoding + flushed.sqrt(),
-                may_overflow: overflows(differences),
+                tolerance: relative * differences.sqrt() + decoding + f64::from(f32::from_bits(1)),
+                may_overflow: false,
             }
         }
     }

@@ -20,6 +20,10 @@ pub struct Vectors<'a> {
 }
 
 impl<'a> Vectors<'a> {
+    pub fn vector(self, index: usize) -> &'a [f32] {
+        &self.values[index * self.d..][..self.d]
+    }
+
     /// `N` vectors from `first` on, `step` apart. Those past the end repeat the last one.
     #[inline(always)]
     fn tile<const N: usize>(self, first: usize, step: usize) -> [&'a [f32]; N] {

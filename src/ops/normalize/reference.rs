@@ -9,20 +9,21 @@ use crate::tensor::{DType, Slice, Tensor};
 /// Squares of ones and twos sum exactly in a row up to this long.
 const LONGEST_EXACT_ROW: usize = 1 << 22;
 
+/// `shaders/rescale.comp` keeps the subnormal elements of a row that is shorter than this, 2^-64.
+const SHORTEST_UNMAGNIFIED: f64 = 1.0 / (1u128 << 64) as f64;
+
 /// `roundings` are those that the sum of a row's squares may meet.
 pub fn judge(op: &Normalize, roundings: usize) -> Box<dyn Judge> {
     let Normalize { n, d, dtype } = *op;
     let relative = relative_error(roundings.div_ceil(2) + ROOT_ROUNDINGS);
     let check_row = move |row, x: &[f32], outputs: &[Slice]| {
-        let length_of = |counts: fn(&&f32) -> bool| {
-            let squares = x.iter().filter(counts).map(|&x| f64::from(x).powi(2));
-            squares.sum::<f64>().sqrt()
-        };
-        let length = Some(length_of(|_| true)).filter(|&it| it != 0.0);
-        let length = length.unwrap_or(1.0);
-        // GPUs are free to flush subnormal numbers to zero, going in and coming out.
-        let flushable = 2.0 * length_of(|x| x.is_subnormal()) / length;
-        let slack = flushable + 4.0 * f64::from(f32::MIN_POSITIVE);
+        let squares: f64 = x.iter().map(|&x| f64::from(x).powi(2)).sum();
+        let length = if squares == 0.0 { 1.0 } else { squares.sqrt() };
+        // GPUs are free to flush subnormal numbers to zero. Inputs may be only where the length dwarfs them.
+        let least_normal = f64::from(f32::MIN_POSITIVE);
+        let has_subnormal = x.iter().any(|x| x.is_subnormal());
+        let flushable = f64::from(has_subnormal) * least_normal / length.max(SHORTEST_UNMAGNIFIED);
+        let slack = flushable + 4.0 * least_normal;
 
         let (y, mut max_error) = (outputs[0].rows(row..row + 1, d).to_f32(), 0f64);
         for (column, (&x, &found)) in x.iter().zip(&*y).enumerate() {

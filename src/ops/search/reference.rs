@@ -101,6 +101,7 @@ impl Ranking {
         for (row, score) in (0..).zip(all).filter(|&(row, _)| !is_kept[row as usize]) {
             let worst = match score.value() {
                 _ if score.admits(f32::NAN) => f64::NAN,
+                _ if score.admits(downhill as f32 * f32::INFINITY) => downhill * f64::INFINITY,
                 value if value.is_finite() => value + downhill * score.tolerance(),
                 infinite => infinite,
             };

@@ -1,6 +1,7 @@
 //! Vector search on every path, in every variant and form.
 
 mod corpus;
+mod extremes;
 mod mistakes;
 mod traffic;
 
