@@ -10,6 +10,7 @@ use std::{env, fs, io};
 use sha2::{Digest, Sha256};
 
 use super::{folding, hiding, hoisting, undefined};
+use crate::file::RemoveOnExit;
 use crate::kernel::cache::{Cache, Key};
 
 /// The generic targets. Each runs on every chip of its generation.
@@ -244,6 +245,7 @@ impl Clang {
             folder.path().join("kernel.ll"),
             folder.path().join("kernel.hsaco"),
         );
+        let _removal = [&source, &object, folder.path()].map(RemoveOnExit::new);
         fs::write(&source, ir)?;
         let output = Command::new(&self.program)
             .arg(format!("-mcpu={target}"))
