@@ -20,6 +20,15 @@ pub(super) const LITERAL: u8 = 255;
 /// The constants with operand codes 240 to 247. Code 248 is 1/(2 pi).
 pub(super) const INLINE_FLOATS: [f64; 8] = [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0];
 
+/// The flat addresses that do not mean memory. Each is the high half of its addresses, as Linux sets
+/// them from `gmc_v9_0.c` to `gmc_v12_0.c`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u32)]
+pub(crate) enum Aperture {
+    Scratch = 0x1000_0000,
+    Lds = 0x2000_0000,
+}
+
 /// One instruction. It displays in LLVM's syntax, less encoding suffixes and cache policy.
 #[derive(Clone, Debug)]
 pub struct Instruction {
@@ -27,6 +36,8 @@ pub struct Instruction {
     pub(super) size: usize,
     /// Two for dual issue, packed arithmetic and swaps: both read before either writes.
     pub(crate) operations: Vec<Operation>,
+    /// What the simulator lacks to run it.
+    pub(crate) lacking: Option<&'static str>,
 }
 
 impl Instruction {
@@ -38,6 +49,23 @@ impl Instruction {
     /// LLVM's name for the instruction, or for the first of a dual-issue pair.
     pub fn mnemonic(&self) -> &'static str {
         &self.operations[0].opcode.mnemonic
+    }
+
+    /// Whether the simulator can run it. If not, only its name and its length are known.
+    pub fn is_simulated(&self) -> bool {
+        self.lacking.is_none()
+    }
+
+    /// Whether it does nothing when no lane is active.
+    pub(crate) fn needs_active_lanes(&self) -> bool {
+        let first = &self.operations[0];
+        let writes_scalar = first.opcode.form == Form::ScalarOut || first.mask_out.is_present();
+        let name = self.mnemonic();
+        // Sparse matrices and the global wave sync ignore EXEC, as the scalar unit does.
+        !writes_scalar
+            && !["s_", "v_swmmac", "ds_gws"]
+                .iter()
+                .any(|kind| name.starts_with(kind))
     }
 
     pub(crate) fn is_dual_issue(&self) -> bool {
@@ -66,7 +94,8 @@ pub(crate) struct Operation {
     /// Where each lane finds the first source.
     pub(crate) shuffle: Option<Shuffle>,
     pub(crate) addressing: Addressing,
-    /// The immediate of a control instruction, or the lane options of `v_permlane16`.
+    /// The immediate of a control instruction, the lane options of `v_permlane16`, or the half of a
+    /// register that holds a matrix's 16-bit sums on GFX11.
     pub(crate) immediate: u16,
 }
 
@@ -142,7 +171,9 @@ pub(crate) struct Operand {
     pub(crate) select: Select,
     pub(crate) sign_extend: bool,
     pub(crate) abs: bool,
+    /// Of a pair, negates only the low half.
     pub(crate) neg: bool,
+    pub(crate) neg_high: bool,
 }
 
 impl Operand {
@@ -178,7 +209,9 @@ impl Operand {
     /// Whether the registers' bits are the value, with nothing to extract or change.
     #[inline]
     pub(crate) fn is_whole(&self) -> bool {
-        self.select == Select::Dword && self.ty.bits() != 16 && !self.abs && !self.neg
+        self.select == Select::Dword
+            && self.ty.bits() != 16
+            && !(self.abs | self.neg | self.neg_high)
     }
 }
 
@@ -187,6 +220,8 @@ impl Operand {
 pub(crate) enum Select {
     Byte(u8),
     Word(u8),
+    /// A dword made of these two words, the low one first.
+    Words(u8, u8),
     #[default]
     Dword,
 }
@@ -198,7 +233,7 @@ impl Select {
         match self {
             Self::Byte(index) => (8 * u32::from(index), 8),
             Self::Word(index) => (16 * u32::from(index), 16),
-            Self::Dword => (0, 32),
+            Self::Words(..) | Self::Dword => (0, 32),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The AMD GPU instruction sets, GFX9 to GFX12: machine code in, instructions out.
 //!
-//! The tables hold what compute shaders use. Any other opcode, and any set bit that the decoder
-//! gives no meaning, is an error. Images, typed buffers, exports and matrix instructions are absent.
+//! The tables name every opcode of these chips. An instruction that the simulator lacks, such as an
+//! image access, decodes to its name and its length. An encoding that the chip lacks is an error.
 
 mod decode;
 mod generation;
@@ -9,14 +9,16 @@ mod instruction;
 mod op;
 mod table;
 mod text;
+mod types;
 
 pub use decode::{DecodeError, decode};
 pub use generation::{Generation, WaveSize};
 pub use instruction::Instruction;
 pub(crate) use instruction::{
-    Addressing, Fill, Location, Operand, Operation, Select, Shuffle, Space, register,
+    Addressing, Aperture, Fill, Location, Operand, Operation, Select, Shuffle, Space, register,
 };
 pub(crate) use op::{
-    AtomicOp, Condition, ControlOp, Conversion, FloatOp, Form, IntOp, LaneOp, Logic, MemoryOp, Op,
-    Predicate, ScalarOp, Type,
+    AtomicOp, Condition, ControlOp, Conversion, FloatOp, Form, IntOp, LaneOp, Logic, MatrixOp,
+    MemoryOp, Op, Predicate, ScalarOp,
 };
+pub(crate) use types::{Element, Type};

@@ -1,52 +1,6 @@
 //! What instructions do, whatever a generation calls or numbers them.
 
-/// How an operand's bits are read. The `B` types are raw bits that accept `abs` and `neg`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Type {
-    #[default]
-    Void,
-    B16,
-    U16,
-    I16,
-    F16,
-    /// As `B16`, but inline floats are f16s.
-    RawF16,
-    B32,
-    U32,
-    I32,
-    F32,
-    B64,
-    U64,
-    I64,
-    F64,
-    /// One bit a lane, in scalar registers.
-    Mask,
-}
-
-impl Type {
-    #[inline]
-    pub(crate) fn bits(self) -> u32 {
-        match self {
-            Self::B16 | Self::U16 | Self::I16 | Self::F16 | Self::RawF16 => 16,
-            Self::B64 | Self::U64 | Self::I64 | Self::F64 => 64,
-            _ => 32,
-        }
-    }
-
-    #[inline]
-    pub(crate) fn is_signed(self) -> bool {
-        matches!(self, Self::I16 | Self::I32 | Self::I64)
-    }
-
-    #[inline]
-    pub(crate) fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::F32 | Self::F64)
-    }
-
-    pub(crate) fn has_sign_bit(self) -> bool {
-        self.is_float() || matches!(self, Self::B16 | Self::RawF16 | Self::B32 | Self::B64)
-    }
-}
+use super::Element;
 
 /// An operation, by the unit that carries it out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,6 +12,9 @@ pub(crate) enum Op {
     Convert(Conversion),
     Lane(LaneOp),
     Memory(MemoryOp),
+    Matrix(MatrixOp),
+    /// An instruction that the chip has and the simulator lacks.
+    Absent,
 }
 
 /// Operands that an opcode implies, and other departures from its encoding's usual layout.
@@ -92,6 +49,10 @@ pub(crate) enum Form {
     },
     /// `neg_lo` marks the signed sources.
     SignsInNeg,
+    /// The result and the last source take four registers.
+    Quad,
+    /// `op_sel` picks a byte of the source.
+    ByteIn,
     /// A 16-bit result clears the other half, as on GFX8.
     ClearsHigh,
     /// A memory access to the low half of a register.
@@ -148,12 +109,17 @@ pub(crate) enum ControlOp {
     End,
     Trap,
     Message,
+    /// A message whose answer goes to the destination.
+    Request,
+    ReadClock,
     Branch(Condition),
     GetPc,
     /// Jumps, and saves the return address if there is a destination.
     SetPc,
     Barrier,
     BarrierSignal,
+    /// Also sets SCC if no wave has signalled this barrier yet.
+    BarrierSignalFirst,
     BarrierWait,
     GetRegister,
     SetRegister,
@@ -196,6 +162,10 @@ pub(crate) enum ScalarOp {
     Pack(bool, bool),
     Reverse,
     DoubleBits,
+    /// Sets all four bits of each quad that has one set.
+    WholeQuads,
+    /// One bit for each quad, set if any of its bits is.
+    QuadMask,
     Count(bool),
     FindLowest(bool),
     FindHighest,
@@ -235,8 +205,21 @@ pub(crate) enum IntOp {
     Mad,
     Mad24,
     MadWide,
-    Dot4,
-    AbsDiffAdd,
+    Dot(Element),
+    /// Adds the absolute differences of the sources' parts, which have this many bits.
+    Sad(u8),
+    /// As `Sad(8)`, into the high half.
+    SadHigh,
+    /// As `Sad(8)`, without the bytes that are 0 in the second source.
+    SadMasked,
+    /// `Sad(8)` or `SadMasked` at four byte offsets of the first source, into 16-bit sums.
+    QuadSad {
+        masked: bool,
+    },
+    /// `SadMasked` at this byte offset and the next, into 32-bit sums.
+    PairSad(u8),
+    /// The mean of each pair of bytes, rounded as the third source says.
+    AverageBytes,
     Min,
     Max,
     Min3,
@@ -279,7 +262,11 @@ pub(crate) enum FloatOp {
     /// Rounds the product, and flushes denormals in every mode.
     Mad,
     MadHalf,
-    Dot2,
+    FmaZeroWins,
+    MadZeroWins,
+    /// The product of Direct3D's `lit`.
+    MulLit,
+    Dot(Element, Element),
     Min,
     Max,
     /// Unlike `Min`, returns a NaN if either source is one.
@@ -290,6 +277,10 @@ pub(crate) enum FloatOp {
     Median,
     MinMax,
     MaxMin,
+    Minimum3,
+    Maximum3,
+    MinimumMaximum,
+    MaximumMinimum,
     Floor,
     Ceil,
     Trunc,
@@ -309,13 +300,20 @@ pub(crate) enum FloatOp {
     DivScale,
     DivFmas,
     DivFixup,
+    /// Some 53 bits of 2/pi, for reducing an angle.
+    TrigPreop,
+    /// The face of a cube that a direction points at, its two coordinates, and twice the major axis.
+    CubeFace,
+    CubeS,
+    CubeT,
+    CubeMajor,
     Compare(Predicate),
 }
 
 /// A change of type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Conversion {
-    /// Rounds to nearest into a float, and towards zero with saturation into an integer.
+    /// Rounds as the mode says into a float, and towards zero with saturation into an integer.
     Value,
     Floor,
     Nearest,
@@ -327,6 +325,19 @@ pub(crate) enum Conversion {
     PackSaturated,
     PackUnorm,
     PackSnorm,
+    /// Two floats into 16-bit integers.
+    PackTruncated {
+        signed: bool,
+    },
+    /// Two signed halves into unsigned bytes.
+    PackSaturatedBytes,
+    /// Into a unorm or a snorm, by the result's sign.
+    Normalized,
+    /// A signed nibble, in sixteenths.
+    FromNibble,
+    /// One 8-bit float or two, by the result's width.
+    Unpack(Element),
+    Pack(Element),
 }
 
 /// Moves between lanes, or between registers chosen at run time.
@@ -343,6 +354,17 @@ pub(crate) enum LaneOp {
     Swizzle,
     Push,
     Pull,
+    /// As `Pull`, also from inactive lanes.
+    PullAny,
+}
+
+/// `A * B + C`, where A has 16 rows and B has 16 columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct MatrixOp {
+    pub(crate) a: Element,
+    pub(crate) b: Element,
+    /// The products in each sum.
+    pub(crate) depth: u8,
 }
 
 /// An access to memory or to LDS. Sizes are bytes a lane.
@@ -359,6 +381,12 @@ pub(crate) enum MemoryOp {
         size: u8,
         stride: u8,
     },
+    ExchangePair {
+        size: u8,
+        stride: u8,
+    },
+    /// The first 32 lanes load 8 elements each, and each 8 of them transpose what they loaded.
+    LoadTransposed(u8),
     Atomic(AtomicOp),
 }
 
@@ -379,6 +407,10 @@ pub(crate) enum AtomicOp {
     Xor,
     Increment,
     Decrement,
+    /// Subtracts, but not below 0.
+    SubSaturated,
+    /// Subtracts, unless that would go below 0.
+    SubIfEnough,
     /// Adds the number of active lanes, once for the wave. The offset is the whole address.
     Append,
     Consume,

@@ -11,8 +11,14 @@ use super::{
 
 impl Display for Instruction {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let first = &self.operations[0];
-        self.write(first, f)?;
+        if !self.is_simulated() {
+            return f.write_str(self.mnemonic());
+        }
+        let mut first = self.operations[0];
+        if first.opcode.form == Form::Quad {
+            (first.result.dwords, first.sources[2].dwords) = (4, 4);
+        }
+        self.write(&first, f)?;
         match self.operations.get(1) {
             Some(second) if self.is_dual_issue() => {
                 f.write_str(" :: ")?;
@@ -112,9 +118,21 @@ impl Instruction {
                 code: LITERAL,
                 bits,
             } => format!("{:#x}", bits as u32),
-            Location::Constant { bits, .. } => (bits as i32).to_string(),
+            Location::Constant {
+                code: code @ 235..=238,
+                ..
+            } => {
+                let names = [
+                    "shared_base",
+                    "shared_limit",
+                    "private_base",
+                    "private_limit",
+                ];
+                format!("src_{}", names[usize::from(code - 235)])
+            }
+            Location::Constant { bits, .. } => (bits as i16).to_string(),
         };
-        let packed = op.opcode.form == Form::Packed;
+        let packed = op.opcode.form == Form::Packed || is_packed_sum(op);
         let names_half = !packed && !op.sdwa && op.opcode.encoding != Encoding::Vop3p;
         if names_half && operand.ty.bits() == 16 && operand.select == Select::Word(1) {
             text += ".h";
@@ -122,7 +140,7 @@ impl Instruction {
         if operand.sign_extend {
             text = format!("sext({text})");
         }
-        if operand.abs {
+        if operand.abs && !packed {
             text = format!("|{text}|");
         }
         match operand.location {
@@ -178,9 +196,20 @@ impl Instruction {
                     sources().map(|source| source.ty == Type::F16).collect(),
                 );
             }
-            (Form::SignsInNeg, _) => {
-                let signed = |index: usize| op.sources[index].ty.is_signed();
-                bits("neg_lo", false, vec![signed(0), signed(1), false]);
+            _ if is_packed_sum(op) => {
+                let words = |source: &Operand| match source.select {
+                    Select::Words(low, high) => [low == 1, high == 1],
+                    _ => [false, true],
+                };
+                let [a, b, _] = op.sources.each_ref().map(words);
+                bits("op_sel", false, vec![a[0], b[0], op.immediate == 1]);
+                bits("op_sel_hi", true, vec![a[1], b[1], true]);
+                let [a, b, c] = &op.sources;
+                let neg = |factor: &Operand| {
+                    factor.neg || op.opcode.form == Form::SignsInNeg && factor.ty.is_signed()
+                };
+                bits("neg_lo", false, vec![neg(a), neg(b), c.neg]);
+                bits("neg_hi", false, vec![a.neg_high, b.neg_high, c.abs]);
             }
             _ if matches!(op.op, Op::Lane(_)) => {
                 bits(
@@ -190,6 +219,9 @@ impl Instruction {
                 );
             }
             _ => {}
+        }
+        if let (Form::ByteIn, Select::Byte(byte @ 1..)) = (op.opcode.form, op.sources[0].select) {
+            list.push(format!("byte_sel:{byte}"));
         }
         list.extend(op.clamp.then(|| "clamp".into()));
         list.push(["", "mul:2", "mul:4", "div:2"][usize::from(op.scale)].into());
@@ -216,6 +248,12 @@ impl Instruction {
     }
 }
 
+/// Whether it is a dot product or a matrix product whose modifiers are written as lists.
+fn is_packed_sum(op: &Operation) -> bool {
+    op.opcode.encoding == Encoding::Vop3p
+        && matches!(op.opcode.form, Form::Plain | Form::SignsInNeg)
+}
+
 fn scalar_offset(op: &Operation) -> Option<&Operand> {
     Some(&op.addressing.scalar_offset)
         .filter(|offset| offset.is_present() && offset.location != Location::Scalar(register::NULL))
@@ -224,7 +262,14 @@ fn scalar_offset(op: &Operation) -> Option<&Operand> {
 fn address_modifiers(op: &Operation) -> Vec<String> {
     let at = &op.addressing;
     let offsets = match (op.op, at.space) {
-        (Op::Memory(MemoryOp::LoadPair { .. } | MemoryOp::StorePair { .. }), _) => {
+        (
+            Op::Memory(
+                MemoryOp::LoadPair { .. }
+                | MemoryOp::StorePair { .. }
+                | MemoryOp::ExchangePair { .. },
+            ),
+            _,
+        ) => {
             vec![("offset0", at.offset & 0xff), ("offset1", at.offset >> 8)]
         }
         (_, Space::Scalar | Space::ScalarBuffer) if scalar_offset(op).is_none() => vec![],
@@ -261,7 +306,7 @@ impl Display for Select {
         match self {
             Self::Byte(index) => write!(f, "BYTE_{index}"),
             Self::Word(index) => write!(f, "WORD_{index}"),
-            Self::Dword => f.write_str("DWORD"),
+            Self::Words(..) | Self::Dword => f.write_str("DWORD"),
         }
     }
 }

@@ -1,22 +1,30 @@
-//! Program flow, barriers and the hardware registers.
+//! Program flow, barriers, messages and the clock.
 
-use super::Span;
 use super::error::{Result, Rule};
-use super::mode::FloatMode;
 use super::program::Step;
 use super::wave::{Status, Value, Wave};
+use super::{Span, hardware_register};
 use crate::isa::{Condition, ControlOp, Generation, Operand, register};
-
-/// Hardware registers, by their number in `s_setreg`. Only GFX10 sets the scratch address this way.
-const MODE: u16 = 1;
-const FLAT_SCRATCH_LOW: u16 = 20;
-const FLAT_SCRATCH_HIGH: u16 = 21;
 
 /// From GFX11 on, a wave sends this to free its vector registers just before it ends.
 const MESSAGE_DEALLOC_VGPRS: u16 = 3;
+const MESSAGE_GET_REALTIME: u16 = 0x83;
 
 /// GFX12's number for the barrier of the whole work-group.
 const GROUP_BARRIER: i16 = -1;
+
+/// As after some uptime, so that the high half is in use.
+const CLOCK_AT_START: u64 = 1 << 40;
+
+/// What the waves of a work-group share, besides LDS.
+#[derive(Default)]
+pub(super) struct GroupState {
+    /// The instructions that they have executed. Every clock counts these, so that a reading depends
+    /// neither on the host nor on the other groups.
+    pub(super) instructions: u64,
+    /// The most barriers that any of them has signalled.
+    signalled: u64,
+}
 
 /// What a wave does after a step.
 pub(super) enum Flow {
@@ -31,8 +39,10 @@ pub(super) fn execute(
     op: ControlOp,
     step: &Step,
     wave: &mut Wave,
+    group: &mut GroupState,
     generation: Generation,
 ) -> Result<Flow> {
+    let clock = CLOCK_AT_START + group.instructions;
     let operation = &step.instruction.operations[0];
     let (source, immediate) = (&operation.sources[0], operation.immediate);
     match op {
@@ -44,7 +54,14 @@ pub(super) fn execute(
         ControlOp::Trap => return Rule::Trap.broken("the wave ran into a trap or past its code"),
         ControlOp::Message
             if generation >= Generation::Gfx11 && immediate == MESSAGE_DEALLOC_VGPRS => {}
-        ControlOp::Message => return Rule::NotSimulated.broken(format!("message {immediate:#x}")),
+        ControlOp::Request if immediate == MESSAGE_GET_REALTIME => {
+            wave.set_scalar(&operation.result, Value::defined(clock))?;
+        }
+        ControlOp::Message | ControlOp::Request => {
+            return Rule::NotSimulated
+                .broken(format!("the simulator lacks message {immediate:#x}"));
+        }
+        ControlOp::ReadClock => wave.set_scalar(&operation.result, Value::defined(clock))?,
         ControlOp::Branch(condition) if holds(condition, wave)? => return Ok(Flow::Branch),
         ControlOp::Branch(_) => {}
         ControlOp::GetPc => {
@@ -59,30 +76,30 @@ pub(super) fn execute(
             wave.signalled += 1;
             return wait(wave);
         }
-        ControlOp::BarrierSignal
+        ControlOp::BarrierSignal | ControlOp::BarrierSignalFirst
             if wave.required(source, "the barrier")? as i16 == GROUP_BARRIER =>
         {
             wave.signalled += 1;
+            if op == ControlOp::BarrierSignalFirst {
+                wave.set_scc(wave.signalled > group.signalled, true);
+            }
+            group.signalled = group.signalled.max(wave.signalled);
         }
         ControlOp::BarrierWait if immediate.cast_signed() == GROUP_BARRIER => return wait(wave),
-        ControlOp::BarrierSignal | ControlOp::BarrierWait => {
-            return Rule::NotSimulated.broken("a barrier other than the work-group's");
+        ControlOp::BarrierSignal | ControlOp::BarrierSignalFirst | ControlOp::BarrierWait => {
+            return Rule::NotSimulated
+                .broken("the simulator lacks barriers other than the work-group's");
         }
         ControlOp::GetRegister => {
-            let (shift, mask) = mode_field(immediate)?;
-            let value = (wave.mode.bits() & mask) >> shift;
+            let value = hardware_register::get(immediate, wave, clock, generation)?;
             wave.set_scalar(&operation.result, Value::defined(value.into()))?;
         }
         ControlOp::SetRegister => {
             let value = wave.required(source, "a hardware register")? as u32;
-            set_register(immediate, value, wave, generation)?;
+            hardware_register::set(immediate, value, wave, generation)?;
         }
-        ControlOp::RoundMode => {
-            wave.mode = FloatMode::new(wave.mode.bits() & 0xf0 | immediate as u8 & 0xf)?
-        }
-        ControlOp::DenormMode => {
-            wave.mode = FloatMode::new(wave.mode.bits() & 0xf | (immediate as u8) << 4)?
-        }
+        ControlOp::RoundMode => wave.mode.set(0x0f, immediate.into())?,
+        ControlOp::DenormMode => wave.mode.set(0xf0, u32::from(immediate) << 4)?,
         ControlOp::IndexOn => {
             let index = wave.required(source, "a register index")? as u32;
             wave.indexed = immediate as u8 & 0xf;
@@ -124,40 +141,6 @@ fn wait(wave: &mut Wave) -> Result<Flow> {
     wave.awaited += 1;
     wave.status = Status::AtBarrier;
     Ok(Flow::Pause)
-}
-
-/// The register, lowest bit and width that an `s_getreg` or `s_setreg` names.
-fn hardware_field(immediate: u16) -> (u16, u16, u16) {
-    (
-        immediate & 0x3f,
-        immediate >> 6 & 0x1f,
-        (immediate >> 11) + 1,
-    )
-}
-
-/// The shift and mask of a field within the floating-point mode.
-fn mode_field(immediate: u16) -> Result<(u16, u8)> {
-    match hardware_field(immediate) {
-        (MODE, shift, width) if shift + width <= 8 => {
-            Ok((shift, (u8::MAX >> (8 - width)) << shift))
-        }
-        (id, shift, width) => Rule::NotSimulated.broken(format!(
-            "{width} bits from bit {shift} of hardware register {id}"
-        )),
-    }
-}
-
-fn set_register(immediate: u16, value: u32, wave: &mut Wave, generation: Generation) -> Result<()> {
-    let gfx10 = matches!(generation, Generation::Gfx10_1 | Generation::Gfx10_3);
-    match hardware_field(immediate) {
-        (FLAT_SCRATCH_LOW, 0, 32) if gfx10 => wave.flat_scratch[0] = Some(value),
-        (FLAT_SCRATCH_HIGH, 0, 32) if gfx10 => wave.flat_scratch[1] = Some(value),
-        _ => {
-            let (shift, mask) = mode_field(immediate)?;
-            wave.mode = FloatMode::new(wave.mode.bits() & !mask | (value as u8) << shift & mask)?;
-        }
-    }
-    Ok(())
 }
 
 /// M0, as the displacement of an indexed register.

@@ -1,8 +1,8 @@
 //! Runs work-groups, and within each its waves in turn.
 
-use super::access::{Lds, MemoryUnit};
-use super::control::{self, Flow};
-use super::error::Result;
+use super::access::{self, Lds, MemoryUnit};
+use super::control::{self, Flow, GroupState};
+use super::error::{Result, Rule};
 use super::launch::Launch;
 use super::program::{Program, Step, Unit};
 use super::simd::accelerated;
@@ -24,6 +24,7 @@ struct Units<'a> {
     launch: &'a Launch<'a>,
     vector: VectorUnit,
     lds: Lds,
+    group: GroupState,
     memory: MemoryUnit<'a>,
     counters: Counters,
 }
@@ -39,6 +40,7 @@ impl<'a> Interpreter<'a> {
             launch,
             vector: VectorUnit::default(),
             lds: Lds::new(launch.lds_bytes),
+            group: GroupState::default(),
             memory: MemoryUnit::new(launch, memory),
             counters: Counters::default(),
         };
@@ -59,6 +61,7 @@ impl<'a> Interpreter<'a> {
                 launch.start(wave, &group, index);
             }
             self.units.lds.reset();
+            self.units.group = GroupState::default();
             self.units.counters.waves += waves.len() as u64;
             self.run_group(waves)?;
         }
@@ -119,9 +122,9 @@ impl Units<'_> {
     /// one did. After an error the wave stands at the step to blame.
     #[inline(always)]
     fn run(&mut self, steps: &[Step], wave: &mut Wave, allowed: u64) -> Result<Option<u64>> {
-        let (mut index, mut done) = (wave.next, 0);
+        let (mut index, start) = (wave.next, self.group.instructions);
         let outcome = loop {
-            if done >= allowed {
+            if self.group.instructions - start >= allowed {
                 break Ok(None);
             }
             let step = &steps[index];
@@ -133,10 +136,11 @@ impl Units<'_> {
                     run.multiply_adds.len() as u64 - run.vector_instructions;
                 self.counters.multiply_adds +=
                     run.multiply_adds.len() as u64 * u64::from(wave.active().count_ones());
-                (index, done) = (run.next, done + run.instructions);
+                self.group.instructions += run.instructions;
+                index = run.next;
                 continue;
             }
-            done += 1;
+            self.group.instructions += 1;
             match self.execute(step, wave) {
                 Ok(Flow::Next) => index = step.next,
                 Ok(Flow::Branch) => index = step.target,
@@ -149,7 +153,7 @@ impl Units<'_> {
             }
         };
         wave.next = index;
-        self.counters.wave_instructions += done;
+        self.counters.wave_instructions += self.group.instructions - start;
         outcome
     }
 
@@ -163,6 +167,9 @@ impl Units<'_> {
                     .execute(operations, wave, self.launch, &mut self.counters)?;
             }
             Unit::Uniform => self.vector.execute_uniform(&operations[0], wave)?,
+            Unit::Matrix(op) => {
+                vector::multiply_matrices(*op, &operations[0], wave, &mut self.counters)
+            }
             Unit::Lane(op) => {
                 self.counters.vector_instructions += 1;
                 vector::cross_lanes(*op, &operations[0], wave, self.launch)?;
@@ -170,11 +177,24 @@ impl Units<'_> {
             Unit::Scalar(op) => scalar::execute(*op, &operations[0], wave, self.launch)?,
             Unit::Exchange => scalar::exchange(&operations[0], wave)?,
             Unit::Control(op) => {
-                return control::execute(*op, step, wave, self.launch.dispatch.generation);
+                return control::execute(
+                    *op,
+                    step,
+                    wave,
+                    &mut self.group,
+                    self.launch.dispatch.generation,
+                );
             }
             Unit::Lds(op) => self.lds.execute(*op, &operations[0], wave)?,
             Unit::ScalarLoad(size) => self.memory.scalar_load(*size, &operations[0], wave)?,
             Unit::Memory(op) => self.memory.execute(*op, &operations[0], wave)?,
+            Unit::Flat(op) => {
+                access::flat(*op, &operations[0], wave, &mut self.lds, &mut self.memory)?
+            }
+            Unit::Lacking(_) if wave.active() == 0 && step.instruction.needs_active_lanes() => {}
+            Unit::Lacking(what) => {
+                return Rule::NotSimulated.broken(format!("the simulator lacks {what}"));
+            }
         }
         Ok(Flow::Next)
     }

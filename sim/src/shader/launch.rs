@@ -57,9 +57,6 @@ impl<'a> Launch<'a> {
         if generation == Generation::Gfx9 && wave_size == WaveSize::Wave32 {
             return Rule::WaveSize.broken("GFX9 has no wave32");
         }
-        if field(rsrc1, 26, 1) != 0 {
-            return Rule::NotSimulated.broken("RSRC1 sets FP16_OVFL");
-        }
         if generation == Generation::Gfx12 && field(rsrc2, 6, 1) != 0 {
             return Rule::NotSimulated.broken("RSRC2 sets DYNAMIC_VGPR");
         }
@@ -100,7 +97,7 @@ impl<'a> Launch<'a> {
         };
         let mut launch = Self {
             dispatch,
-            mode: FloatMode::new(field(rsrc1, 12, 8) as u8)?,
+            mode: FloatMode::at_launch(rsrc1, generation),
             lds_bytes: lds_size * LDS_GRANULE,
             scratch_bytes: 0,
             vgprs: (own_vgprs + shared_vgprs).min(256),

@@ -11,6 +11,7 @@ mod access;
 mod control;
 mod dispatch;
 mod error;
+mod hardware_register;
 mod interpreter;
 mod launch;
 mod memory;
@@ -43,9 +44,11 @@ pub struct Counters {
     pub vector_instructions: u64,
     /// Those of these that issued two operations.
     pub paired_instructions: u64,
+    /// Those of the vector ALU's that multiplied matrices.
+    pub matrix_instructions: u64,
     /// The operations of the vector ALU, counted once a lane, active or not.
     pub lane_operations: u64,
-    /// Floating-point multiply-adds, counted once an active lane.
+    /// Floating-point multiply-adds, counted once an active lane, or once for each product in a matrix's sums.
     pub multiply_adds: u64,
     /// Bytes of data read from memory.
     pub bytes_loaded: u64,
@@ -80,9 +83,9 @@ impl Counters {
             }};
         }
         named!(
-            waves wave_instructions vector_instructions paired_instructions lane_operations
-            multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded sector_bytes_loaded
-            bytes_stored barriers
+            waves wave_instructions vector_instructions paired_instructions matrix_instructions
+            lane_operations multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded
+            sector_bytes_loaded bytes_stored barriers
         )
     }
 }

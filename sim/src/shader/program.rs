@@ -29,9 +29,14 @@ pub(super) enum Unit {
     /// Floating-point arithmetic into a scalar register or SCC.
     Uniform,
     Lane(isa::LaneOp),
+    Matrix(isa::MatrixOp),
     Lds(MemoryOp),
     ScalarLoad(u8),
     Memory(MemoryOp),
+    /// As `Memory`, but each lane's address can also mean LDS or scratch.
+    Flat(MemoryOp),
+    /// Stops the dispatch, if it runs, with the name of what the simulator lacks.
+    Lacking(&'static str),
 }
 
 /// Consecutive multiply-adds, with the waits and hints between them.
@@ -64,8 +69,11 @@ impl Step {
     fn exclusive_or(&self) -> Option<[(Location, u8); 3]> {
         let operation = &self.instruction.operations[0];
         let operands = [operation.result, operation.sources[0], operation.sources[1]];
-        (operation.op == Op::Scalar(ScalarOp::Logic(Logic::Xor)))
-            .then(|| operands.map(|it| (it.location, it.dwords)))
+        matches!(
+            self.unit,
+            Unit::Scalar(ScalarOp::Logic(Logic::Xor)) | Unit::Exchange
+        )
+        .then(|| operands.map(|it| (it.location, it.dwords)))
     }
 
     /// The addresses that can run next, in sequence and by a branch, as far as the code shows them.
@@ -74,6 +82,7 @@ impl Step {
         let target = self.end().wrapping_add_signed(4 * i64::from(words));
         match self.unit {
             Unit::Control(ControlOp::End | ControlOp::Trap | ControlOp::SetPc) => [None, None],
+            Unit::Lacking(_) if !self.instruction.needs_active_lanes() => [None, None],
             Unit::Control(ControlOp::Branch(Condition::Always)) => [None, Some(target)],
             Unit::Control(ControlOp::Branch(_)) => [Some(self.end()), Some(target)],
             _ => [Some(self.end()), None],
@@ -277,12 +286,17 @@ fn check(instruction: &Instruction, launch: &Launch) -> Result<()> {
 }
 
 fn unit_for(instruction: &Instruction) -> Unit {
+    if let Some(what) = instruction.lacking {
+        return Unit::Lacking(what);
+    }
     let first = &instruction.operations[0];
     match (first.op, first.addressing.space) {
         (Op::Control(ControlOp::Nothing), _) => Unit::Nothing,
         (Op::Control(op), _) => Unit::Control(op),
         (Op::Scalar(op), _) => Unit::Scalar(op),
         (Op::Lane(op), _) => Unit::Lane(op),
+        (Op::Matrix(op), _) => Unit::Matrix(op),
+        (Op::Memory(op), Space::Flat) => Unit::Flat(op),
         (Op::Memory(op), Space::Lds) => Unit::Lds(op),
         (Op::Memory(MemoryOp::Load(size)), Space::Scalar | Space::ScalarBuffer) => {
             Unit::ScalarLoad(size)

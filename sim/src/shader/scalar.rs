@@ -132,6 +132,11 @@ fn ones(count: u32) -> u64 {
     u64::MAX.unbounded_shr(64 - count.min(64))
 }
 
+/// The groups of four bits in which any is set.
+fn quads(bits: u64) -> impl Iterator<Item = u32> {
+    (0..16).filter(move |quad| bits >> (4 * quad) & 0xf != 0)
+}
+
 /// The number that `bits` stand for.
 fn number(bits: u64, ty: Type) -> i128 {
     match ty {
@@ -192,6 +197,8 @@ fn arithmetic(op: ScalarOp, operation: &Operation, [a, b, carry]: [u64; 3]) -> (
             (0..32).map(|bit| ((a >> bit & 1) * 3) << (2 * bit)).sum(),
             None,
         ),
+        ScalarOp::WholeQuads => nonzero(quads(a).map(|quad| 0xf << (4 * quad)).sum()),
+        ScalarOp::QuadMask => nonzero(quads(a).map(|quad| 1 << quad).sum()),
         ScalarOp::Count(set) => nonzero(
             (if set {
                 a.count_ones()

@@ -197,6 +197,18 @@ impl Wave {
         u64::from(high) << 32 | u64::from(self.exec(0))
     }
 
+    /// Does `work` with only those of the active lanes that are in `lanes`.
+    #[inline(always)]
+    pub(super) fn with_lanes<R>(&mut self, lanes: u64, work: impl FnOnce(&mut Self) -> R) -> R {
+        let exec = usize::from(register::EXEC);
+        let saved = [self.exec(0), self.exec(1)];
+        self.scalars[exec] &= lanes as u32;
+        self.scalars[exec + 1] &= (lanes >> ROW) as u32;
+        let outcome = work(self);
+        self.scalars[exec..][..2].copy_from_slice(&saved);
+        outcome
+    }
+
     /// A lane mask, such as VCC, at the wave's width.
     #[inline(always)]
     pub(super) fn mask_register(&self, first: u8) -> Operand {

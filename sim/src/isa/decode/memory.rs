@@ -4,8 +4,8 @@ use super::operand::VECTOR;
 use super::{Decoder, Result};
 use crate::isa::table::Encoding;
 use crate::isa::{
-    AtomicOp, Fill, Form, Generation, LaneOp, Location, MemoryOp, Op, Operand, Operation, Select,
-    Space, Type, register,
+    AtomicOp, Fill, Form, Generation, Location, MemoryOp, Op, Operand, Operation, Select, Space,
+    Type, register,
 };
 
 /// GFX12's scopes from here on reach past the caches of a compute unit and its shader array.
@@ -13,6 +13,8 @@ const SCOPE_DEVICE: u32 = 2;
 
 /// A scalar base of this code is absent before GFX11.
 const NO_BASE: u32 = 0x7f;
+
+const INTO_LDS: &str = "loads into LDS";
 
 impl Decoder<'_> {
     pub(super) fn smem(&mut self) -> Result<Operation> {
@@ -24,6 +26,9 @@ impl Decoder<'_> {
         let (base, target, mut offset_code) =
             (2 * self.field(0, 6), self.field(6, 7), self.field(57, 7));
         let Op::Memory(MemoryOp::Load(size)) = op.op else {
+            // The offset of a prefetch.
+            self.field(32, 24);
+            op.result = self.operand(target, op.opcode.result)?;
             return Ok(op);
         };
         op.result = self.operand_of(target, op.opcode.result, size.div_ceil(4))?;
@@ -64,6 +69,9 @@ impl Decoder<'_> {
         let [address, data, second, target] =
             [32, 40, 48, 56].map(|lowest| VECTOR + self.field(lowest, 8));
         op.addressing.offset = self.field(0, 16).cast_signed();
+        if self.generation < Generation::Gfx12 {
+            self.lacks_rest_of(16 + u32::from(self.generation > Generation::Gfx9), 1, "GDS");
+        }
         if !matches!(
             op.op,
             Op::Memory(MemoryOp::Atomic(AtomicOp::Append | AtomicOp::Consume))
@@ -74,12 +82,14 @@ impl Decoder<'_> {
             Op::Memory(MemoryOp::LoadPair { size, .. }) => {
                 op.result = self.operand_of(target, Type::U32, size / 2)?;
             }
-            Op::Memory(MemoryOp::StorePair { size, .. }) => {
+            Op::Memory(
+                pair @ (MemoryOp::StorePair { size, .. } | MemoryOp::ExchangePair { size, .. }),
+            ) => {
                 op.sources[1] = self.operand_of(data, Type::U32, size / 4)?;
                 op.sources[2] = self.operand_of(second, Type::U32, size / 4)?;
-            }
-            Op::Lane(LaneOp::Swizzle) if op.addressing.offset >= 0xc000 => {
-                return self.refuse("the rotate and FFT swizzles are not simulated".into());
+                if matches!(pair, MemoryOp::ExchangePair { .. }) {
+                    op.result = self.operand_of(target, Type::U32, size / 2)?;
+                }
             }
             _ => self.data(&mut op, target, [data, second], true)?,
         }
@@ -132,6 +142,9 @@ impl Decoder<'_> {
         };
         let [address, data, target] = registers.map(|lowest| VECTOR + self.field(lowest, 8));
         let base = self.field(base, 7);
+        if generation < Generation::Gfx11 {
+            self.lacks_rest_of(13, 1, INTO_LDS);
+        }
         let Op::Memory(_) = op.op else { return Ok(op) };
         op.addressing.offset = match space {
             Space::Flat if generation < Generation::Gfx12 => {
@@ -196,6 +209,15 @@ impl Decoder<'_> {
                 self.field(0, 12),
             )
         };
+        let status_bit = match self.generation {
+            Generation::Gfx12 => 22,
+            Generation::Gfx11 | Generation::Gfx11_5 => 53,
+            _ => {
+                self.lacks_rest_of(16, 1, INTO_LDS);
+                55
+            }
+        };
+        self.lacks_rest_of(status_bit, 1, "the residency status of a load (TFE)");
         let Op::Memory(_) = op.op else { return Ok(op) };
         let at = &mut op.addressing;
         (at.space, at.coherent, at.offset) = (Space::Buffer, policy.coherent, offset.cast_signed());
@@ -245,6 +267,10 @@ impl Decoder<'_> {
                     ..self.operand_of(target, op.opcode.result, size.div_ceil(4))?
                 };
                 op.fill = Fill::Preserve;
+            }
+            Op::Memory(MemoryOp::LoadTransposed(size)) => {
+                let dwords = 8 * size / self.wave_size.lanes() as u8;
+                op.result = self.operand_of(target, Type::U32, dwords)?;
             }
             Op::Memory(MemoryOp::Store(size)) => {
                 op.sources[1] = Operand {

@@ -1,12 +1,14 @@
 //! The decoder. Field positions follow AMD's ISA references and Mesa's `aco_assembler.cpp`.
 
+mod absent;
 mod memory;
 mod operand;
+mod packed;
 mod scalar;
 mod vector;
 
 use super::table::{self, Encoding, Opcode};
-use super::{Generation, Instruction, Operation, WaveSize};
+use super::{Generation, Instruction, Op, Operation, WaveSize};
 
 /// Why some words are not an instruction.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -15,15 +17,15 @@ pub enum DecodeError {
     /// The instruction goes on past the words given.
     #[error("the instruction is cut short")]
     Truncated,
-    /// The first word names no known encoding or opcode.
-    #[error("{word:#010x} is not a known instruction of {}", generation.processor())]
+    /// The first word names an encoding or an opcode that the chip does not have.
+    #[error("{word:#010x} is not an instruction of {}", generation.processor())]
     UnknownOpcode {
         /// The first word.
         word: u32,
         /// The instruction set that lacks it.
         generation: Generation,
     },
-    /// The opcode is known, but not one of its operands or modifiers.
+    /// The chip has the opcode, but not with these operands or modifiers.
     #[error("{detail}")]
     UnknownField {
         /// The instruction's name.
@@ -46,9 +48,14 @@ pub fn decode(generation: Generation, wave_size: WaveSize, words: &[u32]) -> Res
         read: 0,
         len: 0,
         literal: None,
+        absent: None,
+        lacking: None,
     };
     decoder.extend_to(1)?;
-    let operations = decoder.operations()?;
+    let operations = match (decoder.operations(), decoder.absent) {
+        (_, Some(opcode)) => decoder.skip(opcode)?,
+        (operations, None) => operations?,
+    };
     match decoder.bits & !decoder.read {
         0 => {
             let words = decoder.len + usize::from(decoder.literal.is_some());
@@ -56,6 +63,7 @@ pub fn decode(generation: Generation, wave_size: WaveSize, words: &[u32]) -> Res
                 generation,
                 size: 4 * words,
                 operations,
+                lacking: decoder.lacking,
             })
         }
         unread => decoder.refuse(format!(
@@ -78,6 +86,9 @@ struct Decoder<'a> {
     /// The number of words in `bits`.
     len: usize,
     literal: Option<u32>,
+    /// The opcode that stopped the decoding, if the simulator lacks it.
+    absent: Option<&'static Opcode>,
+    lacking: Option<&'static str>,
 }
 
 impl Decoder<'_> {
@@ -102,10 +113,10 @@ impl Decoder<'_> {
             return self.short_vector(Encoding::Vop2);
         } else if self.starts_with(if gfx9 { 0b110100111 } else { 0b110011000 }, 9) {
             return self.vop3p();
-        } else if self.starts_with(0b110010, 6) {
+        } else if self.generation >= Generation::Gfx11 && self.starts_with(0b110010, 6) {
             return self.vopd();
         } else if self.starts_with(if gfx9 { 0b110100 } else { 0b110101 }, 6) {
-            self.vop3()
+            return self.vop3();
         } else if self.starts_with(if gfx9 { 0b110000 } else { 0b111101 }, 6) {
             self.smem()
         } else if self.starts_with(0b110110, 6) {
@@ -115,7 +126,7 @@ impl Decoder<'_> {
         } else if self.starts_with(if gfx12 { 0b110001 } else { 0b111000 }, 6) {
             self.buffer()
         } else {
-            Err(self.unknown_opcode())
+            self.graphics()
         };
         Ok(vec![single?])
     }
@@ -164,7 +175,19 @@ impl Decoder<'_> {
     fn begin_with(&mut self, opcode: Option<&'static Opcode>) -> Result<Operation> {
         let opcode = opcode.ok_or_else(|| self.unknown_opcode())?;
         self.mnemonic = &opcode.mnemonic;
+        if opcode.op == Op::Absent {
+            self.absent = Some(opcode);
+            return Err(self.unknown_opcode());
+        }
         Ok(Operation::new(opcode))
+    }
+
+    /// Notes that the simulator lacks `feature`, if the field has a set bit that was given no meaning.
+    fn lacks_rest_of(&mut self, lowest: u32, width: u32, feature: &'static str) {
+        let read = (self.read >> lowest) as u32;
+        if self.field(lowest, width) & !read != 0 {
+            self.lacking = Some(feature);
+        }
     }
 
     fn unknown_opcode(&self) -> DecodeError {

@@ -6,7 +6,9 @@ use half::f16;
 
 use super::{Decoder, Result};
 use crate::isa::instruction::{INLINE_FLOATS, LITERAL};
-use crate::isa::{Form, Generation, Location, Operand, Operation, Select, Type, register};
+use crate::isa::{
+    Aperture, Form, Generation, Location, Operand, Operation, Select, Type, register,
+};
 
 /// Operand codes from here on are vector registers.
 pub(super) const VECTOR: u32 = 256;
@@ -36,7 +38,8 @@ impl Decoder<'_> {
         let location = match code {
             124 if swapped => Location::Scalar(register::NULL),
             125 if swapped => Location::Scalar(register::M0),
-            104 | 105 | 125 if self.generation == Generation::Gfx9 => {
+            104 | 105 if self.generation == Generation::Gfx9 => self.lack("XNACK_MASK"),
+            125 if self.generation == Generation::Gfx9 => {
                 return self.refuse(format!("operand code {code} is unknown"));
             }
             125 => Location::Scalar(register::NULL),
@@ -47,9 +50,23 @@ impl Decoder<'_> {
                 ));
             }
             0..=127 => Location::Scalar(code as u8),
-            128..=192 => constant(u64::from(code - 128)),
-            193..=208 => constant((192 - i64::from(code)).cast_unsigned()),
-            240..=248 => constant(inline_float(code, ty)),
+            128..=208 | 240..=248 if ty == Type::PairBf16 => {
+                constant((inline_constant(code, Type::RawBf16) & 0xffff) * 0x1_0001)
+            }
+            128..=208 | 240..=248 => constant(inline_constant(code, ty)),
+            // The first and the last address of each aperture.
+            235..=238 => {
+                let aperture = if code < 237 {
+                    Aperture::Lds
+                } else {
+                    Aperture::Scratch
+                };
+                let low = if code % 2 == 1 { 0 } else { 0xffff_ffff };
+                constant((aperture as u64) << 32 | low)
+            }
+            239 if !swapped => self.lack("the operand POPS_EXITING_WAVE_ID"),
+            251 | 252 if !swapped => self.lack("the operands VCCZ and EXECZ"),
+            254 if !swapped => self.lack("the operand LDS_DIRECT"),
             253 => Location::Scc,
             255 => constant(match (ty, self.literal()?) {
                 (Type::F64 | Type::B64, high) => u64::from(high) << 32,
@@ -60,6 +77,11 @@ impl Decoder<'_> {
             _ => return self.refuse(format!("operand code {code} is unknown")),
         };
         Ok(Operand::new(location, ty, dwords))
+    }
+
+    fn lack(&mut self, operand: &'static str) -> Location {
+        self.lacking = Some(operand);
+        Location::Absent
     }
 
     /// Fills in the source that the opcode's form implies, if source `index` is one.
@@ -113,12 +135,19 @@ impl Decoder<'_> {
     }
 }
 
-/// The bits of an inline float. Integer operands of 16 bits see those of an f32 (LLVM's
+/// The bits of an inline constant. Integer operands of 16 bits see a float as an f32 (LLVM's
 /// `isInlinableLiteralI16`).
-fn inline_float(code: u32, ty: Type) -> u64 {
-    let value = INLINE_FLOATS.get(code as usize - 240).copied();
+fn inline_constant(code: u32, ty: Type) -> u64 {
+    let value = match code {
+        ..=192 => return (code - 128).into(),
+        193..=208 => return (192 - i64::from(code)).cast_unsigned(),
+        _ => INLINE_FLOATS.get(code as usize - 240).copied(),
+    };
     match ty {
-        Type::F16 | Type::RawF16 => f16::from_f64(value.unwrap_or(1.0 / TAU)).to_bits().into(),
+        Type::F16 | Type::RawF16 | Type::PairF16 => {
+            f16::from_f64(value.unwrap_or(1.0 / TAU)).to_bits().into()
+        }
+        Type::RawBf16 => inline_constant(code, Type::F32) >> 16,
         // The hardware's 1/(2 pi) is one step below the nearest f64.
         _ if ty.bits() == 64 => value.map_or(0x3fc4_5f30_6dc9_c882, f64::to_bits),
         _ => (value.unwrap_or(1.0 / TAU) as f32).to_bits().into(),

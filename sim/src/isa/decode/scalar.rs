@@ -10,6 +10,7 @@ impl Decoder<'_> {
         let mut op = self.begin(Encoding::Sop1, 8, 8)?;
         let (target, source) = (self.field(16, 7), self.field(0, 8));
         op.result = self.operand(target, op.opcode.result)?;
+        op.immediate = source as u16;
         self.sources(&mut op, [source, 0], Self::operand)?;
         Ok(op)
     }

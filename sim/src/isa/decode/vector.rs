@@ -1,6 +1,7 @@
 //! The vector ALU's encodings.
 
 use super::operand::VECTOR;
+use super::packed::packed_half;
 use super::{Decoder, Result};
 use crate::isa::instruction::Pattern;
 use crate::isa::table::{self, Encoding, Opcode};
@@ -10,12 +11,15 @@ use crate::isa::{
 };
 
 /// Codes of the first source that announce one more word of modifiers.
-const DPP8: u32 = 233;
-const DPP8_FETCH_INACTIVE: u32 = 234;
-const SDWA: u32 = 249;
-const DPP16: u32 = 250;
+pub(super) const DPP8: u32 = 233;
+pub(super) const DPP8_FETCH_INACTIVE: u32 = 234;
+pub(super) const SDWA: u32 = 249;
+pub(super) const DPP16: u32 = 250;
 
 const VCC: u32 = register::VCC as u32;
+
+/// The chips accept modifiers on more opcodes than compilers use them with.
+pub(super) const MODIFIER: &str = "a modifier of this instruction";
 
 impl Decoder<'_> {
     /// VOP1, VOP2 and VOPC.
@@ -36,7 +40,12 @@ impl Decoder<'_> {
         op.result = operand(self, target, op.opcode.result)?;
         self.masks(&mut op, VCC, VCC)?;
         self.place_half_result(&mut op);
-        if op.opcode.sources.is_empty() && codes[0] != 0 {
+        let has_dpp = self.generation < Generation::Gfx11
+            && [DPP8, DPP8_FETCH_INACTIVE, DPP16].contains(&codes[0]);
+        if op.opcode.sources.is_empty()
+            && codes[0] != 0
+            && !(op.opcode.mnemonic == "v_nop" && has_dpp)
+        {
             return self.refuse("there is a source, but no use for one".into());
         }
         if codes[0] == SDWA && self.generation < Generation::Gfx11 && !packed {
@@ -47,6 +56,7 @@ impl Decoder<'_> {
             if codes[0] == DPP16 {
                 self.signs(&mut op.sources[0], 53, 52);
                 self.signs(&mut op.sources[1], 55, 54);
+                self.lacks_rest_of(52, 4, MODIFIER);
             }
         }
         Ok(match op.opcode.form {
@@ -60,7 +70,7 @@ impl Decoder<'_> {
         })
     }
 
-    pub(super) fn vop3(&mut self) -> Result<Operation> {
+    pub(super) fn vop3(&mut self) -> Result<Vec<Operation>> {
         let number = self.field(16, 10);
         let mut op = self.begin_with(self.vop3_opcode(number))?;
         self.extend_to(2)?;
@@ -94,6 +104,7 @@ impl Decoder<'_> {
             if ty.has_sign_bit() {
                 source.abs = !carries && self.flag(8 + index);
                 source.neg = self.flag(61 + index);
+                source.neg_high = source.neg && ty.is_pair();
             }
             op.sources[index as usize] = source;
         }
@@ -109,62 +120,34 @@ impl Decoder<'_> {
                 self.field(14, 1 - index);
             }
         }
+        if opcode.form == Form::ByteIn {
+            // The field's bits are in reverse order.
+            let byte = [0, 2, 1, 3][self.field(11, 2) as usize];
+            op.sources[0].select = Select::Byte(byte);
+        }
         self.output_modifiers(&mut op, 15, 59);
+        self.lacks_rest_of(8, 8, MODIFIER);
+        self.lacks_rest_of(59, 5, MODIFIER);
         self.refuse_gfx9_literal()?;
-        Ok(op)
-    }
-
-    pub(super) fn vop3p(&mut self) -> Result<Vec<Operation>> {
-        let mut op = self.begin(Encoding::Vop3p, 16, 7)?;
-        self.extend_to(2)?;
-        let opcode = op.opcode;
-        let target = VECTOR + self.field(0, 8);
-        let mut codes = [32, 41, 50].map(|lowest| self.field(lowest, 9));
-        if self.generation >= Generation::Gfx11 {
-            codes[0] = self.dpp(&mut op, codes[0])?;
-        }
-        let high_selects = [59, 60, 14].map(|bit| u8::from(self.flag(bit)));
-        op.result = self.operand(target, opcode.result)?;
-        op.clamp = can_clamp(opcode) && self.flag(15);
-        for (index, &ty) in opcode.sources.iter().enumerate() {
-            let is_half = matches!(opcode.form, Form::Mixed { .. }) && high_selects[index] == 1;
-            op.sources[index] = self.operand(codes[index], if is_half { Type::F16 } else { ty })?;
-        }
-        self.refuse_gfx9_literal()?;
-        match opcode.form {
-            Form::Packed => {
-                let low_selects = [11, 12, 13].map(|bit| u8::from(self.flag(bit)));
-                let mut halves = [
-                    packed_half(op, 0, low_selects),
-                    packed_half(op, 1, high_selects),
-                ];
-                for (half, first_neg) in halves.iter_mut().zip([61, 8]) {
-                    for (source, bit) in half.sources.iter_mut().zip(first_neg..) {
-                        source.neg = source.ty.is_float() && self.flag(bit);
-                    }
-                }
-                return Ok(halves.into());
-            }
-            Form::Mixed { high } => {
-                for (index, source) in (0..).zip(&mut op.sources) {
-                    self.signs(source, 8 + index, 61 + index);
-                    if source.ty == Type::F16 {
-                        source.select = Select::Word(self.flag(11 + index).into());
-                    }
-                }
-                if opcode.result == Type::F16 {
-                    (op.result.select, op.fill) = (Select::Word(high.into()), Fill::Preserve);
-                }
-            }
-            Form::SignsInNeg => {
-                for (source, bit) in op.sources.iter_mut().zip([61, 62]) {
-                    source.ty = if self.flag(bit) { Type::I32 } else { Type::U32 };
-                }
-            }
-            _ if high_selects == [1; 3] => {}
-            _ => return self.refuse("op_sel_hi has no known meaning in a dot product".into()),
+        if opcode.form == Form::Quad {
+            return self.in_two_pairs(op);
         }
         Ok(vec![op])
+    }
+
+    /// Splits `v_mqsad_u32_u8` into an operation for its first two sums, and one for its last two.
+    fn in_two_pairs(&self, first: Operation) -> Result<Vec<Operation>> {
+        let mut second = Operation {
+            op: Op::Int(IntOp::PairSad(2)),
+            ..first
+        };
+        for operand in [&mut second.result, &mut second.sources[2]] {
+            let Some(index) = operand.vector().and_then(|index| index.checked_add(2)) else {
+                return self.refuse("the sums need four vector registers".into());
+            };
+            operand.location = Location::Vector(index);
+        }
+        Ok(vec![first, second])
     }
 
     pub(super) fn vopd(&mut self) -> Result<Vec<Operation>> {
@@ -180,6 +163,12 @@ impl Decoder<'_> {
             op.result = self.operand(VECTOR + target, op.opcode.result)?;
             self.masks(op, VCC, VCC)?;
             self.sources(op, codes, Self::operand)?;
+            // Only here does an inline f16 fill both halves.
+            if let Location::Constant { code: ..=248, bits } = &mut op.sources[0].location
+                && op.opcode.sources[0] == Type::PairF16
+            {
+                *bits = (*bits & 0xffff) * 0x1_0001;
+            }
         }
         Ok(pair)
     }
@@ -246,9 +235,10 @@ impl Decoder<'_> {
         op.fill = if clears { Fill::Zero } else { Fill::Preserve };
     }
 
-    fn signs(&mut self, source: &mut Operand, abs: u32, neg: u32) {
+    pub(super) fn signs(&mut self, source: &mut Operand, abs: u32, neg: u32) {
         if source.ty.has_sign_bit() {
             (source.abs, source.neg) = (self.flag(abs), self.flag(neg));
+            source.neg_high = source.neg && source.ty.is_pair();
         }
     }
 
@@ -259,7 +249,7 @@ impl Decoder<'_> {
         }
     }
 
-    fn refuse_gfx9_literal(&self) -> Result<()> {
+    pub(super) fn refuse_gfx9_literal(&self) -> Result<()> {
         if self.generation == Generation::Gfx9 && self.literal.is_some() {
             return self.refuse("GFX9 has no literals in VOP3".into());
         }
@@ -279,6 +269,7 @@ impl Decoder<'_> {
                 source.select = select;
                 source.sign_extend = !source.ty.is_float() && self.flag(lowest + 3);
                 self.signs(source, lowest + 5, lowest + 4);
+                self.lacks_rest_of(lowest + 3, 3, MODIFIER);
             }
         }
         if op.opcode.encoding == Encoding::Vopc {
@@ -293,6 +284,7 @@ impl Decoder<'_> {
             other => return self.refuse(format!("dst_unused {other} is unknown")),
         };
         self.output_modifiers(op, 45, 46);
+        self.lacks_rest_of(45, 3, MODIFIER);
         Ok(())
     }
 
@@ -306,16 +298,15 @@ impl Decoder<'_> {
     }
 
     /// Reads the DPP word if `first`, the first source's code, announces one. Returns the true code.
-    fn dpp(&mut self, op: &mut Operation, first: u32) -> Result<u32> {
+    pub(super) fn dpp(&mut self, op: &mut Operation, first: u32) -> Result<u32> {
         let rdna = self.generation >= Generation::Gfx10_1;
         let is_dpp = first == DPP16 || rdna && matches!(first, DPP8 | DPP8_FETCH_INACTIVE);
         let is_arithmetic = matches!(op.op, Op::Int(_) | Op::Float(_) | Op::Convert(_));
-        if !is_dpp
-            || !is_arithmetic
-            || op.opcode.form == Form::Packed
-            || op.opcode.sources[0].bits() == 64
-        {
+        if !is_dpp || op.opcode.sources.first().is_some_and(|ty| ty.bits() == 64) {
             return Ok(first);
+        }
+        if !is_arithmetic || op.opcode.form == Form::Packed {
+            self.lacking = Some("DPP on this instruction");
         }
         let word = 32 * self.len as u32;
         self.extend_to(self.len + 1)?;
@@ -371,19 +362,18 @@ fn register_file(opcode: &Opcode) -> u32 {
     }
 }
 
-fn can_clamp(opcode: &Opcode) -> bool {
-    opcode.result.is_float()
-        || matches!(
-            opcode.op,
-            Op::Int(IntOp::Add | IntOp::Sub | IntOp::SubReversed)
-        )
-}
-
-/// The operation on one `half` of the result, from the given halves of the sources.
-fn packed_half(mut op: Operation, half: u8, selects: [u8; 3]) -> Operation {
-    (op.result.select, op.fill) = (Select::Word(half), Fill::Preserve);
-    for (source, select) in op.sources.iter_mut().zip(selects) {
-        source.select = Select::Word(select);
+pub(super) fn can_clamp(opcode: &Opcode) -> bool {
+    use IntOp::{
+        Add, AddCarry, Dot, Mad, Mad24, MadWide, Mul24, PairSad, QuadSad, Sad, SadHigh, SadMasked,
+        Sub, SubBorrow, SubBorrowReversed, SubReversed,
+    };
+    match opcode.op {
+        Op::Int(Add | Sub | SubReversed | AddCarry | SubBorrow | SubBorrowReversed)
+        | Op::Int(Mul24 | Mad | Mad24 | MadWide | Dot(_))
+        | Op::Int(Sad(_) | SadHigh | SadMasked | QuadSad { .. } | PairSad(_)) => true,
+        Op::Float(FloatOp::Dot(..)) => opcode.result == Type::B32,
+        // Matrices of floats ignore it.
+        Op::Matrix(_) => true,
+        _ => opcode.result.is_float(),
     }
-    op
 }

@@ -64,6 +64,32 @@ const SOPK: &[Family] = &[
     ([8, 9, 9, X], SCALAR_INT, &[Void, U32, U32]),
 ];
 
+/// Before GFX12, "false" comes just before a vector family, and "true" just after it.
+fn constant_predicates(
+    generation: Generation,
+    encoding: Encoding,
+    predicates: Predicates,
+    ty: Type,
+) -> impl Iterator<Item = (i32, (&'static str, u8))> {
+    let last = if matches!(ty, I16 | U16) {
+        Generation::Gfx9
+    } else {
+        Generation::Gfx11_5
+    };
+    let exist = encoding == Encoding::Vopc && generation <= last;
+    let always = if ty.is_float() && generation < Generation::Gfx11 {
+        "tru"
+    } else {
+        "t"
+    };
+    [
+        (exist && predicates != UNORDERED).then_some((-1, ("f", 0))),
+        (exist && predicates != ORDERED).then_some((predicates.len() as i32, (always, 15))),
+    ]
+    .into_iter()
+    .flatten()
+}
+
 pub(super) fn add_families(table: &mut Table) {
     for (encoding, prefix, form, distance, families) in [
         (Encoding::Vopc, "v_cmp", Form::Plain, [0; 4], VOPC),
@@ -73,8 +99,14 @@ pub(super) fn add_families(table: &mut Table) {
     ] {
         for &(first, predicates, types) in families {
             let suffix = format!("{:?}", types[1]).to_lowercase();
-            for (index, &(name, outcomes)) in (0..).zip(predicates) {
-                let numbers = std::array::from_fn(|i| first[i].saturating_add(distance[i] + index));
+            let constants = constant_predicates(table.generation, encoding, predicates, types[1]);
+            for (index, (name, outcomes)) in (0..).zip(predicates.iter().copied()).chain(constants)
+            {
+                let numbers = std::array::from_fn(|i| {
+                    first[i]
+                        .saturating_add(distance[i])
+                        .saturating_add_signed(index)
+                });
                 let predicate = Predicate(outcomes);
                 let (op, since) = match (encoding, types[1].is_float()) {
                     (Encoding::Vopc, true) => {

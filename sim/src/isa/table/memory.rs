@@ -1,8 +1,8 @@
 //! Memory and LDS. The types are those of the data; a load's says how it is extended.
 
-use super::{Row, X, lane, memory, nothing};
+use super::{Row, X, control, lane, memory, nothing};
 use crate::isa::{AtomicOp::*, Form::*, Generation::*, Type::*};
-use crate::isa::{LaneOp as L, MemoryOp as M};
+use crate::isa::{ControlOp as C, LaneOp as L, MemoryOp as M};
 
 /// A load with a `U64` source takes an address; the others take a buffer descriptor.
 #[rustfmt::skip]
@@ -29,6 +29,16 @@ pub(super) const SMEM: &[Row] = &[
     memory("s_buffer_load_i16", [X, X, X, 26], M::Load(2), &[I32]),
     nothing("s_dcache_inv", [32, 32, 33, 33]),
     nothing("s_gl1_inv", [X, 31, 32, X]),
+    nothing("s_dcache_wb", [33, 33, X, X]).until(Gfx10_1),
+    nothing("s_dcache_inv_vol", [34, X, X, X]),
+    nothing("s_dcache_wb_vol", [35, X, X, X]),
+    nothing("s_prefetch_inst", [X, X, X, 36]),
+    nothing("s_prefetch_inst_pc_rel", [X, X, X, 37]),
+    nothing("s_prefetch_data", [X, X, X, 38]),
+    nothing("s_buffer_prefetch_data", [X, X, X, 39]),
+    nothing("s_prefetch_data_pc_rel", [X, X, X, 40]),
+    control("s_memtime", [36, 36, X, X], C::ReadClock, &[U64]),
+    control("s_memrealtime", [37, 37, X, X], C::ReadClock, &[U64]),
 ];
 
 #[rustfmt::skip]
@@ -76,6 +86,14 @@ pub(super) const DS: &[Row] = &[
         .renamed(Gfx11, "ds_load_2addr_stride64_b64"),
     memory("ds_write2st64_b64", [79, 79, 79, 79], M::StorePair { size: 8, stride: 64 }, &[])
         .renamed(Gfx11, "ds_store_2addr_stride64_b64"),
+    memory("ds_wrxchg2_rtn_b32", [46, 46, 46, 46], M::ExchangePair { size: 4, stride: 1 }, &[U32])
+        .renamed(Gfx11, "ds_storexchg_2addr_rtn_b32"),
+    memory("ds_wrxchg2st64_rtn_b32", [47, 47, 47, 47], M::ExchangePair { size: 4, stride: 64 }, &[U32])
+        .renamed(Gfx11, "ds_storexchg_2addr_stride64_rtn_b32"),
+    memory("ds_wrxchg2_rtn_b64", [110, 110, 110, 110], M::ExchangePair { size: 8, stride: 1 }, &[U32])
+        .renamed(Gfx11, "ds_storexchg_2addr_rtn_b64"),
+    memory("ds_wrxchg2st64_rtn_b64", [111, 111, 111, 111], M::ExchangePair { size: 8, stride: 64 }, &[U32])
+        .renamed(Gfx11, "ds_storexchg_2addr_stride64_rtn_b64"),
     memory("ds_add_u32", [0, 0, 0, 0], M::Atomic(Add), &[Void, U32]),
     memory("ds_add_rtn_u32", [32, 32, 32, 32], M::Atomic(Add), &[U32; 2]),
     memory("ds_sub_u32", [1, 1, 1, 1], M::Atomic(Sub), &[Void, U32]),
@@ -102,6 +120,10 @@ pub(super) const DS: &[Row] = &[
     memory("ds_add_rtn_u64", [96, 96, 96, 96], M::Atomic(Add), &[U64; 2]),
     memory("ds_sub_u64", [65, 65, 65, 65], M::Atomic(Sub), &[Void, U64]),
     memory("ds_sub_rtn_u64", [97, 97, 97, 97], M::Atomic(Sub), &[U64; 2]),
+    memory("ds_inc_u64", [67, 67, 67, 67], M::Atomic(Increment), &[Void, U64]),
+    memory("ds_inc_rtn_u64", [99, 99, 99, 99], M::Atomic(Increment), &[U64; 2]),
+    memory("ds_dec_u64", [68, 68, 68, 68], M::Atomic(Decrement), &[Void, U64]),
+    memory("ds_dec_rtn_u64", [100, 100, 100, 100], M::Atomic(Decrement), &[U64; 2]),
     memory("ds_min_i64", [69, 69, 69, 69], M::Atomic(Min), &[Void, I64]),
     memory("ds_min_rtn_i64", [101, 101, 101, 101], M::Atomic(Min), &[I64; 2]),
     memory("ds_max_i64", [70, 70, 70, 70], M::Atomic(Max), &[Void, I64]),
@@ -136,11 +158,20 @@ pub(super) const DS: &[Row] = &[
     memory("ds_cmpst_rtn_b32", [48, 48, X, X], M::Atomic(CompareStore), &[U32; 3]),
     memory("ds_cmpstore_b32", [X, X, 16, 16], M::Atomic(CompareSwap), &[Void, U32, U32]),
     memory("ds_cmpstore_rtn_b32", [X, X, 48, 48], M::Atomic(CompareSwap), &[U32; 3]),
+    memory("ds_cond_sub_u32", [X, X, X, 152], M::Atomic(SubIfEnough), &[Void, U32]),
+    memory("ds_cond_sub_rtn_u32", [X, X, X, 168], M::Atomic(SubIfEnough), &[U32; 2]),
+    memory("ds_sub_clamp_u32", [X, X, X, 153], M::Atomic(SubSaturated), &[Void, U32]),
+    memory("ds_sub_clamp_rtn_u32", [X, X, X, 169], M::Atomic(SubSaturated), &[U32; 2]),
+    memory("ds_pk_add_f16", [X, X, X, 154], M::Atomic(Add), &[Void, PairF16]),
+    memory("ds_pk_add_rtn_f16", [X, X, X, 170], M::Atomic(Add), &[PairF16; 2]),
+    memory("ds_pk_add_bf16", [X, X, X, 155], M::Atomic(Add), &[Void, PairBf16]),
+    memory("ds_pk_add_rtn_bf16", [X, X, X, 171], M::Atomic(Add), &[PairBf16; 2]),
     memory("ds_append", [190, 62, 62, 62], M::Atomic(Append), &[U32]),
     memory("ds_consume", [189, 61, 61, 61], M::Atomic(Consume), &[U32]),
     lane("ds_swizzle_b32", [61, 53, 53, 53], L::Swizzle, &[U32]),
     lane("ds_permute_b32", [62, 178, 178, 178], L::Push, &[U32; 2]),
     lane("ds_bpermute_b32", [63, 179, 179, 179], L::Pull, &[U32; 2]),
+    lane("ds_bpermute_fi_b32", [X, X, X, 205], L::PullAny, &[U32; 2]),
 ];
 
 /// Numbered alike for flat, global, scratch and buffer addresses.
@@ -207,17 +238,27 @@ pub(super) const ATOMICS: &[Row] = &[
     memory("atomic_min_num_f32", [X, X, X, 81], M::Atomic(Min), &[F32; 2]),
     memory("atomic_fmax", [X, 64, 82, X], M::Atomic(Max), &[F32; 2]).renamed(Gfx11, "atomic_max_f32"),
     memory("atomic_max_num_f32", [X, X, X, 82], M::Atomic(Max), &[F32; 2]),
+    memory("atomic_sub_clamp_u32", [X, X, X, 55], M::Atomic(SubSaturated), &[U32; 2]),
+    memory("atomic_cond_sub_u32", [X, X, X, 80], M::Atomic(SubIfEnough), &[U32; 2]),
+    memory("atomic_pk_add_f16", [X, X, X, 89], M::Atomic(Add), &[PairF16; 2]),
+    memory("atomic_pk_add_bf16", [X, X, X, 90], M::Atomic(Add), &[PairBf16; 2]),
 ];
 
 #[rustfmt::skip]
-pub(super) const GLOBAL_CACHE: &[Row] = &[
+pub(super) const GLOBAL: &[Row] = &[
+    memory("global_atomic_csub", [X, 52, 55, X], M::Atomic(SubSaturated), &[U32; 2])
+        .since(Gfx10_3).renamed(Gfx11, "global_atomic_csub_u32"),
+    memory("global_load_tr_b128", [X, X, X, 87], M::LoadTransposed(16), &[U32]),
+    memory("global_load_tr_b64", [X, X, X, 88], M::LoadTransposed(8), &[U32]),
     nothing("global_inv", [X, X, X, 43]),
     nothing("global_wb", [X, X, X, 44]),
     nothing("global_wbinv", [X, X, X, 79]),
 ];
 
 #[rustfmt::skip]
-pub(super) const BUFFER_CACHE: &[Row] = &[
+pub(super) const BUFFER: &[Row] = &[
+    memory("buffer_atomic_csub", [X, 52, 55, X], M::Atomic(SubSaturated), &[U32; 2])
+        .since(Gfx10_3).renamed(Gfx11, "buffer_atomic_csub_u32"),
     nothing("buffer_wbinvl1", [62, X, X, X]),
     nothing("buffer_wbinvl1_vol", [63, X, X, X]),
     nothing("buffer_gl0_inv", [X, 113, 43, X]),

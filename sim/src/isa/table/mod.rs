@@ -4,8 +4,11 @@
 //! operation, and the types of its result and sources. Names and numbers are those of LLVM 22's
 //! disassembler, and a test holds every row against it.
 
+mod absent;
 mod compare;
 mod memory;
+mod paired;
+mod products;
 mod scalar;
 mod vector;
 
@@ -13,7 +16,8 @@ use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use super::{
-    ControlOp, Conversion, FloatOp, Form, Generation, IntOp, LaneOp, MemoryOp, Op, ScalarOp, Type,
+    ControlOp, Conversion, FloatOp, Form, Generation, IntOp, LaneOp, MatrixOp, MemoryOp, Op,
+    ScalarOp, Type,
 };
 
 /// A space of opcode numbers.
@@ -36,6 +40,12 @@ pub(crate) enum Encoding {
     Global,
     Scratch,
     Buffer,
+    /// From here on, all opcodes are absent.
+    TypedBuffer,
+    Image,
+    Export,
+    Interpolation,
+    LdsDirect,
 }
 
 /// What one opcode number means on one generation.
@@ -81,25 +91,30 @@ impl Table {
             (Encoding::Vop2, "", vector::VOP2),
             (Encoding::Vopc, "", vector::VOPC),
             (Encoding::Vop3, "", vector::VOP3),
-            (Encoding::Vop3p, "", vector::VOP3P),
-            (Encoding::Vopd, "", vector::VOPD),
+            (Encoding::Vop3p, "", paired::VOP3P),
+            (Encoding::Vopd, "", paired::VOPD),
+            (Encoding::Vop2, "", products::VOP2),
+            (Encoding::Vop3, "", products::VOP3),
+            (Encoding::Vop3p, "", products::VOP3P),
+            (Encoding::Vopd, "", products::VOPD),
             (Encoding::Smem, "", memory::SMEM),
             (Encoding::Ds, "", memory::DS),
             (Encoding::Flat, "flat_", memory::TRANSFERS),
             (Encoding::Flat, "flat_", memory::ATOMICS),
             (Encoding::Global, "global_", memory::TRANSFERS),
             (Encoding::Global, "global_", memory::ATOMICS),
-            (Encoding::Global, "", memory::GLOBAL_CACHE),
+            (Encoding::Global, "", memory::GLOBAL),
             (Encoding::Scratch, "scratch_", memory::TRANSFERS),
             (Encoding::Buffer, "buffer_", memory::TRANSFERS),
             (Encoding::Buffer, "buffer_", memory::ATOMICS),
-            (Encoding::Buffer, "", memory::BUFFER_CACHE),
+            (Encoding::Buffer, "", memory::BUFFER),
         ] {
             for row in rows {
                 table.add(encoding, [prefix, row.name_on(generation)].concat(), row);
             }
         }
         compare::add_families(&mut table);
+        absent::add_runs(&mut table);
         table
     }
 
@@ -207,6 +222,7 @@ constructors! {
     convert: Convert(Conversion),
     lane: Lane(LaneOp),
     memory: Memory(MemoryOp),
+    matrix: Matrix(MatrixOp),
 }
 
 const fn nothing(name: &'static str, numbers: Numbers) -> Row {

@@ -1,12 +1,14 @@
 //! Vector arithmetic.
 
 use super::{Row, X, convert, float, int, lane, nothing};
-use crate::isa::{Conversion as V, FloatOp as F, IntOp as I, LaneOp as L};
+use crate::isa::{Conversion as V, Element as E, FloatOp as F, IntOp as I, LaneOp as L};
 use crate::isa::{Form::*, Generation::*, Type::*};
 
 #[rustfmt::skip]
 pub(super) const VOP1: &[Row] = &[
     nothing("v_nop", [0, 0, 0, 0]),
+    nothing("v_clrexcp", [53, 65, X, X]),
+    nothing("v_pipeflush", [X, 27, 27, 27]),
     int("v_mov_b32", [1, 1, 1, 1], I::Move, &[B32; 2]),
     int("v_mov_b16", [X, X, 28, 28], I::Move, &[U16; 2]),
     int("v_swap_b32", [81, 101, 101, 101], I::Move, &[U32; 2]).with(Exchange),
@@ -45,6 +47,14 @@ pub(super) const VOP1: &[Row] = &[
     convert("v_cvt_f32_ubyte3", [20, 20, 20, 20], V::FromByte(3), &[F32, U32]),
     convert("v_cvt_flr_i32_f32", [13, 13, 13, 13], V::Floor, &[I32, F32]).renamed(Gfx11, "v_cvt_floor_i32_f32"),
     convert("v_cvt_rpi_i32_f32", [12, 12, 12, 12], V::Nearest, &[I32, F32]).renamed(Gfx11, "v_cvt_nearest_i32_f32"),
+    convert("v_cvt_off_f32_i4", [14, 14, 14, 14], V::FromNibble, &[F32, U32]),
+    convert("v_cvt_norm_i16_f16", [77, 99, 99, 99], V::Normalized, &[I16, F16]),
+    convert("v_cvt_norm_u16_f16", [78, 100, 100, 100], V::Normalized, &[U16, F16]),
+    convert("v_sat_pk_u8_i16", [79, 98, 98, 98], V::PackSaturatedBytes, &[U16, U32]),
+    convert("v_cvt_f32_fp8", [X, X, X, 108], V::Unpack(E::Fp8), &[U32; 2]).with(ByteIn),
+    convert("v_cvt_f32_bf8", [X, X, X, 109], V::Unpack(E::Bf8), &[U32; 2]).with(ByteIn),
+    convert("v_cvt_pk_f32_fp8", [X, X, X, 110], V::Unpack(E::Fp8), &[U64, U16]),
+    convert("v_cvt_pk_f32_bf8", [X, X, X, 111], V::Unpack(E::Bf8), &[U64, U16]),
     float("v_floor_f16", [68, 91, 91, 91], F::Floor, &[F16; 2]),
     float("v_floor_f32", [31, 36, 36, 36], F::Floor, &[F32; 2]),
     float("v_floor_f64", [26, 26, 26, 26], F::Floor, &[F64; 2]),
@@ -125,7 +135,6 @@ pub(super) const VOP2: &[Row] = &[
     int("v_max_u16", [47, X, X, X], I::Max, &[U16; 3]),
     int("v_min_i16", [50, X, X, X], I::Min, &[I16; 3]),
     int("v_max_i16", [48, X, X, X], I::Max, &[I16; 3]),
-    int("v_dot4c_i32_i8", [X, 13, X, X], I::Dot4, &[I32; 4]).with(Accumulate).since(Gfx10_3),
     float("v_add_f32", [1, 3, 3, 3], F::Add, &[F32; 3]),
     float("v_sub_f32", [2, 4, 4, 4], F::Sub, &[F32; 3]),
     float("v_subrev_f32", [3, 5, 5, 5], F::SubReversed, &[F32; 3]),
@@ -156,10 +165,11 @@ pub(super) const VOP2: &[Row] = &[
     float("v_max_num_f64", [X, X, X, 14], F::Max, &[F64; 3]),
     int("v_lshlrev_b64", [X, X, X, 31], I::ShiftLeft, &[U64, U32, U64]),
     float("v_mul_legacy_f32", [4, 7, 7, 7], F::MulZeroWins, &[F32; 3]).renamed(Gfx11, "v_mul_dx9_zero_f32"),
+    float("v_mac_legacy_f32", [X, 6, X, X], F::MadZeroWins, &[F32; 4]).with(Accumulate).until(Gfx10_1),
+    float("v_fmac_legacy_f32", [X, 6, 6, X], F::FmaZeroWins, &[F32; 4])
+        .with(Accumulate).since(Gfx10_3).renamed(Gfx11, "v_fmac_dx9_zero_f32"),
     float("v_ldexp_f16", [51, 59, 59, 59], F::Ldexp, &[F16, F16, I16]),
     float("v_pk_fmac_f16", [X, 60, 60, 60], F::FmaHalf, &[F16; 4]).with(Packed),
-    float("v_dot2c_f32_f16", [X, 2, 2, X], F::Dot2, &[F32, U32, U32, F32])
-        .with(Accumulate).since(Gfx10_3).renamed(Gfx11, "v_dot2acc_f32_f16"),
     convert("v_cvt_pkrtz_f16_f32", [X, 47, 47, 47], V::PackTowardZero, &[U32, F32, F32])
         .renamed(Gfx11, "v_cvt_pk_rtz_f16_f32"),
 ];
@@ -217,6 +227,7 @@ pub(super) const VOP3: &[Row] = &[
     int("v_maxmin_u32", [X, X, 610, 610], I::MaxMin, &[U32; 4]),
     convert("v_cvt_pk_u16_u32", [663, 874, 803, 803], V::PackSaturated, &[U32, U32, U32]),
     int("v_mul_hi_i32", [647, 364, 814, 814], I::MulHigh, &[I32; 3]),
+    int("v_mul_lo_i32", [X, 363, X, X], I::Mul, &[I32; 3]).until(Gfx10_1),
     int("v_mad_i32_i24", [450, 322, 522, 522], I::Mad24, &[I32; 4]),
     int("v_mad_i16", [517, 862, 595, 595], I::Mad, &[I16; 4]),
     int("v_mad_legacy_i16", [492, X, X, X], I::Mad, &[I16; 4]).with(ClearsHigh),
@@ -243,7 +254,6 @@ pub(super) const VOP3: &[Row] = &[
     int("v_xor3_b32", [X, 376, 576, 576], I::Xor3, &[U32; 4]),
     int("v_bfi_b32", [458, 330, 530, 530], I::FieldInsert, &[U32; 4]),
     int("v_perm_b32", [493, 836, 580, 580], I::PermuteBytes, &[U32; 4]),
-    int("v_sad_u32", [476, 349, 549, 549], I::AbsDiffAdd, &[U32; 4]),
     int("v_alignbit_b32", [462, 334, 534, 534], I::AlignBit, &[U32, U32, U32, U16]),
     int("v_alignbyte_b32", [463, 335, 535, 535], I::AlignByte, &[U32, U32, U32, U16]),
     int("v_bfm_b32", [659, 867, 797, 797], I::FieldMask, &[U32; 3]),
@@ -262,11 +272,22 @@ pub(super) const VOP3: &[Row] = &[
     lane("v_writelane_b32", [650, 865, 865, 865], L::Write, &[U32; 3]),
     lane("v_permlane16_b32", [X, 887, 603, 603], L::PermuteInRow, &[U32; 4]),
     lane("v_permlanex16_b32", [X, 888, 604, 604], L::PermuteAcrossRows, &[U32; 4]),
+    lane("v_permlane16_var_b32", [X, X, X, 783], L::PermuteInRow, &[U32; 3]),
+    lane("v_permlanex16_var_b32", [X, X, X, 784], L::PermuteAcrossRows, &[U32; 3]),
     float("v_fma_f16", [518, 843, 584, 584], F::FmaHalf, &[F16; 4]),
     float("v_fma_legacy_f16", [494, X, X, X], F::FmaHalf, &[F16; 4]).with(ClearsHigh),
     float("v_mad_f16", [515, X, X, X], F::MadHalf, &[F16; 4]),
     float("v_mad_legacy_f16", [490, X, X, X], F::MadHalf, &[F16; 4]).with(ClearsHigh),
     float("v_mad_f32", [449, 321, X, X], F::Mad, &[F32; 4]).until(Gfx10_1),
+    float("v_mad_legacy_f32", [448, 320, X, X], F::MadZeroWins, &[F32; 4]).until(Gfx10_1),
+    float("v_fma_legacy_f32", [X, 320, 521, 521], F::FmaZeroWins, &[F32; 4])
+        .since(Gfx10_3).renamed(Gfx11, "v_fma_dx9_zero_f32"),
+    float("v_mullit_f32", [X, 336, 536, 536], F::MulLit, &[F32; 4]),
+    float("v_cubeid_f32", [452, 324, 524, 524], F::CubeFace, &[F32; 4]),
+    float("v_cubesc_f32", [453, 325, 525, 525], F::CubeS, &[F32; 4]),
+    float("v_cubetc_f32", [454, 326, 526, 526], F::CubeT, &[F32; 4]),
+    float("v_cubema_f32", [455, 327, 527, 527], F::CubeMajor, &[F32; 4]),
+    float("v_trig_preop_f64", [658, 372, 815, 815], F::TrigPreop, &[F64, F64, U32]),
     float("v_div_fixup_f16", [519, 863, 596, 596], F::DivFixup, &[F16; 4]),
     float("v_div_fixup_legacy_f16", [495, X, X, X], F::DivFixup, &[F16; 4]).with(ClearsHigh),
     float("v_fma_f32", [459, 331, 531, 531], F::Fma, &[F32; 4]),
@@ -295,6 +316,14 @@ pub(super) const VOP3: &[Row] = &[
     float("v_maximum_f32", [X, X, X, 870], F::Maximum, &[F32; 3]),
     float("v_minimum_f64", [X, X, X, 833], F::Minimum, &[F64; 3]),
     float("v_maximum_f64", [X, X, X, 834], F::Maximum, &[F64; 3]),
+    float("v_minimum3_f16", [X, X, X, 559], F::Minimum3, &[F16; 4]),
+    float("v_minimum3_f32", [X, X, X, 557], F::Minimum3, &[F32; 4]),
+    float("v_maximum3_f16", [X, X, X, 560], F::Maximum3, &[F16; 4]),
+    float("v_maximum3_f32", [X, X, X, 558], F::Maximum3, &[F32; 4]),
+    float("v_minimummaximum_f16", [X, X, X, 622], F::MinimumMaximum, &[F16; 4]),
+    float("v_minimummaximum_f32", [X, X, X, 620], F::MinimumMaximum, &[F32; 4]),
+    float("v_maximumminimum_f16", [X, X, X, 623], F::MaximumMinimum, &[F16; 4]),
+    float("v_maximumminimum_f32", [X, X, X, 621], F::MaximumMinimum, &[F32; 4]),
     float("v_s_exp_f16", [X, X, X, 641], F::Exp2, &[F16; 2]).with(ScalarOut),
     float("v_s_exp_f32", [X, X, X, 640], F::Exp2, &[F32; 2]).with(ScalarOut),
     float("v_s_log_f16", [X, X, X, 643], F::Log2, &[F16; 2]).with(ScalarOut),
@@ -311,57 +340,12 @@ pub(super) const VOP3: &[Row] = &[
         .renamed(Gfx11, "v_cvt_pk_norm_u16_f32"),
     convert("v_cvt_pknorm_i16_f32", [660, 872, 801, 801], V::PackSnorm, &[U32, F32, F32])
         .renamed(Gfx11, "v_cvt_pk_norm_i16_f32"),
-];
-
-#[rustfmt::skip]
-pub(super) const VOP3P: &[Row] = &[
-    int("v_pk_add_u16", [10, 10, 10, 10], I::Add, &[U16; 3]).with(Packed),
-    int("v_pk_sub_u16", [11, 11, 11, 11], I::Sub, &[U16; 3]).with(Packed),
-    int("v_pk_mad_u16", [9, 9, 9, 9], I::Mad, &[U16; 4]).with(Packed),
-    int("v_pk_min_u16", [13, 13, 13, 13], I::Min, &[U16; 3]).with(Packed),
-    int("v_pk_max_u16", [12, 12, 12, 12], I::Max, &[U16; 3]).with(Packed),
-    int("v_pk_add_i16", [2, 2, 2, 2], I::Add, &[I16; 3]).with(Packed),
-    int("v_pk_sub_i16", [3, 3, 3, 3], I::Sub, &[I16; 3]).with(Packed),
-    int("v_pk_mad_i16", [0, 0, 0, 0], I::Mad, &[I16; 4]).with(Packed),
-    int("v_pk_min_i16", [8, 8, 8, 8], I::Min, &[I16; 3]).with(Packed),
-    int("v_pk_max_i16", [7, 7, 7, 7], I::Max, &[I16; 3]).with(Packed),
-    int("v_pk_mul_lo_u16", [1, 1, 1, 1], I::Mul, &[U16; 3]).with(Packed),
-    int("v_pk_lshlrev_b16", [4, 4, 4, 4], I::ShiftLeft, &[U16; 3]).with(Packed),
-    int("v_pk_lshrrev_b16", [5, 5, 5, 5], I::ShiftRight, &[U16; 3]).with(Packed),
-    int("v_pk_ashrrev_i16", [6, 6, 6, 6], I::ShiftRight, &[I16; 3]).with(Packed),
-    float("v_pk_add_f16", [15, 15, 15, 15], F::Add, &[F16; 3]).with(Packed),
-    float("v_pk_mul_f16", [16, 16, 16, 16], F::Mul, &[F16; 3]).with(Packed),
-    float("v_pk_fma_f16", [14, 14, 14, 14], F::FmaHalf, &[F16; 4]).with(Packed),
-    float("v_pk_min_f16", [17, 17, 17, 27], F::Min, &[F16; 3]).with(Packed).renamed(Gfx12, "v_pk_min_num_f16"),
-    float("v_pk_max_f16", [18, 18, 18, 28], F::Max, &[F16; 3]).with(Packed).renamed(Gfx12, "v_pk_max_num_f16"),
-    float("v_mad_mix_f32", [32, X, X, X], F::Mad, &[F32; 4]).with(Mixed { high: false }),
-    float("v_mad_mixlo_f16", [33, X, X, X], F::Mad, &[F16, F32, F32, F32]).with(Mixed { high: false }),
-    float("v_mad_mixhi_f16", [34, X, X, X], F::Mad, &[F16, F32, F32, F32]).with(Mixed { high: true }),
-    float("v_fma_mix_f32", [X, 32, 32, 32], F::Fma, &[F32; 4]).with(Mixed { high: false }),
-    float("v_fma_mixlo_f16", [X, 33, 33, 33], F::Fma, &[F16, F32, F32, F32]).with(Mixed { high: false }),
-    float("v_fma_mixhi_f16", [X, 34, 34, 34], F::Fma, &[F16, F32, F32, F32]).with(Mixed { high: true }),
-    float("v_dot2_f32_f16", [X, 19, 19, 19], F::Dot2, &[F32, U32, U32, F32]).since(Gfx10_3),
-    int("v_dot4_u32_u8", [X, 23, 23, 23], I::Dot4, &[U32; 4]).since(Gfx10_3),
-    int("v_dot4_i32_i8", [X, 22, X, X], I::Dot4, &[I32; 4]).since(Gfx10_3),
-    int("v_dot4_i32_iu8", [X, X, 22, 22], I::Dot4, &[I32, U32, U32, I32]).with(SignsInNeg),
-];
-
-#[rustfmt::skip]
-pub(super) const VOPD: &[Row] = &[
-    float("v_dual_fmac_f32", [X, X, 0, 0], F::Fma, &[F32; 4]).with(Accumulate),
-    float("v_dual_fmaak_f32", [X, X, 1, 1], F::Fma, &[F32; 4]).with(LiteralAddend),
-    float("v_dual_fmamk_f32", [X, X, 2, 2], F::Fma, &[F32; 4]).with(LiteralFactor),
-    float("v_dual_mul_f32", [X, X, 3, 3], F::Mul, &[F32; 3]),
-    float("v_dual_add_f32", [X, X, 4, 4], F::Add, &[F32; 3]),
-    float("v_dual_sub_f32", [X, X, 5, 5], F::Sub, &[F32; 3]),
-    float("v_dual_subrev_f32", [X, X, 6, 6], F::SubReversed, &[F32; 3]),
-    float("v_dual_mul_dx9_zero_f32", [X, X, 7, 7], F::MulZeroWins, &[F32; 3]),
-    int("v_dual_mov_b32", [X, X, 8, 8], I::Move, &[B32; 2]),
-    int("v_dual_cndmask_b32", [X, X, 9, 9], I::Select, &[B32; 3]).with(VccIn),
-    float("v_dual_max_f32", [X, X, 10, 10], F::Max, &[F32; 3]).renamed(Gfx12, "v_dual_max_num_f32"),
-    float("v_dual_min_f32", [X, X, 11, 11], F::Min, &[F32; 3]).renamed(Gfx12, "v_dual_min_num_f32"),
-    float("v_dual_dot2acc_f32_f16", [X, X, 12, 12], F::Dot2, &[F32, U32, U32, F32]).with(Accumulate),
-    int("v_dual_add_nc_u32", [X, X, 16, 16], I::Add, &[U32; 3]),
-    int("v_dual_lshlrev_b32", [X, X, 17, 17], I::ShiftLeft, &[U32; 3]),
-    int("v_dual_and_b32", [X, X, 18, 18], I::And, &[U32; 3]),
+    convert("v_cvt_pknorm_u16_f16", [666, 787, 787, 787], V::PackUnorm, &[U32, F16, F16])
+        .renamed(Gfx11, "v_cvt_pk_norm_u16_f16"),
+    convert("v_cvt_pknorm_i16_f16", [665, 786, 786, 786], V::PackSnorm, &[U32, F16, F16])
+        .renamed(Gfx11, "v_cvt_pk_norm_i16_f16"),
+    convert("v_cvt_pk_u16_f32", [X, X, 775, 775], V::PackTruncated { signed: false }, &[U32, F32, F32]),
+    convert("v_cvt_pk_i16_f32", [X, X, 774, 774], V::PackTruncated { signed: true }, &[U32, F32, F32]),
+    convert("v_cvt_pk_fp8_f32", [X, X, X, 873], V::Pack(E::Fp8), &[U16, B32, B32]),
+    convert("v_cvt_pk_bf8_f32", [X, X, X, 874], V::Pack(E::Bf8), &[U16, B32, B32]),
 ];

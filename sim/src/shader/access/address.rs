@@ -8,9 +8,6 @@ use crate::shader::simd::{ROW, Row, lanes_of};
 use crate::shader::wave::Wave;
 use crate::shader::{Access, Port, Span};
 
-/// The top bits of flat addresses that mean scratch and LDS (Linux, `gmc_v9_0.c` to `gmc_v12_0.c`).
-const APERTURES: [u64; 2] = [0x1000, 0x2000];
-
 /// One lane's share of an access.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place {
@@ -73,9 +70,6 @@ impl Plan {
             let [low, high] = address_rows(&operation.sources[0], wave, half)?;
             for lane in lanes_of(wave.exec(half)) {
                 let address = base.wrapping_add(u64::from(high[lane]) << 32 | u64::from(low[lane]));
-                if at.space == Space::Flat && APERTURES.contains(&(address >> 48)) {
-                    return Rule::NotSimulated.broken("a flat address in scratch or LDS");
-                }
                 self.add(half, lane, address, size);
             }
         }

@@ -1,5 +1,7 @@
 //! What atomics do to a value, wherever it lives.
 
+use half::{bf16, f16};
+
 use super::data;
 use crate::isa::{AtomicOp, Operation, Type};
 use crate::shader::error::Result;
@@ -16,23 +18,13 @@ pub(super) fn for_each_lane(
     wave: &mut Wave,
     exchange: &mut Exchange,
 ) -> Result<()> {
-    let [_, first, second] = &operation.sources;
+    let ty = operation.sources[1].ty;
     for half in 0..wave.banks.len() {
         let active = wave.exec(half);
-        let sources = [first, second].map(|source| data::read_stored(source, wave, half));
-        if sources
-            .iter()
-            .flat_map(|(_, known)| known)
-            .any(|known| active & !known != 0)
-        {
-            return wave.undefined("the atomic's value");
-        }
+        let [a, b] = values(operation, wave, half)?;
         let mut olds = [[0; ROW]; 2];
         for lane in lanes_of(active) {
-            let [a, b] = sources
-                .each_ref()
-                .map(|(rows, _)| u64::from(rows[1][lane]) << 32 | u64::from(rows[0][lane]));
-            let old = exchange(half, lane, &|old| apply(op, first.ty, old, a, b))?;
+            let old = exchange(half, lane, &|old| apply(op, ty, old, a[lane], b[lane]))?;
             (olds[0][lane], olds[1][lane]) = (old as u32, (old >> 32) as u32);
         }
         if let Some(first) = operation.result.vector() {
@@ -44,6 +36,19 @@ pub(super) fn for_each_lane(
     Ok(())
 }
 
+/// The two data operands of each lane of one row.
+pub(super) fn values(operation: &Operation, wave: &Wave, half: usize) -> Result<[[u64; ROW]; 2]> {
+    let [_, first, second] = &operation.sources;
+    let sources = [first, second].map(|source| data::read_stored(source, wave, half));
+    let mut known = sources.iter().flat_map(|(_, known)| known);
+    if known.any(|known| wave.exec(half) & !known != 0) {
+        return wave.undefined("the atomic's value");
+    }
+    Ok(sources.map(|(rows, _)| {
+        std::array::from_fn(|lane| u64::from(rows[1][lane]) << 32 | u64::from(rows[0][lane]))
+    }))
+}
+
 pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
     let float = |f: fn(f32, f32) -> f32| {
         f(f32::from_bits(old as u32), f32::from_bits(a as u32))
@@ -51,6 +56,10 @@ pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
             .into()
     };
     let double = |f: fn(f64, f64) -> f64| f(f64::from_bits(old), f64::from_bits(a)).to_bits();
+    let halves = |add: fn(u16, u16) -> u16| {
+        let sum = |shift: u32| u64::from(add((old >> shift) as u16, (a >> shift) as u16)) << shift;
+        sum(0) | sum(16)
+    };
     // Flipping the sign bit makes an unsigned comparison order signed values.
     let bias = u64::from(ty.is_signed()) << (ty.bits() - 1);
     match op {
@@ -60,6 +69,12 @@ pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         AtomicOp::CompareSwap | AtomicOp::CompareStore => old,
         AtomicOp::Min if ty == Type::F64 => double(f64::min),
         AtomicOp::Max if ty == Type::F64 => double(f64::max),
+        AtomicOp::Add if ty == Type::PairF16 => {
+            halves(|old, a| (f16::from_bits(old) + f16::from_bits(a)).to_bits())
+        }
+        AtomicOp::Add if ty == Type::PairBf16 => {
+            halves(|old, a| (bf16::from_bits(old) + bf16::from_bits(a)).to_bits())
+        }
         AtomicOp::Add if ty.is_float() => float(|old, a| old + a),
         AtomicOp::Min if ty.is_float() => float(f32::min),
         AtomicOp::Max if ty.is_float() => float(f32::max),
@@ -74,5 +89,7 @@ pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {
         AtomicOp::Increment => old + 1,
         AtomicOp::Decrement if old == 0 || old > a => a,
         AtomicOp::Decrement => old - 1,
+        AtomicOp::SubSaturated => old.saturating_sub(a),
+        AtomicOp::SubIfEnough => old.checked_sub(a).unwrap_or(old),
     }
 }

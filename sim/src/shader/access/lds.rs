@@ -59,6 +59,10 @@ impl Lds {
             MemoryOp::StorePair { size, stride } => {
                 self.store(size, &pair(size, stride), operation, wave)
             }
+            MemoryOp::ExchangePair { size, stride } => {
+                self.exchange_pair(size, &pair(size, stride), operation, wave)
+            }
+            MemoryOp::LoadTransposed(_) => unreachable!("only global loads transpose"),
             MemoryOp::Atomic(op @ (AtomicOp::Append | AtomicOp::Consume)) => {
                 self.count_lanes(op, offset, operation, wave)
             }
@@ -261,6 +265,36 @@ impl Lds {
         atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
             self.exchange(op, addresses[half][lane] as usize, size.into(), change)
         })
+    }
+
+    fn exchange_pair(
+        &mut self,
+        size: u8,
+        offsets: &[u32],
+        operation: &Operation,
+        wave: &mut Wave,
+    ) -> Result<()> {
+        let dwords = usize::from(size / 4);
+        for half in 0..wave.banks.len() {
+            self.locate(size, offsets, operation, wave, half)?;
+            let values = atomic::values(operation, wave, half)?;
+            let mut olds = [[0; ROW]; 4];
+            for lane in lanes_of(wave.exec(half)) {
+                for (element, rows) in olds.chunks_mut(dwords).take(2).enumerate() {
+                    let address = self.addresses[element][lane] as usize;
+                    let old = self.exchange(AtomicOp::Swap, address, size.into(), &|_| {
+                        values[element][lane]
+                    })?;
+                    for (row, shift) in rows.iter_mut().zip([0, 32]) {
+                        row[lane] = (old >> shift) as u32;
+                    }
+                }
+            }
+            for (dword, row) in (0..operation.result.dwords).zip(&mut olds) {
+                data::write_loaded(operation, size, dword, row, !0, wave, half);
+            }
+        }
+        Ok(())
     }
 
     /// `ds_append` and `ds_consume`. M0 plays no part, as in Mesa's `visit_shared_append`.

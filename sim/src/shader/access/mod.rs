@@ -4,13 +4,15 @@ mod address;
 mod atomic;
 mod buffer;
 mod data;
+mod flat;
 mod lds;
 
+pub(super) use flat::execute as flat;
 pub(super) use lds::Lds;
 
-use super::error::Result;
+use super::error::{Result, Rule};
 use super::launch::Launch;
-use super::simd::{ROW, lanes_of};
+use super::simd::{ROW, lanes_of, row_of};
 use super::wave::{Value, Wave};
 use super::{Access, Counters, Memory, Port, Span};
 use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Space, register};
@@ -118,13 +120,18 @@ impl<'a> MemoryUnit<'a> {
             MemoryOp::Load(size) => self.load(size, operation, wave),
             MemoryOp::Store(size) => self.store(size, operation, wave),
             MemoryOp::Atomic(op) => self.atomic(op, operation, wave),
-            MemoryOp::LoadPair { .. } | MemoryOp::StorePair { .. } => {
+            MemoryOp::LoadTransposed(size) => self.load_transposed(size, operation, wave),
+            MemoryOp::LoadPair { .. }
+            | MemoryOp::StorePair { .. }
+            | MemoryOp::ExchangePair { .. } => {
                 unreachable!("only LDS has pairs")
             }
         }
     }
 
-    fn load(&mut self, size: u8, operation: &Operation, wave: &mut Wave) -> Result<()> {
+    /// Plans a load, and leaves its bytes in `data`.
+    #[inline(always)]
+    fn fetch(&mut self, size: u8, operation: &Operation, wave: &Wave) -> Result<()> {
         self.plan.make(size, operation, wave, self.launch)?;
         if self.plan.bytes > 0 {
             let access = self.plan.access(operation);
@@ -139,6 +146,11 @@ impl<'a> MemoryUnit<'a> {
                     (span.address % SECTOR + span.len as u64).next_multiple_of(SECTOR);
             }
         }
+        Ok(())
+    }
+
+    fn load(&mut self, size: u8, operation: &Operation, wave: &mut Wave) -> Result<()> {
+        self.fetch(size, operation, wave)?;
         for half in 0..wave.banks.len() {
             let places = &self.plan.places[half];
             for dword in 0..operation.result.dwords {
@@ -151,6 +163,30 @@ impl<'a> MemoryUnit<'a> {
                         );
                     }
                 }
+                data::write_loaded(operation, size, dword, &mut row, !0, wave, half);
+            }
+        }
+        Ok(())
+    }
+
+    /// In a wave64, the last four of a lane's elements go to the lane 32 above it.
+    fn load_transposed(&mut self, size: u8, operation: &Operation, wave: &mut Wave) -> Result<()> {
+        if wave.active().count_ones() as usize != ROW * wave.banks.len() {
+            return Rule::NotSimulated
+                .broken("the simulator lacks a transposing load with inactive lanes");
+        }
+        wave.with_lanes(u32::MAX.into(), |wave| self.fetch(size, operation, wave))?;
+        let (dwords, element) = (operation.result.dwords, usize::from(size / 8));
+        for half in 0..wave.banks.len() {
+            for dword in 0..dwords {
+                let first = 4 * (half * usize::from(dwords) + usize::from(dword));
+                let byte = |lane: usize, at: usize| {
+                    let source = lane & !7 | (at / element);
+                    self.data[source * usize::from(size) + lane % 8 * element + at % element]
+                };
+                let mut row = row_of(|lane| {
+                    u32::from_le_bytes([0, 1, 2, 3].map(|at| byte(lane, first + at)))
+                });
                 data::write_loaded(operation, size, dword, &mut row, !0, wave, half);
             }
         }

@@ -2,10 +2,13 @@
 
 use half::f16;
 
+use super::float::{exponent, ldexp};
 use super::lanes::Lanes;
-use crate::isa::{Conversion, Operation, Type};
+use super::rounding::Format;
+use crate::isa::{Conversion, Element, Operation, Type};
+use crate::shader::mode::{FloatMode, Rounding};
 
-pub(super) fn compute(op: Conversion, operation: &Operation, lanes: &mut Lanes) {
+pub(super) fn compute(op: Conversion, operation: &Operation, lanes: &mut Lanes, mode: FloatMode) {
     let (from, to) = (operation.sources[0].ty, operation.result.ty);
     let pack = |low: u16, high: u16| u32::from(high) << 16 | u32::from(low);
     match op {
@@ -30,16 +33,82 @@ pub(super) fn compute(op: Conversion, operation: &Operation, lanes: &mut Lanes) 
             let narrow = |a: u32| u16::try_from(a).unwrap_or(u16::MAX);
             lanes.map2(|a, b| pack(narrow(a), narrow(b)));
         }
-        Conversion::PackUnorm => {
-            let narrow = |a: f32| (f64::from(a) * 65535.0).round_ties_even() as u16;
+        Conversion::PackUnorm => lanes.map2(|a, b| pack(unorm(a), unorm(b))),
+        Conversion::PackSnorm => {
+            lanes.map2(|a, b| pack(snorm(a).cast_unsigned(), snorm(b).cast_unsigned()))
+        }
+        Conversion::Normalized if to.is_signed() => lanes.map1(|a| i32::from(snorm(a))),
+        Conversion::Normalized => lanes.map1(|a| u32::from(unorm(a))),
+        Conversion::PackTruncated { signed } => {
+            let narrow = |a: f32| {
+                if signed {
+                    (a as i16).cast_unsigned()
+                } else {
+                    a as u16
+                }
+            };
             lanes.map2(|a, b| pack(narrow(a), narrow(b)));
         }
-        Conversion::PackSnorm => {
-            let narrow =
-                |a: f32| (f64::from(a).clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16;
-            lanes.map2(|a, b| pack(narrow(a).cast_unsigned(), narrow(b).cast_unsigned()));
+        Conversion::PackSaturatedBytes => lanes.map1(|a: u32| {
+            let narrow = |half: u32| (half as i16).clamp(0, 255) as u32;
+            narrow(a >> 16) << 8 | narrow(a)
+        }),
+        Conversion::FromNibble => lanes.map1(|a: i32| (a << 28 >> 28) as f32 / 16.0),
+        Conversion::Unpack(element) => lanes.map1(|a: u32| {
+            let [low, high, ..] = a
+                .to_le_bytes()
+                .map(|code| u64::from(from_float8(code, element).to_bits()));
+            high << 32 | low
+        }),
+        Conversion::Pack(element) => {
+            let narrow = |a| u32::from(to_float8(a, element, mode.saturates_small_floats()));
+            lanes.map2(|a, b| narrow(b) << 8 | narrow(a));
         }
     }
+}
+
+fn unorm(value: f32) -> u16 {
+    (f64::from(value) * 65535.0).round_ties_even() as u16
+}
+
+fn snorm(value: f32) -> i16 {
+    (f64::from(value).clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16
+}
+
+fn from_float8(code: u8, element: Element) -> f32 {
+    // E5M2 is the high byte of an f16. E4M3 is an f16 with one bit of exponent fewer.
+    let bits = u16::from(code) << 8;
+    match element {
+        Element::Bf8 => f16::from_bits(bits).to_f32(),
+        _ if code & 0x7f == 0x7f => -f32::NAN,
+        _ => f16::from_bits(bits & 0x8000 | (bits & 0x7fff) >> 1).to_f32() * 256.0,
+    }
+}
+
+/// Rounds to nearest. Without an infinity, E4M3 overflows to NaN.
+fn to_float8(value: f32, element: Element, saturates: bool) -> u8 {
+    let (format, infinity, nan) = match element {
+        Element::Bf8 => (Format::BF8, 0x7c, 0xfe),
+        _ => (Format::FP8, 0x7f, 0xff),
+    };
+    let magnitude = match format.round([value.abs().into(), 1.0], None, 0, Rounding::Nearest) {
+        rounded if saturates && value.is_finite() => rounded.min(format.largest),
+        rounded => rounded,
+    };
+    let code = match magnitude {
+        _ if value.is_nan() => return nan,
+        0.0 => 0,
+        _ if magnitude > format.largest => infinity,
+        _ => {
+            let (power, fraction) = (
+                (exponent(magnitude) - 1).max(format.least_exponent),
+                format.digits - 1,
+            );
+            ((power - format.least_exponent) << fraction) as u8
+                + ldexp(magnitude, fraction - power) as u8
+        }
+    };
+    u8::from(value.is_sign_negative()) << 7 | code
 }
 
 /// Rust's casts saturate and turn NaN into 0, as the hardware does.

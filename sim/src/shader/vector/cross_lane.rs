@@ -142,7 +142,13 @@ pub(in crate::shader) fn execute(
         }
         LaneOp::Write => (source, 1 << (selector(second)? as usize % lanes)),
         LaneOp::PermuteInRow | LaneOp::PermuteAcrossRows => {
-            let picks = selector(third)? << 32 | selector(second)?;
+            let picks = if third.is_present() {
+                let nibbles = selector(third)? << 32 | selector(second)?;
+                let values = std::array::from_fn(|lane| (nibbles >> (lane % 16 * 4)) as u32);
+                Column { values, known: !0 }
+            } else {
+                Column::read(second, wave)
+            };
             let other_row = if op == LaneOp::PermuteAcrossRows {
                 16
             } else {
@@ -150,10 +156,10 @@ pub(in crate::shader) fn execute(
             };
             let [fetch_inactive, zero_if_invalid] =
                 [0, 1].map(|bit| has(operation.immediate.into(), bit));
-            let from = |lane: usize| {
-                Some(lane & !15 ^ other_row | (picks >> (lane % 16 * 4)) as usize & 15)
-            };
-            let (pulled, found) = source.pull(if fetch_inactive { !0 } else { active }, &from);
+            let from =
+                |lane: usize| Some(lane & !15 ^ other_row | picks.values[lane] as usize & 15);
+            let (mut pulled, found) = source.pull(if fetch_inactive { !0 } else { active }, &from);
+            pulled.known &= picks.known;
             (
                 pulled,
                 if zero_if_invalid {
@@ -184,7 +190,7 @@ pub(in crate::shader) fn execute(
                 active,
             )
         }
-        LaneOp::Pull | LaneOp::Push => {
+        LaneOp::Pull | LaneOp::PullAny | LaneOp::Push => {
             // On GFX10 and GFX11, each half of a wave64 permutes by itself (LLVM's `GCNSubtarget.h`).
             let span = match launch.dispatch.generation {
                 Generation::Gfx9 | Generation::Gfx12 => lanes,
@@ -196,8 +202,9 @@ pub(in crate::shader) fn execute(
             };
             let data = Column::read(second, wave);
             let mut moved = Column::ZERO;
-            if op == LaneOp::Pull {
-                moved = data.pull(active, &|lane| Some(partner(lane))).0;
+            if op != LaneOp::Push {
+                let valid = if op == LaneOp::PullAny { !0 } else { active };
+                moved = data.pull(valid, &|lane| Some(partner(lane))).0;
                 moved.known &= source.known;
             } else if active & !source.known != 0 {
                 return wave.undefined("the choice of lane");
@@ -213,11 +220,24 @@ pub(in crate::shader) fn execute(
     Ok(())
 }
 
-/// The lane that `ds_swizzle_b32` reads: a choice within each quad, or masks on the lane's number.
+/// The lane that `ds_swizzle_b32` reads, among the same 32.
 fn swizzled(pattern: usize, lane: usize) -> usize {
-    if pattern & 0x8000 != 0 {
-        return lane & !3 | pattern >> (lane % 4 * 2) & 3;
-    }
-    let [and, or, xor] = [0, 5, 10].map(|shift| pattern >> shift & 31);
-    lane & !31 | (lane & and | or) ^ xor
+    let [mask, second, third] = [0, 5, 10].map(|shift| pattern >> shift & 31);
+    let within = match pattern {
+        // The order of an FFT's inputs.
+        0xe000.. => {
+            usize::from((lane as u8).reverse_bits() >> 3) >> mask.count_ones() | lane & mask
+        }
+        0xc000.. => {
+            let rotated = if third % 2 == 1 {
+                lane + 32 - second
+            } else {
+                lane + second
+            };
+            lane & mask | rotated & !mask
+        }
+        0x8000.. => lane & !3 | pattern >> (lane % 4 * 2) & 3,
+        _ => (lane & mask | second) ^ third,
+    };
+    lane & !31 | within & 31
 }

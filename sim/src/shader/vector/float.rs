@@ -8,10 +8,11 @@ use std::f64::consts::TAU;
 use half::f16;
 use num_traits::Float;
 
-use super::division;
 use super::lanes::{Lane, Lanes};
+use super::{division, special};
 use crate::isa::FloatOp;
 use crate::shader::mode::flush_f32;
+use crate::shader::simd::accelerated;
 
 /// `f32` or `f64`.
 pub(super) trait Real: Float + Lane + Into<f64> {
@@ -57,27 +58,37 @@ pub(super) fn compute<T: Real>(op: FloatOp, lanes: &mut Lanes) {
 #[inline(never)]
 fn compute_rare<T: Real>(op: FloatOp, lanes: &mut Lanes) {
     let each: fn(T, T, T) -> T = match op {
-        FloatOp::MulZeroWins => |a, b, _| {
-            if a.is_zero() || b.is_zero() {
-                T::zero()
+        FloatOp::MulZeroWins => |a, b, _| if zero_wins(a, b) { T::zero() } else { a * b },
+        FloatOp::FmaZeroWins => |a, b, c| {
+            if zero_wins(a, b) {
+                T::zero() + c
             } else {
-                a * b
+                a.mul_add(b, c)
             }
         },
-        FloatOp::Minimum => |a, b, _| {
-            if a.is_nan() || b.is_nan() {
-                a + b
-            } else {
-                min(a, b)
-            }
-        },
-        FloatOp::Maximum => |a, b, _| {
-            if a.is_nan() || b.is_nan() {
-                a + b
-            } else {
-                max(a, b)
-            }
-        },
+        FloatOp::MadZeroWins => {
+            return lanes.map_slowly(|a: f32, b: f32, c| {
+                if zero_wins(a, b) {
+                    0.0 + c
+                } else {
+                    unfused(a, b, c)
+                }
+            });
+        }
+        FloatOp::MulLit => special::lit_product,
+        FloatOp::CubeFace => |x, y, z| special::cube(x, y, z)[0],
+        FloatOp::CubeS => |x, y, z| special::cube(x, y, z)[1],
+        FloatOp::CubeT => |x, y, z| special::cube(x, y, z)[2],
+        FloatOp::CubeMajor => |x, y, z| special::cube(x, y, z)[3],
+        FloatOp::TrigPreop => {
+            return lanes.map_slowly(|angle, segment, _| special::two_over_pi(angle, segment));
+        }
+        FloatOp::Minimum => |a, b, _| minimum(a, b),
+        FloatOp::Maximum => |a, b, _| maximum(a, b),
+        FloatOp::Minimum3 => |a, b, c| minimum(minimum(a, b), c),
+        FloatOp::Maximum3 => |a, b, c| maximum(maximum(a, b), c),
+        FloatOp::MinimumMaximum => |a, b, c| maximum(minimum(a, b), c),
+        FloatOp::MaximumMinimum => |a, b, c| minimum(maximum(a, b), c),
         FloatOp::Min3 => |a, b, c| min(min(a, b), c),
         FloatOp::Max3 => |a, b, c| max(max(a, b), c),
         FloatOp::Median => |a, b, c| match a.is_nan() || b.is_nan() || c.is_nan() {
@@ -109,11 +120,15 @@ fn compute_rare<T: Real>(op: FloatOp, lanes: &mut Lanes) {
             return lanes.test_masked(|a: T, b, c, _| division::scale(a, b, c).1);
         }
         FloatOp::DivFmas => return lanes.map_masked(division::fused_and_scaled::<T>),
-        FloatOp::FmaHalf => return lanes.map3(fused_for_half),
+        FloatOp::FmaHalf => {
+            return accelerated(
+                #[inline(always)]
+                || lanes.map3(fused_for_half),
+            );
+        }
         FloatOp::MadHalf => {
             return lanes.map_slowly(|a: f32, b: f32, c| f16::from_f32(a * b).to_f32() + c);
         }
-        FloatOp::Dot2 => return lanes.map3(dot2),
         _ => unreachable!("{op:?} is a common operation"),
     };
     lanes.map_slowly(each);
@@ -148,6 +163,27 @@ fn max<T: Real>(a: T, b: T) -> T {
     }
 }
 
+/// As `min`, where a NaN wins.
+fn minimum<T: Real>(a: T, b: T) -> T {
+    if a.is_nan() || b.is_nan() {
+        a + b
+    } else {
+        min(a, b)
+    }
+}
+
+fn maximum<T: Real>(a: T, b: T) -> T {
+    if a.is_nan() || b.is_nan() {
+        a + b
+    } else {
+        max(a, b)
+    }
+}
+
+fn zero_wins<T: Real>(a: T, b: T) -> bool {
+    a.is_zero() || b.is_zero()
+}
+
 /// Reduces the angle before scaling it, so that whole and half turns give exactly 0.
 fn sine_of_turns(turns: f64) -> f64 {
     let turns = turns - turns.round();
@@ -179,22 +215,14 @@ pub(super) fn ldexp<T: Real>(value: T, by: i32) -> T {
 }
 
 /// `a * b + c` of widened f16s, rounded to odd so that narrowing it rounds as if only once.
+#[inline(always)]
 fn fused_for_half(a: f32, b: f32, c: f32) -> f32 {
-    let exact = f64::from(a) * f64::from(b) + f64::from(c);
-    let rounded = exact as f32;
-    if !rounded.is_finite() || f64::from(rounded) == exact {
-        return rounded;
-    }
-    let toward_zero = rounded.to_bits() - u32::from(f64::from(rounded).abs() > exact.abs());
-    f32::from_bits(toward_zero | 1)
-}
-
-fn dot2(a: u32, b: u32, c: f32) -> f32 {
-    let product = |shift: u32| {
-        [a, b]
-            .map(|bits| f16::from_bits((bits >> shift) as u16).to_f64())
-            .iter()
-            .product::<f64>()
-    };
-    (product(0) + product(16) + f64::from(c)) as f32
+    // The product is exact, so this is Knuth's exact error of a sum.
+    let product = a * b;
+    let sum = product + c;
+    let share = sum - product;
+    let error = (product - (sum - share)) + (c - share);
+    let is_beyond = (error.to_bits() ^ sum.to_bits()) >> 31;
+    let odd = f32::from_bits(sum.to_bits().wrapping_sub(is_beyond) | 1);
+    if error.abs() > 0.0 { odd } else { sum }
 }

@@ -5,12 +5,13 @@ use std::num::FpCategory;
 use half::f16;
 
 use super::lanes::Lanes;
+use super::{dot, sad};
 use crate::isa::{IntOp, Operation, Type};
 use crate::shader::simd::row_of;
 
 /// The low 24 bits, extended as the type's sign asks.
 #[inline(always)]
-fn low24(bits: u32, signed: bool) -> i32 {
+pub(super) fn low24(bits: u32, signed: bool) -> i32 {
     if signed {
         (bits << 8).cast_signed() >> 8
     } else {
@@ -54,10 +55,6 @@ pub(super) fn compute(op: IntOp, operation: &Operation, lanes: &mut Lanes, half:
         IntOp::Xor => lanes.map2(|a: u32, b: u32| a ^ b),
         IntOp::Or3 => lanes.map3(|a: u32, b: u32, c: u32| a | b | c),
         IntOp::AndOr => lanes.map3(|a: u32, b: u32, c: u32| a & b | c),
-        // A clamped 16-bit result saturates when it is narrowed.
-        IntOp::Add | IntOp::Sub | IntOp::SubReversed if operation.clamp && ty.bits() == 32 => {
-            saturate(op, signed, lanes);
-        }
         IntOp::Add => lanes.map2(u32::wrapping_add),
         IntOp::Sub => lanes.map2(u32::wrapping_sub),
         IntOp::SubReversed => lanes.map2(|a, b: u32| b.wrapping_sub(a)),
@@ -131,26 +128,20 @@ fn compute_rare(op: IntOp, operation: &Operation, ty: Type, lanes: &mut Lanes, h
             &|a, b, _| ((i64::from(low24(a, signed)) * i64::from(low24(b, signed))) >> 32) as u32
         }
         IntOp::Mad => &|a, b, c| a.wrapping_mul(b).wrapping_add(c),
-        IntOp::Dot4 => &|a, b, c| {
-            let bytes = |bits: u32, source: usize| {
-                let signed = operation.sources[source].ty.is_signed();
-                bits.to_le_bytes().map(|byte| {
-                    if signed {
-                        i32::from(byte.cast_signed())
-                    } else {
-                        byte.into()
-                    }
-                })
-            };
-            c.wrapping_add_signed(
-                bytes(a, 0)
-                    .iter()
-                    .zip(bytes(b, 1))
-                    .map(|(a, b)| a * b)
-                    .sum(),
-            )
+        IntOp::Dot(element) => return dot::integers(element, operation, lanes),
+        IntOp::Sad(_)
+        | IntOp::SadHigh
+        | IntOp::SadMasked
+        | IntOp::QuadSad { .. }
+        | IntOp::PairSad(_) => {
+            return sad::compute(op, operation.clamp, lanes);
+        }
+        IntOp::AverageBytes => &|a, b, round| {
+            let [a, b, round] = [a, b, round].map(|bits| bits.to_le_bytes().map(u16::from));
+            u32::from_le_bytes(std::array::from_fn(|at| {
+                ((a[at] + b[at] + round[at] % 2) / 2) as u8
+            }))
         },
-        IntOp::AbsDiffAdd => &|a, b, c| a.abs_diff(b).wrapping_add(c),
         IntOp::Min3 => &|a, b, c| min(min(a, b), c),
         IntOp::Max3 => &|a, b, c| max(max(a, b), c),
         IntOp::Median => &|a, b, c| max(min(a, b), min(max(a, b), c)),
@@ -205,19 +196,6 @@ fn compute_rare(op: IntOp, operation: &Operation, ty: Type, lanes: &mut Lanes, h
         _ => unreachable!("{op:?} is a common operation"),
     };
     lanes.map3(each);
-}
-
-#[inline(never)]
-fn saturate(op: IntOp, signed: bool, lanes: &mut Lanes) {
-    if op == IntOp::SubReversed {
-        lanes.sources.swap(0, 1);
-    }
-    match (op, signed) {
-        (IntOp::Add, false) => lanes.map2(u32::saturating_add),
-        (IntOp::Add, true) => lanes.map2(i32::saturating_add),
-        (_, false) => lanes.map2(u32::saturating_sub),
-        (_, true) => lanes.map2(i32::saturating_sub),
-    }
 }
 
 /// Each byte of `picks` chooses a byte of `bytes`, the sign of one of its words, or a constant.

@@ -1,15 +1,23 @@
 //! The vector ALU. An operation gathers its sources, computes on whole rows, and writes back.
 
+mod adder;
 mod convert;
 mod cross_lane;
 mod division;
+mod dot;
 mod float;
 mod integer;
 mod lanes;
+mod matrix;
 mod multiply_add;
 mod operand;
+mod rounding;
+mod sad;
+mod saturate;
+mod special;
 
 pub(super) use cross_lane::execute as cross_lanes;
+pub(super) use matrix::execute as multiply_matrices;
 pub(super) use multiply_add::MultiplyAdds;
 pub(super) use operand::write_part;
 
@@ -135,10 +143,17 @@ fn evaluate(
     let mask_known = (mask.known >> (32 * half)) as u32;
     lanes.known = defined_lanes(operation.op, known, lanes.mask_in).map(|known| known & mask_known);
     match operation.op {
-        Op::Int(op) => integer::compute(op, operation, lanes, half),
+        Op::Int(op) => {
+            integer::compute(op, operation, lanes, half);
+            if operation.clamp {
+                saturate::apply(op, operation, lanes);
+            }
+        }
+        Op::Float(FloatOp::Dot(a, b)) => dot::floats([a, b], operation, lanes, wave.mode),
+        _ if !wave.mode.is_all_nearest() && rounding::compute(operation, lanes, wave.mode) => {}
         Op::Float(op) if operation.sources[0].ty == Type::F64 => float::compute_double(op, lanes),
         Op::Float(op) => float::compute::<f32>(op, lanes),
-        Op::Convert(op) => convert::compute(op, operation, lanes),
+        Op::Convert(op) => convert::compute(op, operation, lanes, wave.mode),
         op => unreachable!("{op:?} is not arithmetic"),
     }
     operand::narrow(operation, &mut lanes.result, wave.mode);
@@ -153,9 +168,17 @@ fn defined_lanes(op: Op, [a, b, c]: [[u32; 2]; 3], mask: u32) -> [u32; 2] {
         Op::Int(IntOp::Select) => [a[0] & !mask | b[0] & mask; 2],
         // Compilers build a vector of two halves with these, and may leave one half undefined.
         Op::Int(IntOp::Pack | IntOp::PermuteBytes | IntOp::AlignBit | IntOp::AlignByte)
-        | Op::Convert(Conversion::PackTowardZero) => [(a[0] | b[0]) & c[0]; 2],
+        | Op::Convert(
+            Conversion::PackTowardZero
+            | Conversion::PackSaturated
+            | Conversion::PackUnorm
+            | Conversion::PackSnorm
+            | Conversion::PackTruncated { .. }
+            | Conversion::Pack(_),
+        ) => [(a[0] | b[0]) & c[0]; 2],
         Op::Convert(Conversion::IntoByte) => [a[0] & b[0]; 2],
         Op::Int(IntOp::FieldInsert) => [a[0] & (b[0] | c[0]); 2],
+        Op::Int(IntOp::QuadSad { .. } | IntOp::PairSad(_)) => [all; 2],
         // They use 64-bit integer operations for the low dword alone, too.
         Op::Int(_) => [low, all],
         _ => [all; 2],
@@ -166,7 +189,8 @@ fn defined_lanes(op: Op, [a, b, c]: [[u32; 2]; 3], mask: u32) -> [u32; 2] {
 fn multiply_adds(op: Op) -> u64 {
     match op {
         Op::Float(FloatOp::Fma | FloatOp::FmaHalf | FloatOp::Mad | FloatOp::MadHalf) => 1,
-        Op::Float(FloatOp::Dot2) => 2,
+        Op::Float(FloatOp::FmaZeroWins | FloatOp::MadZeroWins) => 1,
+        Op::Float(FloatOp::Dot(element, _)) => (32 / element.bits()).into(),
         _ => 0,
     }
 }

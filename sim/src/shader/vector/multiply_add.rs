@@ -43,6 +43,7 @@ impl MultiplyAdds {
         let flushes = wave.mode.flushes_sources(Type::F32);
         if wave.indexed != 0
             || wave.first_shared.is_some()
+            || !wave.mode.is_all_nearest()
             || flushes != wave.mode.flushes_results(Type::F32)
         {
             return false;

@@ -10,7 +10,7 @@ use crate::shader::simd::{ROW, Row, row_of};
 use crate::shader::wave::Wave;
 
 #[inline(always)]
-fn update(row: &mut Row, f: impl Fn(u32) -> u32) {
+pub(super) fn update(row: &mut Row, f: impl Fn(u32) -> u32) {
     for bits in row {
         *bits = f(*bits);
     }
@@ -56,8 +56,11 @@ pub(super) fn read(
 /// These have no denormals at single precision, whatever the mode.
 #[inline(always)]
 fn always_flushes(op: Op) -> bool {
-    use FloatOp::{Exp2, Log2, Mad, Rcp, Rsq, Sqrt};
-    matches!(op, Op::Float(Mad | Rcp | Rsq | Sqrt | Exp2 | Log2))
+    use FloatOp::{Exp2, Log2, Mad, MadZeroWins, Rcp, Rsq, Sqrt};
+    matches!(
+        op,
+        Op::Float(Mad | MadZeroWins | Rcp | Rsq | Sqrt | Exp2 | Log2)
+    )
 }
 
 /// Turns a source's raw dwords into the 32- or 64-bit values that arithmetic sees.
@@ -93,29 +96,52 @@ fn extract(source: &Operand, rows: &mut [Row; 2]) {
     if type_bits == 16 {
         narrow(0, 16, source.ty.is_signed());
     }
-    if source.abs || source.neg {
-        let sign = 1 << (type_bits - 1);
-        let (clear, flip) = (
-            if source.abs { sign } else { 0 },
-            if source.neg { sign } else { 0 },
-        );
-        update(&mut rows[usize::from(source.dwords > 1)], |bits| {
-            bits & !clear ^ flip
+    if let Select::Words(low, high) = source.select {
+        update(&mut rows[0], |bits| {
+            bits >> (16 * low) & 0xffff | bits >> (16 * high) << 16
         });
+    }
+    if source.abs || source.neg || source.neg_high {
+        apply_signs(source, &mut rows[usize::from(source.dwords > 1)]);
     }
 }
 
-fn widen_halves(row: &mut Row, flush: bool) {
-    let halves = row.map(|bits| f16::from_bits(if flush { flush_f16(bits) } else { bits } as u16));
+/// Applies a source's `abs` and `neg` to the row that holds its sign.
+#[inline(always)]
+pub(super) fn apply_signs(source: &Operand, row: &mut Row) {
+    let (sign, high_sign) = match source.ty {
+        ty if ty.is_pair() => (1 << 15, 1 << 31),
+        ty => (1 << (ty.bits().min(32) - 1), 0),
+    };
+    let clear = u32::from(source.abs) * (sign | high_sign);
+    let flip = (u32::from(source.neg) * sign) | (u32::from(source.neg_high) * high_sign);
+    update(row, |bits| bits & !clear ^ flip);
+}
+
+pub(super) fn widen_halves(row: &mut Row, flush: bool) {
+    let mut halves = [f16::ZERO; ROW];
+    for (half, &bits) in halves.iter_mut().zip(&*row) {
+        *half = f16::from_bits(if flush { flush_f16(bits) } else { bits } as u16);
+    }
     halves.convert_to_f32_slice(bytemuck::cast_slice_mut(row));
 }
 
-fn narrow_halves(row: &mut Row, flush: bool) {
+pub(super) fn narrow_halves(row: &mut Row, flush: bool) {
     let mut halves = [f16::ZERO; ROW];
     halves.convert_from_f32_slice(bytemuck::cast_slice(row));
-    *row = halves
-        .map(|half| u32::from(half.to_bits()))
-        .map(|bits| if flush { flush_f16(bits) } else { bits });
+    *row = row_of(|lane| halves[lane].to_bits().into());
+    if flush {
+        update(row, flush_f16);
+    }
+}
+
+/// Brings the finite f32s that are too large for an f16 into its range.
+#[cold]
+fn saturate_halves(row: &mut Row) {
+    update(row, |bits| match f32::from_bits(bits) {
+        value if value.is_finite() => value.clamp(f16::MIN.into(), f16::MAX.into()).to_bits(),
+        _ => bits,
+    });
 }
 
 fn flush_doubles([low, high]: &mut [Row; 2]) {
@@ -131,12 +157,17 @@ fn flush_doubles([low, high]: &mut [Row; 2]) {
 pub(super) fn narrow(operation: &Operation, rows: &mut [Row; 2], mode: FloatMode) {
     let ty = operation.result.ty;
     if ty.is_float() && (operation.clamp || operation.scale != 0) {
-        scale_and_clamp(operation, rows);
+        scale_and_clamp(operation, ty, rows, mode);
     }
     let flushes = mode.flushes_results(ty);
     match ty {
         Type::F32 if flushes || always_flushes(operation.op) => update(&mut rows[0], flush_f32),
-        Type::F16 => narrow_halves(&mut rows[0], flushes),
+        Type::F16 => {
+            if mode.saturates_small_floats() {
+                saturate_halves(&mut rows[0]);
+            }
+            narrow_halves(&mut rows[0], flushes);
+        }
         Type::F64 if flushes => flush_doubles(rows),
         Type::B16 | Type::U16 | Type::I16 => narrow_integers(operation, &mut rows[0]),
         _ => {}
@@ -154,14 +185,33 @@ fn narrow_integers(operation: &Operation, row: &mut Row) {
     });
 }
 
-fn scale_and_clamp(operation: &Operation, rows: &mut [Row; 2]) {
+/// Applies the output modifier and the clamp to a result of the float type `ty`.
+pub(super) fn scale_and_clamp(
+    operation: &Operation,
+    ty: Type,
+    rows: &mut [Row; 2],
+    mode: FloatMode,
+) {
+    let scales = operation.scale != 0 && mode.scales_results(ty);
     let factor = [1.0, 2.0, 4.0, 0.5][usize::from(operation.scale)];
-    let modify = |value: f64| match value * factor {
-        value if !operation.clamp => value,
+    let least_normal = match ty {
+        Type::F16 => f16::MIN_POSITIVE.into(),
+        Type::F32 => f32::MIN_POSITIVE.into(),
+        _ => f64::MIN_POSITIVE,
+    };
+    // The output modifier has no denormals, and makes a zero positive.
+    let scale = |value: f64| match value * factor {
+        _ if !scales => value,
+        _ if value.abs() < least_normal => 0.0,
+        scaled if scaled.abs() < least_normal => 0.0_f64.copysign(value),
+        scaled => scaled,
+    };
+    let modify = |value: f64| match scale(value) {
+        value if !operation.clamp || value.is_nan() && !mode.clamps_nans() => value,
         value if value > 0.0 => value.min(1.0),
         _ => 0.0,
     };
-    if operation.result.ty == Type::F64 {
+    if ty == Type::F64 {
         for lane in 0..ROW {
             let bits = modify(f64::read(rows, lane)).to_bits();
             (rows[0][lane], rows[1][lane]) = (bits as u32, (bits >> 32) as u32);

@@ -123,12 +123,12 @@ fn sequences(id: u64, a: u64, b: u64) -> [u64; 8] {
         (f64::from_bits(a) / f64::from_bits(b)).to_bits(),
         x.sqrt().to_bits().into(),
         std::iter::successors(Some(a % 100), collatz).count() as u64 - 1,
-        (a % 20).pow(2) + id,
+        12 + ((a % 20).pow(2) + id) * if id % 2 == 1 { 10 } else { 1 },
     ]
 }
 
 #[test]
-fn division_loops_calls_and_scratch_match_the_host() {
+fn division_loops_calls_scratch_and_flat_addresses_match_the_host() {
     const ITEMS: usize = 1024;
     let mut random = fastrand::Rng::with_seed(6);
     let without_nan_bits = |mut row: [u64; 8]| {

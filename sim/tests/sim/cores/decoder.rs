@@ -51,6 +51,9 @@ fn every_prebuilt_instruction_decodes_as_llvm_does() {
     assert_eq!(checked, objects().count());
 }
 
+/// The candidates for each opcode.
+const ROUNDS: usize = 32;
+
 /// Words with every value of the first one's top 24 bits that can hold an opcode, and with the other
 /// bits random: sparse ones, so that many are free of unknown modifiers.
 pub fn candidates(generation: Generation) -> impl Iterator<Item = Vec<u32>> {
@@ -71,6 +74,19 @@ pub fn candidates(generation: Generation) -> impl Iterator<Item = Vec<u32>> {
         (0xee00_0000, 14, 8),
         (0xee00_007c, 14, 8),
         (0xf400_0000, 13, 6),
+        // Branches that lead to no label, and VOP3P with the selection that sums need.
+        (0xb000_8000, 23, 5),
+        (0xbf80_8000, 16, 7),
+        (0xcc00_4000, 16, 7),
+        // Images, with the masks of channels that they need.
+        (0xf000_0100, 18, 8),
+        (0xf000_0300, 18, 8),
+        (0xf000_9f01, 18, 7),
+        (0xf000_8f80, 18, 8),
+        (0xd040_0000, 14, 8),
+        (0xd0c0_0000, 14, 8),
+        (0xd3c0_0010, 14, 8),
+        (0xe440_0000, 14, 8),
     ];
     let firsts = opcode_fields.into_iter().flat_map(|(tag, lowest, width)| {
         let field = ((1 << width) - 1) << lowest;
@@ -82,7 +98,7 @@ pub fn candidates(generation: Generation) -> impl Iterator<Item = Vec<u32>> {
         })
     });
     firsts
-        .flat_map(|first| (0..32).map(move |round| (first, round)))
+        .flat_map(|first| (0..ROUNDS).map(move |round| (first, round)))
         .map(move |((first, fixed), round)| {
             let mut noise = || match round {
                 0..8 => 0,
@@ -118,9 +134,9 @@ pub fn candidates(generation: Generation) -> impl Iterator<Item = Vec<u32>> {
         })
 }
 
-/// Text that cannot be compared: a marked register, a label, and three slips of LLVM 22. It puts
-/// `vcc` inside a modifier, takes some immediates for the codes of inline constants, and drops the
-/// halves of some operands of two instructions.
+/// Text that cannot be compared: a marked register, a label, and some slips of LLVM 22. It puts `vcc`
+/// inside a modifier, takes some immediates for inline constants or their codes, drops the halves of
+/// some operands of two instructions, and gives GFX12 two modifiers of gfx1250.
 fn is_misprinted(line: &Line) -> bool {
     let last = line.words[line.words.len() - 1];
     let immediate = if line.text.contains("dpp8") {
@@ -128,30 +144,50 @@ fn is_misprinted(line: &Line) -> bool {
     } else {
         last
     };
-    let parts = ["/*", "piece", "vcc|", "vcc_lo|"];
+    let parts = ["/*", "piece", "vcc|", "vcc_lo|", " nv", "scale_offset"];
     let drops_half = ["v_cndmask_b16", "v_fmac_f16_e64"]
         .iter()
         .any(|name| line.text.starts_with(name))
         && line.text.matches('.').count() < 3;
     drops_half
+        || is_misread(line)
+        || line.text.starts_with("s_setreg_imm") && line.text.contains('.')
         || (128..256).contains(&immediate)
         || parts.iter().any(|part| line.text.contains(part))
+}
+
+/// LLVM 22 also leaves out the DPP word of `v_nop`, gives a formatted access a literal, and reads two
+/// images of GFX12 as an instruction of GFX9.
+fn is_misread(line: &Line) -> bool {
+    match line.words[..] {
+        [first] => line.text == "v_nop" && first & 0x1ff == 250,
+        [_, second, _] if line.text.contains("_format_") => second >> 24 == 255,
+        [first, ..] => line.text.starts_with("v_fma_mix") && first >> 24 == 0xd3,
+        [] => false,
+    }
+}
+
+/// Both wave sizes get their turn.
+fn judged_target(generation: Generation) -> Target {
+    match generation {
+        Generation::Gfx9 | Generation::Gfx10_3 => Target::wave64(generation),
+        _ => Target::wave32(generation),
+    }
 }
 
 #[test]
 fn whatever_decodes_means_the_same_to_llvm() {
     for &generation in Generation::ALL {
-        let target = if matches!(generation, Generation::Gfx9 | Generation::Gfx10_3) {
-            Target::wave64(generation)
-        } else {
-            Target::wave32(generation)
-        };
+        let target = judged_target(generation);
         let mut unconfirmed = BTreeSet::new();
         let accepted: Vec<_> = candidates(generation)
-            .filter_map(|words| {
+            .enumerate()
+            .filter_map(|(index, words)| {
                 let instruction = decode(generation, target.wave_size, &words).ok()?;
                 unconfirmed.insert(instruction.mnemonic());
-                Some(words[..instruction.size() / 4].to_vec())
+                // What we lack decodes whatever its other bits are, so fewer rounds of it do.
+                (instruction.is_simulated() || index % ROUNDS < 10)
+                    .then(|| words[..instruction.size() / 4].to_vec())
             })
             .collect();
         assert!(
@@ -180,37 +216,57 @@ fn whatever_decodes_means_the_same_to_llvm() {
     }
 }
 
+/// Words that LLVM's assembler gives back from their own text are an instruction that the chip has.
 #[test]
-fn unknown_opcodes_and_modifiers_are_refused() {
-    let refusal = |target: Target, snippet: &str| {
-        let words: Vec<u32> = bytemuck::pod_collect_to_vec(&llvm::assemble(target, snippet));
-        decode(target.generation, target.wave_size, &words).unwrap_err()
+fn whatever_llvm_assembles_is_not_blamed_on_the_client() {
+    for &generation in Generation::ALL {
+        let target = judged_target(generation);
+        // LLVM crashes on an SDWA selection of 7.
+        let is_safe = |words: &Vec<u32>| {
+            words[0] & 0x1ff != 249 || [8, 16, 24].iter().all(|at| words[1] >> at & 7 != 7)
+        };
+        let refused = candidates(generation)
+            .filter(is_safe)
+            .filter(|words| decode(generation, target.wave_size, words).is_err());
+        let sample: Vec<_> = refused.step_by(37).collect();
+        let pieces = disassemble(target, &sample);
+        let lines: Vec<_> = pieces
+            .iter()
+            .filter_map(|lines| lines.first())
+            .filter(|line| {
+                !line.text.starts_with('.') && !is_misprinted(line) && line.text != "v_illegal"
+            })
+            .collect();
+        assert!(lines.len() > 10, "{generation:?}");
+        let texts: Vec<_> = lines.iter().map(|line| line.text.as_str()).collect();
+        let legal = lines
+            .iter()
+            .zip(llvm::assemble_each(target, &texts))
+            .filter(|(line, code)| code.as_deref() == Some(bytemuck::cast_slice(&line.words)));
+        assert_none(
+            legal
+                .filter_map(|(line, _)| difference(target, line))
+                .collect(),
+            generation.processor(),
+        );
+    }
+}
+
+#[test]
+fn what_the_chip_lacks_is_an_error() {
+    let refusal = |from: Target, snippet: &str, on: Target| {
+        let words: Vec<u32> = bytemuck::pod_collect_to_vec(&llvm::assemble(from, snippet));
+        decode(on.generation, on.wave_size, &words).unwrap_err()
     };
-    for snippet in [
-        "v_cubeid_f32 v0, v1, v2, v3",
-        "image_load v0, v0, s[0:7] dmask:1 dim:1D",
-    ] {
-        assert!(
-            matches!(
-                refusal(Target::GFX11, snippet),
-                DecodeError::UnknownOpcode { .. }
-            ),
-            "{snippet}"
-        );
-    }
-    for snippet in [
-        "ds_write_b32 v0, v1 gds",
-        "buffer_load_dword v[0:1], off, s[0:3], 0 tfe",
-        "buffer_load_dword off, s[0:3], 0 lds",
-        "v_mad_u32_u24 v0, v1, v2, v3 clamp",
-        "s_mov_b64 s[0:1], src_shared_base",
-    ] {
-        assert!(
-            matches!(
-                refusal(Target::GFX10_3, snippet),
-                DecodeError::UnknownField { .. }
-            ),
-            "{snippet}"
-        );
-    }
+    let error = refusal(Target::GFX12, "s_add_f32 s0, s1, s2", Target::GFX11);
+    assert!(
+        matches!(error, DecodeError::UnknownOpcode { .. }),
+        "{error}"
+    );
+    let error = refusal(
+        Target::GFX9,
+        "v_mov_b32_dpp v0, v1 row_bcast:15",
+        Target::GFX11,
+    );
+    assert!(matches!(error, DecodeError::UnknownField { .. }), "{error}");
 }

@@ -6,9 +6,9 @@ use std::collections::BTreeSet;
 use std::fmt::Write as _;
 use std::process::{Command, Output};
 
-use gpuderby_sim::isa::{Generation, WaveSize, decode};
+use gpuderby_sim::isa::{Generation, Instruction, WaveSize, decode};
 
-/// An inpub struction set at a wave size.
+/// An instruction set at a wave size.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub generation: Generation,
@@ -121,16 +121,33 @@ pub fn comparable(text: &str) -> Vec<String> {
         words[0] = words[0].trim_end_matches(suffix).into();
     }
     words.retain(|word| word != "offset:0");
-    if words[0].contains("_load_") && words[0].starts_with("s_") && words[3] == "null" {
+    if words[0].contains("_load_")
+        && words[0].starts_with("s_")
+        && words.get(3).is_some_and(|word| word == "null")
+    {
         words[3] = "0".into();
     }
-    if words[0].contains("16") {
+    if words[0].contains("16") || words[0].starts_with("v_cvt_pk_f32") {
         words[1..].iter_mut().for_each(|word| *word = as_half(word));
     }
     // `op_sel` and `.h` are two ways to name a high half.
-    let keeps_op_sel = ["v_pk_", "_mix", "v_permlane"]
-        .iter()
-        .any(|part| words[0].contains(part));
+    let is_sum = [
+        "v_wmma",
+        "v_dot2_f32",
+        "v_dot2_i",
+        "v_dot2_u",
+        "v_dot4",
+        "v_dot8",
+    ]
+    .iter()
+    .any(|name| words[0].starts_with(name));
+    if is_sum {
+        drop_idle_selections(&mut words);
+    }
+    let keeps_op_sel = is_sum
+        || ["v_pk_", "_mix", "v_permlane"]
+            .iter()
+            .any(|part| words[0].contains(part));
     let mut high: BTreeSet<_> = (0..words.len())
         .filter(|&index| words[index].contains(".h"))
         .collect();
@@ -159,6 +176,27 @@ pub fn comparable(text: &str) -> Vec<String> {
         .enumerate()
         .map(|(index, word)| word.replace(".h", "") + half(index))
         .collect()
+}
+
+/// Leaves the halves that both sides print: of the factors of a DOT2, and of a matrix's addend.
+fn drop_idle_selections(words: &mut Vec<String>) {
+    let (is_dot2, is_matrix) = (
+        words[0].starts_with("v_dot2"),
+        words[0].starts_with("v_wmma"),
+    );
+    words.retain_mut(|word| {
+        let Some((name @ ("op_sel" | "op_sel_hi"), bits)) = word.split_once(":[") else {
+            return true;
+        };
+        let kept = match name {
+            _ if is_dot2 => &bits[..3],
+            "op_sel" if is_matrix => &bits[4..5],
+            _ => "",
+        };
+        let is_unusual = kept.contains(if name == "op_sel" { '1' } else { '0' });
+        *word = format!("{name}:{kept}");
+        is_unusual
+    });
 }
 
 fn in_decimal(word: &str) -> String {
@@ -199,26 +237,29 @@ fn as_half(word: &str) -> String {
 
 /// How our reading of `line`'s words differs from LLVM's.
 pub fn difference(target: Target, line: &Line) -> Option<String> {
-    let ours = match decode(target.generation, target.wave_size, &line.words) {
+    let decoded = decode(target.generation, target.wave_size, &line.words);
+    let is_simulated = decoded.as_ref().is_ok_and(Instruction::is_simulated);
+    let ours = match decoded {
         Ok(instruction) if instruction.size() == 4 * line.words.len() => instruction.to_string(),
         Ok(instruction) => format!("{} bytes", instruction.size()),
         Err(error) => error.to_string(),
     };
     let (mut mine, mut theirs) = (comparable(&ours), comparable(&line.text));
-    // We print no operand for what has none that we use: waits, hints and messages.
-    if mine.len() == 1 && (mine[0].starts_with("s_") || mine[0] == "v_nop") {
+    // We print no operand for what has none that we use: waits, hints, messages and what we lack.
+    if mine.len() == 1 && (mine[0].starts_with("s_") || mine[0] == "v_nop" || !is_simulated) {
         theirs.truncate(1);
     }
     // LLVM names the swizzle patterns, and leaves SOPK's immediate unextended.
-    if mine[0] == "ds_swizzle_b32" {
+    if mine[0] == "ds_swizzle_b32" && is_simulated {
         [&mut mine, &mut theirs]
             .into_iter()
             .for_each(|words| words.truncate(3));
-    } else if mine[0] == "s_set_gpr_idx_on" {
+    } else if mine[0] == "s_set_gpr_idx_on" && is_simulated {
         theirs.truncate(2);
     } else if ["s_movk", "s_cmovk", "s_addk", "s_mulk", "s_cmpk"]
         .iter()
         .any(|name| mine[0].starts_with(name))
+        && is_simulated
     {
         mine[2] = (mine[2].parse::<u32>().unwrap() as u16).to_string();
     }

@@ -53,7 +53,7 @@ pub fn compile(target: Target, source: &str) -> Vec<u8> {
     } else {
         "-mno-wavefrontsize64"
     };
-    let options = "-x cl -target amdgcn-amd-amdhsa -nogpulib -O3 -cl-no-stdinc -cl-fp32-correctly-rounded-divide-sqrt -o";
+    let options = "-x cl -cl-std=CL2.0 -target amdgcn-amd-amdhsa -nogpulib -O3 -cl-no-stdinc -cl-fp32-correctly-rounded-divide-sqrt -o";
     let object = tempfile::NamedTempFile::new().unwrap();
     let arguments: Vec<_> = options
         .split(' ')

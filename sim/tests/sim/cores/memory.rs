@@ -4,7 +4,7 @@ use gpuderby_sim::isa::Generation;
 use gpuderby_sim::shader::{Access, Port, Span};
 
 use super::Target;
-use super::machine::{DATA, Inputs, Machine, on_every_target};
+use super::machine::{DATA, Inputs, Machine, Snippet, on_every_target};
 
 /// What v[8:9] must hold, given the lane's number and every lane's first input.
 type Case = (&'static str, fn(usize, &[u64]) -> u64);
@@ -48,6 +48,19 @@ fn each_lane_moves_the_right_bytes() {
         ("v_mov_b32 v10, 0; ds_write_b32 v10, v10; ds_add_rtn_u32 v8, v10, v0", |lane, _| (0..lane as u64).sum()),
         ("v_lshlrev_b32 v10, 2, v0; ds_write_b32 v10, v2; ds_cmpst_b32 v10, v2, v3; ds_read_b32 v8, v10", |lane, a| a[lane] >> 32),
         ("v_lshlrev_b32 v10, 2, v0; ds_store_b32 v10, v2; ds_cmpstore_b32 v10, v3, v2; ds_load_b32 v8, v10", |lane, a| a[lane] >> 32),
+        ("v_lshlrev_b32 v10, 3, v0; ds_write_b64 v10, v[2:3]; ds_wrxchg2_rtn_b32 v[2:3], v10, v3, v2 offset1:1; ds_read_b32 v8, v10; \
+          v_mov_b32 v9, v2", |lane, a| a[lane].rotate_left(32)),
+        ("global_atomic_csub v10, v1, v3, s[0:1] glc; global_load_dword v8, v1, s[0:1]", |lane, a| (a[lane] & LOW).saturating_sub(a[lane] >> 32)),
+        ("v_lshlrev_b32 v10, 2, v0; ds_store_b32 v10, v2; ds_cond_sub_u32 v10, v3; ds_load_b32 v8, v10",
+            |lane, a| (a[lane] & LOW).checked_sub(a[lane] >> 32).unwrap_or(a[lane] & LOW)),
+        ("v_mov_b32 v10, 0x40003c00; global_store_b32 v1, v10, s[0:1]; global_atomic_pk_add_f16 v1, v10, s[0:1]; \
+          global_load_b32 v8, v1, s[0:1]", |_, _| 0x4400_4000),
+        ("v_mov_b32 v10, 0x40003f80; v_mov_b32 v11, 0; ds_store_b32 v11, v11; ds_pk_add_rtn_bf16 v8, v11, v10",
+            |lane, _| u64::from((2.0 * lane as f32).to_bits() | (lane as f32).to_bits() >> 16)),
+        // Odd lanes reach LDS through the flat aperture, and even ones reach memory.
+        ("v_lshlrev_b32 v10, 2, v0; ds_write_b32 v10, v3; s_mov_b64 s[8:9], src_shared_base; v_and_b32 v11, 1, v0; \
+          v_cmp_eq_u32 VCC, 1, v11; v_or_b32 v12, s0, v1; v_mov_b32 v13, s1; v_mov_b32 v11, s9; v_cndmask_b32 v10, v12, v10, VCC; \
+          v_cndmask_b32 v11, v13, v11, VCC; flat_load_dword v8, v[10:11]", |lane, a| a[lane] >> (lane % 2 * 32) & LOW),
     ];
     let snippets: Vec<_> = cases.iter().map(|case| format!("{BUFFER}; {}", case.0)).collect();
     let mut random = fastrand::Rng::with_seed(3);
@@ -59,6 +72,28 @@ fn each_lane_moves_the_right_bytes() {
         let wanted: Vec<_> = (0..got.len()).map(|lane| expect(lane, &firsts)).collect();
         assert_eq!(got, wanted, "{text} on {:?}", snippet.target);
     });
+}
+
+#[test]
+fn a_transposing_load_gives_each_lane_a_column_of_eight_rows() {
+    let bytes: Vec<_> = (0..32 * 32).map(|at: u32| (at % 251) as u8).collect();
+    for (target, text, element) in [
+        (Target::GFX12, "global_load_tr_b64 v[8:9]", 1),
+        (Target::GFX12, "global_load_tr_b128 v[8:11]", 2),
+        (
+            Target::wave64(Generation::Gfx12),
+            "global_load_tr_b128 v[8:9]",
+            2,
+        ),
+    ] {
+        let mut snippet = Snippet::new(target, &format!("{text}, v1, s[0:1] offset:4096"));
+        snippet.machine.write(DATA + 4096, &bytes);
+        for (lane, got) in snippet.run(&[]).unwrap().into_iter().enumerate() {
+            let rows = bytes.chunks(32).skip(lane % 32 / 8 * 8 + lane / 32 * 4);
+            let column = rows.flat_map(|row| &row[lane % 8 * element..][..element]);
+            assert!(column.take(8).eq(&got.to_le_bytes()), "{text}: lane {lane}");
+        }
+    }
 }
 
 #[test]

@@ -1,14 +1,20 @@
 //! The decoder and the shader cores, judged by LLVM and by values computed here.
 
+mod clock;
 mod compiled;
 mod decoder;
 mod disassembler;
+mod lacking;
 mod lanes;
 mod llvm;
 mod machine;
+mod matrix;
 mod memory;
+mod modes;
+mod products;
 mod rules;
 mod scalar;
+mod special;
 mod vector;
 
 use gpuderby_sim::isa::{Generation, WaveSize};

@@ -9,14 +9,14 @@ use super::decoder::candidates;
 use super::machine::{CODE, DATA, Machine};
 use super::{Target, llvm};
 
-fn failure(target: Target, text: &str, change: impl FnOnce(&mut Dispatch)) -> ShaderError {
+pub fn failure(target: Target, text: &str, change: impl FnOnce(&mut Dispatch)) -> ShaderError {
     let mut machine = Machine::running(target, text);
     change(&mut machine.dispatch);
     machine.run().expect_err(text)
 }
 
 #[track_caller]
-fn assert_blames(error: &ShaderError, rule: &str, mnemonic: &str, detail: &str) {
+pub fn assert_blames(error: &ShaderError, rule: &str, mnemonic: &str, detail: &str) {
     assert_eq!(
         (error.violation.rule(), error.mnemonic),
         (rule, mnemonic),
@@ -254,7 +254,7 @@ fn code_of_another_generation_is_refused() {
         &error,
         "unknown-instruction",
         "fetch",
-        "not a known instruction of gfx900",
+        "not an instruction of gfx900",
     );
 }
 
@@ -288,7 +288,6 @@ fn other_mistakes_are_named() {
     for (text, rule, mnemonic) in [
         ("s_trap 2", "trap", "s_trap"),
         ("s_barrier_wait -1", "barrier", "s_barrier_wait"),
-        ("s_round_mode 3", "not-simulated", "s_round_mode"),
         (descriptor, "buffer-descriptor", "buffer_load_b32"),
         (
             "s_mov_b32 s1, 0; global_load_b32 v1, v0, s[0:1]",
@@ -318,7 +317,9 @@ fn every_opcode_runs_or_is_refused_without_a_panic() {
             let Ok(instruction) = decode(target.generation, target.wave_size, &words) else {
                 continue;
             };
-            if !tried.insert(instruction.mnemonic()) && index % 13 != 0 {
+            if !tried.insert(instruction.mnemonic())
+                && (index % 13 != 0 || !instruction.is_simulated())
+            {
                 continue;
             }
             let code = [&bytemuck::cast_slice(&words)[..instruction.size()], &end].concat();

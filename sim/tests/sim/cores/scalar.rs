@@ -77,6 +77,8 @@ fn scalar_operations_match_plain_arithmetic() {
         narrow("s_mov_b32 s8, s4; s_bitset0_b32 s8, s6", |a, b| (a & !(1 << (b % 32)), None)),
         wide("s_cselect_b64 s[8:9], s[4:5], 7", |a, b| (if b % 2 == 1 { a } else { 7 }, None)),
         narrow("s_cmov_b32 s8, s4", |a, b| (a * (b % 2), None)),
+        narrow("s_wqm_b32 s8, s4", |a, _| nonzero(((a | a >> 1 | a >> 2 | a >> 3) & 0x1111_1111) * 15)),
+        wide("s_quadmask_b64 s[8:9], s[4:5]", |a, _| nonzero((0..16).map(|i| u64::from(a >> (4 * i) & 15 > 0) << i).sum::<u64>())),
         narrow("s_movk_i32 s8, 0x8001", |_, _| (0xffff_8001, None)),
         narrow("s_mov_b32 s8, s4; s_mulk_i32 s8, 0xfffd", |a, _| (a.wrapping_mul(3).wrapping_neg(), None)),
         narrow("s_cmp_le_i32 s4, s6", |a, b| (0, Some(a as i32 <= b as i32))),

@@ -1,10 +1,13 @@
-// What compilers turn into long sequences: division, divergent loops, a private array, a call.
+// What compilers turn into long sequences: division, divergent loops, a private array, calls, and
+// flat addresses.
 
 __attribute__((noinline)) static unsigned long collatz_steps(unsigned value) {
     unsigned long steps = 0;
     for (; value > 1; steps++) value = value % 2 ? 3 * value + 1 : value / 2;
     return steps;
 }
+
+__attribute__((noinline)) static void add_to(unsigned *place, unsigned more) { *place += more; }
 
 __attribute__((reqd_work_group_size(128, 1, 1)))
 kernel void sequences(global const unsigned long *inputs, global unsigned long *outputs) {
@@ -20,5 +23,9 @@ kernel void sequences(global const unsigned long *inputs, global unsigned long *
     out[6] = collatz_steps(a % 100);
     volatile unsigned squares[20];
     for (unsigned i = 0; i < 20; i++) squares[i] = i * i + id;
-    out[7] = squares[a % 20];
+    local unsigned shared[128];
+    unsigned own = 1, *mine = &shared[id % 128];
+    *mine = 2;
+    add_to(id % 2 ? &own : mine, squares[a % 20]);
+    out[7] = 10 * own + *mine;
 }

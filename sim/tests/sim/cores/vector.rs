@@ -4,22 +4,21 @@
 
 use half::f16;
 
-use super::Target;
-use super::machine::{DENORMALS, Inputs, Snippet, awkward_bits, on_every_target};
+use super::machine::{Inputs, awkward_bits, on_every_target};
 
 /// The bits that a lane must hold, or `None` where the case leaves them open.
 type Expectation = Box<dyn Fn(Inputs) -> Option<u64>>;
 
 /// A case's assembly, its expectation, and which bits of a NaN to ignore.
-struct Case(&'static str, Expectation, fn(u64) -> u64);
+pub struct Case(&'static str, Expectation, fn(u64) -> u64);
 
-fn wide(text: &'static str, f: fn(u64, u64, u64) -> u64) -> Case {
+pub fn wide(text: &'static str, f: fn(u64, u64, u64) -> u64) -> Case {
     Case(text, Box::new(move |[a, b, c]| Some(f(a, b, c))), |bits| {
         bits
     })
 }
 
-fn int(text: &'static str, f: fn(u32, u32, u32) -> u32) -> Case {
+pub fn int(text: &'static str, f: fn(u32, u32, u32) -> u32) -> Case {
     Case(
         text,
         Box::new(move |[a, b, c]| Some(f(a as u32, b as u32, c as u32).into())),
@@ -27,7 +26,7 @@ fn int(text: &'static str, f: fn(u32, u32, u32) -> u32) -> Case {
     )
 }
 
-fn signed(text: &'static str, f: fn(i32, i32, i32) -> i32) -> Case {
+pub fn signed(text: &'static str, f: fn(i32, i32, i32) -> i32) -> Case {
     Case(
         text,
         Box::new(move |[a, b, c]| Some((f(a as i32, b as i32, c as i32) as u32).into())),
@@ -36,7 +35,7 @@ fn signed(text: &'static str, f: fn(i32, i32, i32) -> i32) -> Case {
 }
 
 /// Only for sources that `applies` accepts. Zeros of either sign count as one, as do NaNs.
-fn float_if(text: &'static str, applies: fn(f32) -> bool, f: fn(f32, f32, f32) -> f32) -> Case {
+pub fn float_if(text: &'static str, applies: fn(f32) -> bool, f: fn(f32, f32, f32) -> f32) -> Case {
     let expect = move |inputs: Inputs| {
         let [a, b, c] = inputs.map(|bits| f32::from_bits(bits as u32));
         [a, b, c]
@@ -52,11 +51,11 @@ fn float_if(text: &'static str, applies: fn(f32) -> bool, f: fn(f32, f32, f32) -
     })
 }
 
-fn float(text: &'static str, f: fn(f32, f32, f32) -> f32) -> Case {
+pub fn float(text: &'static str, f: fn(f32, f32, f32) -> f32) -> Case {
     float_if(text, |_| true, f)
 }
 
-fn double(text: &'static str, f: fn(f64, f64, f64) -> f64) -> Case {
+pub fn double(text: &'static str, f: fn(f64, f64, f64) -> f64) -> Case {
     let expect = move |inputs: Inputs| {
         let [a, b, c] = inputs.map(f64::from_bits);
         Some(f(a, b, c).to_bits())
@@ -71,7 +70,7 @@ fn double(text: &'static str, f: fn(f64, f64, f64) -> f64) -> Case {
 }
 
 /// `f` takes each source's low and high halves, and gives the result's.
-fn halves(text: &'static str, f: fn([f64; 2], [f64; 2], [f64; 2]) -> [f64; 2]) -> Case {
+pub fn halves(text: &'static str, f: fn([f64; 2], [f64; 2], [f64; 2]) -> [f64; 2]) -> Case {
     let expect = move |inputs: Inputs| {
         let [a, b, c] =
             inputs.map(|bits| [bits, bits >> 16].map(|half| f16::from_bits(half as u16).to_f64()));
@@ -97,19 +96,19 @@ fn nearest_half(value: f64) -> u16 {
     f16::from_f64((value / place).round_ties_even() * place).to_bits()
 }
 
-fn single(bits: u32) -> f32 {
+pub fn single(bits: u32) -> f32 {
     f32::from_bits(bits)
 }
 
-fn half(bits: u32) -> f32 {
+pub fn half(bits: u32) -> f32 {
     f16::from_bits(bits as u16).to_f32()
 }
 
-fn is_moderate(value: f32) -> bool {
+pub fn is_moderate(value: f32) -> bool {
     (1e-10..1e10).contains(&value.abs())
 }
 
-fn check(cases: &[Case]) {
+pub fn check(cases: &[Case]) {
     let snippets: Vec<_> = cases.iter().map(|case| case.0).collect();
     let mut random = fastrand::Rng::with_seed(1);
     on_every_target(&snippets, |index, snippet| {
@@ -157,6 +156,14 @@ fn integer_operations_match_plain_arithmetic() {
         int("v_sub_nc_u32 v8, v2, v4 clamp", |a, b, _| a.saturating_sub(b)),
         signed("v_sub_nc_i32 v8, v2, v4 clamp", |a, b, _| a.saturating_sub(b)),
         int("v_add3_u32 v8, v2, v4, v6", |a, b, c| a.wrapping_add(b).wrapping_add(c)),
+        int("v_add_co_u32 v8, VCC, v2, v4 clamp", |a, b, _| a.saturating_add(b)),
+        int("v_subrev_co_u32 v8, VCC, v2, v4 clamp", |a, b, _| b.saturating_sub(a)),
+        int("s_mov_bW VCC, -1; v_sub_co_ci_u32 v8, VCC, v2, v4, VCC clamp", |a, b, _| a.saturating_sub(b).saturating_sub(1)),
+        int("v_mad_u16 v8, v2, v4, v6 clamp", |a, b, c| (a as u16).saturating_mul(b as u16).saturating_add(c as u16).into()),
+        int("v_mul_u32_u24 v8, v2, v4 clamp", |a, b, _| (a % (1 << 24)).saturating_mul(b % (1 << 24))),
+        signed("v_mad_i32_i24 v8, v2, v4, v6 clamp", |a, b, c| ((a << 8 >> 8) as i64 * (b << 8 >> 8) as i64 + c as i64).clamp(i32::MIN.into(), i32::MAX.into()) as i32),
+        wide("v_mad_i64_i32 v[8:9], VCC, v2, v4, v[6:7] clamp", |a, b, c| (c as i64).saturating_add(a as i32 as i64 * b as i32 as i64) as u64),
+        int("v_cmp_t_u32 VCC, v2, v4; v_cndmask_b32 v8, 0, 1, VCC", |_, _, _| 1),
         int("v_lshl_add_u32 v8, v2, v4, v6", |a, b, c| (a << (b % 32)).wrapping_add(c)),
         int("v_add_lshl_u32 v8, v2, v4, v6", |a, b, c| a.wrapping_add(b) << (c % 32)),
         int("v_lshl_or_b32 v8, v2, v4, v6", |a, b, c| a << (b % 32) | c),
@@ -170,7 +177,6 @@ fn integer_operations_match_plain_arithmetic() {
         int("v_mul_hi_u32_u24 v8, v2, v4", |a, b, _| ((a as u64 % (1 << 24) * (b as u64 % (1 << 24))) >> 32) as u32),
         signed("v_mad_i32_i24 v8, v2, v4, v6", |a, b, c| (a << 8 >> 8).wrapping_mul(b << 8 >> 8).wrapping_add(c)),
         signed("v_mad_i32_i16 v8, v2, v4, v6", |a, b, c| (a as i16 as i32 * b as i16 as i32).wrapping_add(c)),
-        int("v_sad_u32 v8, v2, v4, v6", |a, b, c| (a.max(b) - a.min(b)).wrapping_add(c)),
         int("v_min_u32 v8, v2, v4", |a, b, _| a.min(b)),
         signed("v_max_i32 v8, v2, v4", |a, b, _| a.max(b)),
         signed("v_min3_i32 v8, v2, v4, v6", |a, b, c| a.min(b).min(c)),
@@ -191,8 +197,6 @@ fn integer_operations_match_plain_arithmetic() {
         signed("v_ffbh_i32 v8, v2", |a, _, _| (1..32).find(|&i| (a << i < 0) != (a < 0)).unwrap_or(-1)),
         int("v_ffbl_b32 v8, v2", |a, _, _| (0..32).find(|i| a >> i & 1 == 1).unwrap_or(!0)),
         int("v_swap_b32 v2, v4; v_sub_co_u32 v8, VCC, v2, v4", |a, b, _| b.wrapping_sub(a)),
-        signed("v_dot4_i32_iu8 v8, v2, v4, v6 neg_lo:[0,1,0]", |a, b, c| (0..4).fold(c, |sum, i| sum.wrapping_add((a >> (8 * i) & 0xff) * (b >> (8 * i)) as i8 as i32))),
-        signed("v_mov_b32 v8, v6; v_dot4c_i32_i8 v8, v2, v4", |a, b, c| (0..4).fold(c, |sum, i| sum.wrapping_add((a >> (8 * i)) as i8 as i32 * (b >> (8 * i)) as i8 as i32))),
         int("v_cmp_lt_i32 VCC, v2, v4; v_cndmask_b32 v8, v6, v2, VCC", |a, b, c| if (a as i32) < b as i32 { a } else { c }),
         int("v_cmp_ge_u32 VCC, v2, v4; v_cndmask_b32 v8, 0, 1, VCC", |a, b, _| (a >= b).into()),
         int("v_cmpx_ne_u32 v2, v4; v_mov_b32 v8, 1", |a, b, _| (a != b).into()),
@@ -215,9 +219,9 @@ fn integer_operations_match_plain_arithmetic() {
 fn float_operations_match_the_host() {
     check(&[
         float("v_add_f32 v8, v2, v4", |a, b, _| a + b),
-        float("v_sub_f32 v8, -|v2|, v4 mul:2", |a, b, _| (-a.abs() - b) * 2.0),
+        float("v_sub_f32 v8, -|v2|, v4", |a, b, _| -a.abs() - b),
         float("v_subrev_f32 v8, 4.0, v4", |_, b, _| b - 4.0),
-        float("v_mul_f32 v8, v2, v4 clamp", |a, b, _| if (a * b).is_nan() { 0.0 } else { (a * b).clamp(0.0, 1.0) }),
+        float_if("v_mul_f32 v8, v2, v4 clamp", f32::is_finite, |a, b, _| (a * b).clamp(0.0, 1.0)),
         float("v_mul_legacy_f32 v8, 0, v4", |_, _, _| 0.0),
         float("v_fma_f32 v8, v2, v4, v6", f32::mul_add),
         float("v_fma_f32 v8, -v2, v4, |v6|", |a, b, c| (-a).mul_add(b, c.abs())),
@@ -286,7 +290,6 @@ fn parts_of_registers_are_read_and_written_as_selected() {
         float("v_fma_mix_f32 v8, v2, -v4, v6 op_sel:[1,0,0] op_sel_hi:[1,0,0]", |a, b, c| half(a.to_bits() >> 16).mul_add(-b, c)),
         float("v_cvt_f32_f16 v8, v2", |a, _, _| half(a.to_bits())),
         float("v_cvt_f16_f32 v10.h, v2; v_cvt_f32_f16 v8, v10.h", |a, _, _| half(nearest_half(a.into()).into())),
-        float("v_mov_b32 v10, 0x40003c00; v_dot2_f32_f16 v8, v10, v10, v6", |_, _, c| c + 5.0),
         int("v_mov_b32 v10, 0x3f803fff; v_mov_b32 v11, 0x7f000000; v_cvt_pkrtz_f16_f32 v8, v10, v11", |_, _, _| 0x7bff_3c01),
         int("v_cvt_pknorm_u16_f32 v8, 2.0, 0.5", |_, _, _| 0x8000_ffff),
         int("v_cvt_pk_u8_f32 v8, 4.0, 2, v6", |_, _, c| c & !0xff_0000 | 4 << 16),
@@ -304,32 +307,4 @@ fn parts_of_registers_are_read_and_written_as_selected() {
         signed("v_mov_b32_sdwa v8, v2 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:DWORD", |a, _, _| i32::from(a as i8) << 8),
         signed("v_xor_b32_sdwa v8, sext(v2), v4 dst_sel:DWORD src0_sel:BYTE_2 src1_sel:WORD_1", |a, b, _| i32::from((a >> 16) as i8) ^ b >> 16 & 0xffff),
     ]);
-}
-
-#[test]
-fn denormals_follow_the_float_mode() {
-    let least_normal = u64::from(f32::MIN_POSITIVE.to_bits());
-    let inputs = [[least_normal / 2, 1.0_f32.to_bits().into(), 0]; 32];
-    let run = |text: &str, mode: u32| {
-        let mut snippet = Snippet::new(Target::GFX10_3, text);
-        snippet.machine.dispatch.rsrc1 = snippet.machine.dispatch.rsrc1 & !DENORMALS | mode << 12;
-        snippet.run(&inputs).unwrap()[0]
-    };
-    for text in ["v_add_f32 v8, v2, v2", "v_fma_f32 v8, v2, v4, v2"] {
-        assert_eq!(run(text, 0xf0), least_normal, "{text}");
-        assert_eq!(run(text, 0xc0), 0, "{text}");
-        assert_eq!(
-            run(&format!("s_denorm_mode 15; {text}"), 0xc0),
-            least_normal,
-            "{text}"
-        );
-        assert_eq!(
-            run(
-                &format!("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 0; {text}"),
-                0xf0
-            ),
-            0,
-            "{text}"
-        );
-    }
 }
