@@ -36,14 +36,16 @@ impl Standings {
             .iter()
             .flat_map(|entrant| &entrant.outcome.samples)
             .filter_map(|sample| sample.reading);
+        // Nothing says whose arrays were moved, or whether they came back.
+        let is_disturbed = gpu_is_busy || readings.clone().any(|it| it.saw_memory_move());
         // Not the very highest, which one stray reading could set.
-        let highest_clock = Summary::of(readings.filter_map(|reading| reading.shader_mhz))
+        let highest_clock = Summary::of(readings.filter_map(|reading| reading.working_mhz()))
             .map_or(0.0, |clocks| clocks.p95);
 
         for (index, entrant) in entrants.iter_mut().enumerate() {
             let (is_ranked, outcome) = (entrant.is_ranked(), &mut entrant.outcome);
             let is_unfit = |reading: crate::select::Reading| {
-                gpu_is_busy || reading.is_throttled(highest_clock)
+                is_disturbed || reading.is_throttled(highest_clock)
             };
             let is_crowded = host_is_busy && outcome.kind() == Some(DeviceKind::Host);
             outcome.flagged = outcome

@@ -204,7 +204,7 @@ fn verdict(results: &Results) -> String {
         ));
     } else if flagged > 0 {
         lines.push(format!(
-            "{flagged} samples were taken while the GPU was throttled, and are flagged."
+            "{flagged} samples were taken while the GPU was throttled or short of memory, and are flagged."
         ));
     }
     if let Some(load) = results.host_load {
