@@ -65,7 +65,7 @@ pub(crate) struct Gpu {
     pub wave_save: bool,
     /// The caches that `ACQUIRE_MEM` refreshes only when it invalidates L2 too.
     pub stubborn_caches: Caches,
-    /// `CS_PARTIAL_FLUSH` waits for nothing.
+    /// `CS_PARTIAL_FLUSH` waits for nothing once its own job has dispatched.
     pub broken_wait: bool,
     /// A store can miss a line that was loaded since L2 was last invalidated.
     pub keeps_loaded_lines: bool,

@@ -48,6 +48,9 @@ impl<'a> Gate<'a> {
             (Some(Standing::Unfinished { step }), _) => {
                 format!("doctor never finished its {step} step on this GPU")
             }
+            (Some(Standing::Outdated { .. }), _) => {
+                "doctor has gained a trial of barriers since it passed on this GPU".into()
+            }
             (None, Some(false)) => "untried on this GPU and kernel".into(),
             (None, Some(true)) => {
                 "untried on this GPU and kernel, and the GPU drives a display".into()
@@ -81,17 +84,25 @@ impl<'a> Gate<'a> {
         }
         // Another process may be climbing, and its record counts only once it has let go.
         let mut chart = self.records.chart(&self.device.node, self.device.ring)?;
-        if self.records.standing(&self.device).is_none() {
-            announce();
-            if let Verdict::Failed(diagnosis) =
-                climb(Some(self.gpu), &self.options, &mut chart, &mut Unattended)?.verdict
-            {
-                let (step, error, report) =
-                    (diagnosis.step, diagnosis.error, diagnosis.report.display());
-                return Err(PathError::Failed(format!(
-                    "doctor's {step} step failed: {error}; see {report}"
-                )));
-            }
+        // A light barrier that has failed before is not tried unasked.
+        let full_barriers = match self.records.standing(&self.device) {
+            None => false,
+            Some(Standing::Outdated { full_barriers }) => full_barriers,
+            Some(_) => return self.admission(),
+        };
+        let options = Options {
+            full_barriers,
+            ..self.options.clone()
+        };
+        announce();
+        if let Verdict::Failed(diagnosis) =
+            climb(Some(self.gpu), &options, &mut chart, &mut Unattended)?.verdict
+        {
+            let (step, error, report) =
+                (diagnosis.step, diagnosis.error, diagnosis.report.display());
+            return Err(PathError::Failed(format!(
+                "doctor's {step} step failed: {error}; see {report}"
+            )));
         }
         self.admission()
     }

@@ -1,8 +1,9 @@
 //! Runs `shaders/doctor.comp`, and checks it against the same arithmetic on the CPU.
 
 use bytemuck::{cast_slice, cast_slice_mut};
-use gpuderby_pm4::{Access, Barrier, BatchOptions, CodeObject, Device, Dispatch, Memory};
+use gpuderby_pm4::{Access, BatchOptions, CodeObject, Device, Dispatch, Kernel, Memory};
 
+use super::hazards;
 use super::step::Fault;
 use crate::kernel::amdgpu::{self, BufferArgument, pack_arguments};
 use crate::kernel::{Shader, prebuilt};
@@ -34,53 +35,41 @@ impl Trial {
 }
 
 /// The kernels that the ladder runs.
-pub fn shaders() -> [Shader; 2] {
-    [Trial::ONE_WAVE, Trial::EXCHANGE].map(Trial::shader)
+pub fn shaders() -> Vec<Shader> {
+    let first = [Trial::ONE_WAVE, Trial::EXCHANGE].map(Trial::shader);
+    first.into_iter().chain(hazards::shaders()).collect()
 }
 
-/// Runs a chain of dispatches, each reading what the one before wrote. Returns the words checked.
-pub(super) fn run(
-    device: &Device,
-    trial: Trial,
-    groups: u32,
-    dispatches: usize,
-    barrier: Barrier,
-) -> Result<usize, Fault> {
+/// Loads one of [`shaders`].
+pub(super) fn load(device: &Device, shader: &Shader) -> Result<Kernel, Fault> {
+    let target = device.info().chip.generation().generic_target();
+    let object = prebuilt::find(shader.digests().1, target).expect("a prebuilt kernel");
+    Ok(device.load(&CodeObject::parse(object)?, amdgpu::ENTRY)?)
+}
+
+/// Runs one dispatch, and returns the words checked.
+pub(super) fn run(device: &Device, trial: Trial, groups: u32) -> Result<usize, Fault> {
     let Trial { threads, shared } = trial;
-    let object = prebuilt::find(
-        trial.shader().digests().1,
-        device.info().chip.generation().generic_target(),
-    );
-    let kernel = device.load(
-        &CodeObject::parse(object.expect("a prebuilt kernel"))?,
-        amdgpu::ENTRY,
-    )?;
+    let kernel = load(device, &trial.shader())?;
+    let mut words = pattern((groups * threads) as usize);
+    let expected = on_cpu(&words, shared.then_some(threads as usize));
+    let length = size_of_val(&words[..]) as u64;
+    let source = device.create_buffer(length, Memory::Device)?;
+    let result = device.create_buffer(length, Memory::Device)?;
+    source.write(0, cast_slice(&words))?;
 
-    let mut expected = pattern((groups * threads) as usize);
-    let length = size_of_val(&expected[..]) as u64;
-    let mut source = device.create_buffer(length, Memory::Device)?;
-    let mut result = device.create_buffer(length, Memory::Device)?;
-    source.write(0, cast_slice(&expected))?;
-
-    // Two buffers take turns, so a cache that is not invalidated still holds what each had before.
-    let mut batch = device.create_batch(BatchOptions::default().barrier(barrier));
-    for _ in 0..dispatches {
-        let bindings = [&source, &result].map(|buffer| BufferArgument {
-            address: buffer.address(),
-            length,
-        });
-        let arguments = pack_arguments(&bindings, [groups, 1, 1], &[]).expect("small buffers");
-        let dispatch =
-            Dispatch::new(&kernel, [groups, 1, 1], [threads, 1, 1]).arguments(&arguments);
-        batch.dispatch(&dispatch.buffers(&[(&source, Access::Read), (&result, Access::Write)]))?;
-        expected = on_cpu(&expected, shared.then_some(threads as usize));
-        std::mem::swap(&mut source, &mut result);
-    }
+    let bindings = [&source, &result].map(|buffer| BufferArgument {
+        address: buffer.address(),
+        length,
+    });
+    let arguments = pack_arguments(&bindings, [groups, 1, 1], &[]).expect("small buffers");
+    let dispatch = Dispatch::new(&kernel, [groups, 1, 1], [threads, 1, 1]).arguments(&arguments);
+    let mut batch = device.create_batch(BatchOptions::default());
+    batch.dispatch(&dispatch.buffers(&[(&source, Access::Read), (&result, Access::Write)]))?;
     batch.submit()?;
 
-    let mut found = vec![0; expected.len()];
-    source.read(0, cast_slice_mut(&mut found))?;
-    compare(&found, &expected).map(|()| found.len())
+    result.read(0, cast_slice_mut(&mut words))?;
+    compare(&words, &expected).map(|()| words.len())
 }
 
 fn on_cpu(source: &[u32], exchange_within: Option<usize>) -> Vec<u32> {

@@ -5,20 +5,17 @@ use std::time::Instant;
 use bytemuck::{cast_slice, cast_slice_mut};
 use gpuderby_pm4::{Barrier, BatchOptions, Device, DeviceInfo, Error, Loss, Memory, RenderNode};
 
+use super::hazards;
 use super::kernels::{self, compare, pattern};
 use super::step::{Fault, Step};
 use crate::ops::Request;
-use crate::path::PathKind;
 use crate::path::direct::Options;
-use crate::path::gpu::Gpu;
+use crate::path::gpu::{Gpu, kind_described_as};
+use crate::path::{DeviceKind, PathKind};
 use crate::race::{self, Entry, LaneOptions};
 
 /// Enough to need several DMA packets on the chips that limit them to 32 KiB.
 const COPY_WORDS: usize = 25_000;
-/// Stale data is a matter of timing, so the barrier gets many chances to let some through...
-const BARRIER_DISPATCHES: usize = 16;
-/// ...and work-groups enough to spread over the compute units of a large GPU.
-const BARRIER_GROUPS: u32 = 128;
 /// No side is a multiple of a tile.
 const GEMM_SHAPE: [(&str, usize); 3] = [("m", 150), ("n", 130), ("k", 90)];
 
@@ -34,10 +31,7 @@ impl<'a> Ladder<'a> {
         Self {
             gpu,
             node,
-            options: Options {
-                full_barriers: false,
-                ..options
-            },
+            options,
             device: None,
         }
     }
@@ -88,13 +82,11 @@ impl<'a> Ladder<'a> {
                 ))
             }
             Step::OneWave => {
-                let words =
-                    kernels::run(self.device(), kernels::Trial::ONE_WAVE, 1, 1, Barrier::Full)?;
+                let words = kernels::run(self.device(), kernels::Trial::ONE_WAVE, 1)?;
                 Ok(format!("all {words} invocations gave the right value"))
             }
             Step::SharedMemory => {
-                let words =
-                    kernels::run(self.device(), kernels::Trial::EXCHANGE, 2, 1, Barrier::Full)?;
+                let words = kernels::run(self.device(), kernels::Trial::EXCHANGE, 2)?;
                 Ok(format!("all {words} values crossed their work-group"))
             }
             Step::Barrier => self.choose_barrier(),
@@ -112,35 +104,38 @@ impl<'a> Ladder<'a> {
         self.device.as_ref().expect("the chip step comes first")
     }
 
+    /// The packets of a short trial go on record. Those of the long one would fill the disk.
+    fn try_barrier(&self) -> Result<String, Fault> {
+        let barrier = self.barrier();
+        hazards::Trial::new(self.device(), barrier)?.run(hazards::REHEARSAL)?;
+        let unlisted = Options {
+            dump: None,
+            ..self.options.clone()
+        };
+        let device = Device::open(self.node, unlisted.for_device()?)?;
+        let schedule = match kind_described_as(&device.info().description) {
+            DeviceKind::Simulated => hazards::ON_THE_SIMULATOR,
+            _ => hazards::ON_HARDWARE,
+        };
+        let coverage = hazards::Trial::new(&device, barrier)?.run(schedule)?;
+        Ok(format!("the {barrier} barrier held in {coverage}"))
+    }
+
     fn choose_barrier(&mut self) -> Result<String, Fault> {
-        let chain = |ladder: &Self| {
-            kernels::run(
-                ladder.device(),
-                kernels::Trial::EXCHANGE,
-                BARRIER_GROUPS,
-                BARRIER_DISPATCHES,
-                ladder.barrier(),
-            )
-        };
-        let success = |barrier| {
-            format!("{BARRIER_DISPATCHES} dependent dispatches agree, with the {barrier} barrier")
-        };
-        match chain(self) {
-            Ok(_) => Ok(success(Barrier::Light)),
+        match self.try_barrier() {
             // The full barrier's packets have opened every submission so far, so trying it risks nothing new.
             Err(
                 fault @ (Fault::Wrong(_)
                 | Fault::Device(Error::DeviceLost(Loss::Hung { .. } | Loss::Killed))),
-            ) => {
+            ) if !self.options.full_barriers => {
                 self.options.full_barriers = true;
                 self.open()?;
-                chain(self)?;
                 Ok(format!(
                     "{}; the light one failed: {fault}",
-                    success(Barrier::Full)
+                    self.try_barrier()?
                 ))
             }
-            Err(fault) => Err(fault),
+            outcome => outcome,
         }
     }
 

@@ -2,6 +2,7 @@
 //! the gate that keeps the direct path shut until the ladder has been climbed.
 
 mod gate;
+mod hazards;
 mod kernels;
 mod ladder;
 mod records;
@@ -102,12 +103,16 @@ pub fn examine(
     let node = direct::render_node(gpu)?;
     climb(
         gpu,
-        options,
+        &Options {
+            full_barriers: false,
+            ..options.clone()
+        },
         &mut records.chart(&node, options.ring())?,
         witness,
     )
 }
 
+/// Tries the light barrier first, unless `options` asks for the full one.
 fn climb(
     gpu: Option<&Gpu>,
     options: &Options,

@@ -16,7 +16,7 @@ use super::{DoctorError, Step};
 use crate::path::gpu::kind_described_as;
 
 /// Raise it when the ladder changes so much that an old pass no longer vouches for the direct path.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The folder that holds doctor's files.
 #[derive(Clone, Debug)]
@@ -36,6 +36,11 @@ pub(super) enum Standing {
     Unfinished {
         step: Step,
     },
+    /// It passed the shorter ladder of format 1.
+    #[serde(skip)]
+    Outdated {
+        full_barriers: bool,
+    },
 }
 
 /// What a record vouches for. It holds for nothing else, even if its file is copied.
@@ -46,6 +51,8 @@ struct Subject {
     gc_version: [u8; 3],
     /// It decides which packets a barrier is made of.
     firmware: (u32, u32),
+    /// It runs them. Format 1 lacks it.
+    ring_firmware: Option<(u32, u32)>,
     kernel_release: String,
     drm_version: (u32, u32, u32),
     driver_description: String,
@@ -89,12 +96,24 @@ impl Records {
         ))
     }
 
-    /// A record that is missing, damaged, of another format or about something else counts as none.
+    /// A record that is missing, damaged, of a later format or about something else counts as none.
+    /// A failure in format 1 still stands, or the next probe would repeat it unasked.
     pub(super) fn standing(&self, device: &DeviceInfo) -> Option<Standing> {
         let folder = self.0.join(name_of(&device.node, device.ring));
         let record: Record =
             serde_json::from_slice(&fs::read(folder.join(record_name(device))).ok()?).ok()?;
-        (record.subject == Subject::of(device)).then_some(record.standing)
+        let in_format_1 = Subject {
+            format: 1,
+            ring_firmware: None,
+            ..Subject::of(device)
+        };
+        match (record.subject == in_format_1, record.standing) {
+            (true, Standing::Passed { full_barriers }) => {
+                Some(Standing::Outdated { full_barriers })
+            }
+            (true, failure) => Some(failure),
+            (false, standing) => (record.subject == Subject::of(device)).then_some(standing),
+        }
     }
 
     /// Waits for any climb that another process is making.
@@ -154,6 +173,7 @@ impl Subject {
             device: name_of(&device.node, device.ring),
             gc_version: device.gc_version,
             firmware: device.firmware,
+            ring_firmware: Some(device.ring_firmware),
             kernel_release: device.kernel_release.clone(),
             drm_version: device.drm_version,
             driver_description: device.description.clone(),

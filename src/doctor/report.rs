@@ -52,8 +52,8 @@ pub(super) fn compose(examination: &Examination, diagnosis: &Diagnosis, packets:
                     mib(info.gtt_bytes)
                 ),
                 format!(
-                    "ME firmware: {}, feature version: {}",
-                    info.firmware.0, info.firmware.1
+                    "versions and feature versions of the ME firmware: {:?}, of the ring's: {:?}",
+                    info.firmware, info.ring_firmware
                 ),
                 format!(
                     "Linux {}, amdgpu {major}.{minor}.{patch}, {}",

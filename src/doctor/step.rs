@@ -30,7 +30,7 @@ pub enum Step {
     OneWave,
     /// The waves of a work-group exchange values through shared memory.
     SharedMemory,
-    /// Dispatches see what the ones before them wrote.
+    /// No dispatch overtakes one that it depends on, or reads a stale value.
     Barrier,
     /// A matrix product is right.
     Gemm,

@@ -131,7 +131,7 @@ fn conclusion(examination: &Examination, kind: DeviceKind) -> String {
             "\nEvery step passed on the simulator, which says nothing of any real GPU.\n".into()
         }
         Verdict::Passed(barrier) => format!(
-            "\nEvery step passed. The direct path is open on this GPU's {ring} ring, with the {barrier} barrier, until the kernel changes.\n"
+            "\nEvery step passed. The direct path is open on this GPU's {ring} ring, with the {barrier} barrier, until the kernel or the firmware changes.\n"
         ),
         Verdict::Declined => String::new(),
         Verdict::Failed(diagnosis) => format!(

@@ -173,11 +173,11 @@ fn a_failure_comes_with_its_likely_cause() {
     }
 }
 
-/// The step opens the GPU anew, and with a small BAR submits more jobs than all the steps before it.
+/// Its job is the longest of the climb.
 #[test]
 fn the_last_step_can_fail_too() {
-    let (_, error) = failing(&User::new(), "gfx900,fault=killed@15", "gemm");
-    assert!(error.contains("killed"), "{error}");
+    let (_, error) = failing(&User::new(), "gfx900,watchdog=70000", "gemm");
+    assert!(error.contains("hung"), "{error}");
 }
 
 #[test]
@@ -258,6 +258,7 @@ fn on_a_gpu_with_a_display_only_doctor_opens_the_direct_path_and_only_for_what_i
     assert_shut(&user, &format!("{desktop} --ring gfx"), "--ring gfx");
     assert_shut(&user, &format!("{desktop},drm=3.64"), "untried");
     assert_shut(&user, &format!("{desktop},me-feature=34"), "untried");
+    assert_shut(&user, &format!("{desktop},mec=999"), "untried");
     assert_shut(&user, "--device sim:gfx1030,display", "untried");
 }
 
@@ -272,7 +273,7 @@ fn a_record_that_is_damaged_or_about_something_else_opens_nothing() {
     for changed in [
         String::new(),
         record[..record.len() / 2].to_owned(),
-        record.replace("\"format\": 1", "\"format\": 2"),
+        record.replace("\"format\": 2", "\"format\": 3"),
         record.replace(examination["kernel"].as_str().unwrap(), "5.15.0"),
         record.replace("gpuderby-sim", "real"),
     ] {
@@ -365,6 +366,55 @@ fn where_the_light_barrier_fails_the_full_one_is_recorded_and_used() {
             .unwrap()
             .contains("GCR_CNTL = 0xc3b0")
     );
+}
+
+#[test]
+fn the_trial_catches_each_part_of_a_barrier_that_is_broken() {
+    let user = User::new();
+    for (chip, part, hazard) in [
+        ("gfx90c", "scalar", "the scalar cache"),
+        ("gfx1010", "scalar", "the scalar cache"),
+        ("gfx1036", "scalar", "the scalar cache"),
+        ("gfx1151", "scalar", "the scalar cache"),
+        ("gfx1201", "scalar", "the scalar cache"),
+        ("gfx1036", "vector", "the vector cache"),
+        ("gfx1036", "gl1", "GL1"),
+        ("gfx1036", "store", "store-after-load"),
+    ] {
+        let device = format!("sim:{chip},broken-barrier={part}");
+        let finished = user.run(&format!("doctor --json --device {device}"));
+        assert!(finished.stderr.contains(hazard), "{device}: {finished:?}");
+        assert_eq!(finished.json()["barrier"], "full", "{device}");
+    }
+    failing(&user, "gfx1036,broken-barrier=wait", "barrier");
+    // Here the direct path expects it.
+    let examination = user.json("doctor --device sim:gfx1201,broken-barrier=store");
+    assert_eq!(examination["barrier"], "light");
+}
+
+#[test]
+fn a_pass_in_format_1_asks_for_a_new_climb_and_what_failed_then_is_not_tried_unasked() {
+    let (user, device) = (gated(), "--device sim:gfx1036");
+    let examination = user.json(&format!("doctor {device}"));
+    let file = &beside_the_log(&examination, "json")[0];
+    let read = || serde_json::from_slice::<Value>(&fs::read(file).unwrap()).unwrap();
+    let write_in_format_1 = |standing: &str, (key, value): (&str, Value)| {
+        let mut record = read();
+        let fields = record.as_object_mut().unwrap();
+        fields.retain(|name, _| !["ring_firmware", "full_barriers"].contains(&&**name));
+        (record["format"], record["standing"], record[key]) = (json!(1), json!(standing), value);
+        fs::write(file, record.to_string()).unwrap();
+    };
+    write_in_format_1("passed", ("full_barriers", json!(true)));
+    assert_shut(&user, &format!("{device},display"), "since it passed");
+    assert_eq!(probe(&user, device), ("ok".into(), true));
+    assert_eq!(
+        json!([read()["format"], read()["full_barriers"]]),
+        json!([2, true])
+    );
+
+    write_in_format_1("unfinished", ("step", json!("one_wave")));
+    assert_shut(&user, device, "never finished its one wave step");
 }
 
 #[test]

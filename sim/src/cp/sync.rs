@@ -232,7 +232,7 @@ impl Run<'_> {
         );
         match event {
             CS_PARTIAL_FLUSH
-                if self.gpu.broken_wait
+                if self.gpu.broken_wait && self.outcome.dispatches > 0
                     || ring == Ring::Compute && self.gpu.chip.partial_flush_returns_early() =>
             {
                 self.hazards.partial_flush_ignored = true;
