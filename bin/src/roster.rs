@@ -22,15 +22,16 @@ const STAND_IN_PATIENCE: (Duration, &str) = (
     Duration::from_secs(10),
     "there is no GPU, and that is the simulator's budget; --device sim:gfx1100 waits longer",
 );
-/// Asks RADV and radeonsi for the wave size that clang gives the direct path on RDNA.
-const WAVE32: [(&str, &str); 2] = [("RADV_PERFTEST", "cswave32"), ("AMD_DEBUG", "w32cs")];
+/// Asks radeonsi for the wave size that clang gives the direct path on RDNA. OpenGL has no call for it.
+const WAVE32: [(&str, &str); 1] = [("AMD_DEBUG", "w32cs")];
 
 /// What `--matched` cannot make alike.
-pub const STILL_DIFFERS: [&str; 4] = [
+pub const STILL_DIFFERS: [&str; 5] = [
     "each path has its own shader compiler",
     "Mesa checks buffer bounds in hardware, and direct's built-in kernels do not",
     "OpenGL takes push constants through a uniform buffer, and repeats its calls for every run",
-    "drivers other than RADV and radeonsi keep their own wave size",
+    "radeonsi's barrier leaves L2 alone, where RADV's and direct's write it back and invalidate it",
+    "radeonsi keeps waves of 64 for subgroup operations, and a driver that offers no waves of 32 keeps its own",
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -29,7 +29,7 @@ pub struct DeviceOptions {
 impl Default for DeviceOptions {
     fn default() -> Self {
         let patience = Patience {
-            spin: Duration::from_micros(200),
+            spin: Self::DEFAULT_SPIN,
             timeout: Duration::from_secs(70),
         };
         Self {
@@ -41,6 +41,9 @@ impl Default for DeviceOptions {
 }
 
 impl DeviceOptions {
+    /// How long a wait [spins](Self::spin) unless told otherwise.
+    pub const DEFAULT_SPIN: Duration = Duration::from_micros(200);
+
     /// The ring that work goes to. By default, the compute ring.
     pub fn ring(mut self, ring: Ring) -> Self {
         self.ring = ring;

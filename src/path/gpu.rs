@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuderby_pm4::{Device, DeviceOptions, PciAddress, RenderNode};
+use gpuderby_pm4::{Outline, PciAddress, RenderNode};
 use serde::{Deserialize, Serialize};
 
 use super::{DeviceKind, PathError, vulkan};
@@ -33,6 +33,8 @@ pub struct Gpu {
     pub chip: Option<String>,
     /// Whether it is known to have memory of its own.
     pub discrete: bool,
+    /// Whether amdgpu says that the host can reach all of that memory.
+    pub has_full_bar: bool,
     /// Its compute units, which only AMD GPUs report.
     pub compute_units: Option<u32>,
     /// Whether a display is connected to it.
@@ -54,6 +56,7 @@ impl Gpu {
             kernel_driver: None,
             chip: None,
             discrete: false,
+            has_full_bar: false,
             compute_units: None,
             drives_display: None,
             closed: None,
@@ -111,14 +114,14 @@ impl Gpu {
             drives_display: node.drives_display,
             ..Self::named(name)
         };
-        match Device::open(node, DeviceOptions::default()) {
-            Ok(device) => {
-                let info = device.info();
-                gpu.name = format!("AMD {}", info.chip);
-                gpu.kind = kind_described_as(&info.description);
-                gpu.chip = Some(info.chip.to_string());
-                gpu.discrete = !info.is_apu;
-                gpu.compute_units = Some(info.compute_units);
+        match Outline::of(node) {
+            Ok(outline) => {
+                gpu.chip = outline.chip.map(|chip| chip.to_string());
+                gpu.name = (outline.chip).map_or(gpu.name, |chip| format!("AMD {chip}"));
+                gpu.kind = kind_described_as(&outline.description);
+                gpu.discrete = !outline.is_apu;
+                gpu.has_full_bar = outline.vram_is_visible;
+                gpu.compute_units = Some(outline.compute_units);
             }
             Err(error) => {
                 if let gpuderby_pm4::Error::PermissionDenied { .. } = error {

@@ -1,5 +1,6 @@
 //! Launches, validated once for every path, and the barriers between them.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -8,6 +9,8 @@ use super::{Limits, Path, PathError};
 use crate::kernel::{Binding, Interface, Kernel};
 use crate::select::{Footprint, Machine};
 use crate::trace::Dispatched;
+
+const AXES: [char; 3] = ['x', 'y', 'z'];
 
 /// A kernel loaded on a path.
 pub struct Program<P: Path> {
@@ -25,25 +28,64 @@ impl<P: Path> Program<P> {
     /// As [`Self::load`], under the name that a profile shows.
     pub fn load_as(name: &str, path: &mut P, kernel: &Kernel) -> Result<Arc<Self>, PathError> {
         let interface = kernel.interface().clone();
-        let limits = path.limits();
-        let invocations = interface
-            .workgroup_size
-            .iter()
-            .map(|&axis| u128::from(axis))
-            .product();
-        within(
-            "invocations in a work-group",
-            invocations,
-            limits.workgroup_invocations.into(),
-        )?;
-        let (bytes, limit) = (interface.push_constant_bytes, limits.push_constant_bytes);
-        within("bytes of push constants", bytes as u128, limit as u128)?;
+        check_interface(&interface, path.limits())?;
         Ok(Arc::new(Self {
             kernel: path.load(kernel)?,
             interface,
             name: name.into(),
         }))
     }
+}
+
+/// Drivers need not check any of this, and some crash or compute wrongly past a limit.
+fn check_interface(interface: &Interface, limits: &Limits) -> Result<(), PathError> {
+    let size = interface.workgroup_size.map(u128::from);
+    let limit = limits.workgroup_invocations.into();
+    within("invocations in a work-group", size.iter().product(), limit)?;
+    for ((axis, size), limit) in AXES.into_iter().zip(size).zip(limits.workgroup_size) {
+        within(
+            format_args!("invocations along a work-group's {axis} axis"),
+            size,
+            limit.into(),
+        )?;
+    }
+    let uniform = interface.bindings.iter().filter(|it| it.uniform).count();
+    let storage = interface.bindings.len() - uniform;
+    let pushed = interface.push_constant_bytes;
+    [
+        ("storage buffers", storage, limits.bindings),
+        ("uniform blocks", uniform, limits.uniform_blocks),
+        (
+            "bytes of push constants",
+            pushed,
+            limits.push_constant_bytes,
+        ),
+    ]
+    .into_iter()
+    .try_for_each(|(what, needed, limit)| within(what, needed as u128, limit as u128))
+}
+
+fn check_grid(groups: [u32; 3], size: [u32; 3], limits: &Limits) -> Result<(), PathError> {
+    let counts = groups.map(u128::from);
+    for (index, (axis, count)) in AXES.into_iter().zip(counts).enumerate() {
+        within(
+            format_args!("work-groups on the {axis} axis"),
+            count,
+            limits.groups[index].into(),
+        )?;
+        // An invocation's global ID has 32 bits.
+        let invocations = count * u128::from(size[index]);
+        within(
+            format_args!("invocations on the {axis} axis"),
+            invocations,
+            u32::MAX.into(),
+        )?;
+    }
+    within(
+        "work-groups in one dispatch",
+        counts.iter().product(),
+        limits.total_groups.into(),
+    )
 }
 
 /// One dispatch that fits its kernel and its device. It keeps what it uses alive.
@@ -70,9 +112,7 @@ impl<P: Path> Launch<P> {
             push_constants.len(),
             interface.push_constant_bytes,
         )?;
-        for (count, limit) in groups.into_iter().zip(limits.groups) {
-            within("work-groups on one axis", count.into(), limit.into())?;
-        }
+        check_grid(groups, interface.workgroup_size, limits)?;
         if groups.contains(&0) {
             return Err(PathError::Failed(format!(
                 "a launch of {groups:?} work-groups is empty"
@@ -182,7 +222,7 @@ impl<P: Path> Bound<P> {
     }
 }
 
-pub(super) fn within(what: &str, needed: u128, limit: u128) -> Result<(), PathError> {
+pub(super) fn within(what: impl Display, needed: u128, limit: u128) -> Result<(), PathError> {
     if needed <= limit {
         return Ok(());
     }
@@ -251,6 +291,21 @@ impl Hazards {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_work_group_must_fit_on_each_axis() {
+        let source =
+            "#version 450\nlayout(local_size_y_id = 1, local_size_z_id = 2) in; void main() {}";
+        let check = |axis| {
+            let kernel = Kernel::from_glsl("axes", source, [(axis, 65)].into()).unwrap();
+            check_interface(kernel.interface(), &Limits::baseline(None))
+        };
+        check(1).unwrap();
+        assert_eq!(
+            check(2).unwrap_err().to_string(),
+            "needs 65 invocations along a work-group's z axis, and the device allows 64"
+        );
+    }
 
     #[test]
     fn only_launches_that_depend_on_each_other_get_a_barrier() {

@@ -14,6 +14,9 @@ const WORK_WITHOUT_A_GPU: u64 = 1 << 33;
 /// Mesa's software drivers silently stop looping after 65,535 iterations, summed over an
 /// invocation's loops. This leaves 63 for each term, should the inner loops stay rolled.
 const SOFTWARE_SUM_LENGTH: usize = 1024;
+/// Mesa's software drivers count a launch's work-groups in an `int`, and run what is left of the
+/// product when it wraps (`llvmpipe_launch_grid`).
+const SOFTWARE_GROUPS: u64 = i32::MAX as u64;
 /// Bounds the time of one work-group, which no splitting among groups can shorten.
 const GPU_SUM_LENGTH: usize = 16_384;
 
@@ -37,11 +40,17 @@ pub struct Limits {
     pub compute_units: u32,
     /// The largest buffer that a kernel can bind.
     pub buffer_bytes: usize,
-    /// The most buffers that a kernel can bind.
+    /// The most storage buffers that a kernel can bind.
     pub bindings: usize,
+    /// The most uniform blocks that a kernel can bind.
+    pub uniform_blocks: usize,
     /// The most work-groups of a launch, by axis.
     pub groups: [u32; 3],
-    /// The most invocations of a work-group.
+    /// The most work-groups of a launch, in all.
+    pub total_groups: u64,
+    /// The most invocations of a work-group, by axis.
+    pub workgroup_size: [u32; 3],
+    /// The most invocations of a work-group, in all.
     pub workgroup_invocations: u32,
     /// The most shared memory of a work-group.
     pub shared_bytes: u32,
@@ -78,7 +87,10 @@ impl Limits {
             compute_units,
             buffer_bytes: 1 << 27,
             bindings: 4,
+            uniform_blocks: 12,
             groups: [65_535; 3],
+            total_groups: gpu.map_or(SOFTWARE_GROUPS, |_| u64::MAX),
+            workgroup_size: [128, 128, 64],
             workgroup_invocations: 128,
             shared_bytes: 16_384,
             push_constant_bytes: 128,

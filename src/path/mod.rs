@@ -12,8 +12,10 @@ pub mod opengl;
 pub mod pool;
 mod port;
 mod recording;
+mod resets;
 pub mod sensors;
 mod support;
+mod variables;
 #[allow(unsafe_code)]
 pub mod vulkan;
 
@@ -21,7 +23,7 @@ use std::fmt;
 use std::ops::Range;
 use std::str::FromStr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +36,7 @@ pub use launch::{Launch, Program};
 pub use limits::Limits;
 pub use port::Port;
 pub use recording::Recording;
+pub use variables::DEVICE_SELECTORS;
 
 /// How long any path waits for one submission. [`Limits::work_per_submission`] keeps them far shorter.
 /// It is beyond the kernel's longest watchdog, 60 s, so that a hang ends in the kernel's verdict.
@@ -111,6 +114,8 @@ pub trait Path: Send + Sized + 'static {
     fn submit(&mut self, batch: &mut Self::Batch) -> Result<Self::Event, PathError>;
     /// Waits for an event, no longer than [`SUBMISSION_DEADLINE`] for each submission up to it.
     fn wait(&mut self, event: Self::Event) -> Result<(), PathError>;
+    /// As [`Path::wait`], but polls for up to `spin` before it sleeps, in place of the path's habit.
+    fn wait_spinning(&mut self, event: Self::Event, spin: Duration) -> Result<(), PathError>;
     /// Whether [`Path::wait`] would return at once.
     fn has_ended(&mut self, event: Self::Event) -> Result<bool, PathError>;
     /// How long the batch's last run took by the device's clock, if it has one.
@@ -337,6 +342,22 @@ impl From<KernelError> for PathError {
             _ => Self::Failed(error.to_string()),
         }
     }
+}
+
+/// Asks again and again for up to `spin`, and reads no clock if the first answer is yes.
+fn poll_for(
+    spin: Duration,
+    mut has_ended: impl FnMut() -> Result<bool, PathError>,
+) -> Result<(), PathError> {
+    let mut start = None;
+    while !spin.is_zero()
+        && !has_ended()?
+        && start.get_or_insert_with(Instant::now).elapsed() < spin
+    {
+        // A driver may have a thread of its own that must run first.
+        std::thread::yield_now();
+    }
+    Ok(())
 }
 
 /// Refuses a transfer that reaches past the end of its buffer.

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use gpuderby_pm4::DeviceOptions;
 use serde::{Deserialize, Serialize};
 
 use super::LaneOptions;
@@ -27,6 +28,16 @@ pub enum Exercise {
     Replay(u32),
     /// Leaves one recorded dispatch as it is.
     Resubmit,
+}
+
+/// How a submission is waited for. On a GPU, sleeping costs an interrupt and a wake-up, so paths
+/// can be compared only when they wait alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Waiting {
+    /// Polls for as long as the direct path does by itself, and only then sleeps.
+    Polling,
+    /// Sleeps at once.
+    Sleeping,
 }
 
 impl Exercise {
@@ -54,6 +65,8 @@ pub trait Meter {
     fn identity(&self) -> &Identity;
     /// Does an exercise some times over, and gives the time of all. The first of a size allocates.
     fn repeat(&mut self, exercise: Exercise, times: u32) -> Result<Duration, PathError>;
+    /// Waits in this way from now on. At first it sleeps.
+    fn wait_by(&mut self, waiting: Waiting);
     /// Keeps this many buffers alive, beside the one that the kernel uses.
     fn hold_buffers(&mut self, count: usize) -> Result<(), PathError>;
     /// Does every kind of exercise, and says whether the device computed what it should have.
@@ -103,6 +116,7 @@ struct Rig<P: Path> {
     held: Vec<P::Buffer>,
     /// Counts up, so that no two dispatches have the same.
     argument: u32,
+    spin: Duration,
     path: P,
 }
 
@@ -124,6 +138,7 @@ impl<P: Path> Rig<P> {
             state,
             held: Vec::new(),
             argument: 0,
+            spin: Duration::ZERO,
             path,
         }))
     }
@@ -176,9 +191,16 @@ impl<P: Path> Meter for Rig<P> {
                 path.record_into(&mut self.batch, launches)?;
                 path.submit(&mut self.batch)?
             };
-            path.wait(event)?;
+            path.wait_spinning(event, self.spin)?;
         }
         Ok(start.elapsed())
+    }
+
+    fn wait_by(&mut self, waiting: Waiting) {
+        self.spin = match waiting {
+            Waiting::Polling => DeviceOptions::DEFAULT_SPIN,
+            Waiting::Sleeping => Duration::ZERO,
+        };
     }
 
     fn hold_buffers(&mut self, count: usize) -> Result<(), PathError> {

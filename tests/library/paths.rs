@@ -6,7 +6,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use gpuderby::kernel::needs::Capability;
 use gpuderby::kernel::{Constants, Kernel, glsl};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
-use gpuderby::path::{Launch, Path, PathError, Program};
+use gpuderby::path::{DeviceKind, Launch, Path, PathError, Program};
 
 use crate::support::{direct, dispatch, simulated_gpus, vulkan};
 
@@ -40,7 +40,8 @@ on_every_path!(
     a_batch_of_dependent_launches_runs_in_order_again_and_again,
     uniform_blocks_constants_and_three_axes_reach_the_kernel,
     a_transfer_larger_than_any_staging_buffer_arrives_whole,
-    what_does_not_fit_is_refused_before_the_device_sees_it
+    what_does_not_fit_is_refused_before_the_device_sees_it,
+    as_many_blocks_as_the_device_allows_are_read_and_one_more_is_refused
 );
 
 /// `to = reverse(from) * 3 + addend`, so that every group depends on another's result.
@@ -147,7 +148,45 @@ fn what_does_not_fit_is_refused_before_the_device_sees_it<P: Path>(mut path: P) 
     assert!(refusal(&[0, 1], [1; 3], 8).contains("takes 4 bytes"));
     assert!(refusal(&[0, 0], [1; 3], 4).contains("bound twice"));
     assert!(refusal(&[0, 1], [1, 0, 1], 4).contains("empty"));
-    assert!(refusal(&[0, 1], [1, 65_536, 1], 4).contains("65536 work-groups"));
+    assert!(refusal(&[0, 1], [1, 65_536, 1], 4).contains("65536 work-groups on the y axis"));
+    // Either would wrap: the first in a software driver's count, and the second in a global ID.
+    let (groups, excess) = match path.limits().kind {
+        DeviceKind::Software => ([2048, 2048, 1025], "4299161600 work-groups in one"),
+        _ => ([1 << 26, 1, 1], "4294967296 invocations on the x axis"),
+    };
+    assert!(refusal(&[0, 1], groups, 4).contains(excess));
+}
+
+/// Past the limit, Mesa's software drivers crash, or read zeros.
+fn as_many_blocks_as_the_device_allows_are_read_and_one_more_is_refused<P: Path>(mut path: P) {
+    let limits = path.limits().clone();
+    for (kind, name, limit, others) in [
+        ("readonly buffer", "storage buffers", limits.bindings, 1),
+        ("uniform", "uniform blocks", limits.uniform_blocks, 0),
+    ] {
+        let sum_of = |count: usize| {
+            let blocks =
+                (1..=count).map(|i| format!("layout(binding = {i}) {kind} B{i} {{ uint b{i}; }};"));
+            let source = format!(
+                "#version 450
+                layout(binding = 0) buffer Sum {{ uint sum; }};
+                layout(push_constant) uniform P {{ uint pushed; }};
+                {} void main() {{ sum = pushed{}; }}",
+                String::from_iter(blocks),
+                String::from_iter((1..=count).map(|i| format!(" + b{i}")))
+            );
+            Kernel::from_glsl("blocks", &source, Constants::new()).unwrap()
+        };
+        let count = limit.min(40) - others;
+        let mut buffers = vec![vec![1; 4]; 1 + count];
+        dispatch(&mut path, &sum_of(count), [1; 3], &[100], &mut buffers);
+        assert_eq!(buffers[0][0], 100 + count as u32);
+        if limit <= 40 {
+            let refusal = Program::load(&mut path, &sum_of(count + 1)).err().unwrap();
+            let why = format!("needs {} {name}, and the device allows {limit}", limit + 1);
+            assert_eq!(refusal, PathError::Unavailable(why));
+        }
+    }
 }
 
 #[test]

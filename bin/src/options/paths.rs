@@ -29,7 +29,7 @@ pub struct PathOptions {
     threads: Option<NonZeroUsize>,
     #[command(flatten)]
     pub direct: DirectOptions,
-    /// Give every GPU path the same kernel, wave size, ring and way of waiting, and say what still differs
+    /// Give every GPU path the same kernel, wave size, ring, barrier and way of waiting, and say what still differs
     #[arg(long)]
     pub matched: bool,
     /// Whether the steps of an operation run as one kernel. With `compare`, probe shows what that gains
@@ -122,8 +122,11 @@ impl PathOptions {
         // OpenGL has no choice in either.
         direct.gfx_ring |= self.matched;
         direct.never_spin = self.matched;
+        // Nor has RADV in this.
+        direct.full_barriers = self.matched;
         let vulkan = vulkan::Options {
             graphics_queue: self.matched,
+            waves_of_32: self.matched,
             ..Default::default()
         };
         LaneOptions {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use gpuderby::path::gpu::Gpu;
 use gpuderby::path::{DeviceKind, Identity, PathError, PathKind};
 use gpuderby::race::LaneOptions;
-use gpuderby::race::overhead::{self, ColdStart, Exercise, Meter};
+use gpuderby::race::overhead::{self, ColdStart, Exercise, Meter, Waiting};
 use gpuderby_sim::Inspector;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -28,6 +28,8 @@ pub enum Order {
     Observe(Exercise, u32),
     /// `()`.
     HoldBuffers(usize),
+    /// `()`.
+    WaitBy(Waiting),
     /// `bool`.
     Check,
 }
@@ -95,6 +97,7 @@ pub(super) fn obey(
             reply(socket, meter.and_then(|it| observe(it, exercise, times)))
         }
         Order::HoldBuffers(count) => reply(socket, meter.and_then(|it| it.hold_buffers(count))),
+        Order::WaitBy(waiting) => reply(socket, meter.map(|it| it.wait_by(waiting))),
         Order::Check => reply(socket, meter.and_then(|it| it.is_right())),
     }
 }

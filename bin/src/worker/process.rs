@@ -11,7 +11,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use gpuderby::file::REQUESTS_TO_END;
-use gpuderby::path::PathError;
+use gpuderby::path::{DEVICE_SELECTORS, PathError};
 use gpuderby::tensor::{Slice, Tensor};
 use gpuderby::trace::{self, Event};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -49,6 +49,9 @@ impl Process {
             command
                 .arg("worker")
                 .envs(simulation.map(|spec| (SIMULATION_VARIABLE, spec)));
+            for variable in DEVICE_SELECTORS {
+                command.env_remove(variable);
+            }
             for (variable, flag) in environment {
                 // Mesa's variables are lists, to which the user may have added.
                 let own = std::env::var(variable)

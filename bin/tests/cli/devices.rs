@@ -106,3 +106,35 @@ fn long_work_on_two_compute_units_is_split_and_stays_under_the_watchdog() {
     ));
     assert_eq!(run["dispatches"], 2);
 }
+
+#[test]
+fn variables_that_choose_a_device_hide_none() {
+    for (variable, value) in [
+        ("MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE", "1"),
+        ("MESA_VK_DEVICE_SELECT", "list"),
+        ("LIBGL_ALWAYS_SOFTWARE", "1"),
+    ] {
+        let user = User::new().with("GPUDERBY_SIM", "gfx1030+gfx1030");
+        let listing = user.with(variable, value).json("devices --device 1");
+        for name in &PATHS[..4] {
+            let entry = path(&listing["devices"][0], name);
+            assert_eq!(entry["status"], "ok", "{variable}: {entry}");
+        }
+    }
+}
+
+#[test]
+fn a_variable_that_hides_a_driver_is_named() {
+    for (name, variable, value) in [
+        ("vulkan", "VK_ICD_FILENAMES", "/nowhere.json"),
+        ("vulkan", "VK_LOADER_DRIVERS_SELECT", "intel*"),
+        ("opengl", "__EGL_VENDOR_LIBRARY_FILENAMES", "/nowhere.json"),
+        ("opengl", "LIBGL_DRIVERS_PATH", "/nowhere"),
+    ] {
+        for device in ["software", "sim:gfx1030"] {
+            (User::new().with(variable, value))
+                .run(&format!("run {QUICK} --path {name} --device {device}"))
+                .assert_refused(1, &[&format!("unset {variable}")]);
+        }
+    }
+}

@@ -84,6 +84,19 @@ fn throttled_samples_are_stored_and_flagged_and_a_choice_on_those_alone_is_provi
 }
 
 #[test]
+fn a_choice_is_provisional_if_buffers_were_evicted_during_the_race() {
+    let probe = User::new().json(&format!(
+        "{ON_DIRECT},fault=eviction@70 --samples 60 --no-early-stop"
+    ));
+    let direct = path(&probe, "direct");
+    assert_eq!(
+        (&probe["provisional"], &direct["flagged"]),
+        (&json!(true), &json!(60)),
+        "{direct}"
+    );
+}
+
+#[test]
 fn another_users_load_is_reported() {
     let probe = User::new().json(&format!("{ON_DIRECT},load=80 --samples 3"));
     assert_eq!(
@@ -194,4 +207,18 @@ fn matched_paths_run_the_same_kernel_in_waves_of_32_and_say_what_still_differs()
         products.len() >= 4 * 4 && products.iter().all(is_matched),
         "{trace}"
     );
+}
+
+#[test]
+fn a_matched_direct_path_gets_the_barrier_that_radv_uses() {
+    let light_barriers = |option| {
+        let user = User::new();
+        // A sum this long takes two passes, the second depending on the first.
+        user.json(&format!(
+            "run gemm --shape m=1,n=1,k=17000 --path direct --device sim:gfx1030 --dump-pm4 sent.txt {option}"
+        ));
+        let sent = std::fs::read_to_string(user.file("sent.txt")).unwrap();
+        sent.matches("GCR_CNTL = 0x380").count()
+    };
+    assert!(light_barriers("") > 0 && light_barriers("--matched") == 0);
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use gpuderby_sim::isa::{Generation, WaveSize};
 
 use crate::disassembler::{Target, assert_agreement};
-use crate::support::{User, path};
+use crate::support::{Finished, User, path};
 
 /// Work for each built-in operation, with ragged edges in every dimension.
 const WORKS: &[&str] = &[
@@ -256,6 +256,39 @@ fn a_difference_with_no_reason_is_found() {
             "START_X: ours None, RADV's Some(0)"
         ]
     );
+}
+
+/// On an APU the result is read in place, so no later submission makes the driver notice.
+#[test]
+fn a_reset_in_the_last_job_is_reported_whichever_mesa_lost_it() {
+    let folders = [None]
+        .into_iter()
+        .chain(std::env::var_os("GPUDERBY_MESA25").map(Some));
+    for mesa in folders.map(|folder| Mesa { folder }) {
+        for name in ["vulkan", "opengl"] {
+            let user = mesa.user();
+            let kernel = "#version 450
+                layout(binding = 0) buffer Y { float y[]; };
+                void main() { y[0] = 7.0; }";
+            let job = "source = 'k.comp'\ngroups = [1]\n[[buffer]]\nname = 'y'\nshape = [1]";
+            std::fs::write(user.file("k.comp"), kernel).unwrap();
+            std::fs::write(user.file("k.toml"), job).unwrap();
+            // Each job in turn, until the reset comes too late to strike any.
+            let run = |job| {
+                let device = format!("sim:gfx1036,fault=reset@{job}");
+                user.run(&format!(
+                    "run k.toml --path {name} --device {device} --out y=y.npy"
+                ))
+            };
+            let lost = (1..9).map(run).take_while(|it| it.status != Some(0));
+            let is_reported =
+                |it: &Finished| it.stderr.contains("reset") || it.stderr.contains("lost");
+            let lost = Vec::from_iter(lost);
+            assert!(!lost.is_empty() && lost.iter().all(is_reported), "{lost:?}");
+            let written = std::fs::read(user.file("y.npy")).unwrap();
+            assert!(written.ends_with(&7_f32.to_le_bytes()), "{name}");
+        }
+    }
 }
 
 #[test]

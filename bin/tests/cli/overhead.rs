@@ -17,6 +17,9 @@ fn assert_measured(entry: &Value) {
     for figure in TIMES.into_iter().chain(["rss_bytes"]) {
         assert!(entry[figure].as_f64().unwrap() > 0.0, "{figure} in {entry}");
     }
+    for figure in ["submit_ns", "resubmit_ns"] {
+        assert!(entry["sleeping"][figure].as_f64().unwrap() > 0.0, "{entry}");
+    }
 }
 
 #[test]
@@ -70,6 +73,8 @@ fn the_tables_give_the_time_saved_the_scaling_and_what_is_left_out() {
     assert_eq!(finished.status, Some(0), "{finished:?}");
     for words in [
         "direct saves",
+        "every path polling",
+        "every path sleeping",
         "inside the simulator",
         "100000",
         "buffers that are alive",

@@ -103,7 +103,9 @@ impl Direct {
             buffer_bytes: u32::MAX as usize,
             // Buffers are kernel arguments, which have no limit of their own.
             bindings: usize::MAX,
+            uniform_blocks: usize::MAX,
             groups: [i32::MAX as u32, 65_535, 65_535],
+            workgroup_size: [1024; 3],
             workgroup_invocations: 1024,
             shared_bytes: 65_536,
             push_constant_bytes: 256,
@@ -243,6 +245,10 @@ impl Path for Direct {
 
     fn wait(&mut self, event: pm4::Job) -> Result<(), PathError> {
         Ok(self.device.wait(event)?)
+    }
+
+    fn wait_spinning(&mut self, event: pm4::Job, spin: Duration) -> Result<(), PathError> {
+        Ok(self.device.wait_spinning(event, spin)?)
     }
 
     fn run(&mut self, batch: &mut Self::Batch) -> Result<(), PathError> {

@@ -5,10 +5,15 @@ use std::sync::OnceLock;
 
 use khronos_egl as egl;
 
-use crate::path::PathError;
 use crate::path::gpu::Gpu;
+use crate::path::{PathError, variables};
 
-pub const INSTALL: &str = "install libegl1 and libgl1-mesa-dri, or your GPU's own driver";
+const INSTALL: &str = "install libegl1 and libgl1-mesa-dri, or your GPU's own driver";
+
+/// The next step when a driver is missing.
+pub fn remedy() -> String {
+    variables::remedy(variables::OPENGL, INSTALL)
+}
 
 // From the Khronos EGL registry.
 const PLATFORM_DEVICE_EXT: egl::Enum = 0x313F;
@@ -59,10 +64,14 @@ impl Display {
             .filter(is_wanted)
             .find_map(initialise)
             .ok_or_else(|| match wanted {
-                Some(gpu) => gpu.unreachable("OpenGL", INSTALL),
-                None => PathError::Unavailable(
-                    "no software OpenGL driver: install libegl-mesa0 and libgl1-mesa-dri".into(),
-                ),
+                Some(gpu) => gpu.unreachable("OpenGL", &remedy()),
+                None => PathError::Unavailable(format!(
+                    "no software OpenGL driver: {}",
+                    variables::remedy(
+                        variables::OPENGL,
+                        "install libegl-mesa0 and libgl1-mesa-dri"
+                    )
+                )),
             })
     }
 

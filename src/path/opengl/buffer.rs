@@ -32,7 +32,7 @@ impl Buffer {
             reach,
             _owner: gl.own(Garbage::Buffer(raw)),
         };
-        // Nothing is ever mapped. These only make the driver choose memory that could be.
+        // These also make the driver choose memory that can be mapped.
         let placement = match reach {
             Reach::None => 0,
             Reach::Write => glow::MAP_WRITE_BIT,
@@ -60,6 +60,32 @@ impl Buffer {
         // SAFETY: the context is current, and the buffer is bound.
         unsafe { gl.buffer_sub_data_u8_slice(TARGET, offset as i32, bytes) };
         Ok(())
+    }
+
+    /// As [`Self::upload`], for a buffer with [`Reach::Write`]. Given the choice, radeonsi 22 would
+    /// have the GPU copy the bytes, even through a full BAR.
+    pub(super) fn upload_in_place(
+        &self,
+        gl: &Current,
+        offset: usize,
+        bytes: &[u8],
+    ) -> Result<(), PathError> {
+        self.bind_range(gl, offset, bytes.len())?;
+        // SAFETY: the context is current, and the buffer is bound. A mapping that succeeded has the
+        // length that was asked for, and nothing else points into it.
+        unsafe {
+            let mapped = gl.map_buffer_range(
+                TARGET,
+                offset as i32,
+                bytes.len() as i32,
+                glow::MAP_WRITE_BIT,
+            );
+            if !mapped.is_null() {
+                mapped.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+                gl.unmap_buffer(TARGET);
+            }
+        }
+        gl.check("uploading")
     }
 
     pub(super) fn download(

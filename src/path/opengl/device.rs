@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use glow::HasContext;
 use khronos_egl as egl;
 
-use super::adapter::{self, Displaced, Display, INSTALL};
+use super::adapter::{self, Displaced, Display, remedy};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
 use crate::path::{Identity, Limits, PathError};
@@ -54,8 +54,9 @@ unsafe impl Send for Device {}
 impl Device {
     pub fn new(display: Display) -> Result<Self, PathError> {
         let egl = display.egl;
-        let too_old =
-            |error| PathError::Unavailable(format!("no OpenGL 4.5 context ({error:?}): {INSTALL}"));
+        let too_old = |error| {
+            PathError::Unavailable(format!("no OpenGL 4.5 context ({error:?}): {}", remedy()))
+        };
         let _displaced = Displaced::note(&display);
         egl.bind_api(egl::OPENGL_API).map_err(too_old)?;
         let wishes = [
@@ -205,7 +206,7 @@ impl Current<'_> {
             .find(|name| device.contains(name));
         if let (Some(gpu), Some(_)) = (gpu, software) {
             // Mesa falls back to the CPU when a GPU's driver is missing.
-            return Err(gpu.unreachable("OpenGL", INSTALL));
+            return Err(gpu.unreachable("OpenGL", &remedy()));
         }
         let name = software
             .map(str::to_owned)
@@ -226,9 +227,10 @@ impl Current<'_> {
     pub fn limits(&self, gpu: Option<&Gpu>) -> Limits {
         // SAFETY: the context is current, and OpenGL 4.5 has these names.
         unsafe {
-            let groups = |axis| {
-                self.get_parameter_indexed_i32(glow::MAX_COMPUTE_WORK_GROUP_COUNT, axis) as u32
-            };
+            let by_axis =
+                |name| [0, 1, 2].map(|axis| self.get_parameter_indexed_i32(name, axis) as u32);
+            let [x, y, z] = by_axis(glow::MAX_COMPUTE_WORK_GROUP_COUNT);
+            let uniform_blocks = self.get_parameter_i32(glow::MAX_COMPUTE_UNIFORM_BLOCKS) as usize;
             // Mesa 22 reports sizes past 2 GiB as negative.
             let block_bytes = self.get_parameter_i64(glow::MAX_SHADER_STORAGE_BLOCK_SIZE) as u64;
             let chip = gpu.and_then(|gpu| gpu.chip.as_deref()).unwrap_or_default();
@@ -239,7 +241,11 @@ impl Current<'_> {
                         .contains("LLVM 15."),
                 buffer_bytes: block_bytes.min(MAX_BUFFER_BYTES as u64) as usize,
                 bindings: self.get_parameter_i32(glow::MAX_COMPUTE_SHADER_STORAGE_BLOCKS) as usize,
-                groups: [0, 1, 2].map(groups),
+                // One holds the push constants.
+                uniform_blocks: uniform_blocks.saturating_sub(1),
+                // radeonsi 22 claims more in y and z than later releases and RADV do.
+                groups: [x, y.min(u16::MAX.into()), z.min(u16::MAX.into())],
+                workgroup_size: by_axis(glow::MAX_COMPUTE_WORK_GROUP_SIZE),
                 workgroup_invocations: self
                     .get_parameter_i32(glow::MAX_COMPUTE_WORK_GROUP_INVOCATIONS)
                     as u32,

@@ -46,6 +46,8 @@ impl Fences {
     pub fn wait(&mut self, gl: &Current, event: u64) -> Result<(), PathError> {
         let mut progress = (self.ended, Instant::now());
         while !self.retire(gl, event, WAIT_SLICE)? {
+            // To radeonsi 22, a job that was lost in a reset has merely not ended yet.
+            gl.check("waiting")?;
             if self.ended > progress.0 {
                 progress = (self.ended, Instant::now());
             } else if progress.1.elapsed() >= SUBMISSION_DEADLINE {

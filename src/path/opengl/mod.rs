@@ -12,8 +12,10 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::gpu::Gpu;
+use super::resets::Resets;
 use super::{
-    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy, support,
+    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy,
+    poll_for, support,
 };
 use crate::kernel::Kernel;
 use device::Device;
@@ -31,7 +33,9 @@ pub enum ShaderForm {
 pub struct OpenGl {
     device: Device,
     fences: fences::Fences,
+    resets: Resets,
     shares_memory: bool,
+    has_full_bar: bool,
     form: ShaderForm,
     identity: Identity,
     limits: Limits,
@@ -60,9 +64,12 @@ impl OpenGl {
         Ok(Self {
             device,
             fences: fences::Fences::default(),
+            resets: Resets::watch(gpu)?,
+            has_full_bar: gpu.is_some_and(|gpu| gpu.has_full_bar),
             // OpenGL cannot tell. Only amdgpu and Vulkan say whether a GPU is discrete.
-            shares_memory: gpu
-                .is_none_or(|gpu| !gpu.discrete && (gpu.chip.is_some() || gpu.uuid.is_some())),
+            shares_memory: gpu.is_none_or(|gpu| {
+                !gpu.discrete && (gpu.compute_units.is_some() || gpu.uuid.is_some())
+            }),
             form,
             identity,
             limits,
@@ -98,7 +105,7 @@ impl Path for OpenGl {
     fn allocate_in(&mut self, bytes: usize, memory: Memory) -> Result<Self::Buffer, PathError> {
         let reach = match memory {
             Memory::Host => Reach::ReadWrite,
-            Memory::Device if self.shares_memory => Reach::Write,
+            Memory::Device if self.shares_memory || self.has_full_bar => Reach::Write,
             Memory::Device => Reach::None,
         };
         buffer::Buffer::new(&self.device.enter()?, bytes, reach)
@@ -114,6 +121,9 @@ impl Path for OpenGl {
 
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
         let gl = self.device.enter()?;
+        if to.reach == Reach::Write && !self.shares_memory && !bytes.is_empty() {
+            return to.upload_in_place(&gl, offset, bytes);
+        }
         to.upload(&gl, offset, bytes)?;
         if to.reach == Reach::None {
             // Or the driver's copy would be left for the next run, and be timed with it.
@@ -129,7 +139,8 @@ impl Path for OpenGl {
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), PathError> {
-        from.download(&self.device.enter()?, offset, bytes)
+        from.download(&self.device.enter()?, offset, bytes)?;
+        self.resets.check()
     }
 
     fn copy(
@@ -178,8 +189,15 @@ impl Path for OpenGl {
         self.fences.wait(&self.device.enter()?, event)
     }
 
+    fn wait_spinning(&mut self, event: u64, spin: Duration) -> Result<(), PathError> {
+        let gl = self.device.enter()?;
+        poll_for(spin, || self.fences.poll(&gl, event))?;
+        self.fences.wait(&gl, event)
+    }
+
     fn has_ended(&mut self, event: u64) -> Result<bool, PathError> {
-        self.fences.poll(&self.device.enter()?, event)
+        let gl = self.device.enter()?;
+        Ok(self.fences.poll(&gl, event)? || gl.check("polling").map(|()| false)?)
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {

@@ -9,10 +9,14 @@ use super::{failed, validation};
 use crate::kernel::needs::{Capability, Feature};
 use crate::path::clock::Clock;
 use crate::path::gpu::Gpu;
-use crate::path::{Limits, PathError};
+use crate::path::{Limits, PathError, variables};
 use crate::select::Vendor;
 
 const INSTALL: &str = "install mesa-vulkan-drivers and libvulkan1, or your GPU's own driver";
+
+fn remedy(otherwise: &str) -> String {
+    variables::remedy(variables::VULKAN, otherwise)
+}
 
 pub struct Instance {
     pub raw: ash::Instance,
@@ -24,6 +28,11 @@ pub struct Instance {
 
 impl Instance {
     pub fn new(validate: bool) -> Result<Self, PathError> {
+        if std::env::var_os("MESA_VK_DEVICE_SELECT").is_some_and(|choice| choice == "list") {
+            return Err(PathError::Unavailable(
+                "unset MESA_VK_DEVICE_SELECT: with `list`, Mesa would end this process".into(),
+            ));
+        }
         crate::path::mesa_cache::avoid_a_full_disk();
         // SAFETY: the system's Vulkan loader is trusted, and `entry` outlives every use of it.
         let entry = unsafe { ash::Entry::load() }
@@ -50,7 +59,7 @@ impl Instance {
             vk::Result::ERROR_LAYER_NOT_PRESENT => {
                 PathError::Failed("no validation layer: install vulkan-validationlayers".into())
             }
-            _ => PathError::Unavailable(format!("no Vulkan driver: {INSTALL}")),
+            _ => PathError::Unavailable(format!("no Vulkan driver: {}", remedy(INSTALL))),
         })?;
         let reports = validate.then(Box::<validation::Reports>::default);
         let mut instance = Self {
@@ -112,6 +121,8 @@ pub struct Adapter {
     pub queue_family: u32,
     pub clock: Clock,
     pub features: Features,
+    /// The largest work-group for which a pipeline can ask for waves of 32, if any can.
+    pub wave32_invocations: Option<u32>,
     /// What identifies it to the other paths. A software driver has none.
     gpu: Option<Gpu>,
     limits: vk::PhysicalDeviceLimits,
@@ -142,15 +153,17 @@ impl Adapter {
             (None, None) => true,
             _ => false,
         };
-        let missing = |remedy: &str| match wanted {
-            Some(gpu) => gpu.unreachable("Vulkan", remedy),
-            None => PathError::Unavailable(format!("no software Vulkan driver: {remedy}")),
+        let missing = |otherwise: &str| match (wanted, remedy(otherwise)) {
+            (Some(gpu), remedy) => gpu.unreachable("Vulkan", &remedy),
+            (None, remedy) => {
+                PathError::Unavailable(format!("no software Vulkan driver: {remedy}"))
+            }
         };
         // The loader fails the whole listing when it has no device, and also when one driver
         // meets a GPU that is too new for it.
         let adapters = instance.adapters(graphics_queue).map_err(|result| {
             missing(&format!(
-                "listing gave {result:?}, so install or update mesa-vulkan-drivers"
+                "install or update mesa-vulkan-drivers, as listing gave {result:?}"
             ))
         })?;
         adapters
@@ -164,10 +177,12 @@ impl Adapter {
         Limits {
             buffer_bytes: self.max_allocation.min(own.max_storage_buffer_range.into()) as usize,
             bindings: own.max_per_stage_descriptor_storage_buffers as usize,
+            uniform_blocks: own.max_per_stage_descriptor_uniform_buffers as usize,
             groups: own.max_compute_work_group_count,
+            workgroup_size: own.max_compute_work_group_size,
             workgroup_invocations: own.max_compute_work_group_invocations,
             shared_bytes: own.max_compute_shared_memory_size,
-            wave_size: Some(self.wave_size),
+            wave_size: Some(self.wave32_invocations.map_or(self.wave_size, |_| 32)),
             has_subgroups: (self.features)
                 .has(Feature::Capability(Capability::GroupNonUniformArithmetic)),
             push_constant_bytes: own.max_push_constants_size as usize,
@@ -207,6 +222,7 @@ impl Adapter {
         let mut ids = vk::PhysicalDeviceIDProperties::default();
         let mut sizes = vk::PhysicalDeviceMaintenance3Properties::default();
         let mut subgroups = vk::PhysicalDeviceSubgroupProperties::default();
+        let mut waves = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         let mut pci = vk::PhysicalDevicePCIBusInfoPropertiesEXT::default();
         let mut drm = vk::PhysicalDeviceDrmPropertiesEXT::default();
@@ -216,6 +232,9 @@ impl Adapter {
             .push_next(&mut subgroups);
         if has(ash::khr::driver_properties::NAME) {
             chain = chain.push_next(&mut driver);
+        }
+        if has(ash::ext::subgroup_size_control::NAME) {
+            chain = chain.push_next(&mut waves);
         }
         let on_pci = has(ash::ext::pci_bus_info::NAME);
         if on_pci {
@@ -242,8 +261,12 @@ impl Adapter {
             discrete: properties.device_type == vk::PhysicalDeviceType::DISCRETE_GPU,
             ..Gpu::named(name.clone())
         });
+        let can_ask_for_32 = (waves.min_subgroup_size..=waves.max_subgroup_size).contains(&32)
+            && (waves.required_subgroup_size_stages).contains(vk::ShaderStageFlags::COMPUTE);
         Some(Self {
             raw,
+            wave32_invocations: can_ask_for_32
+                .then(|| waves.max_compute_workgroup_subgroups.saturating_mul(32)),
             name,
             driver: match text(driver.driver_name_as_c_str()) {
                 unnamed if unnamed.is_empty() => {

@@ -63,13 +63,16 @@ impl Batch {
         let (pool, queries, timed) = (self.timestamps, self.queries_in_use, self.queries > 0);
         let is_for_the_host = (self.bound.0.iter().flat_map(Launch::bindings))
             .any(|(binding, buffer)| binding.written && buffer.reach == Reach::ReadWrite);
+        let needs_reset = self.commands.device.query_reset.is_none();
         self.hazards.clear();
         self.commands.record(|commands| {
             let Recorder { device, raw } = *commands;
             if timed {
                 // SAFETY: the pool has that many queries, and the queue has a clock.
                 unsafe {
-                    device.cmd_reset_query_pool(raw, pool, 0, queries);
+                    if needs_reset {
+                        device.cmd_reset_query_pool(raw, pool, 0, queries);
+                    }
                     device.cmd_write_timestamp(raw, vk::PipelineStageFlags::TOP_OF_PIPE, pool, 0);
                 }
             }
@@ -150,6 +153,19 @@ impl Batch {
     }
 
     pub(super) fn submit(&mut self) -> Result<u64, PathError> {
+        // As a command, the reset would cost the GPU a fill and a wait that only timing brings.
+        if let (1.., Some(host)) = (self.queries_in_use, &self.commands.device.query_reset) {
+            self.commands.wait()?;
+            // SAFETY: the feature is on, the pool has that many queries, and their last run has ended.
+            unsafe {
+                (host.fp().reset_query_pool_ext)(
+                    host.device(),
+                    self.timestamps,
+                    0,
+                    self.queries_in_use,
+                );
+            }
+        }
         let buffers = (self.bound.0.iter().flat_map(Launch::bindings)).map(|(_, buffer)| buffer);
         let after = buffers.clone().map(|buffer| buffer.last_use()).max();
         // SAFETY: `bound` owns what the commands name, and lets go only once they have run.

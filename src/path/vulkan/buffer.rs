@@ -50,7 +50,9 @@ impl Buffer {
         };
         let location = match memory {
             Memory::Host => MemoryLocation::GpuToCpu,
-            Memory::Device if device.shares_memory => MemoryLocation::CpuToGpu,
+            Memory::Device if device.shares_memory || device.has_full_bar => {
+                MemoryLocation::CpuToGpu
+            }
             Memory::Device => MemoryLocation::GpuOnly,
         };
         let request = AllocationCreateDesc {

@@ -25,6 +25,12 @@ pub struct Device {
     pub queue_family: u32,
     /// Whether it is an integrated GPU or a software driver.
     pub shares_memory: bool,
+    /// Whether the host can write all the memory that is fastest for kernels.
+    pub has_full_bar: bool,
+    /// Work-groups of up to this size run in waves of 32. With none, the driver chooses.
+    pub wave32_invocations: Option<u32>,
+    /// Resets queries with no command, where the device can.
+    pub query_reset: Option<ash::ext::host_query_reset::Device>,
     /// Names the driver's build and the GPU, unless its pipelines are not worth keeping.
     pub pipeline_cache_id: Option<Vec<u8>>,
     allocator: ManuallyDrop<Mutex<Allocator>>,
@@ -58,12 +64,23 @@ impl Device {
         })
         .map_err(|error| PathError::Failed(error.to_string()))?;
         // SAFETY: the adapter is this instance's.
-        let own = unsafe { instance.raw.get_physical_device_properties(adapter.raw) };
+        let (own, memory) = unsafe {
+            (
+                instance.raw.get_physical_device_properties(adapter.raw),
+                instance
+                    .raw
+                    .get_physical_device_memory_properties(adapter.raw),
+            )
+        };
         let is_software = own.device_type == vk::PhysicalDeviceType::CPU;
         let numbers = [own.vendor_id, own.device_id, own.driver_version];
         let id = [&own.pipeline_cache_uuid, bytemuck::cast_slice(&numbers)];
         Ok(Arc::new(Self {
             queue: Queue::new(&raw, queue, adapter.queue_family)?,
+            query_reset: (adapter.features.resets_queries_on_the_host())
+                .then(|| ash::ext::host_query_reset::Device::new(&instance.raw, &raw)),
+            has_full_bar: has_full_bar(&memory),
+            wave32_invocations: adapter.wave32_invocations,
             raw,
             shares_memory: is_software || own.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU,
             // lavapipe's cache holds nothing.
@@ -96,6 +113,18 @@ impl Device {
     pub fn may_destroy_after(&self, submission: u64) -> bool {
         self.queue.wait(submission).is_ok() && !self.queue.is_stuck()
     }
+}
+
+/// Whether the type that the allocator takes for uploads has all but a tenth of the device's memory.
+fn has_full_bar(memory: &vk::PhysicalDeviceMemoryProperties) -> bool {
+    use vk::MemoryPropertyFlags as Flags;
+    let heaps = memory.memory_heaps_as_slice();
+    let local = (heaps.iter()).filter(|it| it.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+    let all: u64 = local.map(|heap| heap.size).sum();
+    let wanted = Flags::DEVICE_LOCAL | Flags::HOST_VISIBLE | Flags::HOST_COHERENT;
+    (memory.memory_types_as_slice().iter())
+        .find(|it| it.property_flags.contains(wanted))
+        .is_some_and(|it| heaps[it.heap_index as usize].size >= all / 10 * 9)
 }
 
 impl Drop for Device {

@@ -61,6 +61,8 @@ features! {
     memory_model: PhysicalDeviceVulkanMemoryModelFeatures from khr::vulkan_memory_model::NAME,
     zeroed: PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures from khr::zero_initialize_workgroup_memory::NAME,
     maintenance4: PhysicalDeviceMaintenance4Features from khr::maintenance4::NAME,
+    waves: PhysicalDeviceSubgroupSizeControlFeatures from ext::subgroup_size_control::NAME,
+    host_reset: PhysicalDeviceHostQueryResetFeatures from ext::host_query_reset::NAME,
     robustness: PhysicalDevicePipelineRobustnessFeaturesEXT from ext::pipeline_robustness::NAME,
 }
 
@@ -119,6 +121,10 @@ impl Features {
     /// Whether each pipeline chooses its bounds checks. If not, all have them.
     pub fn checks_bounds_by_pipeline(&self) -> bool {
         self.robustness.pipeline_robustness == vk::TRUE
+    }
+
+    pub fn resets_queries_on_the_host(&self) -> bool {
+        self.host_reset.host_query_reset == vk::TRUE
     }
 
     pub fn has(&self, feature: Feature) -> bool {

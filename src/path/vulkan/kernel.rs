@@ -25,6 +25,11 @@ pub fn descriptor_type(binding: &Binding) -> vk::DescriptorType {
     }
 }
 
+fn asks_for_wave32(device: &Device, kernel: &Kernel) -> bool {
+    let invocations: u32 = kernel.interface().workgroup_size.iter().product();
+    (device.wave32_invocations).is_some_and(|most| invocations <= most)
+}
+
 impl Pipeline {
     pub(super) fn new(device: &Arc<Device>, kernel: &Kernel) -> Result<Self, PathError> {
         let mut pipeline = Self {
@@ -79,11 +84,16 @@ impl Pipeline {
         let constants = vk::SpecializationInfo::default()
             .map_entries(&entries)
             .data(bytemuck::cast_slice(&values));
-        let stage = vk::PipelineShaderStageCreateInfo::default()
+        let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .module(module)
             .name(c"main")
             .specialization_info(&constants);
+        let mut waves = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
+            .required_subgroup_size(32);
+        if asks_for_wave32(&pipeline.device, kernel) {
+            stage = stage.push_next(&mut waves);
+        }
         let mut info = vk::ComputePipelineCreateInfo::default()
             .stage(stage)
             .layout(pipeline.layout);
@@ -130,8 +140,9 @@ fn create(
     let Some(id) = &device.pipeline_cache_id else {
         return Ok(create_from(&[])?.0);
     };
-    let (mut compiled, is_checked) = (None, kernel.is_checked());
-    let key = kernel.cache_key("Vulkan", &[id, &[is_checked.into()]]);
+    let mut compiled = None;
+    let choices = [kernel.is_checked(), asks_for_wave32(device, kernel)].map(u8::from);
+    let key = kernel.cache_key("Vulkan", &[id, &choices]);
     let kept = Cache::shared().get_or_make(key, || {
         create_from(&[]).map(|(pipeline, data)| {
             compiled = Some(pipeline);

@@ -18,8 +18,10 @@ use std::time::Duration;
 use ash::vk;
 
 use super::gpu::Gpu;
+use super::resets::Resets;
 use super::{
-    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy, support,
+    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy,
+    poll_for, support,
 };
 use crate::kernel::Kernel;
 pub(super) use adapter::gpus;
@@ -34,12 +36,15 @@ pub struct Options {
     pub validate: bool,
     /// Use a graphics queue, as OpenGL does, even where there is one for compute alone.
     pub graphics_queue: bool,
+    /// Run every kernel in waves of 32, where the device lets a pipeline choose.
+    pub waves_of_32: bool,
 }
 
 /// Vulkan 1.1 or later on one device, with one compute queue.
 pub struct Vulkan {
     device: Arc<Device>,
     transfers: transfer::Transfers,
+    resets: Resets,
     identity: Identity,
     limits: Limits,
 }
@@ -49,7 +54,8 @@ impl Vulkan {
     pub fn open(gpu: Option<&Gpu>, options: Options) -> Result<Self, PathError> {
         let validate = options.validate || std::env::var_os("GPUDERBY_VULKAN_VALIDATION").is_some();
         let instance = Instance::new(validate)?;
-        let adapter = Adapter::find(&instance, gpu, options.graphics_queue)?;
+        let mut adapter = Adapter::find(&instance, gpu, options.graphics_queue)?;
+        adapter.wave32_invocations.take_if(|_| !options.waves_of_32);
         let limits = adapter.limits(gpu);
         let identity = Identity {
             device: adapter.name.clone(),
@@ -59,10 +65,16 @@ impl Vulkan {
         let device = Device::new(instance, &adapter)?;
         Ok(Self {
             transfers: transfer::Transfers::new(&device),
+            resets: Resets::watch(gpu)?,
             device,
             identity,
             limits,
         })
+    }
+
+    /// A job that was lost in a reset leaves its queries unwritten.
+    fn times(&self, batch: &batch::Batch) -> Result<Vec<Duration>, PathError> {
+        (batch.times()).or_else(|error| self.resets.check().and(Err(error)))
     }
 }
 
@@ -110,7 +122,8 @@ impl Path for Vulkan {
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), PathError> {
-        self.transfers.download(from, offset, bytes)
+        self.transfers.download(from, offset, bytes)?;
+        self.resets.check()
     }
 
     fn copy(
@@ -149,16 +162,21 @@ impl Path for Vulkan {
         self.device.wait(event)
     }
 
+    fn wait_spinning(&mut self, event: u64, spin: Duration) -> Result<(), PathError> {
+        poll_for(spin, || self.has_ended(event))?;
+        self.wait(event)
+    }
+
     fn has_ended(&mut self, event: u64) -> Result<bool, PathError> {
         self.device.queue.poll(event)
     }
 
     fn gpu_time(&mut self, batch: &Self::Batch) -> Result<Option<Duration>, PathError> {
-        Ok(batch.times()?.first().copied())
+        Ok(self.times(batch)?.first().copied())
     }
 
     fn launch_ends(&mut self, batch: &Self::Batch) -> Result<Vec<Duration>, PathError> {
-        Ok(batch.times()?.into_iter().skip(1).collect())
+        Ok(self.times(batch)?.into_iter().skip(1).collect())
     }
 }
 

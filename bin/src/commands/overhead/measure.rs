@@ -2,7 +2,7 @@
 
 use gpuderby::path::{DeviceKind, Identity, PathError, PathKind};
 use gpuderby::race::Status;
-use gpuderby::race::overhead::Exercise;
+use gpuderby::race::overhead::{Exercise, Waiting};
 use gpuderby::select::Summary;
 
 use crate::worker::{Observed, Order, RemoteMeter};
@@ -20,6 +20,27 @@ pub const DISPATCH: Exercise = Exercise::Record(BATCH);
 pub const REPLAY: Exercise = Exercise::Replay(BATCH);
 pub const BATCH_SIZES: [u32; 5] = [10, 100, BATCH, 10_000, 100_000];
 pub const BUFFER_COUNTS: [usize; 4] = [10, 100, 1000, 10_000];
+
+/// What a figure is measured under.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Setting {
+    /// Buffers that are held, beside the kernel's.
+    buffers: usize,
+    waiting: Waiting,
+}
+
+pub const POLLING: Setting = holding(0);
+pub const SLEEPING: Setting = Setting {
+    waiting: Waiting::Sleeping,
+    ..POLLING
+};
+
+pub const fn holding(buffers: usize) -> Setting {
+    Setting {
+        buffers,
+        waiting: Waiting::Polling,
+    }
+}
 
 #[derive(Clone, Copy)]
 pub struct Rules {
@@ -40,8 +61,7 @@ pub struct Row {
 pub struct Figures {
     cold_starts: Vec<f64>,
     resident: Vec<f64>,
-    /// Each with the number of buffers that were held.
-    times: Vec<(Exercise, usize, f64)>,
+    times: Vec<(Exercise, Setting, f64)>,
     observed: Vec<(Exercise, Observed)>,
 }
 
@@ -59,8 +79,8 @@ impl Figures {
     }
 
     /// For each dispatch of the exercise.
-    pub fn ns(&self, exercise: Exercise, buffers: usize) -> Option<f64> {
-        let own = (self.times.iter()).filter(|it| (it.0, it.1) == (exercise, buffers));
+    pub fn ns(&self, exercise: Exercise, setting: Setting) -> Option<f64> {
+        let own = (self.times.iter()).filter(|it| (it.0, it.1) == (exercise, setting));
         median(own.map(|it| it.2 / f64::from(exercise.dispatches())))
     }
 
@@ -157,29 +177,38 @@ pub fn all(
     };
     check(&mut entrants);
     for exercise in [SUBMIT, RESUBMIT, DISPATCH, REPLAY] {
-        sample(&mut entrants, exercise, 0, rules.samples);
+        sample(&mut entrants, exercise, POLLING, rules.samples);
+    }
+    for exercise in [SUBMIT, RESUBMIT] {
+        sample(&mut entrants, exercise, SLEEPING, rules.samples);
     }
     if rules.scaling {
         for size in BATCH_SIZES.into_iter().filter(|&size| size != BATCH) {
-            sample(&mut entrants, Exercise::Record(size), 0, rules.samples);
+            sample(
+                &mut entrants,
+                Exercise::Record(size),
+                POLLING,
+                rules.samples,
+            );
         }
         for buffers in BUFFER_COUNTS {
-            sample(&mut entrants, SUBMIT, buffers, rules.samples);
+            sample(&mut entrants, SUBMIT, holding(buffers), rules.samples);
         }
     }
     check(&mut entrants);
     entrants.into_iter().map(|entrant| entrant.row).collect()
 }
 
-fn sample(entrants: &mut [Entrant], exercise: Exercise, buffers: usize, samples: usize) {
+fn sample(entrants: &mut [Entrant], exercise: Exercise, setting: Setting, samples: usize) {
     for entrant in entrants.iter_mut() {
         let calibrate = |meter: &RemoteMeter, figures: &mut Figures| {
             let expected =
-                figures.ns(DISPATCH, 0).unwrap_or(0.0) * f64::from(exercise.dispatches());
+                figures.ns(DISPATCH, POLLING).unwrap_or(0.0) * f64::from(exercise.dispatches());
             if expected > LONGEST_BATCH_NS && exercise.dispatches() > BATCH {
                 return Ok(None);
             }
-            meter.ask::<()>(Order::HoldBuffers(buffers))?;
+            meter.ask::<()>(Order::HoldBuffers(setting.buffers))?;
+            meter.ask::<()>(Order::WaitBy(setting.waiting))?;
             // The first allocates, and the second finds cold caches.
             (0..2)
                 .try_fold(1, |repeats, _| {
@@ -196,9 +225,9 @@ fn sample(entrants: &mut [Entrant], exercise: Exercise, buffers: usize, samples:
                 continue;
             };
             entrant.step(|meter, figures| {
-                (figures.times).push((exercise, buffers, meter.time(exercise, repeats)?));
+                (figures.times).push((exercise, setting, meter.time(exercise, repeats)?));
                 // Apart from the timing, which reading the clock in each ioctl would slow.
-                if meter.identity.kind == DeviceKind::Simulated && buffers == 0 {
+                if meter.identity.kind == DeviceKind::Simulated && setting == POLLING {
                     let observed = meter.ask(Order::Observe(exercise, repeats))?;
                     figures.observed.push((exercise, observed));
                 }

@@ -14,7 +14,7 @@ use crate::console;
 use crate::failure::Failure;
 use crate::site::Site;
 use crate::worker::RemoteMeter;
-use measure::{DISPATCH, RESUBMIT, Row, Rules, SUBMIT};
+use measure::{DISPATCH, POLLING, RESUBMIT, Row, Rules, SUBMIT};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -92,9 +92,9 @@ fn record(row: &Row, site: &Site, origin: &Origin) -> Option<OverheadRecord> {
         identity,
         path: row.path,
         cold_start_ns: figures.cold_start_ns(),
-        submit_ns: figures.ns(SUBMIT, 0),
-        resubmit_ns: figures.ns(RESUBMIT, 0),
-        dispatch_ns: figures.ns(DISPATCH, 0),
+        submit_ns: figures.ns(SUBMIT, POLLING),
+        resubmit_ns: figures.ns(RESUBMIT, POLLING),
+        dispatch_ns: figures.ns(DISPATCH, POLLING),
         ioctls_per_submit: figures.ioctls_per_submit(),
         rss_bytes: figures.resident_bytes().map(|bytes| bytes as u64),
     })

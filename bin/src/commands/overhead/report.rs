@@ -8,7 +8,8 @@ use gpuderby::store::Origin;
 use serde_json::{Value, json};
 
 use super::measure::{
-    BATCH_SIZES, BUFFER_COUNTS, DISPATCH, Figures, REPLAY, RESUBMIT, Row, SUBMIT,
+    BATCH_SIZES, BUFFER_COUNTS, DISPATCH, Figures, POLLING, REPLAY, RESUBMIT, Row, SLEEPING,
+    SUBMIT, holding,
 };
 use crate::site::Site;
 
@@ -18,6 +19,8 @@ const EXERCISES: [(&str, Exercise); 4] = [
     ("dispatch", DISPATCH),
     ("replay", REPLAY),
 ];
+/// The first of them, of which the wait is a large part.
+const SHORT_EXERCISES: usize = 2;
 
 fn caveat(site: &Site) -> &'static str {
     match site.kind() {
@@ -49,7 +52,10 @@ pub fn json(site: &Site, origin: &Origin, rows: &[Row]) -> Value {
             "cold_start_ns": figures.cold_start_ns(),
         });
         for (name, exercise) in EXERCISES {
-            object[format!("{name}_ns")] = json!(figures.ns(exercise, 0));
+            object[format!("{name}_ns")] = json!(figures.ns(exercise, POLLING));
+        }
+        for (name, exercise) in &EXERCISES[..SHORT_EXERCISES] {
+            object["sleeping"][format!("{name}_ns")] = json!(figures.ns(*exercise, SLEEPING));
         }
         object["ioctls_per_submit"] = json!(figures.ioctls_per_submit());
         object["rss_bytes"] = json!(figures.resident_bytes().map(|bytes| bytes as u64));
@@ -57,10 +63,10 @@ pub fn json(site: &Site, origin: &Origin, rows: &[Row]) -> Value {
             object["simulator_ns"][name] = json!(figures.simulator_ns(exercise));
         }
         let by_size = BATCH_SIZES.map(
-            |it| json!({ "dispatches": it, "dispatch_ns": figures.ns(Exercise::Record(it), 0) }),
+            |it| json!({ "dispatches": it, "dispatch_ns": figures.ns(Exercise::Record(it), POLLING) }),
         );
-        let by_buffers =
-            BUFFER_COUNTS.map(|it| json!({ "buffers": it, "submit_ns": figures.ns(SUBMIT, it) }));
+        let by_buffers = BUFFER_COUNTS
+            .map(|it| json!({ "buffers": it, "submit_ns": figures.ns(SUBMIT, holding(it)) }));
         object["scaling"] =
             json!(has_scaling(figures).then(|| json!({ "batch": by_size, "buffers": by_buffers })));
         object
@@ -77,7 +83,7 @@ pub fn json(site: &Site, origin: &Origin, rows: &[Row]) -> Value {
 }
 
 fn has_scaling(figures: &Figures) -> bool {
-    figures.ns(SUBMIT, BUFFER_COUNTS[0]).is_some()
+    figures.ns(SUBMIT, holding(BUFFER_COUNTS[0])).is_some()
 }
 
 /// A row for each path that has figures.
@@ -99,7 +105,7 @@ fn table(
 }
 
 fn times(figures: &Figures) -> impl Iterator<Item = Option<f64>> {
-    let warm = EXERCISES.map(|(_, exercise)| figures.ns(exercise, 0));
+    let warm = EXERCISES.map(|(_, exercise)| figures.ns(exercise, POLLING));
     warm.into_iter().chain([figures.cold_start_ns()])
 }
 
@@ -130,7 +136,7 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
         &["cold start", "memory", "ioctls"].map(String::from),
     ]
     .concat();
-    let title = "Medians. A dispatch is one of 1,000 dependent ones, and a replay is one given a new argument:";
+    let title = "Medians, with every path polling for the end. A dispatch is one of 1,000 dependent ones, and a replay is one given a new argument:";
     text += &table(title, &headings, rows, |figures| {
         let memory = (figures.resident_bytes())
             .map(|bytes| format!("{:.1} MiB", bytes / f64::from(1 << 20)));
@@ -142,12 +148,22 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
             .chain([memory, ioctls])
             .collect()
     });
+    let title = "With every path sleeping until the end:";
+    text += &table(title, &names[..SHORT_EXERCISES], rows, |figures| {
+        let sleeping = |(_, exercise): &(_, _)| figures.ns(*exercise, SLEEPING).map(time);
+        EXERCISES[..SHORT_EXERCISES].iter().map(sleeping).collect()
+    });
     if site.kind() == DeviceKind::Simulated {
-        text += &table("Of that, inside the simulator:", &names, rows, |figures| {
-            EXERCISES
-                .map(|(_, exercise)| figures.simulator_ns(exercise).map(time))
-                .into()
-        });
+        text += &table(
+            "Of the first table, inside the simulator:",
+            &names,
+            rows,
+            |figures| {
+                EXERCISES
+                    .map(|(_, exercise)| figures.simulator_ns(exercise).map(time))
+                    .into()
+            },
+        );
     }
     let is_comparable = site.kind() == DeviceKind::Hardware || site.computes_nothing();
     if let [
@@ -182,7 +198,7 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
         );
         text += &table(title, &headings, rows, |figures| {
             BATCH_SIZES
-                .map(|size| figures.ns(Exercise::Record(size), 0).map(time))
+                .map(|size| figures.ns(Exercise::Record(size), POLLING).map(time))
                 .into()
         });
         let (title, headings) = (
@@ -191,7 +207,7 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
         );
         text += &table(title, &headings, rows, |figures| {
             BUFFER_COUNTS
-                .map(|count| figures.ns(SUBMIT, count).map(time))
+                .map(|count| figures.ns(SUBMIT, holding(count)).map(time))
                 .into()
         });
     }

@@ -195,7 +195,7 @@ fn method(races: &[Results], protocol: Protocol, matched: bool) -> String {
         );
     }
     if matched {
-        text += "Matched: the kernel, the wave size, device memory, the gfx ring, and waiting in the kernel. Still different:\n";
+        text += "Matched: the kernel, the wave size, device memory, the gfx ring, the barrier, and waiting in the kernel. Still different:\n";
         text.extend(STILL_DIFFERS.map(|difference| format!("- {difference}\n")));
     }
     text
