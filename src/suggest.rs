@@ -24,6 +24,16 @@ pub fn hint(name: &str, known: impl IntoIterator<Item: AsRef<str>>) -> String {
     closest(name, known).map_or_else(String::new, |meant| format!("; did you mean `{meant}`?"))
 }
 
+/// Names what a word processor or a web page left in place of a space, a quote or a minus, to end a refusal with.
+pub fn lookalike(line: &str) -> Option<String> {
+    let is_odd =
+        |&it: &char| (it.is_whitespace() && !it.is_ascii()) || "\u{200b}“”‘’−–".contains(it);
+    let odd = u32::from(line.chars().find(is_odd)?);
+    Some(format!(
+        "; the line has U+{odd:04X}, which only looks like ASCII"
+    ))
+}
+
 /// Says that there is no such `what`, which there are, and which was probably meant.
 pub fn unknown(what: &str, name: &str, known: impl IntoIterator<Item: AsRef<str>>) -> String {
     let known: Vec<_> = known.into_iter().collect();

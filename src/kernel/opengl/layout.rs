@@ -93,7 +93,13 @@ impl Walk<'_> {
             Op::TypeMatrix if matrices.are_row_major => return None,
             Op::TypeMatrix => {
                 let column = self.value(ty.word(0).ok()?, matrices)?;
-                self.has_matrices |= column.1 < QUAD;
+                // SPIRV-Cross's std140 gives every column the room of four components.
+                let is_single = declared
+                    .size(declared.get(ty.word(0).ok()?).ok()?.word(0).ok()?)
+                    .ok()?
+                    == 4;
+                (is_single || self.least_alignment != QUAD).then_some(())?;
+                self.has_matrices |= column.1 < QUAD || !is_single;
                 (column, ty.word(1).ok()? as usize, matrices.stride)
             }
             _ => return (declared.size(id).ok()).map(|size| (size, size.next_power_of_two())),

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use super::includes::{File, Files, Inclusions};
 use super::{opengl_flavour, refusal};
-use crate::file;
 use crate::kernel::KernelError;
 use crate::kernel::cache::{Cache, Key};
 use crate::kernel::glslang::{self, Client, Input, User};
+use crate::{file, suggest};
 
 /// Of a line that an error quotes.
 const MAX_QUOTED_CHARS: usize = 160;
@@ -176,7 +176,16 @@ fn diagnose(log: &str, files: &Files) -> KernelError {
         let quoted = line.trim().replace(char::is_control, " ");
         let quoted: String = quoted.chars().take(MAX_QUOTED_CHARS).collect();
         let place = format!("{}:{number}", file.name);
-        Some(refusal(&place, format!("{}, in `{quoted}`", tidy(cause))))
+        let hint = file
+            .code
+            .lines()
+            .nth(number - 1)
+            .and_then(suggest::lookalike);
+        let hint = hint.unwrap_or_default();
+        Some(refusal(
+            &place,
+            format!("{}, in `{quoted}`{hint}", tidy(cause)),
+        ))
     });
     located.unwrap_or_else(|| refusal(&files.all[0].name, tidy(error)))
 }

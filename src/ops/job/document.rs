@@ -25,16 +25,6 @@ pub enum Value {
     Table(Vec<Entry>),
 }
 
-/// Names what a word processor or a web page left in place of a space, a quote or a minus.
-fn lookalike(line: &str) -> Option<String> {
-    let is_odd =
-        |&it: &char| (it.is_whitespace() && !it.is_ascii()) || "\u{200b}“”‘’−–".contains(it);
-    let odd = u32::from(line.chars().find(is_odd)?);
-    Some(format!(
-        "; the line has U+{odd:04X}, which only looks like ASCII"
-    ))
-}
-
 impl Entry {
     /// The whole of a job file.
     pub fn parse(file: &str, text: &str) -> Result<Self, String> {
@@ -44,7 +34,7 @@ impl Entry {
             let at = error.span().map_or(0, |span| span.start);
             let why = error.message().trim().replace('\n', ", ");
             let line = text.lines().nth(breaks.partition_point(|&end| end < at));
-            let hint = line.and_then(lookalike).unwrap_or_default();
+            let hint = line.and_then(suggest::lookalike).unwrap_or_default();
             format!("{}: this is not TOML: {why}{hint}", origin(at))
         })?;
         let root = Spanned::new(0..0, DeValue::Table(table.into_inner()));

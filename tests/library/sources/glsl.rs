@@ -132,6 +132,7 @@ fn an_error_gives_the_file_the_line_and_its_text() {
             "#version 450\nvoid main() {\n\n",
             "user.comp:2: syntax error",
         ),
+        ("#version 450\nvoid\u{a0}main() {}", "the line has U+00A0"),
         ("#version 450\nvoid mian() {}", "Missing entry point"),
         (
             "int x;\n#version 450",

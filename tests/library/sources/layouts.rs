@@ -226,6 +226,19 @@ fn matrices_alone_in_their_blocks_keep_their_strides() {
 }
 
 #[test]
+fn a_uniform_matrix_of_doubles_is_followed_where_std140_says() {
+    let source = source(
+        "#version 450
+        struct Both { dmat2 m; uint after; };
+        layout(binding = 0) uniform U { Both both; };
+        layout(binding = 1) buffer Y { uint y; };
+        void main() { y = both.after; }",
+    );
+    let buffers = [Vec::from_iter(0..12), vec![0]];
+    assert_eq!(run(&source, Constants::new(), &[], &buffers)[1], [8]);
+}
+
+#[test]
 fn two_views_of_a_packed_buffer_share_its_length_its_stores_and_its_atomics() {
     let source = source(
         "#version 450\n#extension GL_EXT_scalar_block_layout : require
