@@ -103,7 +103,7 @@ fn a_kernel_that_cannot_run_here_is_refused_by_what_it_needs() {
                 "compiled for gfx12-generic, but this GPU runs gfx1100 or gfx11-generic",
             ),
             (load("gfx1101", &[], "add"), "compiled for gfx1101"),
-            (load("gfx942", &[], "add"), "compiled for target 0x4c"),
+            (load("gfx942", &[], "add"), "compiled for gfx942"),
         ] {
             let error = result.unwrap_err();
             assert!(matches!(error, Error::UnsupportedKernel(_)), "{error}");
