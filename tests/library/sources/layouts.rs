@@ -200,8 +200,8 @@ fn generated_layouts_give_every_path_the_same_values() {
         let mut after = run(&source, Constants::new(), &push, &buffers);
         assert_eq!(after[2], block(2, 2000));
         after[3].sort_unstable();
-        let follows = |pair: &[u32]| pair[1] == pair[0] + 1 || pair[1] % 1000 == 0;
-        assert!(after[3][0] == 1000 && after[3].is_sorted_by(|a, b| a < b && follows(&[*a, *b])));
+        let follows = |&a: &u32, &b: &u32| b == a + 1 || b > a && b.is_multiple_of(1000);
+        assert!(after[3][0] == 1000 && after[3].is_sorted_by(follows));
     }
 }
 
