@@ -1,6 +1,8 @@
 //! The command processor: it runs a job's packets, and what the kernel puts around them.
 
+mod absent;
 mod code_object;
+mod condition;
 mod dispatch;
 mod job;
 mod packet;
@@ -92,6 +94,7 @@ impl<'a> Processor<'a> {
             hazards: sync::Hazards::default(),
             kernels: code_object::Kernels::default(),
             previous: None,
+            skips_predicated: false,
             outcome: Outcome::default(),
         };
         run.outcome.violation = run
@@ -180,6 +183,8 @@ struct Run<'a> {
     kernels: code_object::Kernels,
     /// The opcode and first body dword of the packet before this one.
     previous: Option<(Opcode, u32)>,
+    /// Whether `SET_PREDICATION` has turned off the packets whose header asks for it.
+    skips_predicated: bool,
     outcome: Outcome,
 }
 
@@ -293,8 +298,11 @@ impl Run<'_> {
             let address = start.wrapping_add(4 * (words.len() - rest.len()) as u64);
             let packet = Packet::parse(&mut rest, self.generation(), self.job.ring, address)?;
             let at = |violation: Violation| violation.at(packet.name, address);
+            if packet.is_predicated && self.skips_predicated {
+                continue;
+            }
             if packet.opcode != Opcode::IndirectBuffer {
-                self.execute(&packet).map_err(at)?;
+                self.execute(&packet, &mut rest).map_err(at)?;
             } else if let Some(next) = self
                 .indirect_buffer(packet.body, rest.is_empty(), called)
                 .map_err(at)?
@@ -348,10 +356,13 @@ impl Run<'_> {
         self.chain(ib.address, self.fetch(ib)?, true).map(|()| None)
     }
 
-    fn execute(&mut self, packet: &Packet<'_>) -> Result<(), Violation> {
+    fn execute(&mut self, packet: &Packet<'_>, rest: &mut &[u32]) -> Result<(), Violation> {
         let (body, ring) = (packet.body, self.job.ring);
         match packet.opcode {
-            Opcode::Nop | Opcode::IndirectBuffer | Opcode::GraphicsState => Ok(()),
+            Opcode::Nop | Opcode::IndirectBuffer | Opcode::GraphicsState | Opcode::Absent => Ok(()),
+            Opcode::CondExec => self.cond_exec(body, rest),
+            Opcode::SetPredication => self.set_predication(body),
+            Opcode::LoadShRegIndex => self.load_sh_reg_index(body),
             Opcode::SetShReg | Opcode::SetShRegIndex => {
                 self.registers.check_index(ring, packet)?;
                 self.registers.set_sh(ring, packet.run())

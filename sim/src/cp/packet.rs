@@ -6,11 +6,13 @@ use std::ops::RangeInclusive;
 
 use super::Ring;
 use crate::Violation;
-use crate::isa::Generation::{self, Gfx9, Gfx10_1, Gfx11, Gfx12};
+use crate::isa::Generation::{self, Gfx9, Gfx10_1, Gfx10_3, Gfx11, Gfx12};
 use crate::violation::require;
 
 pub(super) const SET_SH_REG: u8 = 0x76;
 const NOP: u8 = 0x10;
+const INDIRECT_BUFFER: u8 = 0x3f;
+const PREDICATE: u32 = 1 << 0;
 const SHADER_TYPE_COMPUTE: u32 = 1 << 1;
 const RESET_FILTER_CAM: u32 = 1 << 2;
 const ANY: usize = 0x4000;
@@ -21,6 +23,8 @@ pub(super) enum Opcode {
     SetBase,
     DispatchDirect,
     DispatchIndirect,
+    SetPredication,
+    CondExec,
     WriteData,
     WaitRegMem,
     IndirectBuffer,
@@ -29,6 +33,7 @@ pub(super) enum Opcode {
     ReleaseMem,
     DmaData,
     AcquireMem,
+    LoadShRegIndex,
     SetShReg,
     SetShRegIndex,
     SetShRegPairs,
@@ -36,9 +41,11 @@ pub(super) enum Opcode {
     SetUconfigRegPairs,
     /// Any packet that only a draw would notice.
     GraphicsState,
+    /// A legal packet that is not simulated.
+    Absent,
 }
 
-struct Kind {
+pub(super) struct Kind {
     number: u8,
     name: &'static str,
     opcode: Opcode,
@@ -59,15 +66,19 @@ const fn kind(number: u8, name: &'static str, opcode: Opcode, body: RangeInclusi
     }
 }
 
+pub(super) const fn absent(number: u8, name: &'static str) -> Kind {
+    kind(number, name, Opcode::Absent, 0..=ANY)
+}
+
 impl Kind {
-    const fn graphics(self) -> Self {
+    pub const fn graphics(self) -> Self {
         Self {
             graphics_only: true,
             ..self
         }
     }
 
-    const fn since(self, since: Generation) -> Self {
+    pub const fn since(self, since: Generation) -> Self {
         Self { since, ..self }
     }
 }
@@ -82,10 +93,12 @@ const KINDS: &[Kind] = &[
     kind(0x15, "DISPATCH_DIRECT", Opcode::DispatchDirect, 4..=4),
     kind(0x16, "DISPATCH_INDIRECT", Opcode::DispatchIndirect, 2..=2).graphics(),
     kind(0x16, "DISPATCH_INDIRECT", Opcode::DispatchIndirect, 3..=3),
+    kind(0x20, "SET_PREDICATION", Opcode::SetPredication, 3..=3).graphics(),
+    kind(0x22, "COND_EXEC", Opcode::CondExec, 4..=4),
     kind(0x28, "CONTEXT_CONTROL", Opcode::GraphicsState, 2..=2).graphics(),
     kind(0x37, "WRITE_DATA", Opcode::WriteData, 4..=ANY),
     kind(0x3c, "WAIT_REG_MEM", Opcode::WaitRegMem, 6..=6),
-    kind(0x3f, "INDIRECT_BUFFER", Opcode::IndirectBuffer, 3..=3),
+    kind(INDIRECT_BUFFER, "INDIRECT_BUFFER", Opcode::IndirectBuffer, 3..=3),
     kind(0x40, "COPY_DATA", Opcode::CopyData, 5..=5),
     kind(0x42, "PFP_SYNC_ME", Opcode::GraphicsState, 1..=1).graphics(),
     kind(0x46, "EVENT_WRITE", Opcode::EventWrite, 1..=3),
@@ -93,6 +106,8 @@ const KINDS: &[Kind] = &[
     kind(0x50, "DMA_DATA", Opcode::DmaData, 6..=6),
     kind(0x58, "ACQUIRE_MEM", Opcode::AcquireMem, 7..=7).since(Gfx10_1),
     kind(0x58, "ACQUIRE_MEM", Opcode::AcquireMem, 6..=6),
+    kind(0x63, "LOAD_SH_REG_INDEX", Opcode::LoadShRegIndex, 4..=4).graphics(),
+    kind(0x63, "LOAD_SH_REG_INDEX", Opcode::LoadShRegIndex, 4..=4).since(Gfx10_3),
     kind(0x69, "SET_CONTEXT_REG", Opcode::GraphicsState, 2..=ANY).graphics(),
     kind(0x79, "SET_UCONFIG_REG", Opcode::SetUconfigReg, 2..=ANY),
     kind(0x7a, "SET_UCONFIG_REG_INDEX", Opcode::GraphicsState, 2..=ANY).graphics(),
@@ -108,6 +123,7 @@ const KINDS: &[Kind] = &[
 pub(super) struct Packet<'a> {
     pub opcode: Opcode,
     pub name: &'static str,
+    pub is_predicated: bool,
     /// Its length is one that the opcode allows.
     pub body: &'a [u32],
 }
@@ -158,6 +174,7 @@ impl<'a> Packet<'a> {
         Ok(Self {
             opcode: kind.opcode,
             name: kind.name,
+            is_predicated: header & PREDICATE != 0,
             body,
         })
     }
@@ -189,13 +206,17 @@ impl Kind {
             header >> 30
         );
         let number = opcode(header);
-        let mut known = KINDS
-            .iter()
+        require!(
+            (number, body_len(header)) != (INDIRECT_BUFFER, 13),
+            "not-simulated",
+            "the simulator lacks the packet COND_INDIRECT_BUFFER"
+        );
+        let mut known = (KINDS.iter().chain(super::absent::PACKETS))
             .filter(|kind| kind.number == number && kind.since <= generation);
         let on_ring = known
             .clone()
             .find(|kind| !kind.graphics_only || ring == Ring::Graphics);
-        on_ring.ok_or_else(|| match known.next() {
+        let kind = on_ring.ok_or_else(|| match known.next() {
             Some(kind) => Violation::new(
                 "graphics-packet",
                 format!("a compute ring does not know {}", kind.name),
@@ -204,7 +225,14 @@ impl Kind {
                 "unknown-packet",
                 format!("opcode {number:#04x}, in bits 15:8, is not known on {generation:?}"),
             ),
-        })
+        })?;
+        require!(
+            kind.opcode != Opcode::Absent,
+            "not-simulated",
+            "the simulator lacks the packet {}",
+            kind.name
+        );
+        Ok(kind)
     }
 
     fn body<'a>(&self, words: &mut &'a [u32], ring: Ring) -> Result<&'a [u32], Violation> {

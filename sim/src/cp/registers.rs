@@ -209,6 +209,11 @@ impl Registers {
                 TA_CS_BC_BASE_ADDR | TA_CS_BC_BASE_ADDR_HI => true,
                 _ => ring == Ring::Graphics && offset < 0x4000,
             };
+            let mut absent = super::absent::UCONFIG_REGISTERS.iter();
+            if let Some((_, name)) = absent.find(|(range, _)| !known && range.contains(&offset)) {
+                let detail = format!("the simulator lacks {name} (UCONFIG offset {offset:#x})");
+                return Err(Violation::new("not-simulated", detail));
+            }
             require!(
                 known,
                 "unknown-register",

@@ -444,6 +444,12 @@ pub(super) fn aligned(address: u64, len: usize) -> Result<u64, Violation> {
 }
 
 fn unknown_event(event: u32, index: u32, ring: Ring) -> Violation {
+    let mut absent = super::absent::EVENTS.iter();
+    if let Some((_, name, _)) = absent.find(|it| it.0 == event && (it.2 || ring == Ring::Graphics))
+    {
+        let detail = format!("the simulator lacks the event {name}");
+        return Violation::new("not-simulated", detail);
+    }
     Violation::new(
         "unknown-event",
         format!(

@@ -13,6 +13,10 @@ const MAX_DMA_GFX11: u32 = 32_736;
 
 /// The selections of `WRITE_DATA` and `COPY_DATA` that name memory.
 const MEMORY: [u32; 3] = [1, 2, 5];
+/// The selection that names a register.
+const REGISTER: u32 = 0;
+/// The dword addresses of the registers that `SET_SH_REG` reaches.
+const SH_REGISTERS: std::ops::Range<u32> = 0x2c00..0x3000;
 
 impl Run<'_> {
     /// On GFX12 the command processor bypasses L2 (Mesa, `cp_sdma_ge_use_system_memory_scope`).
@@ -24,13 +28,49 @@ impl Run<'_> {
         }
     }
 
+    /// The little-endian number of 4 or 8 bytes at `source`.
+    pub(super) fn read_value(&mut self, source: u64, len: usize) -> Result<u64, Violation> {
+        let (mut value, route) = ([0; 8], self.packet_route());
+        (self.view()).read(route, aligned(source, len)?, &mut value[..len])?;
+        Ok(u64::from_le_bytes(value))
+    }
+
+    /// Sets consecutive registers from the one at the dword address `first`.
+    fn write_registers(&mut self, first: u32, values: &[u32]) -> Result<(), Violation> {
+        require!(
+            SH_REGISTERS.contains(&first),
+            "not-simulated",
+            "the simulator lacks the register at {:#x}",
+            u64::from(first) * 4
+        );
+        let writes = (first - SH_REGISTERS.start..).zip(values.iter().copied());
+        self.registers.set_sh(self.job.ring, writes)
+    }
+
+    pub(super) fn load_sh_reg_index(&mut self, body: &[u32]) -> Result<(), Violation> {
+        require!(
+            bits(body[0], 0, 2) == 0 && body[2] >> 31 == 0,
+            "not-simulated",
+            "only a load of consecutive registers from a direct address is simulated"
+        );
+        let (mut values, route) = (vec![0; bits(body[3], 0, 14) as usize], self.packet_route());
+        let source = aligned(address(body), 4)?;
+        (self.view()).read(route, source, bytemuck::cast_slice_mut(&mut values))?;
+        (self.registers).set_sh(self.job.ring, (bits(body[2], 0, 16)..).zip(values))
+    }
+
     pub(super) fn write_data(&mut self, body: &[u32]) -> Result<(), Violation> {
         const ONE_ADDRESS: u32 = 1 << 16;
+        let destination = bits(body[0], 8, 4);
         require!(
-            MEMORY.contains(&bits(body[0], 8, 4)) && body[0] & ONE_ADDRESS == 0,
+            (destination == REGISTER || MEMORY.contains(&destination))
+                && body[0] & ONE_ADDRESS == 0,
             "not-simulated",
-            "only writes to consecutive memory are simulated"
+            "only writes to consecutive memory or registers are simulated"
         );
+        if destination == REGISTER {
+            return self.write_registers(body[1], &body[3..]);
+        }
         let (target, data, route) = (
             aligned(address(&body[1..]), 4)?,
             &body[3..],
@@ -49,28 +89,30 @@ impl Run<'_> {
         const CLOCK: u32 = 9;
         let (len, route) = (4 << bits(body[0], 16, 1), self.packet_route());
         let source = address(&body[1..]);
-        let mut value = [0; 8];
-        match bits(body[0], 0, 4) {
-            1 | 2 => self
-                .view()
-                .read(route, aligned(source, len)?, &mut value[..len])?,
-            IMMEDIATE => value = source.to_le_bytes(),
-            CLOCK => value = clock(&self.gpu.chip).to_le_bytes(),
+        let value = match bits(body[0], 0, 4) {
+            1 | 2 => self.read_value(source, len)?,
+            IMMEDIATE => source,
+            CLOCK => clock(&self.gpu.chip),
             other => {
                 return Err(Violation::new(
                     "not-simulated",
-                    format!("source selection {other}"),
+                    format!("the simulator lacks source selection {other}"),
                 ));
             }
+        };
+        if bits(body[0], 8, 4) == REGISTER {
+            return self.write_registers(body[3], &[value as u32, (value >> 32) as u32][..len / 4]);
         }
         require!(
             MEMORY.contains(&bits(body[0], 8, 4)),
             "not-simulated",
-            "the destination is not memory"
+            "only a copy to memory or a register is simulated"
         );
-        Ok(self
-            .view()
-            .write(route, aligned(address(&body[3..]), len)?, &value[..len])?)
+        Ok(self.view().write(
+            route,
+            aligned(address(&body[3..]), len)?,
+            &value.to_le_bytes()[..len],
+        )?)
     }
 
     pub(super) fn dma_data(&mut self, body: &[u32]) -> Result<(), Violation> {

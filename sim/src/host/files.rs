@@ -65,7 +65,12 @@ impl Files {
         let client = fs::File::from(sys::reopen(store.file().as_raw_fd(), flags)?);
         client.lock_shared()?;
         let identity = sys::identity(client.as_raw_fd())?;
-        let file = Arc::new(File::new(gpu.clone(), Arc::clone(board), store));
+        let file = Arc::new(File::new(
+            gpu.clone(),
+            node.render,
+            Arc::clone(board),
+            store,
+        ));
         self.write().open.push(Open {
             identity,
             node,

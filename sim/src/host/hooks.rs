@@ -11,10 +11,13 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 use libc::{mode_t, size_t, ssize_t};
 
 use super::{HOST, Host, Node, sys, tree};
-use crate::kernel::Argument;
+use crate::kernel::{Argument, sync_file_ioctl};
+use crate::violation::report;
 
 /// The type byte of every DRM ioctl.
-const DRM_IOCTL_TYPE: c_ulong = b'd' as c_ulong;
+const DRM_IOCTL_TYPE: u8 = b'd';
+/// The same for sync files.
+const SYNC_IOCTL_TYPE: u8 = b'>';
 
 /// Defines the hook `$name`. In its body, `$next` is the function that it replaces.
 macro_rules! hook {
@@ -207,6 +210,16 @@ fn closing(fd: c_int, call: impl FnOnce() -> c_int) -> c_int {
     result
 }
 
+/// The result of an ioctl, if `fd` is simulated.
+fn simulated_ioctl(fd: c_int, argument: &Argument) -> Option<Result<(), c_int>> {
+    if argument.kind() == DRM_IOCTL_TYPE {
+        return Some(super::file(fd)?.ioctl(argument));
+    }
+    let result = sync_file_ioctl(fd, argument);
+    argument.take_lack().inspect(|lack| report(lack));
+    result
+}
+
 hook!(open, open64: fn(path: *const c_char, flags: c_int, mode: mode_t) -> c_int,
     |next| open_path(path, flags, |path| next(path, flags, mode)));
 hook!(__open_2, __open64_2: fn(path: *const c_char, flags: c_int) -> c_int,
@@ -246,9 +259,9 @@ hook!(dup2: fn(from: c_int, to: c_int) -> c_int, |next| closing(to, || next(from
 hook!(dup3: fn(from: c_int, to: c_int, flags: c_int) -> c_int, |next| closing(to, || next(from, to, flags)));
 
 hook!(ioctl: fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int, |next| {
-    let is_drm = request >> 8 & 0xff == DRM_IOCTL_TYPE;
-    let simulate = || Some(super::file(fd)?.ioctl(&Argument::new(request as u32, argument)));
-    match is_drm.then(|| super::stopwatch::timed(simulate)).flatten() {
+    let simulate = || simulated_ioctl(fd, &Argument::new(request as u32, argument));
+    let is_ours = matches!((request >> 8) as u8, DRM_IOCTL_TYPE | SYNC_IOCTL_TYPE);
+    match is_ours.then(|| super::stopwatch::timed(simulate)).flatten() {
         Some(Ok(())) => 0,
         Some(Err(errno)) => fail(errno),
         None => next(fd, request, argument),

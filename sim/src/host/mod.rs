@@ -9,6 +9,7 @@ mod sys;
 mod tree;
 
 pub use stopwatch::time_in_ioctls;
+pub(crate) use sys::identity;
 
 use std::os::fd::RawFd;
 use std::sync::{Arc, LazyLock, OnceLock};
@@ -53,7 +54,7 @@ impl Node {
 }
 
 /// What tells one file from all others: its device and inode numbers.
-type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
 impl Host {
     fn new(spec: &str, gpus: Vec<Gpu>) -> Self {

@@ -8,7 +8,7 @@ use std::os::fd::{FromRawFd, OwnedFd, RawFd};
 use super::Identity;
 
 /// The device and inode of the open file `fd`.
-pub(super) fn identity(fd: RawFd) -> io::Result<Identity> {
+pub(crate) fn identity(fd: RawFd) -> io::Result<Identity> {
     let mut status = MaybeUninit::<libc::stat>::uninit();
     // SAFETY: the kernel writes one `stat` through a pointer to one.
     if unsafe { libc::syscall(libc::SYS_fstat, fd, status.as_mut_ptr()) } != 0 {

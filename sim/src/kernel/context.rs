@@ -107,6 +107,12 @@ impl State {
         let entity = &self.contexts.get(context).ok_or(EINVAL)?.entities[entity.index];
         entity.error.map_or(Ok(entity), Err)
     }
+
+    /// `amdgpu_cs_get_fence`.
+    pub(super) fn job(&self, name: uapi::JobName) -> Result<JobNumber, Errno> {
+        let entity = EntityIndex::new(name.ip_type, name.ip_instance, name.ring)?;
+        self.entity(name.ctx_id, entity)?.job(name.seq_no)
+    }
 }
 
 pub(super) fn control(
@@ -116,6 +122,7 @@ pub(super) fn control(
 ) -> Result<(), Errno> {
     const ALLOCATE: u32 = 1;
     const FREE: u32 = 2;
+    const QUERY_STATE: u32 = 3;
     const QUERY_STATE2: u32 = 4;
     const GET_STABLE_PSTATE: u32 = 5;
     const SET_STABLE_PSTATE: u32 = 6;
@@ -154,6 +161,7 @@ pub(super) fn control(
                 .take_if(|(owner, _)| *owner == request.ctx_id);
             Ok(())
         }
+        QUERY_STATE => Err(argument.lacks("the operation QUERY_STATE of the ioctl CTX")),
         QUERY_STATE2 => {
             let reset = u64::from(context.resets != file.resets(&state));
             let vram_lost = u64::from(context.vram_losses != state.vram_losses);
@@ -178,15 +186,48 @@ pub(super) fn control(
     }
 }
 
-/// The deadline is absolute, and its expiry is success with status 1. The time until then is rounded
-/// down to whole ticks (`amdgpu_gem_timeout`).
+/// Rounds down the time until an absolute deadline (`amdgpu_gem_timeout`).
+fn in_whole_ticks(deadline: u64) -> u64 {
+    deadline - deadline.saturating_sub(monotonic_now()) % TICK_NS
+}
+
+/// Expiry is success with status 1.
 pub(super) fn wait(file: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
     let request: uapi::WaitCs = argument.get()?;
     let entity = EntityIndex::new(request.ip_type, request.ip_instance, request.ring)?;
     let job = state.entity(request.ctx_id, entity)?.job(request.handle)?;
-    let deadline = request.timeout - request.timeout.saturating_sub(monotonic_now()) % TICK_NS;
+    let deadline = in_whole_ticks(request.timeout);
     let (state, done) = file.wait_until(state, deadline, |state| state.queue.has_completed(job));
     let context = state.contexts.get(request.ctx_id).ok_or(EINVAL)?;
     context.entities[entity.index].outcome(&file.gpu, job)?;
     argument.set([u64::from(!done), 0, 0, 0])
+}
+
+/// Waits for all or any of several jobs. Here expiry is success with status 0.
+pub(super) fn wait_for_several(
+    file: &Arc<File>,
+    state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
+    let request: uapi::WaitFences = argument.get()?;
+    let named = |index| {
+        let name: uapi::JobName = argument.read(request.fences, index)?;
+        Ok((state.job(name)?, name))
+    };
+    let jobs: Result<Vec<_>, Errno> = (0..request.fence_count).map(named).collect();
+    let mut jobs = Vec::from_iter((0_u32..).zip(jobs?));
+    if request.wait_all == 0 {
+        // Jobs complete in the order of their numbers.
+        jobs = vec![*jobs.iter().min_by_key(|(_, (job, _))| *job).ok_or(EINVAL)?];
+    }
+    let (state, done) = file.wait_until(state, in_whole_ticks(request.timeout_ns), |state| {
+        (jobs.iter()).all(|(_, (job, _))| state.queue.has_completed(*job))
+    });
+    for (_, (job, name)) in &jobs {
+        let entity = EntityIndex::new(name.ip_type, name.ip_instance, name.ring)?;
+        let context = state.contexts.get(name.ctx_id).ok_or(EINVAL)?;
+        context.entities[entity.index].outcome(&file.gpu, *job)?;
+    }
+    let first = jobs.first().map_or(0, |&(index, _)| index);
+    argument.set([done.into(), first, 0, 0, 0, 0])
 }

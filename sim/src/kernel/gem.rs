@@ -7,9 +7,9 @@ use std::sync::atomic::Ordering;
 use libc::{EACCES, EINVAL, ENOENT, ENOMEM, EPERM};
 
 use super::{Argument, Errno, File, Guard, State, ensure, uapi};
-use crate::Fault;
 use crate::chip::Chip;
 use crate::memory::{ADDRESS_MASK, Backing, Buffer, Heap, Mapping, PAGE, PageFlags};
+use crate::{Fault, Violation};
 
 /// `AMDGPU_VA_RESERVED_BOTTOM`.
 pub(super) const LOWEST_ADDRESS: u64 = 64 << 10;
@@ -40,6 +40,19 @@ impl State {
 
     pub(super) fn buffer(&self, handle: u32) -> Result<&Arc<Buffer>, Errno> {
         self.buffers.get(handle).ok_or(ENOENT)
+    }
+
+    /// The holes of a sparse resource are simulated as unmapped. A GPU lets a shader touch them.
+    pub(super) fn excuse_sparse(&self, violation: Violation) -> Violation {
+        let is_sparse = |address| self.sparse.iter().any(|range| range.contains(&address));
+        if violation.rule != "unmapped-address" || !violation.page_fault.is_some_and(is_sparse) {
+            return violation;
+        }
+        let detail = format!(
+            "the simulator lacks the holes of sparse resources: {}",
+            violation.detail
+        );
+        Violation::new("not-simulated", detail)
     }
 
     /// Like the kernel, falls back from visible VRAM to any VRAM, and from there to GTT.
@@ -190,9 +203,12 @@ pub(super) fn map(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> R
     ensure((MAP..=REPLACE).contains(&request.operation), EINVAL)?;
     let whole_pages =
         (start | request.map_size | request.offset_in_bo).is_multiple_of(PAGE) && !range.is_empty();
-    // The holes of a sparse resource are simulated as unmapped, so touching one is a fault.
     if request.operation == CLEAR || flags.contains(PageFlags::PRT) {
         ensure(whole_pages, EINVAL)?;
+        (state.sparse).retain(|known| known.start < range.start || range.end < known.end);
+        if matches!(request.operation, MAP | REPLACE) {
+            state.sparse.push(range.clone());
+        }
         state.space.clear(range);
         return Ok(());
     }

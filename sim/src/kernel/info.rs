@@ -75,13 +75,16 @@ const DEV_INFO: u32 = 0x16;
 const VIS_VRAM_USAGE: u32 = 0x17;
 const NUM_EVICTIONS: u32 = 0x18;
 const MEMORY: u32 = 0x19;
+const VCE_CLOCK_TABLE: u32 = 0x1a;
+const VBIOS: u32 = 0x1b;
 const SENSOR: u32 = 0x1d;
+const NUM_VRAM_CPU_PAGE_FAULTS: u32 = 0x1e;
 const VRAM_LOST_COUNTER: u32 = 0x1f;
 const MAX_IBS: u32 = 0x22;
 const GPUVM_FAULT: u32 = 0x23;
 
 /// The number of kinds of engine, `AMDGPU_HW_IP_NUM`.
-const IP_TYPES: u32 = 10;
+pub(super) const IP_TYPES: u32 = 10;
 const GB_ADDR_CONFIG: u32 = 0x263e;
 
 pub(super) fn query(
@@ -106,7 +109,7 @@ pub(super) fn query(
             _ => [0, 0],
         }),
         NUM_BYTES_MOVED => bytes(file.board.bytes_moved.load(Ordering::Relaxed)),
-        NUM_EVICTIONS => bytes(0_u64),
+        NUM_EVICTIONS | NUM_VRAM_CPU_PAGE_FAULTS => bytes(0_u64),
         VRAM_USAGE => bytes(vram.heap_usage),
         VIS_VRAM_USAGE => bytes(visible.heap_usage),
         GTT_USAGE => bytes(gtt.heap_usage),
@@ -134,6 +137,13 @@ pub(super) fn query(
                 .filter(|&(_, since)| since <= Instant::now());
             bytes(known.map_or([0, 0], |(address, _)| [address, STATUS]))
         }
+        READ_MMR_REG => {
+            return Err(argument.lacks(format_args!("the query READ_MMR_REG of {first:#x}")));
+        }
+        VBIOS => return Err(argument.lacks("the query VBIOS")),
+        VCE_CLOCK_TABLE => bytes([0_u32; 26]),
+        // The rest are unknown to the kernel, or ask for what it refuses on a card with no video
+        // engine, error correction or display. Drivers probe for those, and do without.
         _ => return Err(EINVAL),
     };
     argument.write_bytes(

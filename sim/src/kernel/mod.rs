@@ -1,9 +1,12 @@
 //! The ioctls of amdgpu, with the checks and error codes of Linux 6.12.
 //!
-//! Everything belongs to one open file: unlike on a real GPU, one client's reset or memory use does not
-//! harm another.
+//! Everything but fences and syncobjs belongs to one open file: unlike on a real GPU, one client's
+//! reset or memory use does not harm another.
 
+mod absent;
 mod context;
+mod descriptor;
+mod fence;
 mod gem;
 mod info;
 mod queue;
@@ -14,6 +17,7 @@ mod uapi;
 #[allow(unsafe_code)]
 mod user;
 
+use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -22,8 +26,10 @@ use crate::board::Board;
 use crate::fault::Faults;
 use crate::memory::{AddressSpace, Buffer, Store};
 use crate::spec::Gpu;
+use crate::violation::report;
 use crate::{BufferState, Counters, DispatchState, Fault, Violation};
 use context::Context;
+pub(crate) use descriptor::sync_file_ioctl;
 use queue::Queue;
 use syncobj::Syncobj;
 use table::Table;
@@ -50,8 +56,12 @@ const IOCTLS: &[(u8, &str, Handler)] = &[
     (0x47, "GEM_WAIT_IDLE", gem::wait_idle),
     (0x48, "GEM_VA", gem::map),
     (0x51, "GEM_USERPTR", gem::from_user_pages),
+    (0x52, "WAIT_FENCES", context::wait_for_several),
+    (0x54, "FENCE_TO_HANDLE", descriptor::fence_to_handle),
     (0xbf, "SYNCOBJ_CREATE", syncobj::create),
     (0xc0, "SYNCOBJ_DESTROY", syncobj::destroy),
+    (0xc1, "SYNCOBJ_HANDLE_TO_FD", descriptor::handle_to_fd),
+    (0xc2, "SYNCOBJ_FD_TO_HANDLE", descriptor::fd_to_handle),
     (0xc3, "SYNCOBJ_WAIT", syncobj::wait),
     (0xc4, "SYNCOBJ_RESET", syncobj::reset),
     (0xc5, "SYNCOBJ_SIGNAL", syncobj::signal),
@@ -61,9 +71,13 @@ const IOCTLS: &[(u8, &str, Handler)] = &[
     (0xcd, "SYNCOBJ_TIMELINE_SIGNAL", syncobj::timeline_signal),
 ];
 
+/// How often a thread looks at a fence or syncobj of another file, which does not wake it.
+const SHARED_POLL: Duration = Duration::from_millis(1);
+
 /// One open file of a node.
 pub(crate) struct File {
     pub gpu: Gpu,
+    is_render_node: bool,
     board: Arc<Board>,
     pub store: Store,
     state: Mutex<State>,
@@ -86,9 +100,13 @@ pub(crate) struct State {
     /// The bytes of the buffers that lie outside the domains that they asked for.
     misplaced_bytes: u64,
     space: AddressSpace,
+    /// The addresses that sparse resources have reserved.
+    sparse: Vec<Range<u64>>,
     contexts: Table<Context>,
     contexts_made: u32,
     syncobjs: Table<Syncobj>,
+    /// Whether another file may signal one of them.
+    shares_syncobjs: bool,
     /// The context that has fixed the clocks, and the level that it chose.
     stable_clocks: Option<(u32, u32)>,
     /// How often the shader clock's sensor was read.
@@ -106,7 +124,7 @@ fn ensure(condition: bool, errno: Errno) -> Result<(), Errno> {
 }
 
 impl File {
-    pub fn new(gpu: Gpu, board: Arc<Board>, store: Store) -> Self {
+    pub fn new(gpu: Gpu, is_render_node: bool, board: Arc<Board>, store: Store) -> Self {
         let state = State {
             faults: gpu.faults.clone(),
             queue: Queue::new(&gpu),
@@ -120,9 +138,11 @@ impl File {
             heap_usage: [0; 3],
             misplaced_bytes: 0,
             space: AddressSpace::default(),
+            sparse: Vec::new(),
             contexts: Table::default(),
             contexts_made: 0,
             syncobjs: Table::default(),
+            shares_syncobjs: false,
             stable_clocks: None,
             clock_readings: 0,
             resets: 0,
@@ -132,6 +152,7 @@ impl File {
         };
         Self {
             gpu,
+            is_render_node,
             board,
             store,
             state: Mutex::new(state),
@@ -140,10 +161,23 @@ impl File {
     }
 
     pub fn ioctl(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {
+        let result = self.handle(argument);
+        if let Some(violation) = argument.take_lack() {
+            let mut state = self.lock();
+            // A client may try again and again.
+            if !state.violations.contains(&violation) {
+                report(&violation);
+                state.violations.push(violation);
+            }
+        }
+        result
+    }
+
+    fn handle(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {
         let index = IOCTLS
             .iter()
             .position(|&(number, ..)| number == argument.number())
-            .ok_or(libc::EINVAL)?;
+            .ok_or_else(|| absent::refuse(argument, self.is_render_node))?;
         let mut state = self.lock();
         state.calls[index] += 1;
         ensure(!state.strikes(Fault::Interrupted), libc::EINTR)?;
@@ -212,7 +246,13 @@ impl File {
             if state.queue.hurry() {
                 self.wake(&state);
             }
-            state = self.sleep(state, Duration::from_nanos(left));
+            let left = Duration::from_nanos(left);
+            let limit = if state.shares_syncobjs {
+                SHARED_POLL
+            } else {
+                left
+            };
+            state = self.sleep(state, limit.min(left));
         }
         (state, true)
     }

@@ -6,13 +6,15 @@
 use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use libc::{ECANCELED, ENODATA, ENOMEM, ETIME};
+use libc::{ECANCELED, ENODATA, ENOMEM, ESRCH, ETIME};
 
 use super::context::Context;
+use super::fence::{Fence, JobFence};
 use super::submit::Request;
-use super::{Errno, File, Guard, State};
+use super::{Errno, File, Guard, SHARED_POLL, State};
 use crate::cp::{Job, Outcome, Processor};
 use crate::memory::{Buffer, Heap};
 use crate::spec::Gpu;
@@ -36,6 +38,8 @@ pub(crate) struct Queue {
     pub latency: Duration,
     pub watchdog: u64,
     pub end_hang: bool,
+    /// Tells this file from all others of the process.
+    pub(super) file: u64,
     pub(super) closed: bool,
     pub(super) submitted: JobNumber,
     pub(super) completed: JobNumber,
@@ -43,6 +47,8 @@ pub(crate) struct Queue {
     /// The latest job that a client has blocked on.
     awaited: JobNumber,
     jobs: VecDeque<Queued>,
+    /// Of the running job and of the queued ones.
+    fences: VecDeque<Arc<JobFence>>,
     has_worker: bool,
 }
 
@@ -53,22 +59,27 @@ pub(super) struct Queued {
     pub sequence: u64,
     /// The buffer and offset of the user fence.
     pub fence: Option<(Arc<Buffer>, u64)>,
+    /// The jobs of other files that it waits for.
+    pub foreign: Fence,
     pub fault: Option<Fault>,
     pub since: Instant,
 }
 
 impl Queue {
     pub(super) fn new(gpu: &Gpu) -> Self {
+        static FILES: AtomicU64 = AtomicU64::new(0);
         Self {
             latency: gpu.latency,
             watchdog: gpu.watchdog,
             end_hang: false,
+            file: FILES.fetch_add(1, Ordering::Relaxed),
             closed: false,
             submitted: 0,
             completed: 0,
             spare_request: Request::default(),
             awaited: 0,
             jobs: VecDeque::new(),
+            fences: VecDeque::new(),
             has_worker: false,
         }
     }
@@ -77,8 +88,13 @@ impl Queue {
         job <= self.completed
     }
 
-    pub(super) fn push(&mut self, job: Queued) {
+    pub(super) fn push(&mut self, job: Queued, fence: JobFence) {
         self.jobs.push_back(job);
+        self.fences.push_back(Arc::new(fence));
+    }
+
+    pub(super) fn fence(&self, job: JobNumber) -> Fence {
+        Fence::of(self.fences.iter().rfind(|fence| fence.job == job))
     }
 
     /// Lets every queued job start now, and says whether that is news.
@@ -105,7 +121,9 @@ fn work(file: &File) {
     while !state.queue.closed {
         let queue = &mut state.queue;
         let delay = queue.jobs.front().map_or(Duration::MAX, |next| {
-            if next.job.number <= queue.awaited {
+            if !next.foreign.is_signalled() {
+                SHARED_POLL
+            } else if next.job.number <= queue.awaited {
                 Duration::ZERO
             } else {
                 queue.latency.saturating_sub(next.since.elapsed())
@@ -116,7 +134,9 @@ fn work(file: &File) {
             None => file.sleep(state, delay),
         };
     }
-    for _ in state.queue.jobs.drain(..) {
+    state.queue.jobs.clear();
+    for fence in state.queue.fences.drain(..) {
+        fence.signal(Some(ESRCH));
         file.board.job_ends();
     }
 }
@@ -177,6 +197,9 @@ fn run<'a>(
     }
     file.board.job_ends();
     state.queue.completed = queued.job.number;
+    if let Some(fence) = state.queue.fences.pop_front() {
+        fence.signal(error);
+    }
     file.wake(&state);
     state
 }
@@ -230,6 +253,7 @@ impl State {
         let Some(violation) = outcome.violation else {
             return false;
         };
+        let violation = self.excuse_sparse(violation);
         report(&violation);
         let fault = (violation.page_fault).map(|address| (address, Instant::now()));
         self.page_fault = fault.or(self.page_fault);

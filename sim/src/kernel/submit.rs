@@ -9,11 +9,14 @@ use bytemuck::Pod;
 use libc::{EAGAIN, ECANCELED, EINVAL, ENOENT, ENOMEM};
 
 use super::context::EntityIndex;
+use super::fence::{Fence, JobFence, Timeline};
 use super::gem::DOMAIN_GTT;
+use super::info::IP_TYPES;
 use super::queue::{self, JobNumber, Queued};
+use super::syncobj::{Syncobj, WAIT_FOR_SUBMIT};
 use super::{Argument, Errno, File, Guard, State, ensure, uapi};
 use crate::Fault;
-use crate::cp::{Ib, Job};
+use crate::cp::{Ib, Job, Ring};
 use crate::memory::{Buffer, Heap, PAGE};
 
 const IB: u32 = 1;
@@ -25,6 +28,7 @@ const BO_HANDLES: u32 = 6;
 const SCHEDULED_DEPENDENCIES: u32 = 7;
 const TIMELINE_WAIT: u32 = 8;
 const TIMELINE_SIGNAL: u32 = 9;
+const GFX_SHADOW: u32 = 10;
 
 const MAX_IB_DWORDS: u32 = 0xf_ffff;
 
@@ -36,6 +40,10 @@ pub(super) struct Request {
     /// The handle and offset of the user fence.
     fence: Option<uapi::ChunkFence>,
     waits_for: Vec<JobNumber>,
+    /// The jobs of other files that it waits for.
+    foreign: Fence,
+    /// A point that it waits for, and that another thread has yet to submit.
+    unsubmitted: Option<(Syncobj, u64)>,
     signals: Vec<(u32, u64)>,
     has_signal_chunk: bool,
     has_list: bool,
@@ -80,6 +88,7 @@ impl Request {
     ) -> Result<(), Errno> {
         self.ibs.clear();
         self.waits_for.clear();
+        self.foreign = Fence::default();
         self.signals.clear();
         self.listed.clear();
         (self.entity, self.fence, self.has_signal_chunk) = (None, None, false);
@@ -112,9 +121,13 @@ impl Request {
         match chunk.chunk_id {
             IB => {
                 let ib: uapi::ChunkIb = single(argument, chunk)?;
+                if ib.ip_type < IP_TYPES && Ring::from_ip_type(ib.ip_type).is_none() {
+                    return Err(argument.lacks("the SDMA and video engines"));
+                }
                 let entity = EntityIndex::new(ib.ip_type, ib.ip_instance, ib.ring)?;
-                // Submitting to a gang of rings at once is not simulated.
-                ensure(*self.entity.get_or_insert(entity) == entity, EINVAL)?;
+                if *self.entity.get_or_insert(entity) != entity {
+                    return Err(argument.lacks("submissions to a gang of rings"));
+                }
                 ensure(
                     ib.ib_bytes / 4 <= MAX_IB_DWORDS
                         && self.ibs.len() < entity.ring.max_ibs() as usize,
@@ -160,14 +173,19 @@ impl Request {
                 }
             }
             SYNCOBJ_IN | SYNCOBJ_OUT => {
-                let points = elements(argument, chunk).map(|handle| Ok((handle?, 0)));
+                let points = elements(argument, chunk).map(|handle| {
+                    handle.map(|handle| uapi::ChunkSyncobj {
+                        handle,
+                        ..Default::default()
+                    })
+                });
                 self.add_points(state, chunk.chunk_id == SYNCOBJ_OUT, points)?;
             }
             TIMELINE_WAIT | TIMELINE_SIGNAL if drm_minor >= 32 => {
-                let points = elements::<uapi::ChunkSyncobj>(argument, chunk);
-                let points = points.map(|entry| entry.map(|entry| (entry.handle, entry.point)));
+                let points = elements(argument, chunk);
                 self.add_points(state, chunk.chunk_id == TIMELINE_SIGNAL, points)?;
             }
+            GFX_SHADOW if drm_minor >= 53 => return Err(argument.lacks("the chunk CP_GFX_SHADOW")),
             _ => return Err(EINVAL),
         }
         Ok(())
@@ -177,20 +195,35 @@ impl Request {
         &mut self,
         state: &State,
         signals: bool,
-        points: impl Iterator<Item = Result<(u32, u64), Errno>>,
+        points: impl Iterator<Item = Result<uapi::ChunkSyncobj, Errno>>,
     ) -> Result<(), Errno> {
         ensure(
             !(signals && std::mem::replace(&mut self.has_signal_chunk, true)),
             EINVAL,
         )?;
         for entry in points {
-            let (handle, point) = entry?;
+            let uapi::ChunkSyncobj {
+                handle,
+                flags,
+                point,
+            } = entry?;
             if signals {
                 state.syncobj(handle).or(Err(EINVAL))?;
                 self.signals.push((handle, point));
-            } else {
-                self.waits_for
-                    .push(state.syncobj(handle)?.job(point).ok_or(EINVAL)?);
+                continue;
+            }
+            let syncobj = state.syncobj(handle)?;
+            let Some(fence) = syncobj.fence(point) else {
+                ensure(flags & WAIT_FOR_SUBMIT != 0, EINVAL)?;
+                self.unsubmitted = Some((syncobj.clone(), point));
+                continue;
+            };
+            for job in fence.jobs() {
+                if job.timeline.file == state.queue.file {
+                    self.waits_for.push(job.job);
+                } else {
+                    self.foreign.merge(&Fence::of(Some(job)));
+                }
             }
         }
         Ok(())
@@ -216,11 +249,15 @@ pub(super) fn submit(
         )?;
         request.parse(file, &state, argument, cs)?;
         let entity = request.entity.ok_or(EINVAL)?;
+        // Anything may change while the lock is given up, so each wait leads to a new look.
+        if let Some((syncobj, point)) = request.unsubmitted.take() {
+            state = syncobj.await_submission(file, state, point)?;
+            continue;
+        }
         let oldest = state.entity(cs.ctx_id, entity)?.oldest();
         if state.queue.has_completed(oldest) {
             break entity;
         }
-        // Anything may change while the lock is given up, so look at the request again.
         (state, _) = file.wait_until(state, u64::MAX, |state| state.queue.has_completed(oldest));
     };
     ensure(!state.strikes(Fault::TryAgain), EAGAIN)?;
@@ -244,8 +281,8 @@ fn accept(
         file.board.bytes_moved.fetch_add(moved, Ordering::Relaxed);
     }
     let fault = state.faults.take(state.queue.submitted, Fault::befalls_job);
-    let at_once =
-        file.gpu.null && fault.is_none() && state.queue.completed == state.queue.submitted;
+    let is_idle = state.queue.completed == state.queue.submitted;
+    let at_once = file.gpu.null && fault.is_none() && is_idle && request.foreign.is_signalled();
     if !at_once {
         queue::start_worker(file, &mut state.queue)?;
     }
@@ -253,9 +290,12 @@ fn accept(
     let context = state.contexts.get_mut(handle).ok_or(EINVAL)?;
     let (context_id, sequence) = (context.id, context.entities[entity.index].push(number));
     state.queue.submitted = number;
-    for &(handle, point) in &request.signals {
-        state.attach(handle, point, number)?;
-    }
+    let signal = |state: &State| {
+        for &(handle, point) in &request.signals {
+            (state.syncobj(handle)?).attach(point, state.queue.fence(number));
+        }
+        Ok(sequence)
+    };
     let fence = request
         .fence
         .and_then(|fence| Some((state.buffers.get(fence.handle)?, u64::from(fence.offset))));
@@ -265,7 +305,7 @@ fn accept(
             buffer.bytes.publish(offset, sequence);
         }
         state.queue.completed = number;
-        return Ok(sequence);
+        return signal(state);
     }
     let job = Job {
         number,
@@ -286,15 +326,27 @@ fn accept(
     };
     let fence = fence.map(|(buffer, offset)| (Arc::clone(buffer), offset));
     file.board.job_begins();
-    state.queue.push(Queued {
+    let queued = Queued {
         job,
         context: handle,
         sequence,
         fence,
+        foreign: request.foreign.clone(),
         fault,
         since: std::time::Instant::now(),
-    });
-    Ok(sequence)
+    };
+    let end = JobFence {
+        timeline: Timeline {
+            file: state.queue.file,
+            context: context_id,
+            entity: entity.index,
+            ring: entity.ring,
+        },
+        job: number,
+        end: std::sync::OnceLock::new(),
+    };
+    state.queue.push(queued, end);
+    signal(state)
 }
 
 pub(super) fn buffer_list(

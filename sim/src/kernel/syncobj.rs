@@ -1,56 +1,82 @@
 //! Synchronization objects (`drm_syncobj.c`). They report that a job ended, never how.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use libc::{EINVAL, ENOENT, ETIME};
 
-use super::queue::JobNumber;
+use super::fence::Fence;
+use super::user::monotonic_now;
 use super::{Argument, Errno, File, Guard, State, ensure, uapi};
 
 const WAIT_ALL: u32 = 1 << 0;
-const WAIT_FOR_SUBMIT: u32 = 1 << 1;
+pub(super) const WAIT_FOR_SUBMIT: u32 = 1 << 1;
 const WAIT_AVAILABLE: u32 = 1 << 2;
-/// A job that has always been complete.
-const SIGNALLED: JobNumber = 0;
+/// `DRM_SYNCOBJ_WAIT_FOR_SUBMIT_TIMEOUT`.
+const SUBMIT_TIMEOUT_NS: u64 = 5_000_000_000;
 
-/// Points in rising order, each with the job that signals it. A binary object has only point 0.
-#[derive(Default)]
-pub(super) struct Syncobj(VecDeque<(u64, JobNumber)>);
+/// Points in rising order, each with the fence that signals it. A binary object has only point 0.
+type Points = VecDeque<(u64, Fence)>;
+
+/// A clone is another handle of the same object, in any open file.
+#[derive(Clone, Default)]
+pub(super) struct Syncobj(Arc<Mutex<Points>>);
 
 impl Syncobj {
-    /// The job that signals `point`, if it has been submitted.
-    pub fn job(&self, point: u64) -> Option<JobNumber> {
+    pub fn holding(fence: Fence) -> Self {
+        let syncobj = Self::default();
+        syncobj.attach(0, fence);
+        syncobj
+    }
+
+    fn points(&self) -> MutexGuard<'_, Points> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The fence that signals `point`, if it has been submitted.
+    pub fn fence(&self, point: u64) -> Option<Fence> {
+        let points = self.points();
         let found = if point == 0 {
-            self.0.back()
+            points.back()
         } else {
-            self.0.iter().find(|(later, _)| *later >= point)
+            points.iter().find(|(later, _)| *later >= point)
         };
-        found.map(|&(_, job)| job)
+        found.map(|(_, fence)| fence.clone())
+    }
+
+    /// Makes `fence` signal `point`, once the earlier points have. Point 0 replaces them all.
+    pub fn attach(&self, mut point: u64, mut fence: Fence) {
+        let mut points = self.points();
+        if point == 0 {
+            points.clear();
+        }
+        if let Some((last, earlier)) = points.back() {
+            point = point.max(*last);
+            fence.merge(earlier);
+        }
+        points.push_back((point, fence));
+        // Of the signalled points, only the last is needed.
+        while points.get(1).is_some_and(|(_, it)| it.is_signalled()) {
+            points.pop_front();
+        }
+    }
+
+    /// Blocks until another thread has submitted `point` (`drm_syncobj_find_fence`).
+    pub fn await_submission<'a>(
+        &self,
+        file: &File,
+        state: Guard<'a>,
+        point: u64,
+    ) -> Result<Guard<'a>, Errno> {
+        let deadline = monotonic_now() + SUBMIT_TIMEOUT_NS;
+        let (state, done) = file.wait_until(state, deadline, |_| self.fence(point).is_some());
+        ensure(done, ETIME).map(|()| state)
     }
 }
 
 impl State {
     pub(super) fn syncobj(&self, handle: u32) -> Result<&Syncobj, Errno> {
         self.syncobjs.get(handle).ok_or(ENOENT)
-    }
-
-    /// Makes `job` signal `point`; point 0 replaces all that the object held.
-    pub(super) fn attach(&mut self, handle: u32, point: u64, job: JobNumber) -> Result<(), Errno> {
-        let Syncobj(points) = self.syncobjs.get_mut(handle).ok_or(ENOENT)?;
-        if point == 0 {
-            points.clear();
-        }
-        let (last_point, last_job) = points.back().copied().unwrap_or_default();
-        points.push_back((point.max(last_point), job.max(last_job)));
-        // Of the signalled points, only the last is needed.
-        while points
-            .get(1)
-            .is_some_and(|&(_, job)| self.queue.has_completed(job))
-        {
-            points.pop_front();
-        }
-        Ok(())
     }
 
     /// The handles of an array, all known, each with its point or 0.
@@ -86,8 +112,10 @@ pub(super) fn create(
     const CREATE_SIGNALED: u32 = 1;
     let uapi::SyncobjCreate { flags, .. } = argument.get()?;
     ensure(flags <= CREATE_SIGNALED, EINVAL)?;
-    let points = (flags == CREATE_SIGNALED).then_some((0, SIGNALLED));
-    argument.set(state.syncobjs.insert(Syncobj(points.into_iter().collect())))
+    argument.set(state.syncobjs.insert(match flags {
+        CREATE_SIGNALED => Syncobj::holding(Fence::default()),
+        _ => Syncobj::default(),
+    }))
 }
 
 pub(super) fn destroy(
@@ -102,10 +130,10 @@ pub(super) fn destroy(
         .ok_or(EINVAL)
 }
 
-pub(super) fn reset(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
+pub(super) fn reset(_: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
     let array: uapi::SyncobjArray = argument.get()?;
     for (handle, _) in state.points(argument, array.handles, 0, array.count_handles)? {
-        state.syncobjs.get_mut(handle).ok_or(ENOENT)?.0.clear();
+        state.syncobj(handle)?.points().clear();
     }
     Ok(())
 }
@@ -139,14 +167,14 @@ pub(super) fn timeline_signal(
 
 fn signal_points(
     file: &File,
-    mut state: Guard<'_>,
+    state: Guard<'_>,
     argument: &Argument,
     array: uapi::SyncobjTimelineArray,
 ) -> Result<(), Errno> {
     for (handle, point) in
         state.points(argument, array.handles, array.points, array.count_handles)?
     {
-        state.attach(handle, point, SIGNALLED)?;
+        state.syncobj(handle)?.attach(point, Fence::default());
     }
     file.wake(&state);
     Ok(())
@@ -155,19 +183,11 @@ fn signal_points(
 pub(super) fn query(_: &Arc<File>, state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
     const LAST_SUBMITTED: u32 = 1;
     let array: uapi::SyncobjTimelineArray = argument.get()?;
-    let counts = |&&(_, job): &&(u64, JobNumber)| {
-        array.flags == LAST_SUBMITTED || state.queue.has_completed(job)
-    };
+    let counts = |(_, fence): &&(u64, Fence)| array.flags == LAST_SUBMITTED || fence.is_signalled();
     let mut values = Vec::new();
     for (handle, _) in state.points(argument, array.handles, 0, array.count_handles)? {
-        values.push(
-            state
-                .syncobj(handle)?
-                .0
-                .iter()
-                .rfind(counts)
-                .map_or(0, |&(point, _)| point),
-        );
+        let points = state.syncobj(handle)?.points();
+        values.push(points.iter().rfind(counts).map_or(0, |&(point, _)| point));
     }
     argument.write_bytes(array.points, bytemuck::cast_slice(&values))
 }
@@ -178,11 +198,12 @@ pub(super) fn transfer(
     argument: &Argument,
 ) -> Result<(), Errno> {
     let request: uapi::SyncobjTransfer = argument.get()?;
-    let job = state
-        .syncobj(request.src_handle)?
-        .job(request.src_point)
-        .ok_or(EINVAL)?;
-    state.attach(request.dst_handle, request.dst_point, job)?;
+    let source = state.syncobj(request.src_handle)?.clone();
+    if request.flags == WAIT_FOR_SUBMIT {
+        state = source.await_submission(file, state, request.src_point)?;
+    }
+    let fence = source.fence(request.src_point).ok_or(EINVAL)?;
+    (state.syncobj(request.dst_handle)?).attach(request.dst_point, fence);
     file.wake(&state);
     Ok(())
 }
@@ -224,15 +245,15 @@ fn wait_for(
     flags: u32,
     deadline: i64,
 ) -> Result<u32, Errno> {
-    let job = |state: &State, &(handle, point): &(u32, u64)| state.syncobjs.get(handle)?.job(point);
+    let fence =
+        |state: &State, &(handle, point): &(u32, u64)| state.syncobjs.get(handle)?.fence(point);
     let may_be_unsubmitted = flags & (WAIT_FOR_SUBMIT | WAIT_AVAILABLE) != 0;
     ensure(
-        may_be_unsubmitted || points.iter().all(|point| job(&state, point).is_some()),
+        may_be_unsubmitted || points.iter().all(|point| fence(&state, point).is_some()),
         EINVAL,
     )?;
     let ready = |state: &State, point: &(u32, u64)| {
-        job(state, point)
-            .is_some_and(|job| flags & WAIT_AVAILABLE != 0 || state.queue.has_completed(job))
+        fence(state, point).is_some_and(|it| flags & WAIT_AVAILABLE != 0 || it.is_signalled())
     };
     let (state, done) = file.wait_until(state, deadline.max(0) as u64, |state| {
         let mut each = points.iter().map(|point| ready(state, point));

@@ -1,4 +1,4 @@
-//! The structs of `drm.h` and `amdgpu_drm.h`, under the kernel's field names.
+//! The structs of `drm.h`, `amdgpu_drm.h` and `sync_file.h`, under the kernel's field names.
 //!
 //! A field that begins with `_` is padding, or is newer than the oldest header that the test supports.
 
@@ -69,6 +69,12 @@ structs! {
     WaitCs = "drm_amdgpu_wait_cs_in" {
         handle: u64, timeout: u64, ip_type: u32, ip_instance: u32, ring: u32, ctx_id: u32,
     }
+    JobName = "drm_amdgpu_fence" {
+        ctx_id: u32, ip_type: u32, ip_instance: u32, ring: u32, seq_no: u64,
+    }
+    WaitFences = "drm_amdgpu_wait_fences_in" {
+        fences: u64, fence_count: u32, wait_all: u32, timeout_ns: u64,
+    }
     Info = "drm_amdgpu_info" {
         return_pointer: u64, return_size: u32, query: u32, read_mmr_reg: [u32; 4],
     }
@@ -98,6 +104,9 @@ structs! {
     SyncobjCreate = "drm_syncobj_create" {
         handle: u32, flags: u32,
     }
+    SyncobjHandle = "drm_syncobj_handle" {
+        handle: u32, flags: u32, fd: i32, pad: u32,
+    }
     SyncobjTransfer = "drm_syncobj_transfer" {
         src_handle: u32, dst_handle: u32, src_point: u64, dst_point: u64, flags: u32, pad: u32,
     }
@@ -115,6 +124,24 @@ structs! {
     SyncobjTimelineArray = "drm_syncobj_timeline_array" {
         handles: u64, points: u64, count_handles: u32, flags: u32,
     }
+    SyncMerge = "sync_merge_data" {
+        name: [u8; 32], fd2: i32, fence: i32, flags: u32, pad: u32,
+    }
+    SyncFileInfo = "sync_file_info" {
+        name: [u8; 32], status: i32, flags: u32, num_fences: u32, pad: u32, sync_fence_info: u64,
+    }
+    SyncFenceInfo = "sync_fence_info" {
+        obj_name: [u8; 32], driver_name: [u8; 32], status: i32, flags: u32, timestamp_ns: u64,
+    }
+}
+
+/// The input of `union drm_amdgpu_fence_to_handle`.
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+pub(super) struct FenceToHandle {
+    pub fence: JobName,
+    pub what: u32,
+    pub _pad: u32,
 }
 
 /// The end of `struct drm_amdgpu_info_device`, which follows [`Device`] since DRM 3.50.
@@ -141,11 +168,13 @@ mod tests {
     use std::process::Command;
 
     use super::FIELDS;
-    use crate::kernel::IOCTLS;
+    use crate::kernel::{IOCTLS, absent};
 
     #[test]
     fn layouts_and_ioctl_numbers_are_those_of_the_system_headers() {
-        let mut source = String::from("#include <stddef.h>\n#include <libdrm/amdgpu_drm.h>\n");
+        let mut source = String::from(
+            "#include <stddef.h>\n#include <libdrm/amdgpu_drm.h>\n#include <linux/sync_file.h>\n",
+        );
         for (name, field, offset, size) in FIELDS.iter().filter(|field| !field.1.starts_with('_')) {
             let place = format!("offsetof(struct {name}, {field}) == {offset}");
             let width = format!("sizeof(((struct {name} *)0)->{field}) == {size}");
@@ -155,8 +184,11 @@ mod tests {
             )
             .unwrap();
         }
-        for (number, name, _) in IOCTLS {
-            let driver = if (0x40..0xa0).contains(number) {
+        let handled = IOCTLS.iter().map(|&(number, name, _)| (number, name));
+        let all = handled.chain([absent::IOCTLS, absent::PRIMARY_IOCTLS].concat());
+        // The oldest header lacks `SYNCOBJ_EVENTFD`.
+        for (number, name) in all.filter(|&(number, _)| number < 0xcf) {
+            let driver = if (0x40..0xa0).contains(&number) {
                 "AMDGPU_"
             } else {
                 ""

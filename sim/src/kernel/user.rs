@@ -1,10 +1,13 @@
 //! The client's memory, as an ioctl sees it.
 
+use std::cell::Cell;
 use std::ffi::c_void;
+use std::fmt::Display;
 
 use bytemuck::Pod;
 
 use super::Errno;
+use crate::Violation;
 use crate::memory::{Backing, PAGE};
 
 /// The request number and argument of one ioctl, and the right to follow the pointers in it.
@@ -13,6 +16,7 @@ use crate::memory::{Backing, PAGE};
 pub(crate) struct Argument {
     request: u32,
     address: u64,
+    lack: Cell<Option<Violation>>,
 }
 
 impl Argument {
@@ -26,7 +30,24 @@ impl Argument {
         Self {
             request,
             address: pointer.expose_provenance() as u64,
+            lack: Cell::new(None),
         }
+    }
+
+    /// Notes that the request is legal but not simulated, and gives a kernel's error for what it lacks.
+    pub(super) fn lacks(&self, what: impl Display) -> Errno {
+        let detail = format!("the simulator lacks {what}");
+        self.lack.set(Some(Violation::new("not-simulated", detail)));
+        libc::EINVAL
+    }
+
+    pub fn take_lack(&self) -> Option<Violation> {
+        self.lack.take()
+    }
+
+    /// The type byte, which names a family of ioctls.
+    pub fn kind(&self) -> u8 {
+        (self.request >> 8) as u8
     }
 
     pub fn number(&self) -> u8 {

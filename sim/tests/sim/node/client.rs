@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::time::Duration;
 
 use gpuderby_sim::{Inspector, Violation};
@@ -90,6 +90,37 @@ pub fn deadline(delay: Duration) -> u64 {
     (Duration::new(now.tv_sec as u64, now.tv_nsec as u32) + delay).as_nanos() as u64
 }
 
+pub fn ioctl<const N: usize>(
+    fd: &impl AsRawFd,
+    request: u64,
+    mut argument: [u64; N],
+) -> Result<[u64; N], Errno> {
+    assert_eq!(request >> 16 & 0x3fff, 8 * N as u64);
+    // SAFETY: the argument has the request's size, and the tests put only live pointers in it.
+    match unsafe { libc::ioctl(fd.as_raw_fd(), request, argument.as_mut_ptr()) } {
+        0 => Ok(argument),
+        _ => Err(std::io::Error::last_os_error().raw_os_error().unwrap()),
+    }
+}
+
+/// Takes charge of a descriptor that an ioctl has made.
+pub fn adopt(fd: u32) -> OwnedFd {
+    // SAFETY: the tests pass only new descriptors, each once.
+    unsafe { OwnedFd::from_raw_fd(fd as i32) }
+}
+
+/// The events that a reader of `fd` is told of.
+pub fn poll(fd: &OwnedFd, milliseconds: i32) -> i16 {
+    let mut entry = libc::pollfd {
+        fd: fd.as_raw_fd(),
+        events: libc::POLLIN,
+        revents: 0,
+    };
+    // SAFETY: the pointer is to one entry.
+    unsafe { libc::poll(&raw mut entry, 1, milliseconds) };
+    entry.revents
+}
+
 /// A buffer that is mapped for the GPU and the CPU.
 pub struct Buffer {
     pub handle: u32,
@@ -163,14 +194,9 @@ impl Client {
     pub fn ioctl<const N: usize>(
         &self,
         request: u64,
-        mut argument: [u64; N],
+        argument: [u64; N],
     ) -> Result<[u64; N], Errno> {
-        assert_eq!(request >> 16 & 0x3fff, 8 * N as u64);
-        // SAFETY: the argument has the request's size, and the tests put only live pointers in it.
-        match unsafe { libc::ioctl(self.file.as_raw_fd(), request, argument.as_mut_ptr()) } {
-            0 => Ok(argument),
-            _ => Err(std::io::Error::last_os_error().raw_os_error().unwrap()),
-        }
+        ioctl(&self.file, request, argument)
     }
 
     pub fn info<const N: usize>(&self, query: u32, arguments: [u32; 2]) -> Result<[u32; N], Errno> {

@@ -106,8 +106,11 @@ fn timestamps_lie_between_two_readings_of_the_kernels_clock() {
 
 #[test]
 fn an_indirect_dispatch_reads_its_size_from_memory() {
-    for ring in [COMPUTE, GFX] {
-        let client = Client::open("gfx1030").on(ring);
+    for (chip, ring) in CHIPS
+        .into_iter()
+        .flat_map(|chip| [(chip, COMPUTE), (chip, GFX)])
+    {
+        let client = Client::open(chip).on(ring);
         let launch = Launch::new(&client, "add");
         let [low, high] = halves(client.buffer(&[0, 1, 1, 1]).address);
         let dispatch = match ring {
@@ -118,5 +121,55 @@ fn an_indirect_dispatch_reads_its_size_from_memory() {
             .run(&[opening(&client), launch.register_packets(), dispatch].concat())
             .unwrap();
         assert_eq!(launch.y.read(LEN), [&sums(1)[..64], &[0; 64]].concat());
+    }
+}
+
+#[test]
+fn registers_can_be_set_from_memory() {
+    for ring in [COMPUTE, GFX] {
+        let client = Client::open("gfx1030").on(ring);
+        let launch = Launch::new(&client, "add");
+        let (register, pointer) = (launch.kernarg_register, halves(launch.kernargs.address));
+        let [low, high] = halves(client.buffer(&pointer).address);
+        for packet in [
+            vec![0xc004_4000, 0x11_0001, low, high, 0x2c00 + register, 0],
+            vec![0xc003_6300, low, high, register, 2],
+            vec![0xc004_3700, 0, 0x2c00 + register, 0, pointer[0], pointer[1]],
+        ] {
+            launch.y.write(0, &[0; LEN]);
+            let before = [opening(&client), launch.register_packets()].concat();
+            let spoil = vec![0xc002_7600, register, 0, 0];
+            let words = [before, spoil, packet, launch.dispatch_packet()].concat();
+            client.run(&words).unwrap();
+            assert_eq!(launch.y.read(LEN), sums(1));
+        }
+    }
+}
+
+#[test]
+fn a_value_in_memory_decides_whether_a_packet_runs() {
+    for value in [0, 5] {
+        let client = Client::open("gfx1100").on(GFX);
+        let target = client.buffer(&[0; 5]);
+        let [low, high] = halves(client.buffer(&[value]).address);
+        let write = |index: u64, predicate| {
+            let mut words = write_data(target.address + 4 * index, 1);
+            words[0] |= predicate;
+            words
+        };
+        let words = [
+            vec![0xc003_2200, low, high, 0, 5],
+            write(0, 0),
+            vec![0xc002_2000, 0x4_0100, low, high],
+            write(1, 1),
+            write(2, 0),
+            vec![0xc002_2000, 0x4_0000, low, high],
+            write(3, 1),
+            vec![0xc002_2000, 0, 0, 0],
+            write(4, 1),
+        ];
+        client.run(&words.concat()).unwrap();
+        let is_set = u32::from(value != 0);
+        assert_eq!(target.read(5), [is_set, is_set, 1, 1 - is_set, 1]);
     }
 }
