@@ -5,8 +5,9 @@ use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::finding::journal;
 use crate::kernel::File;
-use crate::{DispatchState, Fault, Violation, host, shader};
+use crate::{DispatchState, Fault, Finding, Violation, host, shader};
 
 /// What has happened on one open file, and what is alive in it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -71,6 +72,22 @@ impl Inspector {
     /// The inspectors of every open file, oldest first. That includes the files of drivers.
     pub fn all() -> Vec<Self> {
         host::open_files().into_iter().map(Self).collect()
+    }
+
+    /// Stops hazards from being printed: this process will ask for them with [`Self::take_findings`].
+    pub fn listen() {
+        journal::listen();
+    }
+
+    /// What has been found since the last call, oldest first, on every file that the process has had
+    /// open. A job's findings are complete once it has been waited for.
+    pub fn take_findings() -> Vec<Finding> {
+        journal::take()
+    }
+
+    /// How many dispatches the process has begun, which is the ordinal of the next one.
+    pub fn dispatches_begun() -> u64 {
+        journal::dispatches_begun()
     }
 
     /// The name of the simulated chip.

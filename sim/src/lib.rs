@@ -23,6 +23,7 @@ mod board;
 mod chip;
 mod cp;
 mod fault;
+pub mod finding;
 mod host;
 mod inspect;
 pub mod isa;
@@ -35,6 +36,7 @@ mod violation;
 
 pub use cp::DispatchState;
 pub use fault::Fault;
+pub use finding::Finding;
 pub use host::{activate, time_in_ioctls};
 pub use inspect::{BufferState, Counters, Inspector};
 pub use spec::{SpecError, check_spec, chips};

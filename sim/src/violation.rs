@@ -1,5 +1,6 @@
 //! A broken rule.
 
+use crate::finding::{Access, DispatchInfo, Finding};
 use crate::shader::{self, MemoryFault, ShaderError};
 
 /// Something that would hang, fault or race on a GPU.
@@ -13,6 +14,8 @@ pub struct Violation {
     pub detail: String,
     /// The address that the kernel reports as a page fault, if it is one.
     pub page_fault: Option<u64>,
+    /// The dispatch that broke the rule, and the instruction if a wave ran one.
+    pub(crate) site: Option<Box<(DispatchInfo, Option<Access>)>>,
 }
 
 /// The rules whose breach a GPU's page tables would notice too, if a page were one byte.
@@ -29,6 +32,22 @@ impl Violation {
             rule,
             detail,
             page_fault: None,
+            site: None,
+        }
+    }
+
+    pub(crate) fn to_finding(&self) -> Finding {
+        let (dispatch, access) = self.site.as_deref().cloned().unzip();
+        Finding {
+            rule: self.rule.into(),
+            message: self.detail.clone(),
+            // These two are the simulator's own failings.
+            can_change_answer: !["not-simulated", "simulator-bug"].contains(&self.rule),
+            fatal: true,
+            dispatch,
+            location: None,
+            accesses: Vec::from_iter(access.flatten()),
+            count: 1,
         }
     }
 
@@ -48,9 +67,8 @@ impl From<MemoryFault> for Violation {
         }: MemoryFault,
     ) -> Self {
         Self {
-            rule,
-            detail,
             page_fault: PAGE_FAULTS.contains(&rule).then_some(address),
+            ..Self::new(rule, detail)
         }
     }
 }

@@ -7,6 +7,7 @@ use super::registers::{self as reg, Registers};
 use super::sync::aligned;
 use super::{Ring, Run, trace};
 use crate::Violation;
+use crate::finding::journal;
 use crate::isa::{Generation, WaveSize};
 use crate::memory::{Engine, PageFlags, View};
 use crate::shader::{self, Dispatch};
@@ -98,7 +99,10 @@ impl Run<'_> {
             .job
             .budget
             .saturating_sub(self.outcome.shader.wave_instructions);
-        let counters = shader::run(&dispatch, &mut view, budget)?;
+        journal::begin_dispatch();
+        let counters = shader::run(&dispatch, &mut view, budget)
+            .map_err(Violation::from)
+            .inspect_err(|violation| journal::add(&violation.to_finding()))?;
         if self.gpu.keeps_loaded_lines {
             self.hazards.check_reuse(&view)?;
         }
@@ -281,9 +285,8 @@ impl Run<'_> {
                     fault.detail
                 );
                 Violation {
-                    rule: "instruction-prefetch",
-                    detail,
                     page_fault: Some(fault.address),
+                    ..Violation::new("instruction-prefetch", detail)
                 }
             })
     }
