@@ -16,8 +16,10 @@ use crate::violation::require;
 const SHADER_ENABLE: u32 = 1 << 0;
 const PARTIAL_GROUPS: u32 = 1 << 1;
 const FORCE_START_AT_ZERO: u32 = 1 << 2;
+const ORDERED_APPEND: u32 = 3 << 3;
 const THREAD_DIMENSIONS: u32 = 1 << 5;
 const ORDER_MODE: u32 = 1 << 6;
+const INVALIDATE_VOLATILE: u32 = 3 << 10;
 const PING_PONG: u32 = 1 << 12;
 const TUNNEL: u32 = 1 << 13;
 const WAVE32: u32 = 1 << 15;
@@ -100,9 +102,7 @@ impl Run<'_> {
             .budget
             .saturating_sub(self.outcome.shader.wave_instructions);
         journal::begin_dispatch();
-        let counters = shader::run(&dispatch, &mut view, budget)
-            .map_err(Violation::from)
-            .inspect_err(|violation| journal::add(&violation.to_finding()))?;
+        let counters = shader::run(&dispatch, &mut view, budget)?;
         if self.gpu.keeps_loaded_lines {
             self.hazards.check_reuse(&view)?;
         }
@@ -142,9 +142,14 @@ impl Run<'_> {
             "CS_W32_EN is set, but GFX9 has only 64-lane waves"
         );
         require!(
+            initiator & (ORDERED_APPEND | INVALIDATE_VOLATILE) == 0,
+            "not-simulated",
+            "the simulator lacks ordered append, and the invalidation of volatile lines"
+        );
+        require!(
             initiator & !known == 0,
             "dispatch-initiator",
-            "bits {:#x} are reserved or not simulated",
+            "bits {:#x} are reserved",
             initiator & !known
         );
         Ok(())

@@ -134,6 +134,7 @@ impl<'a> Processor<'a> {
             at_last_packet,
             at_fence,
         });
+        trace::job(outcome.dispatches);
         outcome
     }
 

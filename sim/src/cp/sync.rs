@@ -290,6 +290,13 @@ impl Run<'_> {
             );
             GCR_CNTL.decode(body[6])?
         };
+        // radeonsi 25 and older count on each job to start with these refreshed, on compute rings
+        // too (`si_begin_new_gfx_cs`). Later versions found that it does not always happen, so no
+        // other client may count on it. Only radeonsi chooses an engine on a compute ring.
+        let is_radeonsi = !is_graphics && body[0] & ENGINE_ME != 0;
+        if is_radeonsi && self.outcome.dispatches == 0 && self.generation() >= Generation::Gfx10_1 {
+            self.flush(Caches::ABOVE_L2);
+        }
         if caches.contains(Caches::L2) {
             self.hazards.loaded.clear();
             self.flush(caches);

@@ -14,6 +14,8 @@ static TRACE: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_TRACE").map(PathBuf::from));
 static COUNTS: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_COUNTS").map(PathBuf::from));
+static JOBS: LazyLock<Option<PathBuf>> =
+    LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_JOBS").map(PathBuf::from));
 static DUMP: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_DUMP").map(PathBuf::from));
 
@@ -38,6 +40,13 @@ pub(super) fn counts(mut counters: shader::Counters) {
         .named()
         .map(|(name, count)| format!("{name}={count}"));
     append(path, Vec::from_iter(words).join(" "));
+}
+
+/// Appends the number of a job's dispatches to the file that `GPUDERBY_SIM_JOBS` names.
+pub(super) fn job(dispatches: u64) {
+    if let Some(path) = &*JOBS {
+        append(path, dispatches.to_string());
+    }
 }
 
 fn append(path: &Path, mut line: String) {

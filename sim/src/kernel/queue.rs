@@ -16,6 +16,7 @@ use super::fence::{Fence, JobFence};
 use super::submit::Request;
 use super::{Errno, File, Guard, SHARED_POLL, State};
 use crate::cp::{Job, Outcome, Processor};
+use crate::finding::journal;
 use crate::memory::{Buffer, Heap};
 use crate::spec::Gpu;
 use crate::violation::report;
@@ -255,6 +256,7 @@ impl State {
         };
         let violation = self.excuse_sparse(violation);
         report(&violation);
+        journal::add(&violation.to_finding());
         let fault = (violation.page_fault).map(|address| (address, Instant::now()));
         self.page_fault = fault.or(self.page_fault);
         self.violations.push(violation);

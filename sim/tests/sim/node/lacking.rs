@@ -6,6 +6,7 @@ use libc::{EACCES, EINVAL};
 
 use super::client::*;
 use super::commands::write_data;
+use super::launch::Launch;
 
 #[test]
 fn a_request_that_the_simulator_lacks_is_named_once() {
@@ -89,6 +90,10 @@ fn a_legal_packet_that_the_simulator_lacks_is_named() {
     ] {
         assert_breaks(Client::open("gfx1100").on(ring).run(words), rule, mention);
     }
+    let client = Client::open("gfx1030");
+    let mut launch = Launch::new(&client, "add");
+    launch.initiator |= 1 << 3;
+    assert_breaks(launch.run(), "not-simulated", "ordered append");
 }
 
 #[test]

@@ -176,6 +176,21 @@ fn the_graphics_ring_refreshes_all_but_l2_by_itself() {
 }
 
 #[test]
+fn only_radeonsi_may_open_a_compute_job_by_invalidating_l2_alone() {
+    let opened_with = |engine: u32| {
+        let client = Client::open("gfx1030");
+        let mut opening = acquire(&client, [0, 0xc030]);
+        opening[1] = engine << 31;
+        let launch = Launch::new(&client, "add");
+        launch.assert_adds();
+        launch.kernargs.write(4, &[2 * K]);
+        client.run(&[opening, launch.packets()].concat())
+    };
+    opened_with(1).unwrap();
+    assert_breaks(opened_with(0), "stale-cache", "scalar cache");
+}
+
+#[test]
 fn one_submission_does_not_wait_for_the_one_before() {
     let pipelined = |opening: &[u32]| {
         let client = Client::open("gfx1100");
