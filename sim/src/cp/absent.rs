@@ -87,7 +87,6 @@ pub(super) const EVENTS: &[(u32, &str, bool)] = &[
     (0x1e, "SAMPLE_PIPELINESTAT", true),
     (0x1f, "SO_VGTSTREAMOUT_FLUSH", false),
     (0x20, "SAMPLE_STREAMOUTSTATS", false),
-    (0x26, "SQ_NON_EVENT", false),
     (0x2a, "DB_CACHE_FLUSH_AND_INV", false),
     (0x30, "PS_DONE", false),
     (0x31, "FLUSH_AND_INV_CB_PIXEL_DATA", false),

@@ -229,7 +229,12 @@ impl Kind {
         require!(
             kind.opcode != Opcode::Absent,
             "not-simulated",
-            "the simulator lacks the packet {}",
+            "the simulator lacks {}the packet {}",
+            if kind.graphics_only {
+                "drawing, and with it "
+            } else {
+                ""
+            },
             kind.name
         );
         Ok(kind)

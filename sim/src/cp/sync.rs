@@ -25,6 +25,7 @@ const EVENTS: &[(u32, u32, bool, bool)] = &[
     (0x10, 4, false, false), // PS_PARTIAL_FLUSH
     (ZPASS_DONE, 1, true, false),
     (0x24, 0, false, false), // VGT_FLUSH
+    (0x26, 0, false, false), // SQ_NON_EVENT
     (0x2c, 0, false, false), // FLUSH_AND_INV_DB_META
     (0x2e, 0, false, false), // FLUSH_AND_INV_CB_META
     (0x38, 1, true, false),  // PIXEL_PIPE_STAT_CONTROL

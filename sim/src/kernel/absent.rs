@@ -8,7 +8,6 @@ use super::{Argument, Errno};
 pub(super) const IOCTLS: &[(u8, &str)] = &[
     (0x2d, "PRIME_HANDLE_TO_FD"),
     (0x2e, "PRIME_FD_TO_HANDLE"),
-    (0x46, "GEM_METADATA"),
     (0x50, "GEM_OP"),
     (0x53, "VM"),
     (0xcf, "SYNCOBJ_EVENTFD"),

@@ -150,11 +150,35 @@ pub(super) fn from_user_pages(
 }
 
 pub(super) fn close(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
-    let buffer = state.buffers.remove(argument.get()?).ok_or(EINVAL)?;
+    let handle = argument.get()?;
+    let buffer = state.buffers.remove(handle).ok_or(EINVAL)?;
+    state.metadata.remove(&handle);
     state.space.unmap_buffer(&buffer);
     state.heap_usage[buffer.heap as usize] -= buffer.bytes.len();
     state.misplaced_bytes -= misplaced_bytes(&buffer);
     Ok(())
+}
+
+/// A driver's notes on an image's layout, which mean nothing without a display.
+pub(super) fn metadata(
+    _: &Arc<File>,
+    mut state: Guard<'_>,
+    argument: &Argument,
+) -> Result<(), Errno> {
+    const SET: u32 = 1;
+    const GET: u32 = 2;
+    let request: uapi::GemMetadata = argument.get()?;
+    state.buffer(request.handle)?;
+    let kept = state.metadata.entry(request.handle).or_default();
+    match request.op {
+        SET => *kept = request,
+        GET => {}
+        _ => return Err(EINVAL),
+    }
+    argument.set(uapi::GemMetadata {
+        data: kept.data,
+        ..request
+    })
 }
 
 pub(super) fn mmap_offset(

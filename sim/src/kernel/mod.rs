@@ -17,6 +17,7 @@ mod uapi;
 #[allow(unsafe_code)]
 mod user;
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -53,6 +54,7 @@ const IOCTLS: &[(u8, &str, Handler)] = &[
     (0x42, "CTX", context::control),
     (0x43, "BO_LIST", submit::buffer_list),
     (0x45, "INFO", info::query),
+    (0x46, "GEM_METADATA", gem::metadata),
     (0x47, "GEM_WAIT_IDLE", gem::wait_idle),
     (0x48, "GEM_VA", gem::map),
     (0x51, "GEM_USERPTR", gem::from_user_pages),
@@ -93,6 +95,8 @@ pub(crate) struct State {
     executed: Counters,
     calls: [u64; IOCTLS.len()],
     buffers: Table<Arc<Buffer>>,
+    /// By the handle of its buffer.
+    metadata: HashMap<u32, uapi::GemMetadata>,
     buffer_lists: Table<Vec<Arc<Buffer>>>,
     buffers_made: u64,
     /// The bytes in use in each `Heap`.
@@ -133,6 +137,7 @@ impl File {
             executed: Counters::default(),
             calls: [0; IOCTLS.len()],
             buffers: Table::default(),
+            metadata: HashMap::new(),
             buffer_lists: Table::default(),
             buffers_made: 0,
             heap_usage: [0; 3],

@@ -34,6 +34,9 @@ structs! {
     GemUserptr = "drm_amdgpu_gem_userptr" {
         addr: u64, size: u64, flags: u32, handle: u32,
     }
+    GemMetadata = "drm_amdgpu_gem_metadata" {
+        handle: u32, op: u32, data: [[u32; 10]; 7],
+    }
     GemWaitIdle = "drm_amdgpu_gem_wait_idle_in" {
         handle: u32, flags: u32, timeout: u64,
     }

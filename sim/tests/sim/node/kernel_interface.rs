@@ -82,6 +82,21 @@ fn buffers_are_checked_as_the_kernel_checks_them() {
 }
 
 #[test]
+fn a_buffer_keeps_its_metadata_until_it_is_closed() {
+    let client = Client::open("gfx1201");
+    let tiling = |handle, operation, value| {
+        let mut request = [0; 36];
+        (request[0], request[2]) = (pair(handle, operation), value);
+        Ok(client.ioctl(0xc120_6446, request)?[2])
+    };
+    let handle = client.create(4096, VRAM, 0).unwrap();
+    assert_eq!([tiling(handle, 1, 7), tiling(handle, 2, 0)], [Ok(7); 2]);
+    client.close(handle).unwrap();
+    assert_eq!(tiling(handle, 2, 0), Err(ENOENT));
+    assert_eq!(tiling(client.create(4096, VRAM, 0).unwrap(), 2, 0), Ok(0));
+}
+
+#[test]
 fn a_submission_is_checked_as_the_kernel_checks_it() {
     let client = Client::open("gfx1100");
     let (ib, page) = (client.ib(&[]).1, client.create(4096, GTT, 0).unwrap());
