@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 use std::process::Command;
 use std::time::Instant;
 
+use gpuderby::exec::{Context, GpuContext};
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::{Recipe, Request};
+use gpuderby::ops::{Choice, Request};
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::pool::Pool;
 use gpuderby::path::vulkan::Vulkan;
 use gpuderby::path::{Path, Program};
-use gpuderby::race::{GpuLane, Lane};
 use gpuderby::select::Summary;
 use gpuderby::tensor::slices;
 use gpuderby::{Axpy, PathKind, Policy, Runtime, Sequence};
@@ -138,20 +138,20 @@ fn pool<P: Path>(kind: PathKind, open: impl Fn() -> P) {
         .unwrap()
         .work()
         .unwrap();
-    let mut lanes =
-        [Pool::keeping(0), Pool::default()].map(|pool| GpuLane::new(open()).with_pool(pool));
+    let contexts =
+        [Pool::keeping(0), Pool::default()].map(|pool| GpuContext::new(open()).with_pool(pool));
     let mut outputs = [(); 2].map(|()| vec![0.0_f32; ELEMENTS]);
     compare(
         "pool",
         kind,
-        &format!(", {}", lanes[0].identity().kind),
+        &format!(", {}", contexts[0].identity().kind),
         |with| {
-            let (lane, output) = (
-                &mut lanes[usize::from(with)],
+            let (context, output) = (
+                &contexts[usize::from(with)],
                 &mut outputs[usize::from(with)],
             );
             seconds(|| {
-                let mut candidate = lane.prepare(&work.chain, &Recipe::default()).unwrap();
+                let mut candidate = context.prepare(&work.chain, &Choice::new(kind)).unwrap();
                 let outputs = &mut [output.as_mut_slice().into()];
                 candidate
                     .compute(&work.chain, &slices(&work.inputs), outputs)

@@ -5,14 +5,15 @@ use std::hint::black_box;
 use std::time::Duration;
 
 use criterion::{Criterion, Throughput};
+use gpuderby::exec::overhead::Exercise;
+use gpuderby::exec::{self, Options};
 use gpuderby::kernel::cache::{Cache, Key};
+use gpuderby::ops::Choice;
 use gpuderby::ops::Request;
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::pool::Pool;
 use gpuderby::path::{Memory, PathKind};
-use gpuderby::race::overhead::{self, Exercise};
-use gpuderby::race::{self, LaneOptions};
 use gpuderby::tensor::slices;
 
 const WORKS: [&str; 9] = [
@@ -37,7 +38,8 @@ fn null_gpu() -> Gpu {
 fn submission(criterion: &mut Criterion) {
     let gpu = null_gpu();
     for path in [PathKind::Direct, PathKind::Vulkan, PathKind::Opengl] {
-        let (mut meter, _) = overhead::open(path, Some(&gpu), &LaneOptions::default()).unwrap();
+        let (mut meter, _) =
+            exec::open_meter(path, &gpu.clone().into(), &Options::default()).unwrap();
         let mut group = criterion.benchmark_group(format!("{path} on the null simulator"));
         for (name, exercise) in [
             ("submit", Exercise::Record(1)),
@@ -69,11 +71,13 @@ fn reuse(criterion: &mut Criterion) {
 }
 
 fn cpu(criterion: &mut Criterion) {
-    let mut lane = race::open(PathKind::Cpu, None, &LaneOptions::default()).unwrap();
+    let context = exec::open(PathKind::Cpu, &Default::default(), &Options::default()).unwrap();
     let mut group = criterion.benchmark_group("cpu");
     for words in WORKS {
         let work = words.parse::<Request>().unwrap().work().unwrap();
-        let mut candidate = lane.prepare(&work.chain, &Default::default()).unwrap();
+        let mut candidate = context
+            .prepare(&work.chain, &Choice::new(PathKind::Cpu))
+            .unwrap();
         candidate.upload(&slices(&work.inputs)).unwrap();
         let mut run = |_| candidate.run(Duration::ZERO).unwrap().host;
         group.throughput(Throughput::Elements(work.chain.flops()));

@@ -51,8 +51,13 @@ pub mod kernel;
 #[doc(hidden)]
 pub mod path;
 
+mod error;
+
 #[doc(hidden)]
 pub mod ops;
+
+#[doc(hidden)]
+pub mod exec;
 
 #[doc(hidden)]
 pub mod store;
@@ -64,24 +69,28 @@ pub mod race;
 pub mod doctor;
 
 #[doc(hidden)]
+pub mod engine;
+
+#[doc(hidden)]
 pub mod report;
 
 mod runtime;
 
 #[doc(inline)]
 pub use {
+    error::Error,
+    exec::{CustomVariant, serve_if_worker},
     ops::{
         Activation, Axis, Axpy, Conv2d, Distances, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Job,
         Map, Metric, Normalize, Nrm2, Operation, Quantize, Scal, Search,
     },
-    path::PathKind,
-    race::{CustomVariant, Objective},
+    path::{DeviceKind, PathKind},
     report::profile::{Profile, Profiler},
     runtime::{
-        Builder, Corpus, Error, Event, LoadedSequence, Matches, Pipeline, Policy, Ran, Runtime,
-        Sequence, Statistics, Value, VariantStatistics,
+        Builder, Corpus, Event, LoadedSequence, Matches, Pipeline, Policy, Ran, Runtime, Sequence,
+        Statistics, Tuning, Value, VariantStatistics,
     },
-    select::ProbeReason,
+    select::{Objective, ProbeReason},
     tensor::{DType, Element, Float, Slice, SliceMut},
     trace::Span,
 };
@@ -94,7 +103,7 @@ pub use half::f16;
 pub fn prebuilt_shaders() -> Vec<kernel::Shader> {
     let mut shaders = ops::prebuilt();
     shaders.extend(doctor::shaders());
-    shaders.push(race::overhead::shader());
+    shaders.push(exec::overhead::shader());
     // Operations share some.
     shaders.sort_by_cached_key(ToString::to_string);
     shaders.dedup();

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use ash::vk;
-use gpuderby::race::overhead::{self, Exercise};
+use gpuderby::exec::overhead::{self, Exercise};
 
 const COMPUTE: vk::ShaderStageFlags = vk::ShaderStageFlags::COMPUTE;
 

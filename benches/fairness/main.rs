@@ -8,9 +8,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use gpuderby::exec::overhead::Exercise;
+use gpuderby::exec::{self, Options};
 use gpuderby::path::{PathKind, gpu};
-use gpuderby::race::LaneOptions;
-use gpuderby::race::overhead::{self, Exercise};
 use gpuderby::select::Summary;
 use serde_json::json;
 
@@ -56,8 +56,12 @@ fn main() {
     if let Some(host) = &simulation {
         gpuderby_sim::activate(host).unwrap();
     }
-    let (gpus, options) = (gpu::list(), LaneOptions::default());
-    let (mut meter, _) = overhead::open(PathKind::Vulkan, gpu::best(&gpus), &options).unwrap();
+    let (gpus, options) = (gpu::list(), Options::default());
+    let device = gpu::best(&gpus)
+        .cloned()
+        .map(Into::into)
+        .unwrap_or_default();
+    let (mut meter, _) = exec::open_meter(PathKind::Vulkan, &device, &options).unwrap();
     let identity = meter.identity().clone();
     let mut by_hand = ByHand::new(&identity.device);
     if !simulation.is_some_and(|host| host.contains("null")) {

@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gpuderby::Runtime;
-use gpuderby::ops::{Form, Recipe, Request, Work};
+use gpuderby::exec::{self, Candidate, Options};
+use gpuderby::ops::{Choice, Form, Request, Work};
 use gpuderby::path::{PathKind, gpu};
-use gpuderby::race::{self, Candidate, LaneOptions};
 use gpuderby::tensor::{self, Tensor, npy, slices};
 use rayon::prelude::*;
 use serde::Deserialize;
@@ -61,12 +61,16 @@ impl Contestant {
                 } else {
                     gpu::list()
                 };
-                let mut lane = race::open(path, gpu::best(&gpus), &LaneOptions::default())?;
-                let recipe = Recipe {
+                let device = gpu::best(&gpus)
+                    .cloned()
+                    .map(Into::into)
+                    .unwrap_or_default();
+                let context = exec::open(path, &device, &Options::default())?;
+                let choice = Choice {
                     form: Some(form),
-                    ..Recipe::default()
+                    ..Choice::new(path)
                 };
-                let mut candidate = lane.prepare(&work.chain, &recipe)?;
+                let mut candidate = context.prepare(&work.chain, &choice)?;
                 candidate.upload(&slices(&work.inputs))?;
                 Self::Candidate(candidate)
             }
@@ -130,7 +134,7 @@ fn main() -> Result<(), Failure> {
             }
         } else {
             if let Contestant::Candidate(candidate) = &mut contestant {
-                outputs = candidate.download()?.outputs;
+                outputs = candidate.download()?.arrays;
             }
             for (array, values) in arrays.iter().zip(&outputs) {
                 let file = File::create(Path::new(&line).join(format!("{}.npy", array.name)))?;

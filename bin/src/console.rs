@@ -4,19 +4,39 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
+use std::sync::{Mutex, PoisonError};
 
 use gpuderby::race::Progress;
 use gpuderby::terminal::{inert, printable};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::failure::Failure;
 
 const BAR_STEPS: u64 = 1000;
 
+/// The progress bar that is being drawn.
+static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+fn bar() -> std::sync::MutexGuard<'static, Option<ProgressBar>> {
+    BAR.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Prints without tearing the bar.
+fn above_bar<T>(print: impl FnOnce() -> T) -> T {
+    match &*bar() {
+        Some(bar) => bar.suspend(print),
+        None => print(),
+    }
+}
+
 /// A reader that has left, as `head` does, is no failure.
 pub fn print(text: impl Display) -> Result<(), Failure> {
     let (text, mut stdout) = (inert(&text.to_string()), io::stdout());
-    match (stdout.write_all(text.as_bytes())).and_then(|()| stdout.flush()) {
+    match above_bar(|| {
+        stdout
+            .write_all(text.as_bytes())
+            .and_then(|()| stdout.flush())
+    }) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Failure::work(format!(
             "cannot write to standard output: {error}"
         ))),
@@ -35,41 +55,31 @@ pub fn note(text: impl Display) {
 
 pub fn relay(line: impl Display) {
     // With stderr gone there is nobody left to tell.
-    let _ = writeln!(io::stderr(), "{}", inert(&line.to_string()));
+    let _ = above_bar(|| writeln!(io::stderr(), "{}", inert(&line.to_string())));
 }
 
-/// A progress bar, drawn only on a terminal. It has no thread, which would disturb the timings.
-pub struct Bar(ProgressBar);
+/// Works under a progress bar, which is drawn only on a terminal. It has no thread, which would disturb the timings.
+pub fn with_bar<T>(title: impl Display, work: impl FnOnce() -> T) -> T {
+    let style =
+        ProgressStyle::with_template("{prefix} [{bar:24}] {wide_msg}").expect("a valid template");
+    let new = ProgressBar::new(BAR_STEPS).with_style(style.progress_chars("=> "));
+    bar()
+        .insert(new.with_prefix(printable(&title.to_string())))
+        .set_message("starting");
+    let done = work();
+    bar().take().inspect(ProgressBar::finish_and_clear);
+    done
+}
 
-impl Bar {
-    pub fn new(title: String) -> Self {
-        let style = ProgressStyle::with_template("{prefix} [{bar:24}] {wide_msg}")
-            .expect("a valid template");
-        let bar = ProgressBar::new(BAR_STEPS).with_style(style.progress_chars("=> "));
-        let bar = bar
-            .with_prefix(printable(&title))
-            .with_finish(ProgressFinish::AndClear);
-        bar.set_message("starting");
-        Self(bar)
-    }
-
-    /// Prints without tearing the bar.
-    pub fn above(&self, print: impl FnOnce()) {
-        self.0.suspend(print);
-    }
-
-    pub fn show_share(&self, share: f64, message: String) {
-        self.0.set_position((share * BAR_STEPS as f64) as u64);
-        self.0.set_message(printable(&message));
-    }
-
-    pub fn show(&self, progress: Progress) {
-        match progress {
-            Progress::Checking(_, path) => {
-                self.0.set_message(printable(&format!("checking {path}")))
-            }
-            Progress::Timing(_, share) => self.show_share(share, "timing".into()),
-            Progress::Idle => {}
-        }
+pub fn show(progress: Progress) {
+    let (share, message) = match progress {
+        Progress::Checking(_, path) => (None, format!("checking {path}")),
+        Progress::Timing(_, share) => (Some(share), "timing".into()),
+        Progress::Tuning(path, kernel, share) => (Some(share), format!("{path} {kernel}")),
+        Progress::Idle => return,
+    };
+    if let Some(bar) = &*bar() {
+        share.inspect(|share| bar.set_position((share * BAR_STEPS as f64) as u64));
+        bar.set_message(printable(&message));
     }
 }

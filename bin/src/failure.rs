@@ -12,6 +12,15 @@ pub struct Failure {
     status: u8,
 }
 
+impl From<gpuderby::Error> for Failure {
+    fn from(error: gpuderby::Error) -> Self {
+        match error {
+            gpuderby::Error::Invalid(_) => Self::usage(error),
+            _ => Self::work(error),
+        }
+    }
+}
+
 impl Failure {
     /// The work failed, or a path went wrong.
     pub fn work(message: impl Display) -> Self {

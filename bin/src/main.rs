@@ -1,16 +1,12 @@
 //! The `gpuderby` program.
 
-mod capacity;
 mod commands;
 mod console;
+mod device;
 mod failure;
-
 mod options;
 mod output;
-mod roster;
-mod site;
 mod sweep;
-mod worker;
 
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -112,6 +108,6 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Replay(arguments) => commands::replay::execute(&arguments),
         Command::Completions { shell } => commands::about::completions(shell, Cli::command()),
         Command::Manual { folder } => commands::about::manual(&folder, Cli::command()),
-        Command::Worker => worker::serve(),
+        Command::Worker => device::serve(),
     }
 }

@@ -8,11 +8,12 @@ use gpuderby_pm4::{Barrier, BatchOptions, Device, DeviceInfo, Error, Loss, Memor
 use super::hazards;
 use super::kernels::{self, compare, pattern};
 use super::step::{Fault, Step};
-use crate::ops::Request;
+use crate::exec;
+use crate::ops::{Choice, Request};
 use crate::path::direct::Options;
 use crate::path::gpu::{Gpu, kind_described_as};
 use crate::path::{DeviceKind, PathKind};
-use crate::race::{self, Entry, LaneOptions};
+use crate::race::{self, Entrant};
 
 /// Enough to need several DMA packets on the chips that limit them to 32 KiB.
 const COPY_WORDS: usize = 25_000;
@@ -151,18 +152,16 @@ impl<'a> Ladder<'a> {
         }
         .work()
         .expect("a valid request");
-        let options = LaneOptions {
-            direct: self.options.clone(),
-            ..LaneOptions::default()
-        };
-        let lane = Ok(race::open(PathKind::Direct, self.gpu, &options)?);
-        let entries = &mut [Entry::new(PathKind::Direct, lane)];
-        let results = race::race(&work, entries, &race::Protocol::default(), |_| ());
+        let mut options = exec::Options::default();
+        options.paths.direct = self.options.clone();
+        let context = exec::open_past_the_gate(PathKind::Direct, self.gpu, &options)?;
+        let entrants = &mut [Entrant::new(Choice::new(PathKind::Direct), Ok(context))];
+        let results = race::race(&work, entrants, &race::Protocol::default(), |_| ());
         let [(_, m), (_, n), (_, k)] = GEMM_SHAPE;
         match results
             .outcomes
             .into_iter()
-            .find_map(|outcome| outcome.reason)
+            .find_map(|outcome| outcome.record.reason)
         {
             None => Ok(format!(
                 "{m}x{n}x{k} is exact on integers, and within rounding on random data"

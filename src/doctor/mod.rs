@@ -1,11 +1,10 @@
-//! The first run of the direct path on a GPU: a ladder of steps from the harmless to the real, and
-//! the gate that keeps the direct path shut until the ladder has been climbed.
+//! The first run of the direct path on a GPU: a ladder of steps from the harmless to the real. Its
+//! record opens the gate in `exec`.
 
-mod gate;
 mod hazards;
 mod kernels;
 mod ladder;
-mod records;
+mod log;
 mod report;
 mod step;
 
@@ -13,13 +12,15 @@ use std::path::PathBuf;
 
 use gpuderby_pm4::{Barrier, DeviceInfo, RenderNode, Ring};
 
+use crate::exec::Device;
+pub use crate::exec::gate::GATE_SIMULATED_VARIABLE;
+use crate::exec::gate::{Gate, Standing};
 use crate::path::direct::{self, Options};
 use crate::path::gpu::Gpu;
-pub use gate::Gate;
+use crate::path::{PathError, PathKind};
 pub use kernels::shaders;
 use ladder::Ladder;
-pub use records::Records;
-use records::{Chart, Standing};
+use log::Log;
 pub use step::Step;
 
 /// Why the ladder could not be tried. This says nothing about the GPU's health.
@@ -43,7 +44,7 @@ pub enum DoctorError {
 }
 
 /// Whoever follows a climb.
-pub trait Witness {
+pub trait Observer {
     /// Asked once, before the first packet is sent. The steps up to then are harmless.
     fn consents(&mut self, device: &DeviceInfo) -> bool;
     /// A step had its effect.
@@ -97,8 +98,7 @@ pub struct Diagnosis {
 pub fn examine(
     gpu: Option<&Gpu>,
     options: &Options,
-    records: &Records,
-    witness: &mut dyn Witness,
+    observer: &mut dyn Observer,
 ) -> Result<Examination, DoctorError> {
     let node = direct::render_node(gpu)?;
     climb(
@@ -107,24 +107,69 @@ pub fn examine(
             full_barriers: false,
             ..options.clone()
         },
-        &mut records.chart(&node, options.ring())?,
-        witness,
+        &mut Log::open(&node, options.ring())?,
+        observer,
     )
+}
+
+/// Climbs the ladder with nobody to ask, if a path's gate is shut only because the GPU is untried, and
+/// that GPU is known to drive no display. After a climb that failed or never ended, only `doctor` tries again.
+pub(crate) fn examine_if_untried(
+    path: PathKind,
+    device: &Device,
+    options: &Options,
+    announce: impl FnOnce(),
+) -> Result<(), PathError> {
+    struct Unattended;
+    impl Observer for Unattended {
+        fn consents(&mut self, _: &DeviceInfo) -> bool {
+            true
+        }
+    }
+    let may_climb =
+        |gate: &Gate| gate.admit().is_err() && gate.0.node.drives_display == Some(false);
+    let Some(gate) = Gate::before(path, device, options)?.filter(may_climb) else {
+        return Ok(());
+    };
+    let unavailable = |error: DoctorError| PathError::Unavailable(error.to_string());
+    // Another process may be climbing, and its record counts only once it has let go.
+    let mut files = Log::open(&gate.0.node, gate.0.ring).map_err(unavailable)?;
+    let mut options = options.clone();
+    // A light barrier that has failed before is not tried unasked.
+    options.full_barriers = match gate.standing() {
+        None => false,
+        Some(Standing::Outdated { full_barriers }) => full_barriers,
+        Some(_) => return Ok(()),
+    };
+    announce();
+    let examination = climb(device.gpu.as_ref(), &options, &mut files, &mut Unattended);
+    match examination.map_err(unavailable)?.verdict {
+        Verdict::Failed(Diagnosis {
+            step,
+            error,
+            report,
+            ..
+        }) => Err(PathError::Failed(format!(
+            "doctor's {step} step failed: {error}; see {}",
+            report.display()
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// Tries the light barrier first, unless `options` asks for the full one.
 fn climb(
     gpu: Option<&Gpu>,
     options: &Options,
-    chart: &mut Chart,
-    witness: &mut dyn Witness,
+    files: &mut Log,
+    observer: &mut dyn Observer,
 ) -> Result<Examination, DoctorError> {
-    let (node, ring) = (chart.node.clone(), options.ring());
+    let (node, ring) = (files.node.clone(), options.ring());
     let mut ladder = Ladder::new(
         gpu,
         &node,
         Options {
-            dump: Some(chart.start()?),
+            dump: Some(files.start()?),
             ..options.clone()
         },
     );
@@ -136,27 +181,32 @@ fn climb(
             break Verdict::Passed(ladder.barrier());
         };
         if let Some(device) = ladder.info().filter(|_| step.submits()) {
-            if step == Step::Nop && !witness.consents(device) {
+            if step == Step::Nop && !observer.consents(device) {
                 break Verdict::Declined;
             }
             // If this step takes the machine down, the next probe must not repeat it.
-            chart.record(device, Standing::Unfinished { step })?;
+            files.record(
+                device,
+                Standing::Unfinished {
+                    step: step.to_string(),
+                },
+            )?;
         }
-        chart.begin(step)?;
+        files.begin(step)?;
         match ladder.take(step) {
             Ok(observed) => {
-                chart.log(format_args!("{step}: passed: {observed}"))?;
-                witness.passed(step, &observed);
+                files.log(format_args!("{step}: passed: {observed}"))?;
+                observer.passed(step, &observed);
                 passed.push((step, observed));
             }
             Err(fault) => {
-                chart.log(format_args!("{step}: FAILED: {fault}"))?;
+                files.log(format_args!("{step}: FAILED: {fault}"))?;
                 let (error, likely_cause) = (fault.to_string(), step.likely_cause(&fault));
                 break Verdict::Failed(Diagnosis {
                     step,
                     error,
                     likely_cause,
-                    report: chart.report_path(),
+                    report: files.report_path(),
                 });
             }
         }
@@ -164,7 +214,7 @@ fn climb(
 
     match (&verdict, ladder.info()) {
         (Verdict::Passed(barrier), Some(device)) => {
-            chart.record(
+            files.record(
                 device,
                 Standing::Passed {
                     full_barriers: *barrier == Barrier::Full,
@@ -172,7 +222,12 @@ fn climb(
             )?;
         }
         (Verdict::Failed(Diagnosis { step, .. }), Some(device)) if step.submits() => {
-            chart.record(device, Standing::Failed { step: *step })?;
+            files.record(
+                device,
+                Standing::Failed {
+                    step: step.to_string(),
+                },
+            )?;
         }
         _ => {}
     }
@@ -183,17 +238,17 @@ fn climb(
         device,
         passed,
         verdict,
-        log: chart.log_path(),
+        log: files.log_path(),
     };
     if let Verdict::Failed(diagnosis) = &examination.verdict {
-        chart.write_report(&report::compose(
+        files.write_report(&report::compose(
             &examination,
             diagnosis,
-            &chart.packets_of_last_step(),
+            &files.packets_of_last_step(),
         ))?;
     }
     if let Some(dump) = &options.dump {
-        chart.append_packets_to(dump)?;
+        files.append_packets_to(dump)?;
     }
     Ok(examination)
 }

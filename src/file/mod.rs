@@ -7,7 +7,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use encoding_rs::{UTF_8, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 
 pub use interrupt::{REQUESTS_TO_END, RemoveOnExit};
 
@@ -62,10 +62,12 @@ pub fn read_text(path: &Path, limit: u64) -> io::Result<String> {
     Ok(text(&read(path, limit)?))
 }
 
-/// Follows a byte-order mark, takes what is not Unicode for Windows-1252, and ends lines with `\n`.
+/// Decodes as a browser would, and ends lines with `\n`.
 pub fn text(bytes: &[u8]) -> String {
-    // No detector: chardetng, for one, takes a file with `µs` in Windows-1252 for Chinese.
-    let encoding = str::from_utf8(bytes).map_or(WINDOWS_1252, |_| UTF_8);
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    detector.feed(bytes, true);
+    // Without a Western domain as its hint, it takes a lone `µs` for Chinese.
+    let encoding = detector.guess(Some(b"uk"), Utf8Detection::Allow);
     let text = encoding.decode(bytes).0;
     text.replace("\r\n", "\n").replace('\r', "\n")
 }

@@ -39,11 +39,6 @@ pub fn add(spirv: &[u32], interface: &Interface) -> Option<Vec<u32>> {
     Some(module.assemble())
 }
 
-/// Whether a report tells of a loop that ended early.
-pub fn has_died(report: &[u32]) -> bool {
-    report[1] != 0
-}
-
 /// Gives the ids of the new entry point and of the report.
 fn wrap(
     b: &mut Builder,

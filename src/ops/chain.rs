@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Array, Config, Form, Job, Operation, Plan, Recipe};
+use super::{Array, Choice, Config, Form, Operation, Plan};
 use crate::kernel::Shader;
 use crate::path::Limits;
 
@@ -48,18 +48,14 @@ impl Chain {
         &self.steps[self.steps.len() - 1].operation
     }
 
-    /// The job, if that is what it is. A job is never one of several steps.
-    pub fn job(&self) -> Option<&Job> {
-        match self.last() {
-            Operation::Job(job) => Some(job),
-            _ => None,
-        }
+    /// Whether its kernels are a user's, of which nothing is known beforehand.
+    pub fn has_users_kernels(&self) -> bool {
+        self.last().provenance().is_some()
     }
 
     /// Whether an answer to it can be checked only against another.
     pub fn needs_witness(&self) -> bool {
-        self.job()
-            .is_some_and(|job| !job.outputs_without_expect().is_empty())
+        !self.last().outputs_without_expect().is_empty()
     }
 
     /// The first operation that reads an input, and the input's place among those that it reads.
@@ -113,9 +109,9 @@ impl Chain {
     }
 
     /// Each step's configuration.
-    pub fn configs(&self, recipe: &Recipe, limits: &Limits) -> Vec<Config> {
+    pub fn configs(&self, choice: &Choice, limits: &Limits) -> Vec<Config> {
         let config = |Step { operation, .. }: &Step| {
-            let wanted = recipe.config.as_ref();
+            let wanted = choice.variant.config();
             (wanted.filter(|config| operation.geometry(config, limits).is_some()))
                 .map_or_else(|| operation.default_config(limits), Config::clone)
         };
@@ -123,13 +119,13 @@ impl Chain {
     }
 
     /// Every step's dispatches, binding [`Chain::arrays`] and then the scratch.
-    pub fn plan(&self, recipe: &Recipe, limits: &Limits) -> Result<Plan, String> {
+    pub fn plan(&self, choice: &Choice, limits: &Limits) -> Result<Plan, String> {
         let (mut whole, mut next_output) = (Plan::default(), self.inputs);
         let first_scratch = self.inputs + self.outputs().len();
-        for (step, config) in self.steps.iter().zip(self.configs(recipe, limits)) {
+        for (step, config) in self.steps.iter().zip(self.configs(choice, limits)) {
             let form = step
                 .operation
-                .form(recipe.form.unwrap_or(Form::presumed(false)));
+                .form(choice.form.unwrap_or(Form::presumed(false)));
             let plan = step.operation.plan(&config, form, limits)?;
             let outputs = next_output..next_output + step.operation.outputs().len();
             let scratch = (first_scratch + whole.scratch.len()..).take(plan.scratch.len());
@@ -149,21 +145,23 @@ impl Chain {
                 whole.dispatches.push(dispatch);
             }
             whole.scratch.extend(plan.scratch);
+            // Such a step is never one of several.
+            whole.setup = plan.setup;
         }
         Ok(whole)
     }
 
     /// The shaders that it runs, leaving out a repeat of the one before.
-    pub fn shaders(&self, recipe: &Recipe, limits: &Limits) -> Vec<Shader> {
-        let dispatches = self.plan(recipe, limits).unwrap_or_default().dispatches;
+    pub fn shaders(&self, choice: &Choice, limits: &Limits) -> Vec<Shader> {
+        let dispatches = self.plan(choice, limits).unwrap_or_default().dispatches;
         let mut shaders = Vec::from_iter(dispatches.into_iter().map(|dispatch| dispatch.shader));
         shaders.dedup();
         shaders
     }
 
     /// Whether the direct path can run it on a host that has never had a compiler.
-    pub fn is_prebuilt(&self, recipe: &Recipe, limits: &Limits) -> bool {
-        self.shaders(recipe, limits).iter().all(Shader::is_prebuilt)
+    pub fn is_prebuilt(&self, choice: &Choice, limits: &Limits) -> bool {
+        self.shaders(choice, limits).iter().all(Shader::is_prebuilt)
     }
 
     /// The operation's name, or `sequence`.
@@ -184,8 +182,8 @@ impl Chain {
     /// edition, but not its folder: a copy on another host is the same work.
     pub fn settings(&self) -> String {
         let own = self.each_step(|operation| words(operation.settings(), " "));
-        match self.job() {
-            Some(job) => format!("{own} task={} edition={}", job.task(), job.edition())
+        match self.last().provenance() {
+            Some(job) => format!("{own} task={} edition={}", job.task, job.edition)
                 .trim()
                 .into(),
             None => own,
@@ -201,8 +199,8 @@ impl Chain {
 
     /// All but the sizes and the values of scale factors. Work of one kind differs only in those.
     pub fn kind(&self) -> String {
-        if let Some(job) = self.job() {
-            return format!("job {}", job.path());
+        if let Some(job) = self.last().provenance() {
+            return format!("job {}", job.file);
         }
         let step = |step: &Step| {
             let operation = step.operation.archetype();

@@ -25,6 +25,34 @@ pub trait Judge: Send + Sync {
     /// Gives the largest absolute error of a right answer, or says what is wrong with it. `inputs`
     /// are those that it was made from. The outputs have their types and lengths, and are all written.
     fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, String>;
+
+    /// What [`Judge::check`] goes by. Only an operation that has a reference has its outputs poisoned.
+    fn basis(&self) -> Basis {
+        Basis::Reference
+    }
+
+    /// Compares two answers in the outputs that it has nothing else for. Gives the largest difference,
+    /// or says where they differ, with `whose` before the value in `other`.
+    fn compare(&self, _answer: &[Tensor], _other: &[Tensor], _whose: &str) -> Result<f64, String> {
+        Ok(0.0)
+    }
+
+    /// Why agreement on this answer would prove nothing: a sentence for each output where that is so.
+    fn vacuous_outputs(&self, _inputs: &[Slice], _answer: &[Tensor]) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+/// What an answer was checked against.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// A built-in operation's `f64` reference.
+    Reference,
+    /// What the job expects, for every output.
+    Expect,
+    /// The answer of an independent path.
+    Paths,
 }
 
 /// Made-up work of one operation, and its judge.

@@ -44,12 +44,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::Shader;
 use crate::path::Limits;
-use crate::tensor::{MAX_ELEMENTS, Shape};
+use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
 pub use activation::Activation;
 use arguments::Arguments;
 pub use axpy::Axpy;
 pub use chain::{Chain, Step};
-pub use config::{Config, Geometry, Recipe};
+pub use config::{Choice, Config, Geometry, Variant};
 pub use conv2d::{Axis, Conv2d};
 pub use distances::{Distances, Metric};
 pub use dot::Dot;
@@ -57,13 +57,13 @@ pub use form::{Form, Fusion};
 pub use gemm::Gemm;
 pub use gemv::Gemv;
 pub use job::Job;
-pub use judge::{Drill, Judge};
+pub use judge::{Basis, Drill, Judge};
 pub use map::{Expr, ExprError, Map};
 pub use normalize::Normalize;
 pub use nrm2::Nrm2;
-pub use op::{Array, Op};
+pub use op::{Array, Op, Provenance};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
-pub use plan::{Dispatch, Plan};
+pub use plan::{BufferSetup, Dispatch, Finding, Plan};
 pub use quantize::Quantize;
 pub use request::{Request, RequestError};
 pub use scal::Scal;
@@ -170,6 +170,22 @@ impl Operation {
     pub(crate) fn admits(&self, config: &Config, limits: &Limits) -> bool {
         let geometry = self.geometry(config, limits);
         geometry.is_some_and(|it| limits.machine().fits(it.footprint))
+    }
+
+    /// The same work on a caller's inputs, for which no answer is known beforehand.
+    pub(crate) fn on_other_inputs(&self) -> Self {
+        match self {
+            Self::Job(job) => job.on_other_inputs().into(),
+            builtin => builtin.clone(),
+        }
+    }
+
+    /// The same work, expecting this answer wherever it expected nothing.
+    pub(crate) fn expecting(&self, answer: Vec<Tensor>) -> Self {
+        match self {
+            Self::Job(job) => job.expecting(answer).into(),
+            builtin => builtin.clone(),
+        }
     }
 
     /// The form that it takes when this one is wanted.

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Config, Drill, Form, Geometry, Judge, Operation, Plan};
+use super::{Config, Drill, Finding, Form, Geometry, Judge, Operation, Plan};
 use crate::path::Limits;
 use crate::tensor::{DType, Shape, Slice, SliceMut, Tensor};
 
@@ -49,6 +49,17 @@ impl Array {
     }
 }
 
+/// Where a user's kernels come from.
+#[derive(Clone, Copy, Debug)]
+pub struct Provenance<'a> {
+    /// The whole path of their job file, which tells it from every other.
+    pub file: &'a str,
+    /// Changes with the arrays and the parameters, and not with the kernels.
+    pub task: &'a str,
+    /// Changes with the file, its kernels and its settings.
+    pub edition: &'a str,
+}
+
 /// An operation. Slices follow the order of [`Op::inputs`] and [`Op::outputs`], and have been checked
 /// against them. A `form` is [`Form::Fused`] unless the operation [can fuse](Op::can_fuse).
 pub trait Op: Send + Sync {
@@ -56,6 +67,10 @@ pub trait Op: Send + Sync {
     fn name(&self) -> &str;
     /// The type that `--dtype` names.
     fn element_type(&self) -> DType;
+    /// Where its kernels come from, unless they are gpuderby's own.
+    fn provenance(&self) -> Option<Provenance<'_>> {
+        None
+    }
     /// The sizes, under the letters that `--shape` takes.
     fn dimensions(&self) -> Vec<(&str, usize)>;
     /// The parameters that are not at their defaults, as `--set` takes them.
@@ -115,6 +130,19 @@ pub trait Op: Send + Sync {
     /// The dispatches that compute it within a device's limits, or why none can. They write no input,
     /// and read no output before writing it, so any run can be repeated.
     fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String>;
+    /// Why a device can never run a configuration, or the default one. The host has no limits.
+    fn refusal(&self, _config: Option<&Config>, _limits: Option<&Limits>) -> Option<String> {
+        None
+    }
+    /// The same plan with kernels that report what an answer does not show, if the device calls for
+    /// that. It has the same arrays, and then more.
+    fn audit(&self, _config: &Config, _limits: &Limits) -> Option<Plan> {
+        None
+    }
+    /// Reads the reports of an audit.
+    fn findings(&self, _config: &Config, _limits: &Limits, _reports: &[Tensor]) -> Vec<Finding> {
+        Vec::new()
+    }
 
     /// Computes it on the threads of the current rayon pool. The updated input is left out of
     /// `inputs`: the first output holds it to begin with.
@@ -126,6 +154,10 @@ pub trait Op: Send + Sync {
     }
     /// Works out the right answer, in plain `f64` code that shares nothing with any path.
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge>;
+    /// The outputs that its judge can hold only against another candidate's, by name.
+    fn outputs_without_expect(&self) -> Vec<&str> {
+        Vec::new()
+    }
     /// Work of the same shapes on made-up values, which shows mistakes that a rounding bound could hide.
     fn drills(&self) -> Vec<Drill>;
 }

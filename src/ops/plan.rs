@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::Array;
 use crate::kernel::Shader;
 use crate::path::Limits;
@@ -17,13 +19,40 @@ pub struct Plan {
     pub dispatches: Vec<Dispatch>,
     /// Arrays that live only on the device. Each run finds anything in them.
     pub scratch: Vec<Array>,
+    /// How the arrays start, if they are not to have poison and guards.
+    pub setup: Option<BufferSetup>,
+    /// In an audit's plan, the scratch arrays that its kernels report in.
+    pub reports: Range<usize>,
+}
+
+/// How a plan's arrays are set up, by their indices. They have no guard and no poison: a user's kernel
+/// may ask for a buffer's length, and may leave a part of it alone.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct BufferSetup {
+    /// Each array's length in bytes, as kernels see it. What it adds to the array is zero.
+    pub lengths: Vec<usize>,
+    /// Scratch arrays that hold these bytes for good. The rest of each is zero.
+    pub fixed: Vec<(usize, Vec<u8>)>,
+    /// Arrays that are copied to others before each run, outside its time.
+    pub resets: Vec<(usize, usize)>,
+}
+
+/// What an audit found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Finding {
+    /// Bounds checks made it harmless.
+    Note(String),
+    /// The kernel must not run as it is.
+    Unsafe(String),
+    /// The answer is not the kernel's.
+    Wrong(String),
 }
 
 impl From<Vec<Dispatch>> for Plan {
     fn from(dispatches: Vec<Dispatch>) -> Self {
         Self {
             dispatches,
-            scratch: Vec::new(),
+            ..Self::default()
         }
     }
 }

@@ -15,14 +15,16 @@ pub struct Work {
 impl Work {
     /// With inputs that each operation makes up for itself.
     pub fn random(chain: Chain, seed: u64) -> Self {
+        let inputs = Self::random_inputs(&chain, seed).collect();
+        Self { chain, inputs }
+    }
+
+    /// Those inputs, in order.
+    pub(crate) fn random_inputs(chain: &Chain, seed: u64) -> impl Iterator<Item = Tensor> {
         let mut random = fastrand::Rng::with_seed(seed);
-        let inputs = (0..chain.inputs).map(|input| {
+        (0..chain.inputs).map(move |input| {
             let (operation, position) = chain.first_reader(input);
             operation.random_input(position, &mut random)
-        });
-        Self {
-            inputs: inputs.collect(),
-            chain,
-        }
+        })
     }
 }

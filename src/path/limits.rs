@@ -32,6 +32,8 @@ pub struct Limits {
     pub chip: Option<String>,
     /// Invocations that run in step, where the driver says.
     pub wave_size: Option<u32>,
+    /// Whether a kernel may be an AMDGPU code object.
+    pub runs_code_objects: bool,
     /// Whether kernels can do arithmetic across a subgroup.
     pub has_subgroups: bool,
     /// Whether its compiler may corrupt its own memory on a kernel with many branches.
@@ -82,6 +84,7 @@ impl Limits {
             vendor: gpu.map_or(Vendor::Software, |gpu| gpu.vendor),
             chip: gpu.and_then(|gpu| gpu.chip.clone()),
             wave_size: None,
+            runs_code_objects: false,
             has_subgroups: false,
             needs_few_branches: false,
             compute_units,

@@ -15,13 +15,13 @@ mod recording;
 mod resets;
 pub mod sensors;
 mod support;
+mod table;
 mod variables;
 #[allow(unsafe_code)]
 pub mod vulkan;
 
 use std::fmt;
 use std::ops::Range;
-use std::str::FromStr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -36,6 +36,8 @@ pub use launch::{Launch, Program};
 pub use limits::Limits;
 pub use port::Port;
 pub use recording::Recording;
+pub use table::{Options, PathKind, Properties};
+pub(crate) use table::{WithPath, open};
 pub use variables::DEVICE_SELECTORS;
 
 /// How long any path waits for one submission. [`Limits::work_per_submission`] keeps them far shorter.
@@ -181,74 +183,6 @@ pub enum Reach {
     ReadWrite,
 }
 
-/// The five paths of a race.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum PathKind {
-    /// PM4 command buffers over amdgpu's DRM ioctls, with no user-space driver.
-    Direct,
-    /// Vulkan.
-    Vulkan,
-    /// OpenGL, from GLSL.
-    Opengl,
-    /// OpenGL, from SPIR-V.
-    OpenglSpirv,
-    /// Threads and SIMD on the host.
-    Cpu,
-}
-
-impl PathKind {
-    /// Every path, in the order that tables list them.
-    pub const ALL: &[Self] = &[
-        Self::Direct,
-        Self::Vulkan,
-        Self::Opengl,
-        Self::OpenglSpirv,
-        Self::Cpu,
-    ];
-
-    /// The name on the command line and in results.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Direct => "direct",
-            Self::Vulkan => "vulkan",
-            Self::Opengl => "opengl",
-            Self::OpenglSpirv => "opengl-spirv",
-            Self::Cpu => "cpu",
-        }
-    }
-
-    /// Whether it has no compiler on this host, and so runs only the prebuilt kernels.
-    pub fn runs_only_prebuilt(self) -> bool {
-        self == Self::Direct && !crate::kernel::amdgpu::has_clang()
-    }
-}
-
-impl fmt::Display for PathKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.name())
-    }
-}
-
-impl FromStr for PathKind {
-    type Err = String;
-
-    fn from_str(name: &str) -> Result<Self, String> {
-        let found = Self::ALL
-            .iter()
-            .find(|path| path.name().eq_ignore_ascii_case(name.trim()));
-        found.copied().ok_or_else(|| {
-            let names: Vec<_> = Self::ALL.iter().map(|path| path.name()).collect();
-            format!(
-                "the paths are {}{}",
-                names.join(", "),
-                crate::suggest::hint(name, &names)
-            )
-        })
-    }
-}
-
 /// What did the computing, which decides what a timing means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -308,6 +242,9 @@ pub enum PathError {
     /// The path should have worked, and reported an error.
     #[error("{0}")]
     Failed(String),
+    /// The path is known to have computed something else than it was asked to.
+    #[error("{0}")]
+    Wrong(String),
     /// The device was reset, or faulted, while the path was using it.
     #[error("{0}")]
     Lost(String),

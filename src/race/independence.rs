@@ -1,6 +1,6 @@
 //! Whether two paths could share a mistake, so that their agreement proves nothing.
 
-use crate::path::{Identity, PathKind};
+use crate::path::{DeviceKind, Identity, PathKind};
 
 /// Words in a device's or a driver's name, and the compiler back end that they reveal. The first match holds.
 const BACK_ENDS: [(&str, &str); 9] = [
@@ -17,24 +17,16 @@ const BACK_ENDS: [(&str, &str); 9] = [
 
 /// Whether a kernel reaches the two through different translators and different back ends.
 pub fn are_independent(a: (PathKind, &Identity), b: (PathKind, &Identity)) -> bool {
-    translator(a.0) != translator(b.0) && back_end(a) != back_end(b)
-}
-
-/// Both OpenGL paths start from the GLSL that SPIRV-Cross writes.
-fn translator(path: PathKind) -> PathKind {
-    match path {
-        PathKind::OpenglSpirv => PathKind::Opengl,
-        other => other,
-    }
+    a.0.properties().translator != b.0.properties().translator && back_end(a) != back_end(b)
 }
 
 /// A vendor's drivers for Vulkan and for OpenGL share theirs, unless they are known not to.
 fn back_end((path, identity): (PathKind, &Identity)) -> &'static str {
     let names = format!("{} {}", identity.device, identity.driver).to_lowercase();
     let known = BACK_ENDS.iter().find(|(word, _)| names.contains(word));
-    match path {
-        PathKind::Direct => "LLVM",
-        PathKind::Cpu => "the host's",
+    match identity.kind {
+        _ if path.properties().runs_code_objects => "LLVM",
+        DeviceKind::Host => "the host's",
         _ => known.map_or("the vendor's", |it| it.1),
     }
 }
@@ -42,7 +34,6 @@ fn back_end((path, identity): (PathKind, &Identity)) -> &'static str {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::path::DeviceKind;
     use PathKind::{Direct, Opengl, OpenglSpirv, Vulkan};
 
     #[test]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nix::sched::sched_getaffinity;
 use nix::unistd::Pid;
 
-use super::Lane;
+use crate::exec::Context;
 use crate::select::Reading;
 
 /// Gives the host's load in percent, in place of measuring it.
@@ -18,11 +18,11 @@ const HOST_WINDOW: Duration = Duration::from_millis(60);
 
 /// The GPU's load, if it stays high while none of our work runs. The sensor lags, so at first it
 /// may still show our own last race.
-pub fn on_gpu(lane: &mut dyn Lane) -> Option<f64> {
-    let mut reading = lane.sense().filter(Reading::is_busy)?;
+pub fn on_gpu(context: &dyn Context) -> Option<f64> {
+    let mut reading = context.sense().filter(Reading::is_busy)?;
     for _ in 0..3 {
         sleep(Duration::from_millis(100));
-        reading = lane.sense().filter(Reading::is_busy)?;
+        reading = context.sense().filter(Reading::is_busy)?;
     }
     reading.load_percent
 }

@@ -1,101 +1,34 @@
 //! What a race found, and who won.
 
-use std::fmt;
+use std::ops::Deref;
 use std::time::Duration;
 
-use serde::Serialize;
-
-use super::agreement::Basis;
-use super::lane::{Sample, Setup, Transfer};
 use super::protocol::Protocol;
-use crate::ops::{Chain, Form};
-use crate::path::{DeviceKind, Identity, PathError, PathKind};
-use crate::select::{self, Decision, Ratio, Summary};
-use crate::store::{Choice, Variant};
+use crate::Error;
+use crate::exec::{Setup, Transfer};
+use crate::ops::{Basis, Chain, Choice};
+use crate::path::Identity;
+use crate::select::{self, Ranking, Ratio, Summary};
+use crate::store::{CandidateRecord, Status};
 use crate::tensor::Tensor;
 
-/// How a path's race ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Status {
-    /// It passed every check.
-    Ok,
-    /// It gave a wrong answer.
-    Wrong,
-    /// This host or this work rules it out.
-    Unavailable,
-    /// It reported an error.
-    Failed,
-    /// Its process died.
-    Crashed,
-    /// It missed a deadline.
-    Timeout,
-}
-
-impl Status {
-    /// Whether something went wrong, as opposed to right or not being tried.
-    pub fn is_fault(self) -> bool {
-        !matches!(self, Self::Ok | Self::Unavailable)
-    }
-}
-
-impl From<&PathError> for Status {
-    fn from(error: &PathError) -> Self {
-        match error {
-            PathError::Unavailable(_) => Self::Unavailable,
-            PathError::Failed(_) | PathError::Lost(_) => Self::Failed,
-            PathError::Crashed(_) | PathError::Interrupted(_) => Self::Crashed,
-            PathError::Timeout(_) => Self::Timeout,
-        }
-    }
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Wrong => "wrong",
-            Self::Unavailable => "unavailable",
-            Self::Failed => "failed",
-            Self::Crashed => "crashed",
-            Self::Timeout => "timeout",
-        })
-    }
-}
-
-/// One candidate's result. Unless it is `ok`, it has no timings and no output.
+/// One candidate's result: what the store keeps, and what only this race knows. Unless it is `ok`, it has
+/// no timings and no output.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Outcome {
-    /// The path.
-    pub path: PathKind,
-    /// The code that it ran.
-    pub variant: Variant,
-    /// Its form, if the work has more than one.
-    pub form: Option<Form>,
-    /// How it ended.
-    pub status: Status,
-    /// Why it is not `ok`.
-    pub reason: Option<String>,
+    /// What the store keeps. A candidate that was only checked has that one run as its samples.
+    pub record: CandidateRecord,
+    /// The candidate, as a decision names it.
+    pub choice: Choice,
     /// Whether it crashed, hung or lost the device, and so should not be tried again soon.
     pub blamed: bool,
-    /// The device and driver, if the path opened.
-    pub identity: Option<Identity>,
     /// How the work was laid out, if it got that far.
     pub setup: Option<Setup>,
     /// What its answer was checked against, if anything.
     pub basis: Option<Basis>,
     /// What its user should know beside its status.
     pub notes: Vec<String>,
-    /// The largest absolute difference from that which it was checked against.
-    pub max_error: Option<f64>,
-    /// Untimed runs before the first sample.
-    pub warmups: usize,
-    /// The timed runs in order. A path that was only checked has that one run.
-    pub samples: Vec<Sample>,
-    /// For each sample, whether its device was throttled or busy with others' work.
-    pub flagged: Vec<bool>,
     /// What it is ranked by: nanoseconds or joules for a call.
     pub cost: Option<f64>,
     /// Whether the cost is known to within 1%.
@@ -110,29 +43,35 @@ pub struct Outcome {
     pub outputs: Vec<Tensor>,
 }
 
+impl Deref for Outcome {
+    type Target = CandidateRecord;
+
+    fn deref(&self) -> &CandidateRecord {
+        &self.record
+    }
+}
+
 impl Outcome {
-    pub(super) fn new(
-        Choice {
-            path,
-            variant,
-            form,
-        }: Choice,
-    ) -> Self {
+    pub(super) fn new(choice: Choice, identity: Option<Identity>) -> Self {
         Self {
-            path,
-            variant,
-            form,
-            status: Status::Ok,
-            reason: None,
+            record: CandidateRecord {
+                path: choice.path,
+                variant: choice.variant_name(),
+                form: choice.form,
+                identity,
+                status: Status::Ok,
+                reason: None,
+                selected: false,
+                max_error: None,
+                warmups: 0,
+                transfer_ns: None,
+                samples: Vec::new(),
+            },
+            choice,
             blamed: false,
-            identity: None,
             setup: None,
             basis: None,
             notes: Vec::new(),
-            max_error: None,
-            warmups: 0,
-            samples: Vec::new(),
-            flagged: Vec::new(),
             cost: None,
             converged: false,
             hit_time_cap: false,
@@ -143,111 +82,38 @@ impl Outcome {
     }
 
     pub(super) fn disqualify(&mut self, status: Status, reason: String, blamed: bool) {
-        let (identity, setup) = (self.identity.take(), self.setup.take());
-        *self = Self {
-            status,
-            reason: Some(reason),
-            blamed,
-            identity,
-            setup,
-            notes: std::mem::take(&mut self.notes),
-            ..Self::new(self.choice())
-        };
-    }
-
-    /// The candidate, as a decision names it.
-    pub fn choice(&self) -> Choice {
-        Choice {
-            path: self.path,
-            variant: self.variant.clone(),
-            form: self.form,
-        }
-    }
-
-    /// The kernel's configuration or the custom variant's name, as far as it is known.
-    pub fn variant_name(&self) -> Option<String> {
-        match (&self.setup, &self.variant) {
-            (Some(setup), _) => Some(setup.variant.clone()),
-            (None, Variant::Kernel(config)) => Some(config.name.clone()),
-            (None, Variant::Custom(name)) => Some(name.clone()),
-            (None, Variant::Default) => None,
-        }
-    }
-
-    /// The GPU's power just after each run.
-    pub fn watts(&self) -> Option<Summary> {
-        Summary::of(
-            self.samples
-                .iter()
-                .filter_map(|sample| sample.reading?.watts),
-        )
-    }
-
-    /// The energy of a run.
-    pub fn joules(&self) -> Option<Summary> {
-        Summary::of(self.fit_samples().filter_map(Sample::joules))
+        let fresh = Self::new(self.choice.clone(), self.record.identity.take());
+        let old = std::mem::replace(self, fresh);
+        (self.record.status, self.record.reason, self.blamed) = (status, Some(reason), blamed);
+        (self.record.variant, self.setup, self.notes) = (old.record.variant, old.setup, old.notes);
     }
 
     /// The candidate and what became of it, on one line.
     pub fn complaint(&self) -> String {
-        format!(
-            "{} ({}): {}",
-            self.choice(),
-            self.status,
-            self.reason.as_deref().unwrap_or_default()
-        )
+        let reason = self.reason.as_deref().unwrap_or_default();
+        format!("{} ({}): {reason}", self.choice, self.status)
     }
 
-    /// What kind of device it ran on, if its path opened.
-    pub fn kind(&self) -> Option<DeviceKind> {
-        self.identity.as_ref().map(|identity| identity.kind)
+    /// The GPU's power just after each run.
+    pub fn watts(&self) -> Option<Summary> {
+        Summary::of(self.samples.iter().filter_map(|sample| sample.watts))
     }
 
-    /// Whether the path ran on the simulator.
-    pub fn is_simulated(&self) -> bool {
-        self.kind() == Some(DeviceKind::Simulated)
-    }
-
-    /// The samples that are not flagged, or all of them if there are no others.
-    fn fit_samples(&self) -> impl Iterator<Item = &Sample> {
-        let has_clean = self.flagged.contains(&false);
-        self.samples
-            .iter()
-            .zip(&self.flagged)
-            .filter(move |(_, flagged)| !(has_clean && **flagged))
-            .map(|(sample, _)| sample)
-    }
-
-    /// Each sample that counts, as host time from submission to completion in nanoseconds.
-    pub fn host_times(&self) -> Vec<f64> {
-        self.fit_samples()
-            .map(|sample| sample.host.as_nanos() as f64)
-            .collect()
-    }
-
-    /// Their statistics.
-    pub fn time_ns(&self) -> Option<Summary> {
-        Summary::of(self.host_times())
+    /// The energy of a run.
+    pub fn joules(&self) -> Option<Summary> {
+        Summary::of(self.fit_samples().filter_map(|sample| sample.joules))
     }
 
     /// Time by the device's clock, in nanoseconds.
     pub fn gpu_ns(&self) -> Option<Summary> {
-        nanoseconds(self.fit_samples().filter_map(|sample| sample.gpu))
+        Summary::of(self.fit_samples().filter_map(|it| Some(it.gpu_ns? as f64)))
     }
 
-    /// Each timing of the copies that a call needs.
-    pub fn transfers(&self) -> impl Iterator<Item = Transfer> {
-        self.samples.iter().filter_map(|sample| sample.transfer)
+    /// The nanoseconds that a part of each timed transfer took.
+    pub fn transfers(&self, part: fn(Transfer) -> Duration) -> Option<Summary> {
+        let transfers = self.samples.iter().filter_map(|sample| sample.transfer);
+        Summary::of(transfers.map(|it| part(it).as_nanos() as f64))
     }
-
-    /// Time to move the inputs in and the output back, in nanoseconds.
-    pub fn transfer_ns(&self) -> Option<Summary> {
-        nanoseconds(self.transfers().map(Transfer::total))
-    }
-}
-
-fn nanoseconds(times: impl Iterator<Item = Duration>) -> Option<Summary> {
-    Summary::of(times.map(|time| time.as_nanos() as f64))
 }
 
 fn first_of_each_path<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Vec<&'a Outcome> {
@@ -268,21 +134,47 @@ pub struct Results {
     pub chain: Chain,
     /// The rules that it was run by.
     pub protocol: Protocol,
-    /// One for each entry, in the entries' order.
+    /// One for each entrant, in their order.
     pub outcomes: Vec<Outcome>,
     /// The choice among the candidates on real devices, by their indices.
-    pub decision: Option<Decision>,
+    pub decision: Option<Ranking>,
     /// The choice among the simulated ones, which are ranked only against each other.
-    pub simulated_decision: Option<Decision>,
+    pub simulated_decision: Option<Ranking>,
     /// The GPU's load before the race, if others were keeping it busy.
     pub foreign_load: Option<f64>,
     /// The load on the host's cores just before or after it, if others were keeping them busy.
     pub host_load: Option<f64>,
     /// If the answers to a job disagree, the groups of candidates that have the same one.
-    pub camps: Vec<Vec<String>>,
+    pub disagreement: Vec<Vec<String>>,
 }
 
 impl Results {
+    /// What went wrong, if anything did. Where nothing `is_answered`, a path that was unavailable counts too.
+    pub fn error(&self, is_answered: bool) -> Option<Error> {
+        let faults = || self.outcomes.iter().filter(|it| it.status.is_fault());
+        if !self.disagreement.is_empty() {
+            let groups = Vec::from_iter(self.disagreement.iter().map(|group| group.join(", ")));
+            let example = faults().next().map(Outcome::complaint).unwrap_or_default();
+            let groups = groups.join("] and [");
+            return Some(Error::Failed(format!(
+                "{example}; one answer each from [{groups}]"
+            )));
+        }
+        let counts =
+            |it: &&Outcome| it.status.is_fault() || !is_answered && it.status != Status::Ok;
+        let causes = Vec::from_iter(self.outcomes.iter().filter(counts).map(Outcome::complaint));
+        match faults().next() {
+            Some(_) => Some(Error::Failed(causes.join("; "))),
+            None => (!is_answered).then(|| Error::Unavailable(causes.join("; "))),
+        }
+    }
+
+    /// Fails if a path went wrong, or if none gave an answer.
+    pub fn judge(&self) -> Result<(), Error> {
+        self.error(self.preferences().next().is_some())
+            .map_or(Ok(()), Err)
+    }
+
     /// Each note once, with the paths that it is about unless it is about all that are right.
     pub fn notes(&self) -> Vec<String> {
         let mut all = Vec::new();
@@ -302,7 +194,7 @@ impl Results {
         all
     }
 
-    fn in_order<'a>(&'a self, decision: &'a Option<Decision>) -> impl Iterator<Item = &'a Outcome> {
+    fn in_order<'a>(&'a self, decision: &'a Option<Ranking>) -> impl Iterator<Item = &'a Outcome> {
         decision
             .iter()
             .flat_map(|decision| &decision.order)
@@ -336,7 +228,7 @@ impl Results {
             .chain(unranked)
     }
 
-    /// Each path's best candidate, or else the one whose trouble is most telling, in the entries' order.
+    /// Each path's best candidate, or else the one whose trouble is most telling, in the entrants' order.
     pub fn by_path(&self) -> Vec<&Outcome> {
         let faults = self.outcomes.iter().filter(|it| it.status.is_fault());
         let mut best = first_of_each_path(self.preferences().chain(faults).chain(&self.outcomes));
@@ -368,10 +260,7 @@ impl Results {
 
     /// The cost of each of a candidate's samples that counts in the choice.
     pub fn costs(&self, outcome: &Outcome) -> Vec<f64> {
-        outcome
-            .fit_samples()
-            .filter_map(|sample| self.protocol.cost(sample))
-            .collect()
+        outcome.costs(self.protocol.rules())
     }
 
     /// A ranked candidate's median cost over the winner's, with its 95% interval.

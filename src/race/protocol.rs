@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::lane::{Sample, Transfer};
+use crate::select::Objective;
 
 const USUAL_WARMUPS: usize = 10;
 const FEWEST_USUAL_WARMUPS: usize = 5;
@@ -33,18 +33,6 @@ pub enum EarlyStop {
     Losers,
     /// As soon as more samples would not change the choice.
     WhenDecided,
-}
-
-/// What the winner has least of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "lowercase")]
-#[non_exhaustive]
-pub enum Objective {
-    /// Time for a call.
-    #[default]
-    Time,
-    /// Energy for a call. Only paths on a GPU with a power sensor can win.
-    Energy,
 }
 
 impl Default for Protocol {
@@ -100,14 +88,9 @@ impl Protocol {
         }
     }
 
-    /// What the call that a sample stands for costs: nanoseconds or joules.
-    pub(super) fn cost(&self, sample: &Sample) -> Option<f64> {
-        let transfer = sample.transfer.filter(|_| self.count_transfers);
-        let time = sample.host + transfer.map_or(Duration::ZERO, Transfer::total);
-        match self.objective {
-            Objective::Time => Some(time.as_nanos() as f64),
-            Objective::Energy => Some(sample.reading?.watts? * time.as_secs_f64()),
-        }
+    /// What is ranked, and whether transfers count.
+    pub fn rules(&self) -> (Objective, bool) {
+        (self.objective, self.count_transfers)
     }
 
     pub(super) fn next(&self, tally: Tally) -> Step {

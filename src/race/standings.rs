@@ -3,7 +3,7 @@
 use super::entrant::Entrant;
 use super::protocol::{EarlyStop, Protocol};
 use crate::path::DeviceKind;
-use crate::select::{Decision, Rules, Selector, Summary};
+use crate::select::{Ranking, Rules, Selector, Summary};
 
 /// With [`EarlyStop::Losers`], a loser still gets this many samples.
 const SAMPLES_WORTH_REPORTING: usize = 10;
@@ -22,13 +22,12 @@ impl Standings {
     pub fn new(
         entrants: &mut [Entrant],
         protocol: &Protocol,
-        incumbent: Option<usize>,
         (gpu_is_busy, host_is_busy): (bool, bool),
     ) -> Self {
         let rules = Rules {
             max_samples: protocol.samples,
             early_stop: true,
-            incumbent,
+            incumbent: entrants.iter().position(|it| it.is_incumbent),
         };
         let mut selectors = [(); 2].map(|()| Selector::new(entrants.len(), rules));
         let mut contenders = [Vec::new(), Vec::new()];
@@ -48,18 +47,16 @@ impl Standings {
                 is_disturbed || reading.is_throttled(highest_clock)
             };
             let is_crowded = host_is_busy && outcome.kind() == Some(DeviceKind::Host);
-            outcome.flagged = outcome
-                .samples
-                .iter()
-                .map(|sample| is_crowded || sample.reading.is_some_and(is_unfit))
-                .collect();
+            for sample in &mut outcome.record.samples {
+                sample.flagged = is_crowded || sample.reading.is_some_and(is_unfit);
+            }
 
             let class = usize::from(outcome.is_simulated());
             selectors[1 - class].fail(index);
             let selector = &mut selectors[class];
-            for (sample, &flagged) in outcome.samples.iter().zip(&outcome.flagged) {
-                if let Some(cost) = protocol.cost(sample) {
-                    selector.record(index, cost, flagged);
+            for sample in &outcome.samples {
+                if let Some(cost) = outcome.cost_of(sample, protocol.rules()) {
+                    selector.record(index, cost, sample.flagged);
                 }
             }
             // With samples but no cost, it lacks the sensor that the objective needs.
@@ -99,7 +96,7 @@ impl Standings {
         }
     }
 
-    pub fn decisions(self) -> [Option<Decision>; 2] {
+    pub fn rankings(self) -> [Option<Ranking>; 2] {
         self.selectors.map(|selector| selector.decide())
     }
 }

@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
+use crate::exec::Transfer;
 use crate::race::{Outcome, Results};
 use crate::select::ProbeReason;
 
@@ -50,7 +51,7 @@ pub fn race(probe: &Probe, results: &Results) -> Value {
         "selected": results.winner().map(|winner| winner.path),
         "spread": results.spread(),
         "tied": Vec::from_iter(results.tied().iter().map(|outcome| outcome.path)),
-        "disagreement": Some(&results.camps).filter(|camps| !camps.is_empty()),
+        "disagreement": Some(&results.disagreement).filter(|groups| !groups.is_empty()),
         "provisional": results.is_provisional(),
         "foreign_load_percent": results.foreign_load,
         "host_load_percent": results.host_load,
@@ -111,7 +112,7 @@ fn candidate(results: &Results, outcome: &Outcome) -> Value {
         "device": identity.map(|identity| &identity.device),
         "device_kind": identity.map(|identity| identity.kind),
         "driver": identity.map(|identity| &identity.driver),
-        "variant": outcome.variant_name(),
+        "variant": outcome.variant,
         "fusion": outcome.form,
         "dispatches": setup.map(|setup| setup.dispatches),
         "submissions": setup.map(|setup| setup.submissions),
@@ -122,10 +123,10 @@ fn candidate(results: &Results, outcome: &Outcome) -> Value {
         "samples": outcome.samples.len(),
         "hit_time_cap": outcome.hit_time_cap,
         "converged": outcome.converged,
-        "flagged": outcome.flagged.iter().filter(|&&flagged| flagged).count(),
+        "flagged": outcome.samples.iter().filter(|sample| sample.flagged).count(),
         "time_ns": outcome.time_ns(),
         "gpu_ns": outcome.gpu_ns(),
-        "transfer_ns": outcome.transfer_ns(),
+        "transfer_ns": outcome.transfers(Transfer::total),
         "watts": outcome.watts(),
         "joules": outcome.joules(),
         "ratio": results.against_winner(outcome),

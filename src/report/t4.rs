@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::layout::date;
 use crate::path::{Identity, PathKind};
 use crate::select::Summary;
-use crate::store::{CandidateRecord, Origin, RaceRecord, Records, TrialRecord, Workload};
+use crate::store::{CandidateRecord, Origin, RaceRecord, Records, Status, TrialRecord, Workload};
 
 const NS_PER_MS: f64 = 1e6;
 
@@ -29,7 +29,7 @@ fn trial(trial: &TrialRecord) -> Value {
     entry(
         &trial.origin,
         configuration,
-        &trial.status,
+        trial.status,
         &trial.objective,
         &trial.costs,
     )
@@ -44,7 +44,7 @@ fn candidate(race: &RaceRecord, candidate: &CandidateRecord) -> Value {
     entry(
         &race.origin,
         configuration,
-        &candidate.status,
+        candidate.status,
         "time",
         &candidate.host_times(),
     )
@@ -68,7 +68,7 @@ fn configuration(workload: &Workload, path: PathKind, identity: Option<&Identity
 fn entry(
     origin: &Origin,
     mut configuration: Value,
-    status: &str,
+    status: Status,
     objective: &str,
     costs: &[f64],
 ) -> Value {
@@ -87,13 +87,13 @@ fn entry(
         "configuration": configuration,
         "times": {"runtimes": if is_time { &costs[..] } else { &[] }},
         "invalidity": match status {
-            "ok" => "correct",
-            "wrong" => "correctness",
-            "unavailable" => "constraints",
-            "timeout" => "timeout",
+            Status::Ok => "correct",
+            Status::Wrong => "correctness",
+            Status::Unavailable => "constraints",
+            Status::Timeout => "timeout",
             _ => "runtime",
         },
-        "correctness": u8::from(status == "ok"),
+        "correctness": u8::from(status == Status::Ok),
         "measurements": Vec::from_iter(median),
         "objectives": [objective],
     })

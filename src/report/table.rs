@@ -4,7 +4,9 @@ use super::crossovers;
 use super::layout::{Align, columns, figure, time};
 use crate::ops::Form;
 use crate::path::{DeviceKind, PathKind};
-use crate::race::{Objective, Outcome, Results, Status};
+use crate::race::{Outcome, Results};
+use crate::select::Objective;
+use crate::store::Status;
 
 const HEADINGS: [(&str, Align); 13] = [
     ("path", Align::Left),
@@ -27,13 +29,8 @@ const RATE_COLUMN: usize = 9;
 pub fn race(results: &Results) -> String {
     let operation = results.chain.last();
     let mut headings = HEADINGS;
-    // With less than one operation a byte, memory sets the pace.
-    let work = if operation.flops() < operation.bytes() {
-        headings[RATE_COLUMN].0 = "GB/s";
-        operation.bytes()
-    } else {
-        operation.flops()
-    };
+    let work;
+    (headings[RATE_COLUMN].0, work) = rate_unit(operation.flops(), operation.bytes());
 
     let (right, others): (Vec<_>, Vec<_>) = results
         .outcomes
@@ -69,11 +66,20 @@ pub fn race(results: &Results) -> String {
     )
 }
 
+/// The unit of a rate, and the work that it counts. With less than one operation a byte, memory sets the pace.
+pub(super) fn rate_unit(flops: u64, bytes: u64) -> (&'static str, u64) {
+    if flops < bytes {
+        ("GB/s", bytes)
+    } else {
+        ("GFLOPS", flops)
+    }
+}
+
 /// The path, and what tells the candidate from the path's others.
 pub(super) fn label(results: &Results, outcome: &Outcome) -> String {
     let own = || results.outcomes.iter().filter(|it| it.path == outcome.path);
-    let is_contested = own().any(|other| other.variant != outcome.variant);
-    let variant = outcome.variant_name().filter(|_| is_contested);
+    let is_contested = own().any(|other| other.choice.variant != outcome.choice.variant);
+    let variant = outcome.variant.clone().filter(|_| is_contested);
     candidate_name(outcome.path, variant, outcome.form)
 }
 
@@ -124,9 +130,7 @@ fn timed_row(results: &Results, outcome: &Outcome, work: u64) -> Vec<String> {
         row.push(or_dash(
             (work > 0 && times.median > 0.0).then(|| figure(work as f64 / times.median)),
         ));
-        row.push(or_dash(
-            outcome.transfer_ns().map(|transfer| time(transfer.median)),
-        ));
+        row.push(or_dash(outcome.transfer_ns.map(time)));
         row.push(or_dash(
             results
                 .against_winner(outcome)
@@ -141,6 +145,14 @@ fn timed_row(results: &Results, outcome: &Outcome, work: u64) -> Vec<String> {
     row
 }
 
+/// Nanoseconds or joules.
+pub(super) fn amount(cost: f64, is_energy: bool) -> String {
+    match is_energy {
+        true => format!("{} mJ", figure(cost * 1e3)),
+        false => time(cost),
+    }
+}
+
 fn or_dash(cell: Option<String>) -> String {
     cell.unwrap_or_else(|| "-".into())
 }
@@ -148,16 +160,16 @@ fn or_dash(cell: Option<String>) -> String {
 fn verdict(results: &Results) -> String {
     let mut lines = vec![match results.winner() {
         Some(winner) => winning(results, winner),
-        None if !results.camps.is_empty() => {
-            let camps = results
-                .camps
+        None if !results.disagreement.is_empty() => {
+            let groups = results
+                .disagreement
                 .iter()
-                .map(|camp| format!("\n- {}", camp.join(", ")));
+                .map(|group| format!("\n- {}", group.join(", ")));
             format!(
                 "No winner: the answers disagree, and a majority need not be right. Look for invocations that \
                  race or stray. `expect` in the job settles it, and `rtol` and `atol` allow for \
                  rounding. Each line has one answer:{}",
-                String::from_iter(camps)
+                String::from_iter(groups)
             )
         }
         None if results.preferences().next().is_none() => {
@@ -195,8 +207,8 @@ fn verdict(results: &Results) -> String {
         .outcomes
         .iter()
         .filter(|outcome| outcome.kind() != Some(DeviceKind::Host))
-        .flat_map(|outcome| &outcome.flagged)
-        .filter(|&&flagged| flagged)
+        .flat_map(|outcome| &outcome.samples)
+        .filter(|sample| sample.flagged)
         .count();
     if let Some(load) = results.foreign_load {
         lines.push(format!(
@@ -288,10 +300,7 @@ fn costs(
     headings.push(("winner", Align::Left));
 
     let row = |(index, race): (usize, &Results)| {
-        let cost = |cost: f64| match race.protocol.objective {
-            Objective::Time => time(cost),
-            Objective::Energy => format!("{} mJ", figure(cost * 1e3)),
-        };
+        let cost = |cost| amount(cost, race.protocol.objective == Objective::Energy);
         let mut row = vec![name(race)];
         row.extend(
             timed

@@ -4,27 +4,14 @@ use serde_json::{Value, json};
 
 use super::json::{SCHEMA, object};
 use super::layout::{Align, columns, figure, time};
+use crate::engine::{Advice, PathTuning, Tuned};
 use crate::ops::{Config, Geometry, Operation};
-use crate::path::{DeviceKind, PathKind};
-use crate::race::{Advice, Status, Trouble, Tuned};
+use crate::path::DeviceKind;
 use crate::select::{Ratio, Summary};
-use crate::store::Trial;
-
-/// All that `tune` learnt of one path.
-#[derive(Clone, Debug)]
-pub struct Finding {
-    /// The path.
-    pub path: PathKind,
-    /// The optimiser's advice, if the path opened.
-    pub advice: Option<Advice>,
-    /// The search, if there was one.
-    pub tuned: Option<Tuned>,
-    /// What kept the path from opening, or from giving a winner.
-    pub trouble: Option<Trouble>,
-}
+use crate::store::{Status, Trial};
 
 /// The JSON object of `tune`.
-pub fn json(operation: &Operation, budget: usize, findings: &[Finding]) -> Value {
+pub fn json(operation: &Operation, budget: usize, findings: &[PathTuning]) -> Value {
     json!({
         "schema": SCHEMA,
         "op": operation.name(),
@@ -36,12 +23,12 @@ pub fn json(operation: &Operation, budget: usize, findings: &[Finding]) -> Value
     })
 }
 
-fn path_json(finding: &Finding) -> Value {
-    let (advice, trouble) = (finding.advice.as_ref(), finding.trouble.as_ref());
+fn path_json(finding: &PathTuning) -> Value {
+    let (advice, error) = (finding.advice.as_ref(), finding.error.as_ref());
     json!({
         "path": finding.path,
-        "status": trouble.map_or(Status::Ok, |it| it.0),
-        "reason": trouble.map(|it| &it.1),
+        "status": error.map_or(Status::Ok, Status::from),
+        "reason": error.map(ToString::to_string),
         "device": advice.map(|it| &it.identity.device),
         "device_kind": advice.map(|it| it.identity.kind),
         "driver": advice.map(|it| &it.identity.driver),
@@ -79,7 +66,7 @@ fn search_json((advice, tuned): (&Advice, &Tuned)) -> Value {
     let (winner, single) = (tuned.winner(), tuned.over_single.as_ref());
     json!({
         "objective": tuned.final_race.protocol.objective,
-        "winner": winner.and_then(|it| Some(kernel_json(advice, it.variant.config()?))),
+        "winner": winner.and_then(|it| Some(kernel_json(advice, it.choice.variant.config()?))),
         "time_ns": winner.and_then(|it| it.time_ns()),
         "remembered": tuned.is_remembered,
         "speedup_over_default": tuned.over_default,
@@ -91,7 +78,7 @@ fn search_json((advice, tuned): (&Advice, &Tuned)) -> Value {
 }
 
 /// One path's part of what `tune` prints.
-pub fn text(finding: &Finding) -> String {
+pub fn text(finding: &PathTuning) -> String {
     let mut text = finding.path.to_string();
     if let Some(advice) = &finding.advice {
         let (identity, machine) = (&advice.identity, advice.limits.machine());
@@ -109,9 +96,9 @@ pub fn text(finding: &Finding) -> String {
     }
     text.extend(
         finding
-            .trouble
+            .error
             .iter()
-            .map(|(status, why)| format!("{status}: {why}\n")),
+            .map(|why| format!("{}: {why}\n", Status::from(why))),
     );
     text
 }
@@ -120,7 +107,10 @@ fn kernels(advice: &Advice, tuned: Option<&Tuned>) -> String {
     let roles = [
         ("default", Some(&advice.default)),
         ("last winner", advice.last_winner.as_ref()),
-        ("winner", tuned.and_then(|it| it.winner()?.variant.config())),
+        (
+            "winner",
+            tuned.and_then(|it| it.winner()?.choice.variant.config()),
+        ),
     ];
     let row = |(role, kernel): (&str, Option<&Config>)| {
         let kernel = kernel?;
@@ -130,7 +120,7 @@ fn kernels(advice: &Advice, tuned: Option<&Tuned>) -> String {
         let median = tuned.and_then(|tuned| {
             let mut outcomes = tuned.final_race.outcomes.iter();
             outcomes
-                .find(|it| it.variant.config() == Some(kernel))?
+                .find(|it| it.choice.variant.config() == Some(kernel))?
                 .time_ns()
         });
         Some(vec![

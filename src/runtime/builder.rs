@@ -2,20 +2,18 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::engine::Engine;
-use super::{Error, Runtime};
-use crate::doctor::Gate;
+use super::Runtime;
+use crate::engine::{self, Engine, Options, Retry};
+use crate::exec::{CustomVariant, Device, Workers};
 use crate::ops::Fusion;
-use crate::path::gpu::{self, Gpu};
-use crate::path::{DeviceKind, PathError, PathKind};
-use crate::race::{
-    self, Cpu, CustomVariant, Field, FieldOptions, HostLane, Lane, LaneOptions, Objective, Protocol,
-};
-use crate::store::{Choice, Store, Variant, Warn};
-use crate::terminal;
+use crate::path::PathKind;
+use crate::select::Objective;
+use crate::store::{Store, Warn};
+use crate::{Error, terminal};
 
 /// When a runtime may race the paths.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -32,13 +30,11 @@ pub enum Policy {
 /// The options of a [`Runtime`].
 #[must_use]
 pub struct Builder {
-    field: FieldOptions,
-    is_forced: bool,
+    options: Options,
     device: String,
-    threads: Option<NonZeroUsize>,
-    policy: Policy,
     objective: Objective,
     max_probe_time: Option<Duration>,
+    worker: Option<PathBuf>,
     store: Option<PathBuf>,
     keeps_results: bool,
     warn: Warn,
@@ -47,36 +43,27 @@ pub struct Builder {
 impl Builder {
     pub(super) fn new() -> Self {
         Self {
-            field: FieldOptions {
-                in_process: true,
-                ..FieldOptions::default()
-            },
-            is_forced: false,
+            options: Options::default(),
             device: "auto".into(),
-            threads: None,
-            policy: Policy::default(),
             objective: Objective::Time,
             max_probe_time: None,
+            worker: None,
             store: None,
             keeps_results: true,
-            warn: Box::new(|line| eprintln!("gpuderby: {}", terminal::printable(line))),
+            warn: Arc::new(|line| eprintln!("gpuderby: {}", terminal::printable(line))),
         }
     }
 
     /// Says whether an operation of several steps runs as one kernel. By default the faster form does.
     pub fn fusion(mut self, fusion: Fusion) -> Self {
-        self.field.fusion = fusion;
+        self.options.fusion = fusion;
         self
     }
 
-    /// Uses only these paths, and never falls back to another.
+    /// Uses only these paths, and never falls back to another. With one path and no variant, a call does
+    /// not race: it uses the kernel that did best there in [`Runtime::prepare`] or [`Runtime::tune`], or else the default.
     pub fn paths(mut self, paths: &[PathKind]) -> Self {
-        self.field.paths = PathKind::ALL
-            .iter()
-            .copied()
-            .filter(|path| paths.contains(path))
-            .collect();
-        self.is_forced = true;
+        self.options.named = Some(paths.into());
         self
     }
 
@@ -89,19 +76,19 @@ impl Builder {
     /// Gives the `cpu` path threads of its own: up to 256, or two a core if that is more. By default it
     /// shares rayon's global pool.
     pub fn threads(mut self, threads: NonZeroUsize) -> Self {
-        self.threads = Some(threads);
+        self.options.exec.threads = Some(threads);
         self
     }
 
     /// Enters the program's own code in every race that it supports.
     pub fn variant(mut self, variant: impl CustomVariant + 'static) -> Self {
-        self.field.custom.push(Arc::new(variant));
+        self.options.custom.push(Arc::new(variant));
         self
     }
 
     /// Sets when races may happen.
     pub fn policy(mut self, policy: Policy) -> Self {
-        self.policy = policy;
+        self.options.calls_race = policy == Policy::Adaptive;
         self
     }
 
@@ -120,19 +107,37 @@ impl Builder {
 
     /// Sets how long a choice holds. The default is a week.
     pub fn max_age(mut self, age: Duration) -> Self {
-        self.field.max_age = age;
+        self.options.max_age = age;
         self
     }
 
-    /// Lets candidates run that have lately crashed, hung or lost the device.
+    /// Lets candidates run that have lately crashed, hung or lost the device, and jobs whose answers disagreed.
     pub fn retry_blamed(mut self) -> Self {
-        self.field.retry = true;
+        self.options.retry = Retry::Everything;
+        self
+    }
+
+    /// Runs each GPU path in a process of its own, so that a driver which crashes or hangs cannot take this
+    /// one down. Each call then copies its arrays through a socket.
+    ///
+    /// `program` is `gpuderby` of the same version, or any program whose `main` begins with
+    /// [`serve_if_worker`](crate::serve_if_worker), such as this one. With `gpuderby`, the device may be `sim:CHIP`.
+    pub fn workers(mut self, program: impl Into<PathBuf>) -> Self {
+        self.worker = Some(program.into());
+        self
+    }
+
+    /// Lets the runtime handle SIGINT, SIGTERM, SIGHUP, SIGQUIT and `exit` while a driver or a custom variant
+    /// is on trial in this process, so that they are not taken for its crash. A signal that the program
+    /// handles itself is left alone.
+    pub fn handle_signals(mut self) -> Self {
+        self.options.handles_signals = true;
         self
     }
 
     /// Names this runtime's races in the store.
     pub fn label(mut self, label: impl Into<String>) -> Self {
-        self.field.label = Some(label.into());
+        self.options.label = Some(label.into());
         self
     }
 
@@ -152,7 +157,7 @@ impl Builder {
     /// Sends warnings here instead of to standard error: a store that is damaged or cannot be
     /// written, or a winner that has failed.
     pub fn on_warning(mut self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        self.warn = Box::new(warn);
+        self.warn = Arc::new(warn);
         self
     }
 
@@ -161,116 +166,56 @@ impl Builder {
     /// # Errors
     /// [`Error::Invalid`] if the device does not exist, if there is nothing to race, or if there are
     /// too many threads.
-    pub fn open(mut self) -> Result<Runtime, Error> {
-        let names: Vec<_> = self
-            .field
-            .custom
-            .iter()
-            .map(|custom| custom.name())
-            .collect();
-        if let Some((_, twice)) = names
-            .iter()
-            .enumerate()
-            .find(|(index, name)| names[..*index].contains(name))
-        {
-            return Err(Error::Invalid(format!("two variants are called `{twice}`")));
-        }
-        if self.field.paths.is_empty() && names.is_empty() {
-            return Err(Error::Invalid(
-                "there is no path and no variant to run on".into(),
-            ));
-        }
-        (self.threads.map(Cpu::check_threads).transpose()).map_err(Error::Invalid)?;
-        let mut store = if self.keeps_results {
-            Store::open(self.store.as_deref(), self.warn)
+    pub fn open(self) -> Result<Runtime, Error> {
+        let (mut options, warn) = (self.options, self.warn);
+        options.protocol = options.protocol.with_objective(self.objective);
+        options.protocol.max_time = self.max_probe_time.unwrap_or(options.protocol.max_time);
+        let relay = warn.clone();
+        options.exec.workers = self
+            .worker
+            .map(|program| Workers::new(program, move |line| relay(line)));
+        let mut store = match self.keeps_results {
+            true => Store::open(self.store.as_deref(), warn.clone()),
+            false => Store::in_memory(warn.clone()),
+        };
+        let list = |simulation: Option<&str>| match (&options.exec.workers, simulation) {
+            (Some(workers), _) => workers.list_gpus(simulation),
+            (None, None) => Ok(engine::list_gpus_in_process(&mut store, &options)),
+            (None, Some(_)) => Err(Error::Invalid(
+                "a simulated device needs `Builder::workers`".into(),
+            )),
+        };
+        let device = match options.paths().any(|path| path != PathKind::Cpu) {
+            true => Device::find(&self.device, list)?.remove(0),
+            false => Device::default(),
+        };
+
+        let policy = if options.calls_race {
+            Policy::Adaptive
         } else {
-            Store::in_memory(self.warn)
+            Policy::Manual
         };
-        let needs_gpu = self.field.paths.iter().any(|&path| path != PathKind::Cpu);
-        let gpu = if needs_gpu {
-            find_gpu(&self.device, &mut store)?
-        } else {
-            None
-        };
-        self.field.gpu = gpu.as_ref().map(Gpu::key).unwrap_or_default();
-        self.field.conditions = self
-            .threads
-            .map(|count| format!("threads={count}"))
-            .unwrap_or_default();
-
-        let cpu = Cpu::new(self.threads)?;
-        let customs = self.field.custom.iter().cloned().map(Some);
-        let hosts: Vec<_> = [None]
-            .into_iter()
-            .chain(customs)
-            .map(|custom| Arc::new(HostLane::new(cpu.clone(), custom)))
-            .collect();
-        let (is_forced, own_hosts) = (self.is_forced, hosts.clone());
-        let open = move |choice: &Choice| match host_for(&own_hosts, choice) {
-            Some(host) => Ok(Box::new(HostLane::clone(host)) as _),
-            None => open_on_gpu(choice.path, gpu.as_ref(), is_forced),
-        };
-        // The CPU, if it is allowed: it is the last of the paths.
-        let last_path = self.field.paths.last().copied();
-        let fallback = last_path.map_or_else(
-            || hosts[1].choice(),
-            |path| Choice::new(path, Variant::Default),
-        );
-        let mut field = Field::new(self.field, store, Box::new(open));
-        field.open_lanes();
-        let mut protocol = Protocol::for_choosing().with_objective(self.objective);
-        protocol.max_time = self.max_probe_time.unwrap_or(protocol.max_time);
-        Ok(Runtime::new(Engine::new(
-            field,
-            protocol,
-            self.policy,
-            hosts,
-            fallback,
-        )))
+        let last = options.paths().last();
+        let has_standby = policy == Policy::Manual && last.is_none_or(|path| path == PathKind::Cpu);
+        let standby = has_standby.then(|| {
+            let named = Some(Vec::from_iter(last));
+            Engine::new(
+                Options {
+                    named,
+                    ..options.clone()
+                },
+                Device::default(),
+                Store::in_memory(warn),
+            )
+        });
+        let mut engine = Engine::new(options, device, store)?;
+        engine.open_paths(None);
+        Ok(Runtime {
+            cache: Default::default(),
+            engine: Mutex::new(engine),
+            standby: standby.transpose()?.map(Mutex::new),
+            policy,
+            epoch: AtomicU64::new(1),
+        })
     }
-}
-
-/// The lane of a choice that runs on the host.
-pub(super) fn host_for<'a>(
-    hosts: &'a [Arc<HostLane>],
-    choice: &Choice,
-) -> Option<&'a Arc<HostLane>> {
-    let wanted = Choice::new(choice.path, choice.variant.clone());
-    hosts.iter().find(|host| host.choice() == wanted)
-}
-
-fn find_gpu(device: &str, store: &mut Store) -> Result<Option<Gpu>, Error> {
-    if device == "software" {
-        return Ok(None);
-    }
-    // Listing loads Vulkan's drivers, one of which may have taken the last process down.
-    let gpus = race::unless_blamed(store, "listing Vulkan's devices", gpu::list)
-        .unwrap_or_else(gpu::list_render_nodes);
-    let found = if device == "auto" {
-        gpu::best(&gpus)
-    } else {
-        Some(gpu::named(&gpus, device).map_err(Error::Invalid)?)
-    };
-    Ok(found.cloned())
-}
-
-fn open_on_gpu(
-    path: PathKind,
-    gpu: Option<&Gpu>,
-    is_forced: bool,
-) -> Result<Box<dyn Lane>, PathError> {
-    let mut options = LaneOptions::default();
-    match gpu {
-        Some(gpu) if gpu.kind == DeviceKind::Simulated && !is_forced => {
-            return Err(PathError::Unavailable(
-                "a simulated path runs your work only if you name it".into(),
-            ));
-        }
-        // A library never climbs doctor's ladder by itself.
-        Some(gpu) if gpu.kind == DeviceKind::Hardware && path == PathKind::Direct => {
-            options.direct = Gate::new(gpu, options.direct)?.admission()?;
-        }
-        _ => {}
-    }
-    race::open(path, gpu, &options)
 }

@@ -1,6 +1,7 @@
 //! Vectors that stay on the device between searches.
 
-use super::{Error, LoadedSequence, Runtime, Sequence, Statistics, Value};
+use super::{LoadedSequence, Runtime, Sequence, Statistics, Value};
+use crate::Error;
 use crate::ops::{Distances, Search};
 use crate::tensor::{Float, Slice};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Error;
+use crate::Error;
 use crate::ops::Job;
 use crate::ops::job::Overrides;
 

@@ -1,34 +1,34 @@
-//! What a Rust program calls.
+//! What a Rust program calls: a cache of prepared calls over the engine.
 
 mod builder;
+mod cache;
+mod call;
 mod corpus;
-mod engine;
-mod error;
+mod first_call;
 mod job;
 mod pipeline;
 mod sequence;
-mod slot;
-mod slots;
 mod statistics;
 
 use std::cell::Cell;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use crate::Error;
+use crate::engine::Engine;
 use crate::ops::{Chain, Few, Operation};
-use crate::path::{PathError, PathKind};
+use crate::path::{DeviceKind, PathError, PathKind, lock};
 use crate::select::ProbeReason;
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
 use crate::trace::span;
 pub use builder::{Builder, Policy};
+use cache::Cache;
+use call::{Call, Runner};
 pub use corpus::{Corpus, Matches};
-use engine::Engine;
-pub use error::Error;
 pub use pipeline::{Event, Pipeline};
 pub use sequence::{LoadedSequence, Sequence, Value};
-use slot::{Runner, Slot};
-use slots::Slots;
-pub use statistics::{Statistics, VariantStatistics};
+pub use statistics::{Statistics, Tuning, VariantStatistics};
 
 thread_local! {
     /// What an array held before its update, for as long as the update might fail.
@@ -38,11 +38,16 @@ thread_local! {
 /// Runs operations on whichever path is fastest for their size on this machine.
 ///
 /// The first call for some work races the paths on random data, and the choice is remembered in
-/// the store. Share one runtime between threads: calls on the CPU run side by side, and calls on
-/// one GPU path take turns.
+/// the store. The first call at each size has its answer checked. Share one runtime between threads:
+/// calls on the CPU run side by side, and calls on one GPU path take turns.
 pub struct Runtime {
-    slots: Slots,
-    engine: Engine,
+    cache: Cache,
+    engine: Mutex<Engine>,
+    /// Under the manual policy: one with only the host's code, which serves while the other races.
+    standby: Option<Mutex<Engine>>,
+    policy: Policy,
+    /// Counts the races and searches that were asked for, after each of which every call looks again.
+    epoch: AtomicU64,
 }
 
 /// How a call was answered.
@@ -51,6 +56,10 @@ pub struct Runtime {
 pub struct Ran {
     /// The path that computed it.
     pub path: PathKind,
+    /// What kind of device that was. Only [`DeviceKind::Hardware`] is a GPU.
+    pub device_kind: DeviceKind,
+    /// Whether this call's answer was checked, as the first at each size is if there is a way to.
+    pub checked: bool,
     /// The kernel's configuration, or a custom variant's name.
     pub variant: Arc<str>,
     /// Whether its steps ran as one kernel, if it has several.
@@ -73,20 +82,14 @@ impl Runtime {
         Builder::new()
     }
 
-    fn new(engine: Engine) -> Self {
-        Self {
-            slots: Slots::default(),
-            engine,
-        }
-    }
-
     /// Computes an operation once. Each operation's page says which slices it takes.
     ///
-    /// With a remembered choice on the CPU, this allocates nothing and touches no disk. If the
-    /// winner fails, it is demoted and the runner-up answers.
+    /// After the first call at a size, one on the CPU allocates nothing and touches no disk. If the
+    /// winner fails or is found wrong, it is demoted and the runner-up answers.
     ///
     /// # Errors
-    /// If the slices do not fit the operation, or if no allowed path can answer.
+    /// If the slices do not fit the operation, if the host lacks the memory to check a first call,
+    /// or if no allowed path can answer.
     pub fn run<T: Float, U: Float>(
         &self,
         operation: impl Into<Operation>,
@@ -115,41 +118,36 @@ impl Runtime {
         inputs: &[Slice],
         outputs: &mut [SliceMut],
     ) -> Result<Ran, Error> {
-        let shared = self.slots.find(operation)?;
-        let mut slot = lock(&shared);
-        if operation.is_strided() && slot.is_overrun_by(inputs, outputs) {
-            let (inputs, mut outputs) = slot.trim(inputs, outputs);
-            drop(slot);
+        let shared = self.cache.find(operation)?;
+        let mut call = lock(&shared);
+        if operation.is_strided() && call.is_overrun_by(inputs, outputs) {
+            let (inputs, mut outputs) = call.trim(inputs, outputs);
+            drop(call);
             return self.run_operation(operation, &inputs, &mut outputs);
         }
-        slot.check(inputs, outputs)?;
-        let _span = span!("run", slot.chain.name(), shape = slot.chain.shape());
-        let mut probed = None;
-        if !slot
-            .seat
-            .as_ref()
-            .is_some_and(|seat| self.engine.trusts(seat))
-        {
-            probed = self.engine.seat(&mut slot)?;
-            self.slots.note_held(operation, slot.held_bytes());
-        }
+        call.check(inputs, outputs)?;
+        let _span = span!("run", call.chain.name(), shape = call.chain.shape());
         loop {
-            let Slot {
-                seat: Some(seat),
+            if !self.is_ready(&call) {
+                let first = self.first_call(&mut call, Some(operation), inputs, outputs);
+                self.cache.note_held(operation, call.held_bytes());
+                if let Some(ran) = first? {
+                    return Ok(ran);
+                }
+            }
+            let Call {
+                ready: Some(ready),
                 chain,
                 ..
-            } = &mut *slot
+            } = &mut *call
             else {
-                // Another thread's failure left it empty.
-                probed = probed.or(self.engine.seat(&mut slot)?);
                 continue;
             };
-            let _probation = seat.probation.take();
-            let (ran, start) = (seat.ran(probed), Instant::now());
-            let failure = match &mut seat.runner {
+            let (ran, start) = (ready.ran.clone(), Instant::now());
+            let result = match &mut ready.runner {
                 Runner::Host(host) => {
-                    let (host, form) = (host.clone(), seat.choice.form);
-                    drop(slot);
+                    let (host, form) = (host.clone(), ready.selection.choice.form);
+                    drop(call);
                     let run = |_: Option<Slice>, outputs: &mut [SliceMut]| {
                         host.run_step(operation, form, inputs, outputs)
                     };
@@ -158,8 +156,8 @@ impl Runtime {
                     } else {
                         run(None, outputs)
                     };
-                    slot = lock(&shared);
-                    result.err().map(|error| (host.choice(), error))
+                    call = lock(&shared);
+                    result
                 }
                 Runner::Prepared(candidate) => {
                     let archetype =
@@ -172,14 +170,17 @@ impl Runtime {
                         candidate.compute(chain, &all, outputs)
                     });
                     chain.steps[0].operation = archetype;
-                    result.err().map(|error| (seat.choice.clone(), error))
+                    result
                 }
             };
-            let Some((choice, error)) = failure else {
-                slot.seat.iter_mut().for_each(|seat| seat.observe(start));
+            let Err(error) = result else {
+                call.ready.iter_mut().for_each(|ready| ready.observe(start));
                 return Ok(ran);
             };
-            self.engine.replace(&mut slot, &choice, error)?;
+            // Another thread may have met the same failure first.
+            if call.ready.as_ref().is_some_and(|ready| ready.ran == ran) {
+                self.note_failure(&mut call, error)?;
+            }
         }
     }
 
@@ -188,7 +189,7 @@ impl Runtime {
     /// # Errors
     /// If the operation's sizes do not fit each other, or if no allowed path can do it.
     pub fn prepare(&self, operation: impl Into<Operation>) -> Result<Statistics, Error> {
-        self.engine.prepare(&chain_for(operation.into())?, false)
+        self.decide(&chain_for(operation.into())?, false)
     }
 
     /// Races the paths on this work now, whatever is remembered.
@@ -196,12 +197,31 @@ impl Runtime {
     /// # Errors
     /// As [`Runtime::prepare`].
     pub fn probe(&self, operation: impl Into<Operation>) -> Result<Statistics, Error> {
-        self.engine.prepare(&chain_for(operation.into())?, true)
+        self.decide(&chain_for(operation.into())?, true)
     }
 
     /// Every variant's result in the race that decides this work, if one does.
     pub fn statistics(&self, operation: impl Into<Operation>) -> Option<Statistics> {
-        self.engine.statistics(&chain_for(operation.into()).ok()?)
+        let (chain, mut engine) = (chain_for(operation.into()).ok()?, lock(&self.engine));
+        let race = engine.recall(&chain).ok()?.race;
+        Some(Statistics::new(engine.store().candidates(race), None))
+    }
+
+    /// Tries up to `budget` configurations of this work's kernel on each GPU path, as `gpuderby tune` does.
+    /// Later races and calls at about this size use each path's winner.
+    ///
+    /// # Errors
+    /// As [`Runtime::prepare`]. A path that cannot be tuned says why in its [`Tuning`].
+    pub fn tune(
+        &self,
+        operation: impl Into<Operation>,
+        budget: usize,
+    ) -> Result<Vec<Tuning>, Error> {
+        let chain = chain_for(operation.into())?;
+        let paths = self.reconsider(&chain, |engine, work| {
+            engine.tune(&work(), (budget, 0), |_| {})
+        })?;
+        Ok(paths.iter().map(Tuning::from).collect())
     }
 }
 
@@ -234,9 +254,4 @@ fn undoably(
         .inspect_err(|_| outputs[0].bytes().copy_from_slice(before.bytes()));
     BEFORE.set(Some(room));
     result
-}
-
-/// A panic elsewhere leaves nothing here half-made that a call could trip on.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

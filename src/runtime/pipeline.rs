@@ -3,13 +3,12 @@
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-use super::engine::Engine;
-use super::slot::{Seat, Slot};
-use super::{Error, Ran, untyped};
-use crate::ops::Few;
+use super::call::{Call, Ready};
+use super::{Ran, Runtime, untyped};
+use crate::Error;
+use crate::exec::Flight;
+use crate::ops::{Choice, Few};
 use crate::path::PathError;
-use crate::race::Flight;
-use crate::store::{Choice, Journal};
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
 use crate::trace::span;
 
@@ -38,10 +37,10 @@ use crate::trace::span;
 ///
 /// Where the CPU wins, which needs no transfers, a batch is computed as it is submitted.
 pub struct Pipeline<'a> {
-    engine: &'a Engine,
-    slot: &'a mut Slot,
+    runtime: &'a Runtime,
+    call: &'a mut Call,
     depth: usize,
-    berths: Vec<Berth>,
+    slots: Vec<Slot>,
 }
 
 /// A batch in flight. Dropping it gives its outputs up, and frees its place in the [`Pipeline`].
@@ -50,39 +49,41 @@ pub struct Pipeline<'a> {
 pub struct Event(Arc<()>);
 
 /// The place of one batch.
-struct Berth {
+struct Slot {
     /// The event of the batch that it holds. It is free once that is gone.
     event: Weak<()>,
-    /// The candidate that it was made for, and the life of that one's lane.
+    /// The candidate that it was made for, and the generation of that one's path.
     maker: (Choice, Option<u64>),
-    vessel: Vessel,
+    batch: Batch,
     ran: Ran,
-    /// Names a new winner as running, until its first batch has ended.
-    probation: Option<Journal>,
 }
 
-enum Vessel {
+enum Batch {
     Flight(Box<dyn Flight>),
     Computed(Vec<Tensor>),
 }
 
 impl<'a> Pipeline<'a> {
-    pub(super) fn new(engine: &'a Engine, slot: &'a mut Slot, depth: usize) -> Result<Self, Error> {
+    pub(super) fn new(
+        runtime: &'a Runtime,
+        call: &'a mut Call,
+        depth: usize,
+    ) -> Result<Self, Error> {
         if depth == 0 {
             return Err(Error::Invalid(
                 "a pipeline needs a depth of at least 1".into(),
             ));
         }
         Ok(Self {
-            engine,
-            slot,
+            runtime,
+            call,
             depth,
-            berths: Vec::new(),
+            slots: Vec::new(),
         })
     }
 
     /// Copies a batch's inputs, which may be reused at once, and starts it. The first call races the
-    /// paths if no choice is remembered.
+    /// paths if no choice is remembered, and waits until the winner has been checked on this batch.
     ///
     /// # Errors
     /// As [`Runtime::run`](crate::Runtime::run), and [`Error::Invalid`] if the pipeline is full.
@@ -95,8 +96,8 @@ impl<'a> Pipeline<'a> {
     /// # Errors
     /// As [`Pipeline::submit`].
     pub fn submit_mixed(&mut self, inputs: &[Slice]) -> Result<Event, Error> {
-        self.slot.check_inputs(inputs)?;
-        if self.berths.iter().filter(|berth| !berth.is_free()).count() == self.depth {
+        self.call.check_inputs(inputs)?;
+        if self.slots.iter().filter(|slot| !slot.is_free()).count() == self.depth {
             return Err(Error::Invalid(format!(
                 "the pipeline of depth {} is full: wait for an event, or drop one",
                 self.depth
@@ -104,69 +105,69 @@ impl<'a> Pipeline<'a> {
         }
         let _span = span!(
             "start",
-            self.slot.chain.name(),
-            shape = self.slot.chain.shape()
+            self.call.chain.name(),
+            shape = self.call.chain.shape()
         );
-        let is_seated = (self.slot.seat.as_ref()).is_some_and(|seat| self.engine.trusts(seat));
-        let probed = if is_seated {
-            None
-        } else {
-            self.engine.seat(self.slot)?
-        };
+        let mut probed = None;
         loop {
-            let error = match self.start(inputs) {
-                Ok(mut berth) => {
-                    let (event, seat) = (Event(Arc::new(())), self.slot.seated());
-                    seat.note_time(Instant::now());
-                    (berth.event, berth.ran) = (Arc::downgrade(&event.0), seat.ran(probed));
-                    berth.probation = seat.probation.take();
-                    self.berths.push(berth);
+            if !self.runtime.is_ready(self.call) {
+                let first = self.runtime.first_call(self.call, None, inputs, &mut [])?;
+                probed = probed.or(first.and_then(|ran| ran.probed));
+            }
+            match self.start(inputs) {
+                Ok(mut slot) => {
+                    let (event, ready) = (Event(Arc::new(())), self.call.in_use());
+                    ready.note_time(Instant::now());
+                    slot.event = Arc::downgrade(&event.0);
+                    slot.ran = Ran {
+                        probed,
+                        ..ready.ran.clone()
+                    };
+                    self.slots.push(slot);
                     return Ok(event);
                 }
                 // No room for one more batch is no fault of the winner's.
                 Err(PathError::Unavailable(why)) => return Err(Error::Unavailable(why)),
-                Err(error) => error,
-            };
-            let failed = self.slot.seated().choice.clone();
-            self.engine.replace(self.slot, &failed, error)?;
+                Err(error) => self.runtime.note_failure(self.call, error)?,
+            }
         }
     }
 
-    /// Takes a free berth of the seated candidate, or makes one, and starts a batch in it.
-    fn start(&mut self, inputs: &[Slice]) -> Result<Berth, PathError> {
-        let seat = self.slot.seated();
-        self.berths
-            .retain(|berth| !berth.is_free() || berth.is_of(seat));
-        let mut berth = match self.berths.iter().position(Berth::is_free) {
-            Some(index) => self.berths.remove(index),
-            None => Berth::new(self.slot)?,
+    /// Takes a free slot of the candidate in use, or makes one, and starts a batch in it.
+    fn start(&mut self, inputs: &[Slice]) -> Result<Slot, PathError> {
+        let ready = self.call.in_use();
+        self.slots
+            .retain(|slot| !slot.is_free() || slot.is_of(ready));
+        let mut slot = match self.slots.iter().position(Slot::is_free) {
+            Some(index) => self.slots.remove(index),
+            None => Slot::new(self.call)?,
         };
-        match &mut berth.vessel {
-            Vessel::Flight(flight) => {
+        match &mut slot.batch {
+            Batch::Flight(flight) => {
                 flight.start_upload(inputs)?;
                 // Only now, or this upload would queue behind them, and so behind their kernels.
-                for earlier in self.berths.iter_mut().filter(|berth| !berth.is_free()) {
-                    if let Vessel::Flight(earlier) = &mut earlier.vessel {
+                for earlier in self.slots.iter_mut().filter(|slot| !slot.is_free()) {
+                    if let Batch::Flight(earlier) = &mut earlier.batch {
                         // Its own wait tries again, and reports the failure.
                         let _ = earlier.start_download();
                     }
                 }
                 flight.start_kernels()?;
             }
-            Vessel::Computed(outputs) => {
+            Batch::Computed(outputs) => {
                 let mut outputs: Few<_> = outputs.iter_mut().map(Tensor::slice_mut).collect();
-                let (candidate, chain) = self.slot.candidate();
+                let (candidate, chain) = self.call.candidate();
                 candidate.compute(chain, inputs, &mut outputs)?;
             }
         }
-        Ok(berth)
+        Ok(slot)
     }
 
     /// Whether [`Pipeline::wait`] would return at once, be it with an error.
     pub fn is_ready(&mut self, event: &Event) -> bool {
-        match self.find(event).map(|index| &mut self.berths[index].vessel) {
-            Ok(Vessel::Flight(flight)) => flight.has_ended().unwrap_or(true),
-            Ok(Vessel::Computed(_)) | Err(_) => true,
+        match self.find(event).map(|index| &mut self.slots[index].batch) {
+            Ok(Batch::Flight(flight)) => flight.has_ended().unwrap_or(true),
+            Ok(Batch::Computed(_)) | Err(_) => true,
         }
     }
 
@@ -185,65 +186,64 @@ impl<'a> Pipeline<'a> {
     /// # Errors
     /// As [`Pipeline::wait`].
     pub fn wait_mixed(&mut self, event: &Event, outputs: &mut [SliceMut]) -> Result<Ran, Error> {
-        self.slot.check_outputs(outputs)?;
+        self.call.check_outputs(outputs)?;
         let index = self.find(event)?;
-        let berth = &mut self.berths[index];
-        let finished = match &mut berth.vessel {
-            Vessel::Flight(flight) => flight.finish(outputs),
-            Vessel::Computed(computed) => {
+        let slot = &mut self.slots[index];
+        let finished = match &mut slot.batch {
+            Batch::Flight(flight) => flight.finish(outputs),
+            Batch::Computed(computed) => {
                 for (output, computed) in outputs.iter_mut().zip(computed) {
                     output.bytes().copy_from_slice(computed.slice().bytes());
                 }
                 Ok(())
             }
         };
-        (berth.event, berth.probation) = (Weak::new(), None);
+        slot.event = Weak::new();
         let Err(error) = finished else {
-            return Ok(berth.ran.clone());
+            return Ok(slot.ran.clone());
         };
-        let berth = self.berths.remove(index);
-        let lost = format!("{} failed with the batch in flight: {error}", berth.maker.0);
+        let slot = self.slots.remove(index);
+        let lost = format!("{} failed with the batch in flight: {error}", slot.maker.0);
         if self
-            .slot
-            .seat
+            .call
+            .ready
             .as_ref()
-            .is_some_and(|seat| berth.is_of(seat))
+            .is_some_and(|ready| slot.is_of(ready))
         {
             // If nothing can take its place, the next submission says so.
-            let _ = self.engine.replace(self.slot, &berth.maker.0, error);
+            let _ = self.runtime.note_failure(self.call, error);
         }
         Err(Error::Failed(lost))
     }
 
     fn find(&self, event: &Event) -> Result<usize, Error> {
-        let holds_it = |berth: &Berth| berth.event.as_ptr() == Arc::as_ptr(&event.0);
-        self.berths.iter().position(holds_it).ok_or_else(|| {
+        let holds_it = |slot: &Slot| slot.event.as_ptr() == Arc::as_ptr(&event.0);
+        self.slots.iter().position(holds_it).ok_or_else(|| {
             Error::Invalid("the event has been waited for, or is another pipeline's".into())
         })
     }
 }
 
-impl Berth {
-    fn new(slot: &mut Slot) -> Result<Self, PathError> {
-        let (candidate, chain) = slot.candidate();
-        let vessel = match candidate.flight()? {
-            Some(flight) => Vessel::Flight(flight),
+impl Slot {
+    fn new(call: &mut Call) -> Result<Self, PathError> {
+        let (candidate, chain) = call.candidate();
+        let batch = match candidate.flight()? {
+            Some(flight) => Batch::Flight(flight),
             None => {
                 let outputs = chain.last().outputs().into_iter();
-                Vessel::Computed(
+                Batch::Computed(
                     outputs
                         .map(|it| Tensor::zeros(it.dtype, it.shape))
                         .collect(),
                 )
             }
         };
-        let seat = slot.seated();
+        let ready = call.in_use();
         Ok(Self {
             event: Weak::new(),
-            maker: (seat.choice.clone(), seat.life),
-            vessel,
-            ran: seat.ran(None),
-            probation: None,
+            maker: (ready.selection.choice.clone(), ready.selection.generation),
+            batch,
+            ran: ready.ran.clone(),
         })
     }
 
@@ -251,7 +251,7 @@ impl Berth {
         self.event.strong_count() == 0
     }
 
-    fn is_of(&self, seat: &Seat) -> bool {
-        self.maker.0 == seat.choice && self.maker.1 == seat.life
+    fn is_of(&self, ready: &Ready) -> bool {
+        self.maker.0 == ready.selection.choice && self.maker.1 == ready.selection.generation
     }
 }

@@ -3,10 +3,11 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
-use super::slot::Slot;
-use super::{Error, Pipeline, Ran, Runtime, Statistics, untyped};
-use crate::ops::{Chain, Operation, Step};
-use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor};
+use super::call::Call;
+use super::{Pipeline, Ran, Runtime, Statistics, untyped};
+use crate::Error;
+use crate::ops::{Chain, Operation, Step, Work};
+use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor, slices};
 use crate::trace::span;
 
 /// Operations that feed each other. All of them run on one path, so nothing is copied between them.
@@ -118,7 +119,7 @@ impl Sequence {
         let (operation, step) = (operation.into(), self.steps.len());
         let refusal = |why: String| Error::Invalid(format!("step {step}: {why}"));
         operation.check().map_err(refusal)?;
-        if let Operation::Job(_) = operation {
+        if operation.provenance().is_some() {
             return Err(refusal(
                 "a job cannot be a step: give it steps of its own".into(),
             ));
@@ -170,7 +171,7 @@ impl Sequence {
     }
 
     /// Puts the arrays in a chain's order: passing inputs, resident ones, outputs.
-    fn into_slot(mut self) -> Result<Slot, Error> {
+    fn into_call(mut self) -> Result<Call, Error> {
         if self.steps.is_empty() {
             return Err(Error::Invalid("the sequence has no step".into()));
         }
@@ -204,7 +205,7 @@ impl Sequence {
             Source::Resident(values) => Some(values),
             Source::Input | Source::Step => None,
         }));
-        Ok(Slot::for_sequence(
+        Ok(Call::for_sequence(
             Chain {
                 inputs,
                 resident: resident.len(),
@@ -218,7 +219,7 @@ impl Sequence {
 /// A [`Sequence`] with its arrays on the winning path, and its dispatches recorded there.
 pub struct LoadedSequence<'a> {
     runtime: &'a Runtime,
-    slot: Slot,
+    call: Call,
 }
 
 impl Runtime {
@@ -230,7 +231,7 @@ impl Runtime {
     pub fn load(&self, sequence: Sequence) -> Result<LoadedSequence<'_>, Error> {
         Ok(LoadedSequence {
             runtime: self,
-            slot: sequence.into_slot()?,
+            call: sequence.into_call()?,
         })
     }
 }
@@ -241,13 +242,13 @@ impl LoadedSequence<'_> {
     /// # Errors
     /// If no allowed path can run the sequence.
     pub fn prepare(&mut self) -> Result<Statistics, Error> {
-        let statistics = self.runtime.engine.prepare(&self.slot.chain, false)?;
-        self.runtime.engine.seat(&mut self.slot)?;
-        // Whatever happens before the first run is not the winner's doing.
-        self.slot
-            .seat
-            .iter_mut()
-            .for_each(|seat| seat.probation = None);
+        let (runtime, call) = (self.runtime, &mut self.call);
+        let statistics = runtime.decide(&call.chain, false)?;
+        if !runtime.is_ready(call) {
+            let passing =
+                Work::random_inputs(&call.chain, 0).take(call.chain.inputs - call.chain.resident);
+            runtime.first_call(call, None, &slices(&Vec::from_iter(passing)), &mut [])?;
+        }
         Ok(statistics)
     }
 
@@ -269,22 +270,21 @@ impl LoadedSequence<'_> {
     /// # Errors
     /// As [`Runtime::run`].
     pub fn run_mixed(&mut self, inputs: &[Slice], outputs: &mut [SliceMut]) -> Result<Ran, Error> {
-        let (engine, slot) = (&self.runtime.engine, &mut self.slot);
-        slot.check(inputs, outputs)?;
-        let _span = span!("run", slot.chain.name(), shape = slot.chain.shape());
-        let is_seated = slot.seat.as_ref().is_some_and(|seat| engine.trusts(seat));
-        let probed = if is_seated { None } else { engine.seat(slot)? };
+        let (runtime, call) = (self.runtime, &mut self.call);
+        call.check(inputs, outputs)?;
+        let _span = span!("run", call.chain.name(), shape = call.chain.shape());
         loop {
-            let (_probation, start) = (slot.seated().probation.take(), Instant::now());
-            let (candidate, chain) = slot.candidate();
-            let computed = candidate.compute(chain, inputs, outputs);
-            let seat = slot.seated();
-            let Err(error) = computed else {
-                seat.observe(start);
-                return Ok(seat.ran(probed));
+            if !runtime.is_ready(call)
+                && let Some(ran) = runtime.first_call(call, None, inputs, outputs)?
+            {
+                return Ok(ran);
+            }
+            let (start, (candidate, chain)) = (Instant::now(), call.candidate());
+            let Err(error) = candidate.compute(chain, inputs, outputs) else {
+                call.in_use().observe(start);
+                return Ok(call.in_use().ran.clone());
             };
-            let failed = seat.choice.clone();
-            engine.replace(slot, &failed, error)?;
+            runtime.note_failure(call, error)?;
         }
     }
 
@@ -294,6 +294,6 @@ impl LoadedSequence<'_> {
     /// # Errors
     /// [`Error::Invalid`] if `depth` is 0.
     pub fn pipeline(&mut self, depth: usize) -> Result<Pipeline<'_>, Error> {
-        Pipeline::new(&self.runtime.engine, &mut self.slot, depth)
+        Pipeline::new(self.runtime, &mut self.call, depth)
     }
 }

@@ -1,10 +1,11 @@
-//! A race's results, for a program to read or print.
+//! The results of a race or a search, for a program to read or print.
 
 use std::fmt;
 use std::time::Duration;
 
+use crate::engine::PathTuning;
 use crate::ops::Form;
-use crate::path::PathKind;
+use crate::path::{DeviceKind, PathKind};
 use crate::report::{Align, columns, time};
 use crate::select::ProbeReason;
 use crate::store::CandidateRecord;
@@ -25,6 +26,8 @@ pub struct Statistics {
 pub struct VariantStatistics {
     /// Its path.
     pub path: PathKind,
+    /// What kind of device it ran on, if its path opened. Only [`DeviceKind::Hardware`] gives a GPU's times.
+    pub device_kind: Option<DeviceKind>,
     /// The kernel's configuration, or a custom variant's name.
     pub variant: Option<String>,
     /// Whether it ran the steps as one kernel, if the work has several.
@@ -45,6 +48,35 @@ pub struct VariantStatistics {
     pub transfer: Option<Duration>,
 }
 
+/// What tuning found on one path.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Tuning {
+    /// The path.
+    pub path: PathKind,
+    /// What kind of device it ran on, if it opened.
+    pub device_kind: Option<DeviceKind>,
+    /// The configuration that did best.
+    pub winner: Option<String>,
+    /// The default configuration's cost over the winner's.
+    pub speedup: Option<f64>,
+    /// Why the path could not be tuned.
+    pub problem: Option<String>,
+}
+
+impl From<&PathTuning> for Tuning {
+    fn from(it: &PathTuning) -> Self {
+        let tuned = it.tuned.as_ref();
+        Self {
+            path: it.path,
+            device_kind: it.advice.as_ref().map(|advice| advice.identity.kind),
+            winner: tuned.and_then(|tuned| tuned.winner()?.variant.clone()),
+            speedup: tuned.and_then(|tuned| Some(tuned.over_default?.estimate)),
+            problem: it.error.as_ref().map(ToString::to_string),
+        }
+    }
+}
+
 impl Statistics {
     pub(super) fn new(candidates: Vec<CandidateRecord>, probed: Option<ProbeReason>) -> Self {
         let duration = |nanoseconds: f64| Duration::from_nanos(nanoseconds as u64);
@@ -52,6 +84,7 @@ impl Statistics {
             let times = candidate.time_ns();
             VariantStatistics {
                 path: candidate.path,
+                device_kind: candidate.kind(),
                 variant: candidate.variant,
                 fused: candidate.form.map(|form| form == Form::Fused),
                 selected: candidate.selected,

@@ -14,7 +14,7 @@ mod watch;
 pub use drift::Drift;
 pub use ratio::{Ratio, ratio};
 pub use reprobe::{Fingerprint, Precedent, ProbeReason};
-pub use selector::{Decision, Rules, Selector};
+pub use selector::{Objective, Ranking, Rules, Selector};
 pub use summary::Summary;
 pub use threads::{Footprint, Limiter, Machine, Occupancy, Tiling, Vendor};
 pub use throttle::Reading;

@@ -11,6 +11,18 @@ const SAMPLES_TO_CONVERGE: usize = 10;
 /// A cost has converged when its 95% interval reaches no further than this share of it.
 const CONVERGED_NOISE: f64 = 0.01;
 
+/// What the winner has least of.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Objective {
+    /// Time for a call.
+    #[default]
+    Time,
+    /// Energy for a call. Only paths on a GPU with a power sensor can win.
+    Energy,
+}
+
 /// How a [`Selector`] spends samples and breaks ties.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
@@ -35,7 +47,7 @@ impl Default for Rules {
 /// The outcome of a selection. Candidates that failed or have no sample appear nowhere in it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
-pub struct Decision {
+pub struct Ranking {
     /// The candidate to use.
     pub choice: usize,
     /// The choice, and then the others from the cheapest.
@@ -139,7 +151,7 @@ impl Selector {
     }
 
     /// The choice on the samples so far, unless no candidate works.
-    pub fn decide(&self) -> Option<Decision> {
+    pub fn decide(&self) -> Option<Ranking> {
         let mut ranked: Vec<(usize, Estimate)> = (self.candidates.iter().enumerate())
             .filter_map(|(index, candidate)| Some((index, candidate.estimate()?)))
             .collect();
@@ -152,7 +164,7 @@ impl Selector {
             ranked[..=place].rotate_right(1);
         }
         let (&(choice, chosen), others) = ranked.split_first()?;
-        Some(Decision {
+        Some(Ranking {
             choice,
             order: ranked.iter().map(|&(index, _)| index).collect(),
             tied: (others.iter())

@@ -1,12 +1,15 @@
 //! Candidates that crashed, hung or lost the device.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use rusqlite::{OptionalExtension, params};
 
-use super::{Store, time_at, unix_time};
+use super::{Store, Suspect, time_at, unix_time};
 
-/// What a candidate did, and when.
+const DIED: &str = "its process died while it was running";
+const ENDED: &str = "its process died or was interrupted while it was running";
+
+/// What a suspect did, and when.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Blame {
     /// When.
@@ -15,31 +18,69 @@ pub struct Blame {
     pub cause: String,
 }
 
+impl Blame {
+    /// Whether the cause may have been only a Ctrl-C.
+    pub fn is_uncertain(&self) -> bool {
+        self.cause == ENDED
+    }
+
+    /// How much longer it holds. A crash may have been the fault of something else on the host, so a
+    /// suspect gets another chance.
+    pub fn time_left(&self) -> Option<Duration> {
+        let minutes = if self.is_uncertain() { 10 } else { 24 * 60 };
+        Duration::from_mins(minutes).checked_sub(self.time.elapsed().ok()?)
+    }
+}
+
 impl Store {
-    /// Remembers what a candidate did. `suspect` names it along with its device and driver.
-    pub fn blame(&mut self, suspect: &str, blame: &Blame) {
-        let values = params![suspect, unix_time(blame.time), blame.cause];
+    /// Remembers what a suspect has just done.
+    pub fn blame(&mut self, suspect: &Suspect, cause: &str) {
+        self.keep_blame(&suspect.to_string(), SystemTime::now(), cause);
+    }
+
+    /// Blames a suspect whose process ended while it ran. If an interruption could explain that, only a
+    /// second time counts in full.
+    pub(super) fn blame_for_death(
+        &mut self,
+        suspect: &str,
+        time: SystemTime,
+        was_no_request: bool,
+    ) {
+        // A journal that cannot be removed is read again, and is still one death.
+        let is_earlier = |old: &Blame| {
+            time.duration_since(old.time)
+                .is_ok_and(|gap| gap.as_millis() > 0)
+        };
+        let is_sure =
+            was_no_request || self.find_blame(suspect).is_some_and(|old| is_earlier(&old));
+        self.keep_blame(suspect, time, if is_sure { DIED } else { ENDED });
+    }
+
+    fn keep_blame(&mut self, suspect: &str, time: SystemTime, cause: &str) {
+        let values = params![suspect, unix_time(time), cause];
         self.write(|store| store.execute("INSERT OR REPLACE INTO blames VALUES (?, ?, ?)", values));
     }
 
-    /// The last thing that a candidate was blamed for, however long ago.
-    pub fn blame_of(&mut self, suspect: &str) -> Option<Blame> {
+    /// What a suspect is blamed for, if that still holds.
+    pub fn blame_of(&mut self, suspect: &Suspect) -> Option<Blame> {
+        (self.find_blame(&suspect.to_string())).filter(|blame| blame.time_left().is_some())
+    }
+
+    fn find_blame(&mut self, suspect: &str) -> Option<Blame> {
         self.read(|store| {
             let mut query = store.prepare_cached("SELECT * FROM blames WHERE suspect = ?")?;
-            query
-                .query_row([suspect], |row| {
-                    Ok(Blame {
-                        time: time_at(row, "unix_time")?,
-                        cause: row.get("cause")?,
-                    })
-                })
-                .optional()
+            let blame = query.query_row([suspect], |row| {
+                let (time, cause) = (time_at(row, "unix_time")?, row.get("cause")?);
+                Ok(Blame { time, cause })
+            });
+            blame.optional()
         })
     }
 
-    /// Forgets a candidate's blame.
-    pub fn pardon(&mut self, suspect: &str) {
-        if self.blame_of(suspect).is_some() {
+    /// Forgets a suspect's blame.
+    pub fn pardon(&mut self, suspect: &Suspect) {
+        let suspect = &suspect.to_string();
+        if self.find_blame(suspect).is_some() {
             self.write(|store| store.execute("DELETE FROM blames WHERE suspect = ?", [suspect]));
         }
     }

@@ -1,91 +1,16 @@
 //! Which candidate won which work, and how that choice has fared since.
 
-use std::fmt;
 use std::time::Duration;
 
 use rusqlite::{OptionalExtension, Row, Transaction, params};
-use serde::{Deserialize, Serialize};
 
-use super::{Store, duration, json_at, time_at, to_json};
-use crate::ops::{Config, Form, Recipe};
-use crate::path::PathKind;
+use super::{Question, Store, duration, json_at, time_at, to_json};
+use crate::ops::Choice;
 use crate::select::{Fingerprint, Precedent, ProbeReason};
 
 /// Live runs kept for one size: the first few, which set the expectation, and the latest.
 const FIRST_LIVE_RUNS: usize = 5;
 const LATEST_LIVE_RUNS: usize = 60;
-
-/// The code that a candidate runs on its path.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Variant {
-    /// What the operation picks for the device.
-    #[default]
-    Default,
-    /// One configuration of the operation's kernel.
-    Kernel(Config),
-    /// A program's own code, by name.
-    Custom(String),
-}
-
-impl Variant {
-    /// The configuration that takes the default's place, if any does.
-    pub fn config(&self) -> Option<&Config> {
-        match self {
-            Self::Kernel(config) => Some(config),
-            Self::Default | Self::Custom(_) => None,
-        }
-    }
-}
-
-/// A candidate, as a decision names it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Choice {
-    /// Its path.
-    pub path: PathKind,
-    /// What it runs there.
-    pub variant: Variant,
-    /// The form that it runs in, if the work has more than one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub form: Option<Form>,
-}
-
-impl Choice {
-    /// In the presumed form.
-    pub fn new(path: PathKind, variant: Variant) -> Self {
-        Self {
-            path,
-            variant,
-            form: None,
-        }
-    }
-
-    /// What its lane is asked to prepare.
-    pub fn recipe(&self) -> Recipe {
-        Recipe {
-            config: self.variant.config().cloned(),
-            form: self.form,
-        }
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let variant = match &self.variant {
-            Variant::Default => None,
-            Variant::Kernel(config) => Some(config.name.clone()),
-            Variant::Custom(name) => Some(name.clone()),
-        };
-        let form = self.form.map(|form| format!("fusion {form}"));
-        match Vec::from_iter(variant.into_iter().chain(form))
-            .join(", ")
-            .as_str()
-        {
-            "" => write!(f, "{}", self.path),
-            details => write!(f, "{} ({details})", self.path),
-        }
-    }
-}
 
 /// The outcome of a race, kept so that it need not be run again.
 #[derive(Clone, Debug)]
@@ -93,7 +18,7 @@ pub struct Decision {
     /// The id of its race, which [`Store::save`] gives.
     pub race: i64,
     /// The host, the kind of work, the paths and the objective.
-    pub question: String,
+    pub question: Question,
     /// When and on what it was made.
     pub precedent: Precedent,
     /// How long the race took.
@@ -123,13 +48,13 @@ pub(super) fn insert(store: &Transaction, race: i64, decision: &Decision) -> rus
     store.execute(
         "INSERT OR REPLACE INTO decisions (race, question, sizes, fingerprint, lifetime_s, race_s, ranking)
          VALUES (?, ?, ?, ?, ?, ?, ?)",
-        params![race, decision.question, to_json(sizes), fingerprint, lifetime.map(|time| time.as_secs_f64()),
+        params![race, decision.question.to_string(), to_json(sizes), fingerprint, lifetime.map(|time| time.as_secs_f64()),
             decision.race_time.as_secs_f64(), to_json(&decision.ranking)],
     )?;
     Ok(())
 }
 
-fn decision_in(row: &Row) -> rusqlite::Result<Option<Decision>> {
+fn decision_in(row: &Row, question: &Question) -> rusqlite::Result<Option<Decision>> {
     let (Some(sizes), Some(ranking)) = (json_at(row, "sizes")?, json_at(row, "ranking")?) else {
         return Ok(None);
     };
@@ -147,7 +72,7 @@ fn decision_in(row: &Row) -> rusqlite::Result<Option<Decision>> {
     let race_time = duration(row.get("race_s")?);
     Ok(Some(Decision {
         race: row.get("race")?,
-        question: row.get("question")?,
+        question: question.clone(),
         precedent,
         race_time,
         ranking,
@@ -156,7 +81,7 @@ fn decision_in(row: &Row) -> rusqlite::Result<Option<Decision>> {
 
 impl Store {
     /// Every decision on a question, the newest first.
-    pub fn decisions(&mut self, question: &str) -> Vec<Decision> {
+    pub fn decisions(&mut self, question: &Question) -> Vec<Decision> {
         self.read(|store| {
             let mut query = store.prepare_cached(
                 "SELECT decisions.*, unix_time, devices, drivers, kernels FROM decisions
@@ -164,7 +89,7 @@ impl Store {
                  WHERE question = ? ORDER BY race DESC",
             )?;
             query
-                .query_map([question], decision_in)?
+                .query_map([question.to_string()], |row| decision_in(row, question))?
                 .filter_map(Result::transpose)
                 .collect()
         })
@@ -190,7 +115,7 @@ impl Store {
                 to_json(&decision.ranking),
                 decision.precedent.drifted,
                 decision.race,
-                decision.question
+                decision.question.to_string()
             ];
             store.execute(
                 "UPDATE decisions SET ranking = ?, drifted = ? WHERE race = ? AND question = ?",

@@ -7,12 +7,11 @@ use std::path::Path;
 use rusqlite::{Transaction, TransactionBehavior};
 
 use super::{
-    CandidateRecord, Filter, Origin, Records, StoreError, Warn, Workload, file, measures, races,
-    tuning,
+    CandidateRecord, Filter, Origin, Records, Status, StoreError, Warn, Workload, file, measures,
+    races, tuning,
 };
 use crate::file::text;
 
-const STATUSES: [&str; 6] = ["ok", "wrong", "unavailable", "failed", "crashed", "timeout"];
 /// The end of the year 9999.
 pub const LAST_UNIX_TIME: u64 = 253_402_300_799;
 
@@ -61,7 +60,7 @@ impl Records {
         for trial in &self.tuning {
             let has_objective = ["time", "energy"].contains(&trial.objective.as_str());
             check_workload(&trial.workload)
-                .and(check_status(&trial.status, trial.costs.len()))
+                .and(check_status(trial.status, trial.costs.len()))
                 .and(check_amounts(trial.costs.iter().copied().map(Some)))
                 .and(require(
                     has_objective,
@@ -185,12 +184,15 @@ fn check_workload(workload: &Workload) -> Checked {
 }
 
 fn check_candidate(it: &CandidateRecord) -> Checked {
-    check_status(&it.status, it.samples.len())?;
+    check_status(it.status, it.samples.len())?;
     require(
-        it.identity.is_some() || it.status != "ok",
+        it.identity.is_some() || it.status != Status::Ok,
         "a candidate lacks its device, its driver or a known device_kind",
     )?;
-    require(it.status == "ok" || !it.selected, "a winner is not ok")?;
+    require(
+        it.status == Status::Ok || !it.selected,
+        "a winner is not ok",
+    )?;
     check_amounts([it.transfer_ns, it.max_error])?;
     check_counts([it.warmups as u64])?;
     it.samples.iter().try_for_each(|sample| {
@@ -199,10 +201,9 @@ fn check_candidate(it: &CandidateRecord) -> Checked {
     })
 }
 
-fn check_status(status: &str, samples: usize) -> Checked {
-    require(STATUSES.contains(&status), "a status is unknown")?;
+fn check_status(status: Status, samples: usize) -> Checked {
     require(
-        status == "ok" || samples == 0,
+        status == Status::Ok || samples == 0,
         "a result that is not ok has samples",
     )
 }

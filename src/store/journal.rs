@@ -9,27 +9,32 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use super::{Blame, Store};
+use super::{Store, Suspect};
 use crate::file::RemoveOnExit;
 
 const FOLDER_SUFFIX: &str = ".running";
+/// Ends the name of a journal that Ctrl-C would leave behind, as a crash does.
+const UNHANDLED_SUFFIX: &str = "-unhandled";
 
 /// Empty where the store has no file, or its folder is read-only.
 pub struct Journal(Option<Open>);
 
 struct Open {
     /// For the file and its folder, so that Ctrl-C blames nobody.
-    _removal: [RemoveOnExit; 2],
+    _removal: Vec<RemoveOnExit>,
     file: File,
     path: PathBuf,
 }
 
 impl Journal {
     /// Notes that a candidate is about to run, or with `None`, that it came back.
-    pub fn note(&self, suspect: Option<&str>) {
+    pub fn note(&self, suspect: Option<&Suspect>) {
         if let Some(Open { file, .. }) = &self.0 {
             // No sync: after a power cut nobody should be blamed. A failed write only loses evidence.
-            let _ = file.write_all_at(format!("{}\n", suspect.unwrap_or_default()).as_bytes(), 0);
+            let _ = file.write_all_at(
+                (suspect.map_or(String::new(), Suspect::to_string) + "\n").as_bytes(),
+                0,
+            );
         }
     }
 }
@@ -45,15 +50,27 @@ impl Drop for Journal {
 }
 
 impl Store {
-    /// Starts a journal, with its first note.
-    pub fn journal(&self, suspect: Option<&str>) -> Journal {
+    /// Starts a journal, with its first note. With `handles_signals`, a request to end removes it.
+    pub fn journal(&self, suspect: Option<&Suspect>, handles_signals: bool) -> Journal {
         let create = || {
             let folder = self.place.as_ref()?.sibling(FOLDER_SUFFIX);
             fs::create_dir_all(&folder).ok()?;
-            let path = folder.join(format!("{}-{:016x}", std::process::id(), fastrand::u64(..)));
+            let suffix = if handles_signals {
+                ""
+            } else {
+                UNHANDLED_SUFFIX
+            };
+            let path = folder.join(format!(
+                "{}-{:016x}{suffix}",
+                std::process::id(),
+                fastrand::u64(..)
+            ));
             let file = File::create_new(&path).ok()?;
             file.lock().ok()?;
-            let _removal = [RemoveOnExit::new(&path)?, RemoveOnExit::new(&folder)?];
+            let _removal = match handles_signals {
+                true => vec![RemoveOnExit::new(&path)?, RemoveOnExit::new(&folder)?],
+                false => Vec::new(),
+            };
             // In the moment before the lock, another process may have swept it up.
             path.exists().then_some(Open {
                 _removal,
@@ -90,13 +107,8 @@ impl Store {
             ) && let Some((suspect, _)) = String::from_utf8_lossy(&text).split_once('\n')
                 && !suspect.is_empty()
             {
-                self.blame(
-                    suspect,
-                    &Blame {
-                        time,
-                        cause: "its process died while it was running".into(),
-                    },
-                );
+                let is_handled = !path.to_string_lossy().ends_with(UNHANDLED_SUFFIX);
+                self.blame_for_death(suspect, time, is_handled);
             }
             // If it stays, it is read again, to the same effect.
             let _ = fs::remove_file(path);

@@ -11,11 +11,13 @@ mod export;
 mod file;
 mod import;
 mod journal;
+mod keys;
 mod measures;
 mod origin;
 mod races;
 mod records;
 mod rows;
+mod status;
 mod tuning;
 
 use std::path::{Path, PathBuf};
@@ -27,19 +29,21 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use blames::Blame;
-pub use decisions::{Choice, Decision, Variant};
+pub use decisions::Decision;
 pub use file::is_store;
 use file::{Place, Trouble};
 pub use import::{Imported, LAST_UNIX_TIME};
 pub use journal::Journal;
+pub use keys::{Conditions, Question, SearchKey, Settings, Subject, Suspect, Topic};
 pub use measures::{OverheadRecord, PeakRecord};
 pub use origin::{Origin, Workload, host_name};
 pub use races::{CandidateRecord, RaceRecord, SampleRecord};
 pub use records::{Filter, Records, StoreError};
+pub use status::Status;
 pub use tuning::{Trial, TrialRecord};
 
 /// Receives warnings, one line each.
-pub type Warn = Box<dyn Fn(&str) + Send + Sync>;
+pub type Warn = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
 
 /// An open store.
 pub struct Store {

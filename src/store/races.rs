@@ -4,10 +4,11 @@ use rusqlite::{Transaction, params};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Decision, Origin, Store, Workload, decisions, rows};
+use super::{Decision, Origin, Status, Store, Workload, decisions, rows};
+use crate::exec::{Sample, Transfer};
 use crate::ops::Form;
-use crate::path::{Identity, PathKind};
-use crate::select::{ProbeReason, Summary};
+use crate::path::{DeviceKind, Identity, PathKind};
+use crate::select::{Objective, ProbeReason, Reading, Summary};
 
 /// One race, as the documented views show it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,8 +40,8 @@ pub struct CandidateRecord {
     /// The device and driver, if the path opened.
     #[serde(flatten)]
     pub identity: Option<Identity>,
-    /// `ok`, `wrong` and so on.
-    pub status: String,
+    /// How it ended.
+    pub status: Status,
     /// Why it is not `ok`.
     pub reason: Option<String>,
     /// Whether it won.
@@ -72,9 +73,75 @@ pub struct SampleRecord {
     pub celsius: Option<f64>,
     /// The power then.
     pub watts: Option<f64>,
+    /// All that the sensors said. The store does not keep it.
+    #[serde(skip)]
+    pub reading: Option<Reading>,
+    /// The copies that were timed just after it. The store keeps only their median.
+    #[serde(skip)]
+    pub transfer: Option<Transfer>,
+}
+
+impl From<Sample> for SampleRecord {
+    fn from(Sample { host, gpu, reading }: Sample) -> Self {
+        let sensors = reading.unwrap_or_default();
+        Self {
+            host_ns: host.as_nanos() as u64,
+            gpu_ns: gpu.map(|time| time.as_nanos() as u64),
+            joules: sensors.watts.map(|watts| watts * host.as_secs_f64()),
+            shader_mhz: sensors.shader_mhz,
+            celsius: sensors.celsius,
+            watts: sensors.watts,
+            reading,
+            ..Self::default()
+        }
+    }
+}
+
+impl RaceRecord {
+    /// What it was ranked by, and whether transfers counted.
+    pub fn rules(&self) -> (Objective, bool) {
+        let holds = |condition| self.conditions.split(' ').any(|word| word == condition);
+        let objective = match holds("objective=energy") {
+            true => Objective::Energy,
+            false => Objective::Time,
+        };
+        (objective, !holds("resident"))
+    }
 }
 
 impl CandidateRecord {
+    /// What kind of device it ran on, if its path opened.
+    pub fn kind(&self) -> Option<DeviceKind> {
+        self.identity.as_ref().map(|identity| identity.kind)
+    }
+
+    /// Whether it ran on the simulator.
+    pub fn is_simulated(&self) -> bool {
+        self.kind() == Some(DeviceKind::Simulated)
+    }
+
+    /// What the call that a sample stands for costs, in nanoseconds or joules. None without the sensor.
+    pub fn cost_of(
+        &self,
+        sample: &SampleRecord,
+        (objective, counts_transfers): (Objective, bool),
+    ) -> Option<f64> {
+        let own = sample.transfer.map(|it| it.total().as_nanos() as f64);
+        let transfer_ns = own
+            .or(self.transfer_ns)
+            .filter(|_| counts_transfers)
+            .unwrap_or(0.0);
+        Some(match objective {
+            Objective::Time => sample.host_ns as f64 + transfer_ns,
+            Objective::Energy => sample.joules? + sample.watts.unwrap_or(0.0) * transfer_ns * 1e-9,
+        })
+    }
+
+    /// The cost of each sample that counts in a choice.
+    pub fn costs(&self, rules: (Objective, bool)) -> Vec<f64> {
+        Vec::from_iter(self.fit_samples().filter_map(|it| self.cost_of(it, rules)))
+    }
+
     /// The samples that are not flagged, or all of them if there are no others.
     pub fn fit_samples(&self) -> impl Iterator<Item = &SampleRecord> {
         let has_clean = self.samples.iter().any(|sample| !sample.flagged);
@@ -147,6 +214,7 @@ pub(super) fn candidates(
                 shader_mhz: timing.get(6)?,
                 celsius: timing.get(7)?,
                 watts: timing.get(8)?,
+                ..SampleRecord::default()
             })
         })?;
         let samples = samples.collect::<Result<_, _>>()?;

@@ -7,7 +7,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Origin, Store, Workload, json_at, rows, time_at, to_json};
+use super::{
+    Origin, SearchKey, Status, Store, Subject, Topic, Workload, json_at, rows, time_at, to_json,
+};
 use crate::ops::Config;
 use crate::path::{Identity, PathKind};
 use crate::select::Summary;
@@ -44,7 +46,7 @@ pub struct TrialRecord {
     /// The configuration.
     pub kernel: Config,
     /// `ok`, `wrong` and so on.
-    pub status: String,
+    pub status: Status,
     /// Why it is not `ok`.
     pub reason: Option<String>,
     /// Its samples, in nanoseconds or joules. A rejected kernel has none.
@@ -70,18 +72,18 @@ pub(super) fn insert(
 
 impl Store {
     /// Keeps one result of a search.
-    pub fn save_trial(&mut self, search: &str, trial: &TrialRecord) {
-        self.write(|store| insert(store, Some(search), trial));
+    pub fn save_trial(&mut self, search: &SearchKey, trial: &TrialRecord) {
+        self.write(|store| insert(store, Some(&search.to_string()), trial));
     }
 
     /// The latest result of each kernel of a search, in the order kept.
-    pub fn trials(&mut self, search: &str) -> Vec<Trial> {
+    pub fn trials(&mut self, search: &SearchKey) -> Vec<Trial> {
         self.read(|store| {
             let mut query = store.prepare_cached(
                 "SELECT max(id) AS latest, kernel, unix_time, costs, status || ': ' || reason AS complaint
                  FROM tuning_trials WHERE search = ? GROUP BY kernel ORDER BY latest",
             )?;
-            let rows = query.query_map([search], |row| {
+            let rows = query.query_map([search.to_string()], |row| {
                 let (time, complaint) = (time_at(row, "unix_time")?, row.get("complaint")?);
                 let readable = json_at(row, "kernel")?.zip(json_at(row, "costs")?);
                 Ok(readable.map(|(kernel, costs)| Trial {
@@ -95,9 +97,18 @@ impl Store {
         })
     }
 
-    /// Remembers what is best at one size. `subject` names the device, path, driver, work and aspect.
-    pub fn save_preference(&mut self, subject: &str, sizes: &[u64], best: &impl Serialize) {
-        let values = [subject, &to_json(sizes), &to_json(best)];
+    /// Remembers what is best at one size.
+    pub fn save_preference(
+        &mut self,
+        (subject, topic): (&Subject, Topic),
+        sizes: &[u64],
+        best: &impl Serialize,
+    ) {
+        let values = [
+            &format!("{subject}; {topic:?}"),
+            &to_json(sizes),
+            &to_json(best),
+        ];
         self.write(|store| {
             store.execute(
                 "INSERT OR REPLACE INTO preferences VALUES (?, ?, ?)",
@@ -107,10 +118,13 @@ impl Store {
     }
 
     /// What is best at each size that has been measured.
-    pub fn preferences<T: DeserializeOwned>(&mut self, subject: &str) -> Vec<(Vec<u64>, T)> {
+    pub fn preferences<T: DeserializeOwned>(
+        &mut self,
+        (subject, topic): (&Subject, Topic),
+    ) -> Vec<(Vec<u64>, T)> {
         self.read(|store| {
             let mut query = store.prepare_cached("SELECT * FROM preferences WHERE subject = ?")?;
-            let rows = query.query_map([subject], |row| {
+            let rows = query.query_map([format!("{subject}; {topic:?}")], |row| {
                 Ok(json_at(row, "sizes")?.zip(json_at(row, "best")?))
             })?;
             rows.filter_map(Result::transpose).collect()

@@ -1,20 +1,26 @@
 //! Kernels and candidates that are wrong on purpose. None may win.
 
+use std::sync::Arc;
+
 use std::time::Duration;
 
 use gpuderby::Slice;
+use gpuderby::exec::{Candidate, Context, GpuContext, Outputs, Sample, Setup};
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::{Chain, Recipe};
+use gpuderby::ops::{Chain, Choice};
 use gpuderby::path::{Identity, Limits, Path, PathError, PathKind};
-use gpuderby::race::{Answer, Candidate, Entry, GpuLane, Lane, Protocol, Sample, Setup, Status};
-use gpuderby::select::Reading;
+use gpuderby::race::Protocol;
+use gpuderby::store::Status;
 
-use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
+use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};
 
 /// Races the built-in kernel with one piece of its text replaced, and gives the reason it lost.
 pub fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &str)) -> String {
     let work = work(words);
-    let plan = work.chain.plan(&Recipe::default(), path.limits()).unwrap();
+    let plan = work
+        .chain
+        .plan(&Choice::new(path.kind()), path.limits())
+        .unwrap();
     let mut shaders = plan.dispatches.iter().map(|dispatch| &dispatch.shader);
     let shader = (shaders.find(|shader| shader.text().contains(right)))
         .unwrap_or_else(|| panic!("no shader has `{right}` any longer"));
@@ -25,10 +31,10 @@ pub fn verdict_on_edit<P: Path>(path: P, words: &str, (right, wrong): (&str, &st
         shader.constants().clone(),
     )
     .unwrap();
-    let mut lane = GpuLane::new(path);
-    lane.substitute(shader, &kernel).unwrap();
+    let context = GpuContext::new(path);
+    context.substitute(shader, &kernel).unwrap();
 
-    let results = race(&work, &mut [entry(PathKind::Vulkan, Box::new(lane))]);
+    let results = race(&work, &mut [entrant(PathKind::Vulkan, Arc::new(context))]);
     let outcome = &results.outcomes[0];
     assert_eq!(outcome.status, Status::Wrong, "{:?}", outcome.reason);
     assert!(
@@ -97,13 +103,13 @@ enum Vice {
 }
 
 /// The CPU path, claiming to take no time at all, and going bad at its fifth run.
-struct Scripted<T: ?Sized> {
+struct Scripted<T> {
     vice: Vice,
     runs: usize,
-    inner: Box<T>,
+    inner: T,
 }
 
-impl Lane for Scripted<dyn Lane> {
+impl Context for Scripted<Arc<dyn Context>> {
     fn identity(&self) -> &Identity {
         self.inner.identity()
     }
@@ -112,20 +118,16 @@ impl Lane for Scripted<dyn Lane> {
         None
     }
 
-    fn sense(&mut self) -> Option<Reading> {
-        None
-    }
-
-    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
+    fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
         Ok(Box::new(Scripted {
             vice: self.vice,
             runs: 0,
-            inner: self.inner.prepare(chain, recipe)?,
+            inner: self.inner.prepare(chain, choice)?,
         }))
     }
 }
 
-impl Candidate for Scripted<dyn Candidate> {
+impl Candidate for Scripted<Box<dyn Candidate>> {
     fn setup(&self) -> &Setup {
         self.inner.setup()
     }
@@ -149,10 +151,19 @@ impl Candidate for Scripted<dyn Candidate> {
         })
     }
 
-    fn download(&mut self) -> Result<Answer, PathError> {
+    fn compute(
+        &mut self,
+        chain: &Chain,
+        inputs: &[Slice],
+        outputs: &mut [gpuderby::SliceMut],
+    ) -> Result<(), PathError> {
+        self.inner.compute(chain, inputs, outputs)
+    }
+
+    fn download(&mut self) -> Result<Outputs, PathError> {
         let mut answer = self.inner.download()?;
         if matches!(self.vice, Vice::Miscounts) && self.runs >= 5 {
-            answer.outputs[0].slice_mut().of::<f32>()[3] += 0.001;
+            answer.arrays[0].slice_mut().of::<f32>()[3] += 0.001;
         }
         Ok(answer)
     }
@@ -170,22 +181,19 @@ fn the_fastest_candidate_loses_if_it_goes_bad_while_being_timed() {
         (Vice::LosesTheDevice, Status::Failed, "device lost"),
     ];
     for (vice, status, reason) in cases {
-        let timed = |path, lane| Entry {
-            timed: true,
-            ..entry(path, lane)
-        };
-        let scripted = Box::new(Scripted {
+        let timed = |path, context| entrant(path, context).timed();
+        let scripted = Arc::new(Scripted {
             vice,
             runs: 0,
-            inner: lane(PathKind::Cpu),
+            inner: context(PathKind::Cpu),
         });
-        let mut entries = [
+        let mut entrants = [
             timed(PathKind::Vulkan, scripted as _),
-            timed(PathKind::Cpu, lane(PathKind::Cpu)),
+            timed(PathKind::Cpu, context(PathKind::Cpu)),
         ];
         let results = gpuderby::race::race(
             &work("gemm m=2 n=9 k=3"),
-            &mut entries,
+            &mut entrants,
             &Protocol {
                 samples: 10,
                 ..Protocol::default()

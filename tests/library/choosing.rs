@@ -4,33 +4,35 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use gpuderby::Objective;
 use gpuderby::Slice;
-use gpuderby::ops::{Chain, Recipe};
+use gpuderby::exec::{Candidate, Context, Outputs, Sample, Setup, Transfer};
+use gpuderby::ops::{Chain, Choice};
 use gpuderby::path::{DeviceKind, Identity, Limits, PathError, PathKind};
-use gpuderby::race::{
-    Answer, Candidate, Entry, Lane, Objective, Protocol, Results, Sample, Setup, Transfer, race,
-};
+use gpuderby::race::{Entrant, Protocol, Results, race};
 use gpuderby::report::{json, table};
 use gpuderby::select::Reading;
 
-use crate::support::{lane, work};
+use crate::support::{context, work};
 
-/// Given the work's flops and the number of the run. A sample's `transfer` is what the copies then take.
-type Timing = Arc<dyn Fn(u64, u64) -> Sample + Send + Sync>;
+/// A run, and the nanoseconds that the copies after it take.
+type Claim = (Sample, u64);
+/// Given the work's flops and the number of the run.
+type Timing = Arc<dyn Fn(u64, u64) -> Claim + Send + Sync>;
 /// Each run's path and lead-in.
 type LeadIns = Arc<Mutex<Vec<(PathKind, Duration)>>>;
 
-struct Claiming<T: ?Sized> {
+struct Claiming<T> {
     timing: Timing,
     path: PathKind,
     identity: Identity,
     lead_ins: LeadIns,
     flops: u64,
     runs: u64,
-    inner: Box<T>,
+    inner: T,
 }
 
-impl Lane for Claiming<dyn Lane> {
+impl Context for Claiming<Arc<dyn Context>> {
     fn identity(&self) -> &Identity {
         &self.identity
     }
@@ -39,12 +41,8 @@ impl Lane for Claiming<dyn Lane> {
         None
     }
 
-    fn sense(&mut self) -> Option<Reading> {
-        None
-    }
-
-    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
-        let (timing, inner) = (self.timing.clone(), self.inner.prepare(chain, recipe)?);
+    fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
+        let (timing, inner) = (self.timing.clone(), self.inner.prepare(chain, choice)?);
         Ok(Box::new(Claiming {
             timing,
             path: self.path,
@@ -57,7 +55,7 @@ impl Lane for Claiming<dyn Lane> {
     }
 }
 
-impl Candidate for Claiming<dyn Candidate> {
+impl Candidate for Claiming<Box<dyn Candidate>> {
     fn setup(&self) -> &Setup {
         self.inner.setup()
     }
@@ -70,32 +68,41 @@ impl Candidate for Claiming<dyn Candidate> {
         self.runs += 1;
         self.lead_ins.lock().unwrap().push((self.path, lead_in));
         self.inner.run(Duration::ZERO)?;
-        Ok(Sample {
-            transfer: None,
-            ..(self.timing)(self.flops, self.runs)
-        })
+        Ok((self.timing)(self.flops, self.runs).0)
     }
 
     fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
-        let copies = (self.path != PathKind::Cpu).then(|| (self.timing)(self.flops, self.runs));
-        Ok(copies.and_then(|sample| sample.transfer))
+        let half = Duration::from_nanos((self.timing)(self.flops, self.runs).1 / 2);
+        Ok(Some(Transfer {
+            upload: half,
+            download: half,
+        }))
     }
 
-    fn download(&mut self) -> Result<Answer, PathError> {
+    fn compute(
+        &mut self,
+        chain: &Chain,
+        inputs: &[Slice],
+        outputs: &mut [gpuderby::SliceMut],
+    ) -> Result<(), PathError> {
+        self.inner.compute(chain, inputs, outputs)
+    }
+
+    fn download(&mut self) -> Result<Outputs, PathError> {
         self.inner.download()
     }
 }
 
 /// Every path but `cpu` claims to be on a GPU.
-fn logging(path: PathKind, lead_ins: &LeadIns, timing: Timing) -> Entry {
-    let inner = lane(PathKind::Cpu);
+fn logging(path: PathKind, lead_ins: &LeadIns, timing: Timing) -> Entrant {
+    let inner = context(PathKind::Cpu);
     let mut identity = inner.identity().clone();
     identity.kind = match path {
         // Not the host, whose samples other tests' load would get flagged.
         PathKind::Cpu => DeviceKind::Software,
         _ => DeviceKind::Hardware,
     };
-    let lane = Claiming {
+    let context = Claiming {
         timing,
         path,
         identity,
@@ -104,25 +111,18 @@ fn logging(path: PathKind, lead_ins: &LeadIns, timing: Timing) -> Entry {
         runs: 0,
         inner,
     };
-    Entry {
-        timed: true,
-        ..Entry::new(path, Ok(Box::new(lane)))
-    }
+    Entrant::new(Choice::new(path), Ok(Arc::new(context))).timed()
 }
 
-fn claiming(path: PathKind, timing: impl Fn(u64, u64) -> Sample + Send + Sync + 'static) -> Entry {
+fn claiming(
+    path: PathKind,
+    timing: impl Fn(u64, u64) -> Sample + Send + Sync + 'static,
+) -> Entrant {
+    copying(path, move |flops, run| (timing(flops, run), 0))
+}
+
+fn copying(path: PathKind, timing: impl Fn(u64, u64) -> Claim + Send + Sync + 'static) -> Entrant {
     logging(path, &LeadIns::default(), Arc::new(timing))
-}
-
-fn copying(transfer_ns: u64, sample: Sample) -> Sample {
-    let half = Duration::from_nanos(transfer_ns / 2);
-    Sample {
-        transfer: Some(Transfer {
-            upload: half,
-            download: half,
-        }),
-        ..sample
-    }
 }
 
 fn taking(nanoseconds: u64) -> Sample {
@@ -132,25 +132,25 @@ fn taking(nanoseconds: u64) -> Sample {
     }
 }
 
-fn run(entries: &mut [Entry], protocol: Protocol) -> Results {
-    race(&work("axpy n=9"), entries, &protocol, |_| {})
+fn run(entrants: &mut [Entrant], protocol: Protocol) -> Results {
+    race(&work("axpy n=9"), entrants, &protocol, |_| {})
 }
 
-fn winner(entries: &mut [Entry], protocol: Protocol) -> PathKind {
-    run(entries, protocol).winner().unwrap().path
+fn winner(entrants: &mut [Entrant], protocol: Protocol) -> PathKind {
+    run(entrants, protocol).winner().unwrap().path
 }
 
 #[test]
 fn the_faster_kernel_loses_to_its_transfers_unless_the_data_is_resident() {
-    let mut entries = [
-        claiming(PathKind::Vulkan, |_, _| copying(900, taking(100))),
+    let mut entrants = [
+        copying(PathKind::Vulkan, |_, _| (taking(100), 900)),
         claiming(PathKind::Cpu, |_, _| taking(500)),
     ];
-    let results = run(&mut entries, Protocol::default());
+    let results = run(&mut entrants, Protocol::default());
     assert!(table::race(&results).contains("Winner: cpu, 2.00x ahead of vulkan"));
     assert_eq!(
         winner(
-            &mut entries,
+            &mut entrants,
             Protocol {
                 count_transfers: false,
                 ..Protocol::default()
@@ -163,13 +163,11 @@ fn the_faster_kernel_loses_to_its_transfers_unless_the_data_is_resident() {
 #[test]
 fn transfers_are_sampled_throughout_and_their_noise_counts() {
     let rivals = |transfer: fn(u64) -> u64| {
-        let mut entries = [
-            claiming(PathKind::Vulkan, move |_, run| {
-                copying(transfer(run), taking(100))
-            }),
-            claiming(PathKind::Opengl, |_, _| copying(10_000, taking(100))),
+        let mut entrants = [
+            copying(PathKind::Vulkan, move |_, run| (taking(100), transfer(run))),
+            copying(PathKind::Opengl, |_, _| (taking(100), 10_000)),
         ];
-        run(&mut entries, Protocol::default())
+        run(&mut entrants, Protocol::default())
     };
     let slow_at_first = rivals(|run| if run < 8 { 50_000 } else { 8000 });
     assert_eq!(slow_at_first.winner().unwrap().cost, Some(8100.0));
@@ -182,10 +180,14 @@ fn a_gpu_that_idled_through_a_slow_turn_gets_as_long_to_raise_its_clocks() {
     let (lead_ins, turn) = (LeadIns::default(), Duration::from_millis(20));
     let slow = move |_, _| {
         std::thread::sleep(turn);
-        taking(1000)
+        (taking(1000), 0)
     };
-    let mut entries = [
-        logging(PathKind::Vulkan, &lead_ins, Arc::new(|_, _| taking(1000))),
+    let mut entrants = [
+        logging(
+            PathKind::Vulkan,
+            &lead_ins,
+            Arc::new(|_, _| (taking(1000), 0)),
+        ),
         logging(PathKind::Cpu, &lead_ins, Arc::new(slow)),
     ];
     let protocol = Protocol {
@@ -193,7 +195,7 @@ fn a_gpu_that_idled_through_a_slow_turn_gets_as_long_to_raise_its_clocks() {
         warmups: Some(0),
         ..Protocol::default()
     };
-    run(&mut entries, protocol);
+    run(&mut entrants, protocol);
     let mut timed = lead_ins.lock().unwrap().clone();
     timed.retain(|run| !run.1.is_zero());
     let first = timed.iter().find(|run| run.0 == PathKind::Vulkan);
@@ -212,8 +214,8 @@ fn a_steady_path_beats_one_with_a_better_median_that_often_stalls() {
     let erratic = claiming(PathKind::Vulkan, |_, run| {
         taking(if run % 3 == 0 { 5000 } else { 900 })
     });
-    let mut entries = [erratic, claiming(PathKind::Cpu, |_, _| taking(1000))];
-    assert_eq!(winner(&mut entries, Protocol::default()), PathKind::Cpu);
+    let mut entrants = [erratic, claiming(PathKind::Cpu, |_, _| taking(1000))];
+    assert_eq!(winner(&mut entrants, Protocol::default()), PathKind::Cpu);
 }
 
 #[test]
@@ -225,7 +227,7 @@ fn the_slower_path_wins_on_energy_if_it_draws_little_enough() {
         }),
         ..taking(nanoseconds)
     };
-    let mut entries = [
+    let mut entrants = [
         claiming(PathKind::Direct, move |_, _| drawing(100, 300.0)),
         claiming(PathKind::Vulkan, move |_, _| drawing(200, 50.0)),
         claiming(PathKind::Cpu, |_, _| taking(1)),
@@ -236,7 +238,12 @@ fn the_slower_path_wins_on_energy_if_it_draws_little_enough() {
         ..Protocol::default()
     };
     assert_eq!(
-        Vec::from_iter(run(&mut entries, energy).ranking().iter().map(|it| it.path)),
+        Vec::from_iter(
+            run(&mut entrants, energy)
+                .ranking()
+                .iter()
+                .map(|it| it.path)
+        ),
         [PathKind::Vulkan, PathKind::Direct]
     );
 }
@@ -270,8 +277,7 @@ fn samples_taken_while_throttled_do_not_cost_a_path_the_race() {
         (PathKind::Vulkan, Some(500.0), 100)
     );
     assert!(
-        !results.is_provisional()
-            && winner.flagged.iter().filter(|&&flagged| flagged).count() == 68
+        !results.is_provisional() && winner.samples.iter().filter(|it| it.flagged).count() == 68
     );
 }
 
@@ -279,7 +285,7 @@ fn samples_taken_while_throttled_do_not_cost_a_path_the_race() {
 fn equal_paths_on_a_clock_that_ramps_for_200_ms_tie_in_either_order_and_the_incumbent_stays() {
     for incumbent in [0, 1] {
         let now = Arc::new(AtomicU64::new(0));
-        let mut entries = [PathKind::Vulkan, PathKind::Opengl].map(|path| {
+        let mut entrants = [PathKind::Vulkan, PathKind::Opengl].map(|path| {
             let now = now.clone();
             claiming(path, move |_, _| {
                 let still_to_ramp = 200_000_000u64.saturating_sub(now.load(Ordering::SeqCst));
@@ -288,8 +294,8 @@ fn equal_paths_on_a_clock_that_ramps_for_200_ms_tie_in_either_order_and_the_incu
                 taking(nanoseconds)
             })
         });
-        entries[incumbent].incumbent = true;
-        let decision = run(&mut entries, Protocol::for_choosing())
+        entrants[incumbent].is_incumbent = true;
+        let decision = run(&mut entrants, Protocol::for_choosing())
             .decision
             .unwrap();
         assert_eq!(
@@ -301,14 +307,14 @@ fn equal_paths_on_a_clock_that_ramps_for_200_ms_tie_in_either_order_and_the_incu
 
 #[test]
 fn a_sweep_shows_where_the_winner_changes_and_a_tie_is_no_change() {
-    let mut entries = [
-        claiming(PathKind::Vulkan, |flops, _| copying(1800, taking(flops))),
+    let mut entrants = [
+        copying(PathKind::Vulkan, |flops, _| (taking(flops), 1800)),
         claiming(PathKind::Cpu, |flops, _| taking(10 * flops)),
     ];
     let races = [10, 100, 1000, 10_000].map(|n| {
         race(
             &work(&format!("axpy n={n}")),
-            &mut entries,
+            &mut entrants,
             &Protocol::default(),
             |_| {},
         )

@@ -1,12 +1,12 @@
 //! What the kernels execute, by the simulator's counters, and what RADV makes of them.
 
+use gpuderby::exec;
 use gpuderby::ops::Work;
 use gpuderby::ops::products::{self, Tiling};
+use gpuderby::ops::{Choice, Variant};
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::vulkan::Vulkan;
 use gpuderby::path::{PathKind, Program};
-use gpuderby::race;
-use gpuderby::store::{Choice, Variant};
 use gpuderby::tensor::slices;
 use gpuderby_sim::Inspector;
 use gpuderby_sim::shader::Counters;
@@ -26,8 +26,8 @@ fn count(work: &Work, gpu: &Gpu, choice: Choice) -> impl Fn(fn(&Counters) -> u64
             .for_each(|node| total += node.counters().shader);
         total
     };
-    let mut lane = race::open(choice.path, Some(gpu), &Default::default()).unwrap();
-    let mut candidate = lane.prepare(&work.chain, &choice.recipe()).unwrap();
+    let context = exec::open(choice.path, &gpu.clone().into(), &Default::default()).unwrap();
+    let mut candidate = context.prepare(&work.chain, &choice).unwrap();
     candidate.upload(&slices(&work.inputs)).unwrap();
     let before = total();
     candidate.run(Default::default()).unwrap();
@@ -53,7 +53,7 @@ fn assert_products_are_efficient(gpu: &Gpu, path: PathKind) {
         let work = work(words);
         for &tiling in tilings {
             let config = products::config(work.chain.last().name(), tiling);
-            let counted = count(&work, gpu, Choice::new(path, Variant::Kernel(config)));
+            let counted = count(&work, gpu, Choice::of(path, Variant::Kernel(config)));
             let what = format!("{words} in {tiling} on {}, {path}", gpu.name);
             let loaded = counted(|it| it.vector_bytes_loaded);
             let shares = [
@@ -113,7 +113,7 @@ fn streams_move_little_more_than_each_array_once() {
         for (words, dtype) in works.into_iter().flat_map(|it| [(it, "f32"), (it, "f16")]) {
             let work = work(&format!("{words} dtype={dtype}"));
             for path in COMPILERS {
-                let counted = count(&work, gpu, Choice::new(path, Variant::Default));
+                let counted = count(&work, gpu, Choice::new(path));
                 let moved = counted(|it| it.vector_bytes_loaded + it.bytes_stored);
                 let ratio = moved / work.chain.last().bytes() as f64;
                 assert!(

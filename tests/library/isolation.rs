@@ -4,16 +4,17 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Child;
 
+use gpuderby::engine::{Engine, Options};
 use gpuderby::ops::Config;
-use gpuderby::race::{Field, FieldOptions, Protocol};
+use gpuderby::race::Protocol;
 use gpuderby::store::Store;
 use gpuderby::{Axpy, PathKind, ProbeReason};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use tempfile::TempDir;
 
-use crate::scripted::{Scripted, among, axpy, pause};
-use crate::support::{child, lane, role, work};
+use crate::scripted::{Scripted, among, axpy, listening, pause};
+use crate::support::{child, role, work};
 
 const TEST: &str =
     "isolation::only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day";
@@ -30,6 +31,7 @@ fn start(deed: &str, store: &Path) -> Child {
 }
 
 fn play(deed: String) {
+    let handles_signals = deed != "hang unhandled";
     let risky = Scripted::new("risky", move |run, _| {
         // A remembered winner's first run is the call itself.
         if run == if deed == "abort at once" { 0 } else { 3 } {
@@ -43,12 +45,11 @@ fn play(deed: String) {
         Ok(())
     });
     let store = std::env::var_os("GPUDERBY_STORE").unwrap();
-    axpy(
-        &among(&[&Scripted::taking("innocent", 0), &risky], store.as_ref())
-            .open()
-            .unwrap(),
-        9,
-    );
+    let mut builder = among(&[&Scripted::taking("innocent", 0), &risky], store.as_ref());
+    if handles_signals {
+        builder = builder.handle_signals();
+    }
+    axpy(&builder.open().unwrap(), 9);
 }
 
 /// The problem of each of the two candidates in a new race.
@@ -90,7 +91,7 @@ fn only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day() {
         if let Some(signal) = signal {
             assert_eq!(problems(&store), [None, None], "its process is still alive");
             // A shell starts background jobs with SIGINT ignored.
-            if signal == Signal::SIGINT && ignores_sigint(&process) {
+            if signal == Signal::SIGINT && is_among(&process, "SigIgn:", signal) {
                 kill(Pid::from_raw(process.id() as i32), Signal::SIGHUP).unwrap();
             }
             kill(Pid::from_raw(process.id() as i32), signal).unwrap();
@@ -115,30 +116,52 @@ fn only_a_candidate_that_died_with_its_process_is_skipped_and_only_for_a_day() {
 fn a_remembered_winner_that_dies_in_its_first_call_is_skipped_at_the_next_start() {
     let folder = TempDir::new().unwrap();
     let store = folder.path().join("store");
-    let open = || {
-        among(
-            &[
-                &Scripted::taking("innocent", 20),
-                &Scripted::taking("risky", 0),
-            ],
-            &store,
-        )
-        .open()
-        .unwrap()
-    };
-    assert_eq!(&*axpy(&open(), 9).variant, "risky");
+    let variants =
+        [("innocent", 20), ("risky", 0)].map(|(name, time)| Scripted::taking(name, time));
+    let open = || listening(among(&variants.each_ref(), &store));
+    assert_eq!(&*axpy(&open().0, 9).variant, "risky");
     start("abort at once", &store).wait().unwrap();
-    let ran = axpy(&open(), 9);
+    let (runtime, warnings) = open();
+    let ran = axpy(&runtime, 9);
     assert_eq!((&*ran.variant, ran.probed), ("innocent", None));
+    assert!(warnings.lock().unwrap()[0].contains("its process died"));
 }
 
-fn ignores_sigint(process: &Child) -> bool {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let ignored = status
-        .lines()
-        .find_map(|line| line.strip_prefix("SigIgn:"))
+#[test]
+fn unasked_the_library_handles_no_signal_and_takes_only_a_second_death_for_a_crash() {
+    let folder = TempDir::new().unwrap();
+    let store = folder.path().join("store");
+    for skipped in ["for 10 min more", "for 24 h more"] {
+        let mut process = start("hang unhandled", &store);
+        // Rust's runtime catches SIGSEGV and SIGBUS, and glibc its own.
+        let ends = [
+            Signal::SIGHUP,
+            Signal::SIGINT,
+            Signal::SIGQUIT,
+            Signal::SIGTERM,
+        ];
+        assert!(
+            !ends
+                .iter()
+                .any(|&signal| is_among(&process, "SigCgt:", signal))
+        );
+        kill(Pid::from_raw(process.id() as i32), Signal::SIGTERM).unwrap();
+        process.wait().unwrap();
+        assert!(problems(&store)[1].as_ref().unwrap().contains(skipped));
+        let database = rusqlite::Connection::open(&store).unwrap();
+        (database
+            .execute_batch("UPDATE blames SET unix_time = unix_time - 600; DELETE FROM decisions"))
         .unwrap();
-    u64::from_str_radix(ignored.trim(), 16).unwrap() & 2 != 0
+    }
+}
+
+fn is_among(process: &Child, set: &str, signal: Signal) -> bool {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    let signals = status
+        .lines()
+        .find_map(|line| line.strip_prefix(set))
+        .unwrap();
+    u64::from_str_radix(signals.trim(), 16).unwrap() >> (signal as u32 - 1) & 1 != 0
 }
 
 #[test]
@@ -175,22 +198,19 @@ fn a_variant_that_panics_is_named_and_skipped_until_it_is_retried_or_changed() {
 
 #[test]
 fn a_stored_work_group_size_that_is_no_longer_legal_is_never_dispatched() {
-    let options = FieldOptions {
-        paths: vec![PathKind::Vulkan],
-        ..FieldOptions::default()
-    };
-    let mut field = Field::new(
-        options,
-        Store::in_memory(Box::new(|_| {})),
-        Box::new(|choice| Ok(lane(choice.path))),
-    );
-    field.open_lanes();
-    let (work, protocol) = (
-        work("axpy n=999"),
-        Protocol {
+    crate::support::simulated_gpus();
+    let options = Options {
+        named: Some(vec![PathKind::Vulkan]),
+        protocol: Protocol {
             samples: 1,
             ..Protocol::default()
         },
+        ..Options::default()
+    };
+    let store = Store::in_memory(std::sync::Arc::new(|_| {}));
+    let (work, mut engine) = (
+        work("axpy n=999"),
+        Engine::new(options, Default::default(), store).unwrap(),
     );
     for (threads, used) in [(64, "g64"), (1 << 20, "g256"), (0, "g256")] {
         let config = Config {
@@ -198,8 +218,8 @@ fn a_stored_work_group_size_that_is_no_longer_legal_is_never_dispatched() {
             values: vec![threads],
             ..work.chain.last().single_config().unwrap()
         };
-        field.save_tuned(PathKind::Vulkan, &work.chain, &config);
-        let (results, _) = field.race(&work, &protocol, ProbeReason::Manual, |_| {});
-        assert_eq!(results.winner().unwrap().variant_name().unwrap(), used);
+        engine.save_tuned(PathKind::Vulkan, &work.chain, &config);
+        let (results, _) = engine.race(&work, ProbeReason::Manual);
+        assert_eq!(results.winner().unwrap().variant.clone().unwrap(), used);
     }
 }

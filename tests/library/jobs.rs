@@ -1,6 +1,6 @@
 //! A job as an operation of the library.
 
-use gpuderby::{Error, Job, PathKind, ProbeReason, Runtime, Sequence};
+use gpuderby::{Error, Job, PathKind, Runtime, Sequence};
 
 use crate::runtime::forced;
 
@@ -9,7 +9,7 @@ fn example(name: &str) -> String {
 }
 
 #[test]
-fn each_gpu_path_runs_a_job_on_the_callers_slices_and_races_it_once() {
+fn each_gpu_path_runs_a_job_on_the_callers_slices() {
     let scale = |alpha| Job::open_with(example("scale"), &[("n", 3)], &[("alpha", alpha)]).unwrap();
     let (doubling, halving) = (scale("2"), scale("0.5"));
     let histogram =
@@ -17,10 +17,7 @@ fn each_gpu_path_runs_a_job_on_the_callers_slices_and_races_it_once() {
     for &path in PathKind::ALL.iter().filter(|&&path| path != PathKind::Cpu) {
         let (runtime, mut y) = (forced(path), [0f32; 3]);
         let ran = runtime.run(&doubling, &[&[1.0, 2.0, 3.0]], &mut y).unwrap();
-        assert_eq!(
-            (ran.path, ran.probed, y),
-            (path, Some(ProbeReason::FirstRun), [2.0, 4.0, 6.0])
-        );
+        assert_eq!((ran.path, ran.probed, y), (path, None, [2.0, 4.0, 6.0]));
         runtime.run(&halving, &[&[1.0, 2.0, 3.0]], &mut y).unwrap();
         assert_eq!(y, [0.5, 1.0, 1.5]);
         let ran = runtime
@@ -80,4 +77,32 @@ fn a_stored_disagreement_is_heeded_on_any_set_of_paths() {
     assert!(run(PathKind::Vulkan).contains("the answers disagree"));
     // Only b.comp could run here, with nothing to contradict it.
     assert!(run(PathKind::OpenglSpirv).contains("when this job was last probed"));
+}
+
+#[test]
+fn loops_that_a_software_driver_cuts_short_are_an_error_in_any_call() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = "layout(local_size_x = 1) in; layout(binding = 0) readonly buffer N { uint n; };
+        layout(binding = 1) buffer Y { uint y; };
+        void main() { for (uint k = 0; k < n; k++) y += k & 1; }";
+    let text = "source = 'a.comp'\nthreads = [1]\n[[buffer]]\nname = 'n'\ninput = [10]
+        [[buffer]]\nname = 'y'\nshape = [1]\nexpect = 5";
+    std::fs::write(folder.path().join("a.comp"), source).unwrap();
+    std::fs::write(folder.path().join("a.toml"), text).unwrap();
+    let job = Job::open(folder.path().join("a.toml")).unwrap();
+    for path in [PathKind::Vulkan, PathKind::Opengl] {
+        let runtime = forced(path);
+        let count_odd = |n: u32| {
+            let mut y = [0u32];
+            let ran = runtime.run_mixed(&job, &[(&[n][..]).into()], &mut [(&mut y[..]).into()]);
+            ran.map(|_| y[0]).map_err(|error| error.to_string())
+        };
+        assert_eq!([20, 1000].map(count_odd), [Ok(10), Ok(500)]);
+        assert!(
+            count_odd(100_000)
+                .unwrap_err()
+                .contains("stopped the loops")
+        );
+        assert_eq!(count_odd(8), Ok(4));
+    }
 }

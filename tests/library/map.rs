@@ -1,21 +1,25 @@
 //! Element-wise expressions: on every path and in every form, and from text and from the builder.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
+use gpuderby::exec::{Context, GpuContext};
+use gpuderby::ops::Choice;
 use gpuderby::ops::{Form, Operation, Request, Work};
 use gpuderby::path::PathKind;
-use gpuderby::race::{Entry, GpuLane, Lane, Results, Status};
-use gpuderby::store::{Choice, Variant};
+use gpuderby::race::{Entrant, Results};
+use gpuderby::store::Status;
 use gpuderby::{DType, Expr, Fusion, Map, Policy, Runtime};
 
 use crate::operations::{assert_right, assert_right_in, every_path, with_values};
 use crate::support::{
-    alone_on, bytes_moved, direct, entry, lane, race, simulated_gpus, vulkan, work,
+    alone_on, bytes_moved, context, direct, entrant, race, simulated_gpus, vulkan, work,
 };
 
 const FORMS: [Form; 3] = [Form::Fused, Form::Separate, Form::Naive];
 
-fn assert_right_in_every_form(work: &Work, entries: &mut [Entry]) -> [Results; 3] {
-    FORMS.map(|form| assert_right_in(form, work, entries))
+fn assert_right_in_every_form(work: &Work, entrants: &mut [Entrant]) -> [Results; 3] {
+    FORMS.map(|form| assert_right_in(form, work, entrants))
 }
 
 /// Each step reads the one before, and most read an earlier one again.
@@ -75,20 +79,20 @@ fn random_work(map: Map, random: &mut Rng) -> Work {
 
 #[test]
 fn random_expressions_are_right_on_every_path_fused_and_unfused() {
-    let (mut entries, mut random) = (every_path(), Rng::with_seed(1));
+    let (mut entrants, mut random) = (every_path(), Rng::with_seed(1));
     for steps in 0..9 {
         let work = random_work(random_map(steps, &mut random), &mut random);
-        assert_right_in_every_form(&work, &mut entries);
+        assert_right_in_every_form(&work, &mut entrants);
     }
     for words in ["map n=0", "map m=0 n=5 shapes=b:n dtype=f16"] {
-        assert_right_in_every_form(&work(words), &mut entries);
+        assert_right_in_every_form(&work(words), &mut entrants);
     }
-    assert_right(&work("map n=7 expr=a dtype=f16"), &mut entries);
+    assert_right(&work("map n=7 expr=a dtype=f16"), &mut entrants);
 }
 
 #[test]
 fn on_the_cpu_every_form_of_a_long_expression_gives_the_same_bits() {
-    let mut entries = [entry(PathKind::Cpu, lane(PathKind::Cpu))];
+    let mut entrants = [entrant(PathKind::Cpu, context(PathKind::Cpu))];
     let mut random = Rng::with_seed(2);
     let mut works = vec![
         work("map m=301 n=467 shapes=b:n,c:m1 expr=relu(a+b)*c-a"),
@@ -101,7 +105,7 @@ fn on_the_cpu_every_form_of_a_long_expression_gives_the_same_bits() {
         ));
     }
     for work in works {
-        let all = assert_right_in_every_form(&work, &mut entries).map(|results| {
+        let all = assert_right_in_every_form(&work, &mut entrants).map(|results| {
             let values = results.outcomes[0].outputs[0].slice().to_f32();
             // Neither the sign of a zero nor the payload of a NaN is promised.
             Vec::from_iter(values.iter().map(|&x| (!x.is_nan()).then_some(x)))
@@ -134,13 +138,13 @@ fn an_expression_survives_the_store_and_the_command_line() {
 fn relu_of_a_sum_moves_three_arrays_fused_and_five_unfused() {
     const LENGTH: u64 = 16_384;
     alone_on(&["gfx900", "gfx1100"], |gpu| {
-        let mut lane = GpuLane::new(direct(gpu));
+        let context = GpuContext::new(direct(gpu));
         for (dtype, size) in [("f32", 4), ("f16", 2)] {
             let work = work(&format!("map n={LENGTH} expr=relu(a+b) dtype={dtype}"));
             for (form, arrays) in FORMS.into_iter().zip([3, 5, 5]) {
-                let mut choice = Choice::new(PathKind::Direct, Variant::Default);
+                let mut choice = Choice::new(PathKind::Direct);
                 choice.form = Some(form);
-                let mut candidate = lane.prepare(&work.chain, &choice.recipe()).unwrap();
+                let mut candidate = context.prepare(&work.chain, &choice).unwrap();
                 let inputs = Vec::from_iter(work.inputs.iter().map(|it| it.slice()));
                 candidate.upload(&inputs).unwrap();
                 let before = bytes_moved();
@@ -158,26 +162,26 @@ fn relu_of_a_sum_moves_three_arrays_fused_and_five_unfused() {
 
 #[test]
 fn work_beyond_a_limit_is_split_or_refused_with_both_numbers() {
-    let mut small = GpuLane::new(direct(&simulated_gpus()[0]));
+    let mut small = GpuContext::new(direct(&simulated_gpus()[0]));
     small.limits_mut().groups[0] = 2;
-    let mut entries = [entry(PathKind::Direct, Box::new(small))];
+    let mut entrants = [entrant(PathKind::Direct, Arc::new(small))];
     // Five work-groups a step.
-    let all = assert_right_in_every_form(&work("map m=3 n=1501 shapes=b:n"), &mut entries);
+    let all = assert_right_in_every_form(&work("map m=3 n=1501 shapes=b:n"), &mut entrants);
     let dispatches = all.map(|it| it.outcomes[0].setup.as_ref().unwrap().dispatches);
     assert_eq!(dispatches, [3, 6, 6]);
 
-    let mut small = GpuLane::new(vulkan());
+    let mut small = GpuContext::new(vulkan());
     small.limits_mut().bindings = 4;
-    let mut entries = [entry(PathKind::Vulkan, Box::new(small))];
+    let mut entrants = [entrant(PathKind::Vulkan, Arc::new(small))];
     let work = work("map n=9 expr=a+b+c+d");
-    let outcome = &race(&work, &mut entries).outcomes[0];
+    let outcome = &race(&work, &mut entrants).outcomes[0];
     assert_eq!(outcome.status, Status::Unavailable);
     assert_eq!(
         outcome.reason.as_deref(),
         Some("fused, it binds 5 buffers, and the device allows 4")
     );
-    entries[0].choice.form = Some(Form::Separate);
-    assert_eq!(race(&work, &mut entries).outcomes[0].status, Status::Ok);
+    entrants[0].choice.form = Some(Form::Separate);
+    assert_eq!(race(&work, &mut entrants).outcomes[0].status, Status::Ok);
 }
 
 #[test]

@@ -1,34 +1,38 @@
 //! Every operation on every path, against the reference.
 
+use std::sync::Arc;
+
+use gpuderby::exec::GpuContext;
+use gpuderby::ops::Variant;
 use gpuderby::ops::{Form, Request, Work};
 use gpuderby::path::{Path, PathKind};
-use gpuderby::race::{Entry, GpuLane, Results, Status};
-use gpuderby::store::Variant;
+use gpuderby::race::{Entrant, Results};
+use gpuderby::store::Status;
 use gpuderby::tensor::Tensor;
 
-use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
+use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};
 
-pub fn every_path() -> Vec<Entry> {
+pub fn every_path() -> Vec<Entrant> {
     PathKind::ALL
         .iter()
-        .map(|&path| entry(path, lane(path)))
+        .map(|&path| entrant(path, context(path)))
         .collect()
 }
 
 /// In every form. Gives the results of the fused one.
-pub fn assert_right(work: &Work, entries: &mut [Entry]) -> Results {
+pub fn assert_right(work: &Work, entrants: &mut [Entrant]) -> Results {
     if work.chain.can_fuse() {
-        assert_right_in(Form::Naive, work, entries);
-        assert_right_in(Form::Separate, work, entries);
+        assert_right_in(Form::Naive, work, entrants);
+        assert_right_in(Form::Separate, work, entrants);
     }
-    assert_right_in(Form::Fused, work, entries)
+    assert_right_in(Form::Fused, work, entrants)
 }
 
-pub fn assert_right_in(form: Form, work: &Work, entries: &mut [Entry]) -> Results {
-    entries
+pub fn assert_right_in(form: Form, work: &Work, entrants: &mut [Entrant]) -> Results {
+    entrants
         .iter_mut()
-        .for_each(|entry| entry.choice.form = Some(form));
-    let results = race(work, entries);
+        .for_each(|entrant| entrant.choice.form = Some(form));
+    let results = race(work, entrants);
     for outcome in &results.outcomes {
         let (path, reason, device) = (outcome.path, &outcome.reason, &outcome.identity);
         assert_eq!(
@@ -89,10 +93,10 @@ pub fn with_values(mut work: Work, mut value: impl FnMut(f32) -> f32) -> Work {
 
 #[test]
 fn random_shapes_and_parameters_are_right_on_every_path() {
-    let (mut entries, mut random) = (every_path(), fastrand::Rng::with_seed(1));
+    let (mut entrants, mut random) = (every_path(), fastrand::Rng::with_seed(1));
     for template in TEMPLATES.repeat(12) {
         let work = random_work(template, &mut random);
-        assert_right(&work, &mut entries);
+        assert_right(&work, &mut entrants);
         let operation = work.chain.last();
         assert_eq!(Request::from(operation).operation().unwrap(), *operation);
     }
@@ -100,7 +104,7 @@ fn random_shapes_and_parameters_are_right_on_every_path() {
 
 #[test]
 fn small_integers_give_the_same_bits_on_every_path() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     let works = [
         "gemm m=33 n=17 k=5 alpha=-1 beta=-2",
         "gemm m=9 n=9 k=1 alpha=-3",
@@ -117,7 +121,7 @@ fn small_integers_give_the_same_bits_on_every_path() {
     for work in in_both_types(&works) {
         let words = work.chain.last().to_string();
         // Zeros of both signs are common, and so are sums that cancel.
-        let results = assert_right(&with_values(work, |x| (2.0 * x).round()), &mut entries);
+        let results = assert_right(&with_values(work, |x| (2.0 * x).round()), &mut entrants);
         let bits = |index: usize| &results.outcomes[index].outputs;
         for index in 1..results.outcomes.len() {
             assert!(
@@ -131,7 +135,7 @@ fn small_integers_give_the_same_bits_on_every_path() {
 
 #[test]
 fn empty_arrays_special_values_and_sums_past_the_software_loop_cap_are_right() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     let empty = [
         "gemm m=0 n=3 k=2",
         "gemm m=3 n=2 k=0 beta=2",
@@ -148,7 +152,7 @@ fn empty_arrays_special_values_and_sums_past_the_software_loop_cap_are_right() {
         "nrm2 n=0",
     ];
     for work in in_both_types(&empty) {
-        assert_right(&work, &mut entries);
+        assert_right(&work, &mut entrants);
     }
     let special = |x: f32| match x {
         0.98.. => f32::INFINITY,
@@ -173,20 +177,20 @@ fn empty_arrays_special_values_and_sums_past_the_software_loop_cap_are_right() {
         "nrm2 n=50",
         "nrm2 n=5000",
     ]) {
-        assert_right(&with_values(work, special), &mut entries);
+        assert_right(&with_values(work, special), &mut entrants);
     }
     for work in in_both_types(&[
         "gemm m=1 n=2 k=70001",
         "gemv m=1 n=300001",
         "gemv m=140001 n=2 trans_a=1",
     ]) {
-        assert_right(&work, &mut entries[1..]);
+        assert_right(&work, &mut entrants[1..]);
     }
 }
 
 /// The first element of each path's answer.
-fn answers(work: &Work, entries: &mut [Entry]) -> Vec<f64> {
-    let outcomes = assert_right(work, entries).outcomes;
+fn answers(work: &Work, entrants: &mut [Entrant]) -> Vec<f64> {
+    let outcomes = assert_right(work, entrants).outcomes;
     outcomes
         .iter()
         .map(|outcome| outcome.outputs[0].slice().get(0))
@@ -195,7 +199,7 @@ fn answers(work: &Work, entries: &mut [Entry]) -> Vec<f64> {
 
 #[test]
 fn f16_is_summed_in_f32_and_rounded_once_to_the_nearest() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     // A sum in f16 would stick at 2,048.
     for words in [
         "dot n=4096",
@@ -205,7 +209,7 @@ fn f16_is_summed_in_f32_and_rounded_once_to_the_nearest() {
         "conv2d c=1024 h=2 w=2 k=1 r=2 s=2",
     ] {
         let ones = with_values(work(&format!("{words} dtype=f16")), |_| 1.0);
-        assert_eq!(answers(&ones, &mut entries), [4096.0; 5], "{words}");
+        assert_eq!(answers(&ones, &mut entrants), [4096.0; 5], "{words}");
     }
     // Every finite f16, into ties, subnormal numbers and overflow.
     for alpha in [1.5, 0.001, -1.000_5] {
@@ -215,7 +219,7 @@ fn f16_is_summed_in_f32_and_rounded_once_to_the_nearest() {
         let words = format!("scal n=63488 alpha={alpha} dtype=f16");
         let all = with_values(work(&words), |_| bits.next().unwrap().into());
         let scaled = with_values(all.clone(), |x| half::f16::from_f32(alpha * x).into());
-        for outcome in assert_right(&all, &mut entries).outcomes {
+        for outcome in assert_right(&all, &mut entrants).outcomes {
             assert!(
                 outcome.outputs == scaled.inputs,
                 "{words} on {}",
@@ -227,12 +231,12 @@ fn f16_is_summed_in_f32_and_rounded_once_to_the_nearest() {
 
 #[test]
 fn a_norm_whose_squares_overflow_or_underflow_is_right() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     for size in [1e-36, 1e-25, 9e-13, 1.1e12, 1e25, 1e36] {
         // Half of the elements are 3 and half are 4, so that they straddle a change of scale.
         let mut sides = [0.75 * size, size].into_iter().cycle();
         let work = with_values(work("nrm2 n=5000"), |_| sides.next().unwrap());
-        for answer in answers(&work, &mut entries) {
+        for answer in answers(&work, &mut entrants) {
             assert!(
                 (answer / f64::from(size) / 62.5 - 1.0).abs() < 1e-5,
                 "{size}: {answer}"
@@ -243,7 +247,7 @@ fn a_norm_whose_squares_overflow_or_underflow_is_right() {
 
 #[test]
 fn the_cpu_is_right_across_its_blocks_and_threads() {
-    let mut entries = [entry(PathKind::Cpu, lane(PathKind::Cpu))];
+    let mut entrants = [entrant(PathKind::Cpu, context(PathKind::Cpu))];
     for work in in_both_types(&[
         "gemm m=1039 n=259 k=3 beta=0.3 bias=1 activation=tanh",
         "gemm m=259 n=5 k=515 trans_a=1 trans_b=1 beta=2",
@@ -255,23 +259,23 @@ fn the_cpu_is_right_across_its_blocks_and_threads() {
         "gemv m=35 n=8201 trans_a=1 beta=2",
         "gemv m=16999 n=17 trans_a=1",
     ]) {
-        assert_right(&work, &mut entries);
+        assert_right(&work, &mut entrants);
     }
 }
 
 #[test]
 fn work_cut_into_many_dispatches_and_submissions_is_still_right() {
-    fn cramped<P: Path>(kind: PathKind, path: P) -> Entry {
-        let mut lane = GpuLane::new(path);
-        let limits = lane.limits_mut();
+    fn cramped<P: Path>(kind: PathKind, path: P) -> Entrant {
+        let mut context = GpuContext::new(path);
+        let limits = context.limits_mut();
         (
             limits.groups[0],
             limits.sum_length,
             limits.work_per_submission,
         ) = (2, 16, 3 << 20);
-        entry(kind, Box::new(lane))
+        entrant(kind, Arc::new(context))
     }
-    let mut entries = [
+    let mut entrants = [
         cramped(PathKind::Direct, direct(&simulated_gpus()[0])),
         cramped(PathKind::Vulkan, vulkan()),
     ];
@@ -286,7 +290,7 @@ fn work_cut_into_many_dispatches_and_submissions_is_still_right() {
         "dot n=40001",
     ]) {
         let words = work.chain.last();
-        for outcome in assert_right(&work, &mut entries).outcomes {
+        for outcome in assert_right(&work, &mut entrants).outcomes {
             let setup = outcome.setup.unwrap();
             assert!(setup.submissions > 1, "{words}: {setup:?}");
             shared_submissions += usize::from(setup.dispatches > setup.submissions);
@@ -297,15 +301,15 @@ fn work_cut_into_many_dispatches_and_submissions_is_still_right() {
 
 #[test]
 fn grids_on_either_side_of_65535_groups_are_right_and_leave_their_guards_alone() {
-    let mut entries = every_path();
-    entries.retain(|entry| entry.choice.path != PathKind::Cpu);
+    let mut entrants = every_path();
+    entrants.retain(|entrant| entrant.choice.path != PathKind::Cpu);
     for (groups, dispatches) in [(65_535, 1), (65_536, 2), (65_537, 2)] {
         // A work-group of one invocation takes four elements.
         let work = work(&format!("axpy n={}", 4 * groups));
-        for entry in &mut entries {
-            entry.choice.variant = Variant::Kernel(work.chain.last().single_config().unwrap());
+        for entrant in &mut entrants {
+            entrant.choice.variant = Variant::Kernel(work.chain.last().single_config().unwrap());
         }
-        for outcome in assert_right(&work, &mut entries).outcomes {
+        for outcome in assert_right(&work, &mut entrants).outcomes {
             // The direct path has no such limit.
             let expected = if outcome.path == PathKind::Direct {
                 1
@@ -313,7 +317,7 @@ fn grids_on_either_side_of_65535_groups_are_right_and_leave_their_guards_alone()
                 dispatches
             };
             assert_eq!(
-                outcome.setup.unwrap().dispatches,
+                outcome.setup.as_ref().unwrap().dispatches,
                 expected,
                 "{}",
                 outcome.path
@@ -324,15 +328,15 @@ fn grids_on_either_side_of_65535_groups_are_right_and_leave_their_guards_alone()
 
 #[test]
 fn an_array_over_the_binding_limit_is_refused_with_both_numbers_and_another_path_wins() {
-    let mut small = GpuLane::new(vulkan());
+    let mut small = GpuContext::new(vulkan());
     small.limits_mut().buffer_bytes = 1 << 20;
-    let mut entries = [
-        entry(PathKind::Vulkan, Box::new(small)),
-        entry(PathKind::Cpu, lane(PathKind::Cpu)),
+    let mut entrants = [
+        entrant(PathKind::Vulkan, Arc::new(small)),
+        entrant(PathKind::Cpu, context(PathKind::Cpu)),
     ];
-    assert_right(&work("axpy n=262144"), &mut entries);
+    assert_right(&work("axpy n=262144"), &mut entrants);
 
-    let results = race(&work("axpy n=262145"), &mut entries);
+    let results = race(&work("axpy n=262145"), &mut entrants);
     assert_eq!(results.outcomes[0].status, Status::Unavailable);
     assert_eq!(
         results.outcomes[0].reason.as_deref(),

@@ -3,11 +3,11 @@
 use std::fs;
 use std::sync::Arc;
 
+use gpuderby::exec::overhead::{self, Exercise, Meter};
+use gpuderby::exec::{self, Options};
 use gpuderby::path::direct::{self, Direct};
 use gpuderby::path::gpu::Gpu;
 use gpuderby::path::{Launch, Path, PathKind, Program};
-use gpuderby::race::LaneOptions;
-use gpuderby::race::overhead::{self, Exercise, Meter};
 use gpuderby_sim::Inspector;
 use tempfile::NamedTempFile;
 
@@ -22,7 +22,7 @@ const EXERCISES: [Exercise; 4] = [
 ];
 
 fn meter(gpu: &Gpu) -> Box<dyn Meter> {
-    let opened = overhead::open(PathKind::Direct, Some(gpu), &LaneOptions::default());
+    let opened = exec::open_meter(PathKind::Direct, &gpu.clone().into(), &Options::default());
     opened.unwrap().0
 }
 
@@ -137,7 +137,8 @@ fn recorded_and_replayed_dispatches_all_run_in_order_unless_the_device_computes_
     if crate::support::role().is_none() {
         for path in [PathKind::Vulkan, PathKind::Opengl, PathKind::OpenglSpirv] {
             simulated_gpus();
-            let (mut meter, _) = overhead::open(path, None, &LaneOptions::default()).unwrap();
+            let (mut meter, _) =
+                exec::open_meter(path, &Default::default(), &Options::default()).unwrap();
             assert!(meter.is_right().unwrap(), "{path}");
         }
     }

@@ -2,13 +2,13 @@
 
 use std::collections::VecDeque;
 
-use gpuderby::ops::Recipe;
+use gpuderby::ops::Choice;
 use gpuderby::path::gpu::Gpu;
 use gpuderby::tensor::slices;
 use gpuderby::{Axpy, Error, Event, Gemm, PathKind, Pipeline, Policy, Runtime, Sequence};
 use gpuderby_sim::{Fault, Inspector};
 
-use crate::support::{alone_on, ioctls, lane, simulated_gpus, work};
+use crate::support::{alone_on, context, ioctls, simulated_gpus, work};
 
 const N: usize = 7;
 
@@ -163,15 +163,17 @@ fn a_loop_of_calls_with_changing_scale_factors_allocates_nothing() {
 }
 
 #[test]
-fn a_lane_prepares_work_of_about_the_same_size_in_the_buffers_that_it_has() {
-    let mut lane = lane(PathKind::Vulkan);
+fn a_context_prepares_work_of_about_the_same_size_in_the_buffers_that_it_has() {
+    let context = context(PathKind::Vulkan);
     for n in [5000, 4999, 4500, 5000] {
         let work = work(&format!("axpy n={n}"));
-        let mut candidate = lane.prepare(&work.chain, &Recipe::default()).unwrap();
+        let mut candidate = context
+            .prepare(&work.chain, &Choice::new(PathKind::Vulkan))
+            .unwrap();
         candidate.upload(&slices(&work.inputs)).unwrap();
         assert_eq!(candidate.download().unwrap().overrun, None);
     }
-    let counters = lane.memory().unwrap();
+    let counters = context.memory().unwrap();
     assert_eq!(
         (counters.allocations, counters.reuses, counters.live_bytes),
         (3, 9, 0)

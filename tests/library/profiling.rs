@@ -135,7 +135,12 @@ fn memory_is_followed_from_before_the_start_and_reuse_is_counted() {
         drop(load());
         let later = figures(profiler);
         let found = ["live_bytes", "peak_bytes", "pool_hits", "pool_misses"].map(|key| &later[key]);
-        assert_eq!(found, [&json!(bytes), &json!(2 * bytes), buffers, buffers]);
+        // A load also reuses its own buffers, while it is checked.
+        let hits = 2 * fresh["pool_hits"].as_u64().unwrap() + buffers.as_u64().unwrap();
+        assert_eq!(
+            found,
+            [&json!(bytes), &json!(2 * bytes), &json!(hits), buffers]
+        );
         drop(first);
     });
 }

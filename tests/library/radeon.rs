@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
+use gpuderby::exec::overhead;
 use gpuderby::kernel::{Constants, Kernel};
 use gpuderby::path::gpu::Gpu;
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::sensors::Sensors;
 use gpuderby::path::vulkan::{self, Vulkan};
 use gpuderby::path::{Launch, Limits, Path, PathError, Program, Reach};
-use gpuderby::race::overhead;
 use gpuderby_sim::{Counters, Fault, Inspector};
 
 use crate::support::{alone_on, direct, dispatch};

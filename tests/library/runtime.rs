@@ -50,16 +50,34 @@ fn each_forced_path_computes_on_slices_with_changing_scale_factors_from_any_thre
                 (ran.path, c),
                 (path, [7.0 * alpha + 110.0, 2.0 * alpha + 220.0])
             );
-            ran.probed
+            assert_eq!(ran.probed, None, "one path has no rival");
+            ran.checked
         };
-        assert_eq!(work(2.0), Some(ProbeReason::FirstRun));
+        assert!(work(2.0));
         std::thread::scope(|scope| {
             for alpha in [3.0, 4.0, 5.0] {
-                scope.spawn(move || assert_eq!([work(alpha), work(-alpha)], [None; 2]));
+                scope.spawn(move || assert_eq!([work(alpha), work(-alpha)], [false; 2]));
             }
         });
         axpy(&runtime, 7);
     }
+}
+
+#[test]
+fn later_calls_use_what_tuning_found() {
+    let (runtime, gemm) = (forced(PathKind::Vulkan), Gemm::new(8, 8, 8));
+    let [tuning] = &runtime.tune(gemm, 2).unwrap()[..] else {
+        panic!("one path was named")
+    };
+    assert_eq!(tuning.device_kind, Some(gpuderby::DeviceKind::Software));
+    let mut c = [0.0; 64];
+    let ran = runtime
+        .run(gemm, &[&[1.0; 64], &[2.0; 64]], &mut c)
+        .unwrap();
+    assert_eq!(
+        (Some(&*ran.variant), c),
+        (tuning.winner.as_deref(), [16.0; 64])
+    );
 }
 
 #[test]
@@ -84,7 +102,8 @@ fn the_fastest_right_variant_wins_and_a_new_runtime_remembers_it() {
     let second = axpy(&runtime, 150);
     assert_eq!(
         (&*second.variant, second.probed, quick.runs()),
-        ("quick", None, runs + 1)
+        // Once on small integers, and once on the caller's data.
+        ("quick", None, runs + 2)
     );
     let statistics = runtime.statistics(Axpy::new(100, 2.0)).unwrap();
     assert!(statistics.variants[0].median > statistics.variants[2].median);
@@ -270,7 +289,11 @@ fn a_prepared_choice_replaces_the_manual_policys_stand_in() {
 
 #[test]
 fn rayon_tasks_that_share_a_runtime_race_once_and_do_not_deadlock() {
-    let runtime = forced(PathKind::Cpu);
+    let builder = Runtime::builder().paths(&[PathKind::Cpu]).without_store();
+    let runtime = builder
+        .variant(Scripted::taking("rival", 20))
+        .open()
+        .unwrap();
     let probes = (0..64)
         .into_par_iter()
         .filter(|_| axpy(&runtime, 200_000).probed.is_some())
@@ -365,9 +388,9 @@ fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
     const TEST: &str =
         "runtime::after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device";
     if role().is_none() {
-        // The 200th job of each open device hangs, and is ended by a reset.
+        // The 400th job of each open device hangs, and is ended by a reset.
         let output = child(TEST, "host")
-            .env("GPUDERBY_SIM", "gfx1030,fault=reset@200")
+            .env("GPUDERBY_SIM", "gfx1030,fault=reset@400")
             .output()
             .unwrap();
         return assert!(
@@ -405,7 +428,7 @@ fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
         (PathKind::Direct, PathKind::Direct)
     );
 
-    assert!((0..200).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
+    assert!((0..400).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
     assert_eq!(
         (gemm(), axpy(&runtime, 9).path),
         (PathKind::Direct, PathKind::Cpu)

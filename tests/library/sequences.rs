@@ -1,10 +1,10 @@
 //! Several operations on one path.
 
 use gpuderby::ops::{Chain, Step, Work};
-use gpuderby::race::Status;
-use gpuderby::{Axpy, Conv2d, Error, Gemm, PathKind, ProbeReason, Runtime, Sequence};
+use gpuderby::store::Status;
+use gpuderby::{Axpy, Conv2d, Error, Gemm, PathKind, Runtime, Sequence};
 
-use crate::support::{entry, lane, race, simulated_gpus};
+use crate::support::{context, entrant, race, simulated_gpus};
 
 /// `(ones(2x2) * x) as a row, times weights, plus three times itself`, with arrays added out of order.
 fn network() -> Sequence {
@@ -41,11 +41,7 @@ fn three_layers_with_resident_weights_are_right_on_every_path_run_after_run() {
             .open()
             .unwrap();
         let mut network = runtime.load(network()).unwrap();
-        for (scale, probed) in [
-            (1.0, Some(ProbeReason::FirstRun)),
-            (2.0, None),
-            (-5.0, None),
-        ] {
+        for (scale, checked) in [(1.0, true), (2.0, false), (-5.0, false)] {
             let x = Vec::from_iter((1..=9).map(|value| scale * value as f32));
             let mut y = [0.0; 4];
             let ran = network
@@ -62,7 +58,7 @@ fn three_layers_with_resident_weights_are_right_on_every_path_run_after_run() {
                 ],
                 "{path}"
             );
-            assert_eq!((ran.path, ran.probed), (path, probed));
+            assert_eq!((ran.path, ran.checked), (path, checked));
         }
     }
 }
@@ -78,8 +74,9 @@ fn a_chain_is_checked_step_by_step_and_takes_one_submission() {
         resident: 1,
         steps: vec![step([0, 1]), step([2, 1]), step([3, 2])],
     };
-    let mut entries = [PathKind::Direct, PathKind::Vulkan].map(|path| entry(path, lane(path)));
-    for outcome in race(&Work::random(chain, 0), &mut entries).outcomes {
+    let mut entrants =
+        [PathKind::Direct, PathKind::Vulkan].map(|path| entrant(path, context(path)));
+    for outcome in race(&Work::random(chain, 0), &mut entrants).outcomes {
         assert_eq!(outcome.status, Status::Ok, "{:?}", outcome.reason);
         assert_eq!(
             outcome

@@ -7,8 +7,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use gpuderby::ops::Chain;
+use gpuderby::ops::{Choice, Variant};
 use gpuderby::store::{
-    CandidateRecord, Filter, Origin, RaceRecord, Records, SampleRecord, Store, Variant, Workload,
+    CandidateRecord, Conditions, Filter, Origin, Question, RaceRecord, Records, SampleRecord,
+    SearchKey, Settings, Status, Store, Subject, Suspect, Topic, Workload,
 };
 use gpuderby::{Axpy, Operation, PathKind, ProbeReason};
 use nix::unistd::{Uid, setfsuid};
@@ -19,7 +21,7 @@ use crate::scripted::{Scripted, among, axpy, listening};
 use crate::support::{child, role};
 
 fn open(path: &Path) -> Store {
-    Store::open(Some(path), Box::new(|line| panic!("{line}")))
+    Store::open(Some(path), std::sync::Arc::new(|line| panic!("{line}")))
 }
 
 fn race(label: String, samples: usize) -> RaceRecord {
@@ -28,7 +30,7 @@ fn race(label: String, samples: usize) -> RaceRecord {
         variant: None,
         form: None,
         identity: None,
-        status: "ok".into(),
+        status: Status::Ok,
         reason: None,
         selected: true,
         max_error: None,
@@ -245,8 +247,55 @@ fn a_store_of_format_1_opens_whole() {
         .execute_batch(include_str!("format-1.sql"))
         .unwrap();
 
+    // Keys as format 1 writes them, and as they are asked for now.
+    let (gemm, axpy) = (
+        "f32 gemm(a=0,b=1) activation=relu, 0 resident",
+        "f32 axpy(x=0,y=1) , 0 resident",
+    );
+    let text =
+        format!("host; ; Xeon; vulkan; llvmpipe, Mesa 22.3.6; 0.1.0 02359e1cdf5dc7fc; {axpy}");
+    let keys = format!(
+        "UPDATE decisions SET question = 'host; {gemm}; vulkan,cpu; fusion=on resident threads=1 timeout=60';
+        UPDATE preferences SET subject = '{text}; Tuned';
+        UPDATE tuning_trials SET search = '{text}; [9, 108]; Time';
+        UPDATE blames SET suspect = '{text}; vulkan ; ring=gfx', unix_time = unixepoch() - 1"
+    );
+    database.execute_batch(&keys).unwrap();
+    let question = Question {
+        host: "host".into(),
+        work: gemm.into(),
+        paths: vec![PathKind::Vulkan, PathKind::Cpu],
+        conditions: Conditions {
+            fusion: gpuderby::Fusion::On,
+            resident: true,
+            settings: Settings {
+                threads: 1.try_into().ok(),
+                short_timeout: Some(std::time::Duration::from_mins(1)),
+                ..Settings::default()
+            },
+            ..Conditions::default()
+        },
+    };
+    let subject = Subject {
+        host: "host".into(),
+        devices: "; Xeon".into(),
+        path: Some((PathKind::Vulkan, "llvmpipe, Mesa 22.3.6".into())),
+        code: "0.1.0 02359e1cdf5dc7fc".into(),
+        work: axpy.into(),
+    };
+    let search = SearchKey(subject.clone(), vec![9, 108], gpuderby::Objective::Time);
+    let suspect = Suspect::Running {
+        subject: subject.clone(),
+        choice: Choice::new(PathKind::Vulkan),
+        version: String::new(),
+        settings: Settings {
+            gfx_ring: true,
+            ..Settings::default()
+        },
+    };
+
     let mut store = open(&path);
-    let decision = store.decisions("the question").remove(0);
+    let decision = store.decisions(&question).remove(0);
     let variants = Vec::from_iter(decision.ranking.iter().map(|choice| choice.to_string()));
     assert_eq!(
         variants,
@@ -269,11 +318,11 @@ fn a_store_of_format_1_opens_whole() {
         [(1000, false), (2000, true)]
     );
     assert_eq!(
-        Variant::Kernel(store.preferences("the subject").remove(0).1),
+        Variant::Kernel(store.preferences((&subject, Topic::Tuned)).remove(0).1),
         decision.ranking[0].variant
     );
-    assert_eq!(store.trials("the search")[0].costs, [1500.0, 1600.0]);
-    assert_eq!(store.blame_of("the suspect").unwrap().cause, "it hung");
+    assert_eq!(store.trials(&search)[0].costs, [1500.0, 1600.0]);
+    assert_eq!(store.blame_of(&suspect).unwrap().cause, "it hung");
     let records = Records::read(Some(&path), &Filter::default()).unwrap();
     assert_eq!(records.races[0].candidates[0].samples[1].watts, Some(50.0));
     assert_eq!(records.tuning[0].kernel.values, [64]);

@@ -1,14 +1,17 @@
 //! What the tests of this binary share.
 
+use std::sync::Arc;
+
 use std::sync::OnceLock;
 
+use gpuderby::exec::{self, Context, GpuContext};
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::{Request, Work};
+use gpuderby::ops::{Choice, Request, Work};
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::vulkan::{self, Vulkan};
 use gpuderby::path::{Launch, Path, PathKind, Program};
-use gpuderby::race::{self, Entry, GpuLane, Lane, LaneOptions, Protocol, Results};
+use gpuderby::race::{self, Entrant, Protocol, Results};
 
 /// A process has one simulated host. This one leaves out GFX12, at the sight of which Mesa 22
 /// lists no Vulkan device at all.
@@ -39,23 +42,23 @@ pub fn vulkan() -> Vulkan {
 }
 
 /// A path with no GPU: simulated, in software, or on the host.
-pub fn lane(path: PathKind) -> Box<dyn Lane> {
+pub fn context(path: PathKind) -> Arc<dyn Context> {
     let gpu = &simulated_gpus()[0];
     match path {
-        PathKind::Direct => Box::new(GpuLane::new(direct(gpu))),
-        PathKind::Vulkan => Box::new(GpuLane::new(vulkan())),
-        _ => race::open(path, None, &LaneOptions::default()).unwrap(),
+        PathKind::Direct => Arc::new(GpuContext::new(direct(gpu))),
+        PathKind::Vulkan => Arc::new(GpuContext::new(vulkan())),
+        _ => exec::open(path, &Default::default(), &Default::default()).unwrap(),
     }
 }
 
-/// An entry that is checked but not timed.
-pub fn entry(path: PathKind, lane: Box<dyn Lane>) -> Entry {
-    Entry::new(path, Ok(lane))
+/// An entrant that is checked but not timed.
+pub fn entrant(path: PathKind, context: Arc<dyn Context>) -> Entrant {
+    Entrant::new(Choice::new(path), Ok(context))
 }
 
 /// Races by the usual rules.
-pub fn race(work: &Work, entries: &mut [Entry]) -> Results {
-    race::race(work, entries, &Protocol::default(), |_| {})
+pub fn race(work: &Work, entrants: &mut [Entrant]) -> Results {
+    race::race(work, entrants, &Protocol::default(), |_| {})
 }
 
 pub fn work(words: &str) -> Work {

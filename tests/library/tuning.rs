@@ -4,15 +4,14 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use gpuderby::Slice;
-use gpuderby::ops::{Chain, Recipe};
+use gpuderby::engine::{Engine, Options, Tuned};
+use gpuderby::exec::{Candidate, Context, Outputs, Sample, Setup};
+use gpuderby::ops::{Chain, Choice};
 use gpuderby::path::{DeviceKind, Identity, Limits, PathError, PathKind};
-use gpuderby::race::{
-    Advice, Answer, Candidate, Field, FieldOptions, Lane, Protocol, Sample, Setup, Terms, Tuned,
-};
-use gpuderby::select::Reading;
+use gpuderby::race::Protocol;
 use gpuderby::store::Store;
 
-use crate::support::{lane, work};
+use crate::support::{context, work};
 
 const PATH: PathKind = PathKind::Vulkan;
 const WORK: &str = "axpy n=4000";
@@ -31,7 +30,7 @@ struct Scripted<T> {
     log: Log,
 }
 
-impl Lane for Scripted<Box<dyn Lane>> {
+impl Context for Scripted<Arc<dyn Context>> {
     fn identity(&self) -> &Identity {
         // Not the host, whose samples other tests' load would get flagged.
         static SOFTWARE: LazyLock<Identity> = LazyLock::new(|| Identity {
@@ -46,15 +45,11 @@ impl Lane for Scripted<Box<dyn Lane>> {
         Some(&self.limits)
     }
 
-    fn sense(&mut self) -> Option<Reading> {
-        None
-    }
-
-    fn prepare(&mut self, chain: &Chain, recipe: &Recipe) -> Result<Box<dyn Candidate>, PathError> {
-        let width = recipe.config.as_ref().unwrap().values[0];
+    fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
+        let width = choice.variant.config().unwrap().values[0];
         self.log.lock().unwrap().push(width);
         Ok(Box::new(Scripted {
-            real: self.real.prepare(chain, &Recipe::default())?,
+            real: self.real.prepare(chain, choice)?,
             limits: self.limits.clone(),
             width,
             script: self.script,
@@ -83,59 +78,65 @@ impl Candidate for Scripted<Box<dyn Candidate>> {
         })
     }
 
-    fn download(&mut self) -> Result<Answer, PathError> {
+    fn compute(
+        &mut self,
+        chain: &Chain,
+        inputs: &[Slice],
+        outputs: &mut [gpuderby::SliceMut],
+    ) -> Result<(), PathError> {
+        self.real.compute(chain, inputs, outputs)
+    }
+
+    fn download(&mut self) -> Result<Outputs, PathError> {
         let mut answer = self.real.download()?;
         if self.width == WRONG {
-            answer.outputs[0].slice_mut().of::<f32>()[0] += 1.0;
+            answer.arrays[0].slice_mut().of::<f32>()[0] += 1.0;
         }
         Ok(answer)
     }
 }
 
-/// A field of one scripted path, whose default width is 128.
-fn field(store: Store, script: fn(u32) -> u64, log: &Log) -> Field {
-    let (log, mut limits) = (log.clone(), Limits::baseline(None));
+/// Tunes one scripted path, whose default width is 128.
+fn tune(
+    store: &mut Option<Store>,
+    (script, log): (fn(u32) -> u64, &Log),
+    budget: usize,
+    max_age: Duration,
+) -> (u32, Tuned) {
+    let (work, mut limits) = (work(WORK), Limits::baseline(None));
     limits.work_per_submission = 1 << 23;
-    let options = FieldOptions {
-        paths: vec![PATH],
-        ..FieldOptions::default()
+    let scripted = Scripted {
+        real: context(PathKind::Cpu),
+        limits,
+        width: 0,
+        script,
+        log: log.clone(),
     };
-    let open = move |_: &_| {
-        let lane = Scripted {
-            real: lane(PathKind::Cpu),
-            limits: limits.clone(),
-            width: 0,
-            script,
-            log: log.clone(),
-        };
-        Ok(Box::new(lane) as Box<dyn Lane>)
-    };
-    Field::new(options, store, Box::new(open))
-}
-
-fn tune(field: &mut Field, budget: usize, max_age: Duration) -> (u32, Tuned) {
-    let work = work(WORK);
-    let protocol = Protocol {
-        warmups: Some(0),
-        samples: 4,
-        ..Protocol::for_choosing()
-    };
-    let terms = Terms {
-        budget,
-        seed: 0,
-        protocol,
+    let options = Options {
+        named: Some(vec![PATH]),
+        substitute: Some(Arc::new(scripted)),
+        protocol: Protocol {
+            warmups: Some(0),
+            samples: 4,
+            ..Protocol::for_choosing()
+        },
         max_age,
-        retry: false,
+        ..Options::default()
     };
-    let advice = Advice::ask(field, PATH, &work.chain).unwrap();
-    let tuned = advice.tune(field, &work, &terms, |_, _| {}).unwrap();
-    let remembered = field.choice(PATH, &work.chain).variant;
-    assert_eq!(remembered, tuned.winner().unwrap().variant);
+    let kept = store
+        .take()
+        .unwrap_or_else(|| Store::in_memory(Arc::new(|line| panic!("{line}"))));
+    let mut engine = Engine::new(options, Default::default(), kept).unwrap();
+    let tuned = engine
+        .tune(&work, (budget, 0), |_| {})
+        .unwrap()
+        .remove(0)
+        .tuned
+        .unwrap();
+    let remembered = engine.preferred(PATH, &work.chain).variant;
+    assert_eq!(remembered, tuned.winner().unwrap().choice.variant);
+    *store = Some(engine.into_store());
     (remembered.config().unwrap().values[0], tuned)
-}
-
-fn new_store() -> Store {
-    Store::in_memory(Box::new(|warning| panic!("{warning}")))
 }
 
 fn best_at_64(width: u32) -> u64 {
@@ -150,8 +151,8 @@ fn best_at_64(width: u32) -> u64 {
 #[test]
 fn the_fastest_right_kernel_wins_and_the_rejected_are_named_and_not_run_again() {
     let log = Log::default();
-    let mut field = field(new_store(), best_at_64, &log);
-    let (winner, tuned) = tune(&mut field, 99, Duration::MAX);
+    let mut store = None;
+    let (winner, tuned) = tune(&mut store, (best_at_64, &log), 99, Duration::MAX);
     let (over_single, reduced) = tuned.over_single.unwrap();
     assert_eq!(
         (
@@ -170,7 +171,12 @@ fn the_fastest_right_kernel_wins_and_the_rejected_are_named_and_not_run_again() 
     assert_eq!(complaint(CRASHING), "crashed: it aborted");
 
     log.lock().unwrap().clear();
-    assert_eq!(tune(&mut field, 99, Duration::MAX).1.resumed, 5);
+    assert_eq!(
+        tune(&mut store, (best_at_64, &log), 99, Duration::MAX)
+            .1
+            .resumed,
+        5
+    );
     assert!(
         !log.lock()
             .unwrap()
@@ -182,29 +188,24 @@ fn the_fastest_right_kernel_wins_and_the_rejected_are_named_and_not_run_again() 
 #[test]
 fn the_smallest_search_still_weighs_the_last_winner_against_the_default() {
     let log = Log::default();
-    let mut first = field(new_store(), best_at_64, &log);
-    tune(&mut first, 99, Duration::MAX);
-    assert_eq!(tune(&mut first, 1, Duration::ZERO).0, 64);
+    let mut store = None;
+    tune(&mut store, (best_at_64, &log), 99, Duration::MAX);
+    assert_eq!(
+        tune(&mut store, (best_at_64, &log), 1, Duration::ZERO).0,
+        64
+    );
 
     let now_slow = |width| if width == 64 { 300 } else { 200 };
-    let (winner, tuned) = tune(
-        &mut field(first.into_store(), now_slow, &log),
-        1,
-        Duration::ZERO,
-    );
+    let (winner, tuned) = tune(&mut store, (now_slow, &log), 1, Duration::ZERO);
     assert_eq!((winner, tuned.trials.len()), (128, 2));
 }
 
 #[test]
 fn a_stale_result_cannot_win_the_final_race() {
     let log = Log::default();
-    let mut first = field(new_store(), best_at_64, &log);
-    tune(&mut first, 99, Duration::MAX);
+    let mut store = None;
+    tune(&mut store, (best_at_64, &log), 99, Duration::MAX);
     let now_slow = |width| if width == 64 { 300 } else { 200 };
-    let (winner, tuned) = tune(
-        &mut field(first.into_store(), now_slow, &log),
-        99,
-        Duration::MAX,
-    );
+    let (winner, tuned) = tune(&mut store, (now_slow, &log), 99, Duration::MAX);
     assert_eq!((winner, tuned.resumed), (128, 5));
 }

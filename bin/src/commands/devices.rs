@@ -1,14 +1,14 @@
 //! `gpuderby devices`.
 
+use gpuderby::exec::{self, Device};
 use gpuderby::path::{Identity, PathError, PathKind};
-use gpuderby::race::{LaneOptions, Status};
 use gpuderby::report::{Align, columns, json::SCHEMA};
+use gpuderby::store::Status;
 use serde_json::{Value, json};
 
 use crate::console;
+use crate::device;
 use crate::failure::Failure;
-use crate::site::Site;
-use crate::worker::Launcher;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -26,37 +26,43 @@ struct Listing {
     selector: String,
     /// Whether `--device auto` means it.
     is_default: bool,
-    site: Site,
+    device: Device,
     paths: Vec<(PathKind, Result<Identity, PathError>)>,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let named = match &arguments.device {
         Some(device) if !device.trim().eq_ignore_ascii_case("all") => {
-            vec![(device.clone(), Site::one(device)?)]
+            vec![(device.clone(), device::one(device)?)]
         }
         _ => {
-            let gpus = Site::all("all")?
+            let gpus = device::all("all")?
                 .into_iter()
-                .filter(|site| site.gpu.is_some());
+                .filter(|device| device.gpu.is_some());
             let numbered = gpus
                 .enumerate()
-                .map(|(index, site)| (index.to_string(), site));
+                .map(|(index, device)| (index.to_string(), device));
             numbered
-                .chain([("software".into(), Site::one("software")?)])
+                .chain([("software".into(), device::one("software")?)])
                 .collect()
         }
     };
-    let default = Site::one("auto")?;
-    let listings = named.into_iter().map(|(selector, site)| Listing {
+    let (default, options) = (device::one("auto")?, device::in_workers()?);
+    let try_path = |path, device: &Device| {
+        (
+            path,
+            exec::open(path, device, &options).map(|it| it.identity().clone()),
+        )
+    };
+    let listings = named.into_iter().map(|(selector, device)| Listing {
         selector,
-        is_default: site.gpu == default.gpu,
+        is_default: device.gpu == default.gpu,
         paths: PathKind::ALL
             .iter()
             .filter(|&&path| path != PathKind::Cpu)
-            .map(|&path| try_path(path, &site))
+            .map(|&path| try_path(path, &device))
             .collect(),
-        site,
+        device,
     });
     let listings: Vec<_> = listings.collect();
     let cpu = try_path(PathKind::Cpu, &default);
@@ -80,22 +86,10 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     console::print(format_args!("host\n{}", path_table(&[cpu])))
 }
 
-fn try_path(path: PathKind, site: &Site) -> (PathKind, Result<Identity, PathError>) {
-    let open = || {
-        let mut options = LaneOptions::default();
-        site.admit(path, &mut options)?;
-        Ok(Launcher::default()
-            .open(path, site, &options)?
-            .identity()
-            .clone())
-    };
-    (path, open())
-}
-
 impl Listing {
     fn heading(&self) -> String {
         let mut facts = Vec::new();
-        if let Some(gpu) = &self.site.gpu {
+        if let Some(gpu) = &self.device.gpu {
             facts.extend([gpu.name.clone(), gpu.kind.to_string()]);
             facts.extend(gpu.chip.clone());
             facts.extend(
@@ -117,12 +111,12 @@ impl Listing {
     }
 
     fn json(&self) -> Value {
-        let gpu = self.site.gpu.as_ref();
+        let gpu = self.device.gpu.as_ref();
         json!({
             "selector": self.selector,
             "auto": self.is_default,
             "device": gpu.map(|gpu| &gpu.name),
-            "device_kind": self.site.kind(),
+            "device_kind": self.device.kind(),
             "chip": gpu.and_then(|gpu| gpu.chip.as_ref()),
             "compute_units": gpu.and_then(|gpu| gpu.compute_units),
             "pci": gpu.and_then(|gpu| gpu.pci.as_ref()),

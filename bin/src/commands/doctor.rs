@@ -2,7 +2,8 @@
 
 use std::io::{self, BufRead, Read};
 
-use gpuderby::doctor::{self, DoctorError, Examination, Records, Step, Verdict, Witness};
+use gpuderby::doctor::{self, DoctorError, Examination, Observer, Step, Verdict};
+use gpuderby::exec::Device;
 use gpuderby::path::DeviceKind;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::report::json::SCHEMA;
@@ -10,9 +11,9 @@ use gpuderby_pm4::DeviceInfo;
 use serde_json::{Value, json};
 
 use crate::console;
+use crate::device;
 use crate::failure::Failure;
 use crate::options::DirectOptions;
-use crate::site::Site;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,32 +31,29 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let site = patient(&arguments.device)?;
-    if site.gpu.is_none() {
+    let device = to_examine(&arguments.device)?;
+    if device.gpu.is_none() {
         return Err(Failure::usage(
             "doctor needs an AMD GPU, or a simulated one: --device sim:gfx1100",
         ));
     }
-    site.enter().map_err(Failure::work)?;
+    device::enter(&device)?;
     arguments.direct.start_dump()?;
 
-    let examine = || {
-        doctor::examine(
-            site.gpu.as_ref(),
-            &arguments.direct.options(),
-            &Records::in_state_folder()?,
-            &mut User(arguments),
-        )
-    };
-    let examination = examine().map_err(|error| match error {
+    let examined = doctor::examine(
+        device.gpu.as_ref(),
+        &arguments.direct.options(),
+        &mut User(arguments),
+    );
+    let examination = examined.map_err(|error| match error {
         DoctorError::NotAmd(_) => Failure::usage(error),
         _ => Failure::work(error),
     })?;
 
     if arguments.json {
-        console::print_json(&to_json(&examination, site.kind()))?;
+        console::print_json(&to_json(&examination, device.kind()))?;
     } else {
-        console::print(conclusion(&examination, site.kind()))?;
+        console::print(conclusion(&examination, device.kind()))?;
     }
     match examination.verdict {
         Verdict::Passed(_) => Ok(()),
@@ -70,25 +68,25 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
 }
 
 /// The device to examine. Here `auto` prefers AMD's GPUs to any other.
-fn patient(device: &str) -> Result<Site, Failure> {
-    if !device.trim().eq_ignore_ascii_case("auto") {
-        return Site::one(device);
+fn to_examine(name: &str) -> Result<Device, Failure> {
+    if !name.trim().eq_ignore_ascii_case("auto") {
+        return device::one(name);
     }
-    let mut sites = Site::all("all")?;
-    let amd: Vec<_> = sites
+    let mut devices = device::all("all")?;
+    let amd: Vec<_> = devices
         .iter()
-        .filter_map(|site| site.gpu.clone())
+        .filter_map(|device| device.gpu.clone())
         .filter(Gpu::is_amdgpu)
         .collect();
-    let best = sites
+    let best = devices
         .iter()
-        .position(|site| site.gpu.as_ref() == gpu::best(&amd));
-    Ok(sites.swap_remove(best.unwrap_or(0)))
+        .position(|device| device.gpu.as_ref() == gpu::best(&amd));
+    Ok(devices.swap_remove(best.unwrap_or(0)))
 }
 
 struct User<'a>(&'a Arguments);
 
-impl Witness for User<'_> {
+impl Observer for User<'_> {
     fn consents(&mut self, device: &DeviceInfo) -> bool {
         device.warnings.iter().for_each(console::note);
         let drives = match device.node.drives_display {

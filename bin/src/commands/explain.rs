@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use gpuderby::race::Protocol;
-use gpuderby::report::explain::{self, Current, Explanation};
+use gpuderby::report::explain;
 
-use super::judge;
-use crate::console::{self, Bar};
+use crate::console;
 use crate::failure::Failure;
-use crate::options::{PathOptions, StoreOptions, TimingOptions, WorkOptions};
-use crate::roster::{Purpose, Roster};
+use crate::options::{RaceOptions, WorkOptions};
 
 const TIME_CAP: Duration = Duration::from_secs(1);
 
@@ -23,77 +21,25 @@ pub struct Arguments {
     #[command(flatten)]
     what: WorkOptions,
     #[command(flatten)]
-    paths: PathOptions,
-    #[command(flatten)]
-    timing: TimingOptions,
-    #[command(flatten)]
-    memory: StoreOptions,
+    race: RaceOptions,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments {
-        what,
-        paths,
-        memory,
-        ..
-    } = arguments;
-    let work = what.work(&arguments.work)?;
-    if what.has_outputs() {
+    let work = arguments.what.work(&arguments.work)?;
+    if arguments.what.has_outputs() {
         return Err(Failure::usage("explain writes no output: use run"));
     }
-    if paths.fusion() == gpuderby::Fusion::Compare {
-        return Err(Failure::usage("only probe takes --fusion compare"));
-    }
-    let protocol = arguments.timing.protocol(Protocol {
+    let usual = Protocol {
         max_time: TIME_CAP,
         ..Protocol::default()
-    });
-    let site = paths.site()?;
-    paths.direct.start_dump()?;
-    let mut roster = Roster::new(
-        site,
-        paths,
-        memory,
-        (Purpose::Probe, work.chain.job().is_some()),
-        (memory.open(), None),
-    )?;
-    let (field, bar) = (
-        roster.field_for(&work),
-        Bar::new(work.chain.name().to_owned()),
-    );
-
-    // A decision that holds is explained, not replaced.
-    let known = field.recall(&work.chain, &protocol);
-    let is_new = known.is_err();
-    let (results, decision) = match known {
-        Ok(decision) => (
-            field.rehearse(&work, None, &protocol, |step| bar.show(step)),
-            decision,
-        ),
-        Err(doubt) => field.race(&work, &protocol, doubt.reason, |step| bar.show(step)),
     };
-    let (reason, shape) = field.store().occasion(decision.race).unzip();
-    let current = decision.ranking.first().map(|choice| Current {
-        choice: choice.clone(),
-        decided_at: decision.precedent.decided_at,
-        reason: reason.flatten(),
-        shape: shape.unwrap_or_default(),
-        is_new,
-    });
-    let peaks = field.peaks(&results, |step| bar.show(step));
-    drop(bar);
-    results.notes().iter().for_each(console::note);
-
-    let explanation = Explanation {
-        results,
-        peaks,
-        current,
-    };
+    let mut engine = arguments.race.engine(usual, true)?;
+    let explanation = console::with_bar(work.chain.name(), || engine.explain(&work));
+    explanation.results.notes().iter().for_each(console::note);
     if arguments.json {
         console::print_json(&explain::json(&explanation))?;
     } else {
         console::print(explain::text(&explanation))?;
     }
-    let results = &explanation.results;
-    judge(results, results.preferences().next().is_some())
+    Ok(explanation.results.judge()?)
 }

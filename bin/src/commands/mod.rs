@@ -15,7 +15,9 @@ pub mod results;
 pub mod run;
 pub mod tune;
 
-use gpuderby::race::{Outcome, Results, Status};
+use gpuderby::PathKind;
+use gpuderby::race::Outcome;
+use gpuderby::store::Status;
 use gpuderby::tensor::npy;
 
 use crate::failure::Failure;
@@ -28,25 +30,15 @@ fn write_output(outcome: &Outcome, destinations: &[(usize, Destination)]) -> Res
     })
 }
 
-/// Fails if a path went wrong, or if none gave an answer.
-fn judge(results: &Results, is_answered: bool) -> Result<(), Failure> {
-    let to_blame = results
-        .outcomes
-        .iter()
-        .filter(|it| it.status.is_fault() || !is_answered && it.status != Status::Ok);
-    if !results.camps.is_empty() {
-        let camps = Vec::from_iter(results.camps.iter().map(|camp| camp.join(", ")));
-        let first = results.outcomes.iter().find(|it| it.status.is_fault());
-        let example = first.map(Outcome::complaint).unwrap_or_default();
-        return Err(Failure::work(format!(
-            "{example}; one answer each from [{}]",
-            camps.join("] and [")
-        )));
-    }
-    let causes: Vec<_> = to_blame.map(Outcome::complaint).collect();
-    if causes.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure::work(causes.join("; ")))
+/// Fails if a path went wrong, or if none worked. Each comes with its status and reason, unless it worked.
+fn judge_paths(paths: Vec<(PathKind, Option<(Status, String)>)>) -> Result<(), Failure> {
+    let none_worked = paths.iter().all(|it| it.1.is_some());
+    let causes = Vec::from_iter(paths.into_iter().filter_map(|(path, error)| {
+        let (status, why) = error?;
+        (none_worked || status.is_fault()).then(|| format!("{path} ({status}): {why}"))
+    }));
+    match causes.is_empty() {
+        true => Ok(()),
+        false => Err(Failure::work(causes.join("; "))),
     }
 }

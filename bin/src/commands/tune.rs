@@ -1,14 +1,14 @@
 //! `gpuderby tune`.
 
-use gpuderby::ops::{Operation, Work};
+use gpuderby::engine::PathTuning;
 use gpuderby::path::PathKind;
-use gpuderby::race::{Advice, Field, FieldOptions, Protocol, Status, Terms};
-use gpuderby::report::tuning::{self, Finding};
+use gpuderby::race::Protocol;
+use gpuderby::report::tuning;
+use gpuderby::store::Status;
 
-use crate::console::{self, Bar};
+use crate::console;
 use crate::failure::Failure;
-use crate::options::{PathOptions, StoreOptions, TimingOptions, WorkOptions};
-use crate::roster::{Purpose, Roster};
+use crate::options::{RaceOptions, WorkOptions};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -23,20 +23,11 @@ pub struct Arguments {
     #[command(flatten)]
     what: WorkOptions,
     #[command(flatten)]
-    paths: PathOptions,
-    #[command(flatten)]
-    timing: TimingOptions,
-    #[command(flatten)]
-    memory: StoreOptions,
+    race: RaceOptions,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments {
-        what,
-        paths,
-        memory,
-        ..
-    } = arguments;
+    let (what, paths, budget) = (&arguments.what, &arguments.race.paths, arguments.budget);
     let work = what.work(&arguments.work)?;
     let operation = work.chain.last();
     if what.has_outputs() {
@@ -52,26 +43,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     if paths.paths.contains(&PathKind::Cpu) {
         return Err(Failure::usage("the cpu path has no work-groups to tune"));
     }
-    if operation.outputs().iter().all(|array| array.bytes() == 0) {
-        return Err(Failure::usage(
-            "the output is empty, so there is nothing to tune",
-        ));
-    }
-    let terms = Terms {
-        budget: arguments.budget,
-        seed: what.seed,
-        protocol: arguments.timing.protocol(Protocol::for_choosing()),
-        max_age: memory.max_age.unwrap_or(FieldOptions::default().max_age),
-        retry: memory.retry,
-    };
-    let mut roster = Roster::new(
-        paths.site()?,
-        paths,
-        memory,
-        (Purpose::Tune, work.chain.job().is_some()),
-        (memory.open(), None),
-    )?;
-    paths.direct.start_dump()?;
+    let mut engine = arguments.race.engine(Protocol::for_choosing(), true)?;
 
     let print = |text: String| {
         if arguments.json {
@@ -80,86 +52,32 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             console::print(text)
         }
     };
-    print(format!("{operation}\n"))?;
-    let witnessed = (terms.budget > 0 && work.chain.needs_witness())
-        .then(|| witness(roster.field_for(&work), &work))
-        .transpose()?;
-    let work = witnessed.as_ref().unwrap_or(&work);
-    let mut findings = Vec::new();
-    for path in paths
-        .paths()
-        .into_iter()
-        .filter(|&path| path != PathKind::Cpu)
-    {
-        let finding = findings.push_mut(examine(&mut roster.field, path, work, &terms));
-        print(format!("\n{}", tuning::text(finding)))?;
-    }
-    if terms.budget == 0 {
+    let (mut title, mut printed) = (format!("{operation}\n"), Ok(()));
+    let report = |path: &PathTuning| {
+        printed = print(format!(
+            "{}\n{}",
+            std::mem::take(&mut title),
+            tuning::text(path)
+        ));
+    };
+    let all = console::with_bar(operation.name(), || {
+        engine.tune(&work, (budget, what.seed), report)
+    })?;
+    printed?;
+    if budget == 0 {
         print("\nNothing was measured: --budget 30 searches for better, and later runs use what it finds.\n".into())?;
     }
     if arguments.json {
-        console::print_json(&tuning::json(operation, terms.budget, &findings))?;
+        console::print_json(&tuning::json(operation, budget, &all))?;
     }
-    judge(&findings)
-}
-
-/// The job, expecting of every configuration the answer that all paths give for the default one.
-/// Otherwise the fastest could be one that leaves work out.
-fn witness(field: &mut Field, work: &Work) -> Result<Work, Failure> {
-    let bar = Bar::new(work.chain.name().to_owned());
-    let results = field.witness(work, |step| bar.show(step));
-    drop(bar);
-    let answer = results.outcomes.iter().find(|it| it.status == Status::Ok);
-    let Some((job, answer)) = work.chain.job().zip(answer) else {
-        return super::judge(&results, false).map(|()| work.clone());
-    };
-    results.notes().iter().for_each(console::note);
-    Ok(Work {
-        chain: Operation::from(job.witnessed(answer.outputs.clone())).into(),
-        inputs: work.inputs.clone(),
-    })
-}
-
-fn examine(field: &mut Field, path: PathKind, work: &Work, terms: &Terms) -> Finding {
-    let mut finding = Finding {
-        path,
-        advice: None,
-        tuned: None,
-        trouble: None,
-    };
-    let mut attempt = || {
-        let advice = finding
-            .advice
-            .insert(Advice::ask(field, path, &work.chain)?);
-        if terms.budget > 0 {
-            let bar = Bar::new(path.to_string());
-            let tuned = advice.tune(field, work, terms, |share, kernel| {
-                bar.show_share(share, kernel.name.clone())
-            })?;
-            if finding.tuned.insert(tuned).winner().is_none() {
-                return Err((
-                    Status::Failed,
-                    "every kernel of the final race failed".into(),
-                ));
-            }
-        }
-        Ok(())
-    };
-    finding.trouble = attempt().err();
-    finding
-}
-
-/// Fails if a path went wrong, or if none could be tuned. A rejected kernel is a result like any other.
-fn judge(findings: &[Finding]) -> Result<(), Failure> {
-    let none_worked = findings.iter().all(|finding| finding.trouble.is_some());
-    let cause = |finding: &Finding| {
-        let (status, why) = finding.trouble.as_ref()?;
-        (none_worked || status.is_fault()).then(|| format!("{} ({status}): {why}", finding.path))
-    };
-    let causes: Vec<_> = findings.iter().filter_map(cause).collect();
-    if causes.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure::work(causes.join("; ")))
-    }
+    // A rejected kernel is a result like any other.
+    let errors = all.iter().map(|it| {
+        (
+            it.path,
+            it.error
+                .as_ref()
+                .map(|why| (Status::from(why), why.to_string())),
+        )
+    });
+    super::judge_paths(errors.collect())
 }

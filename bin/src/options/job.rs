@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use gpuderby::exec::capacity;
 use gpuderby::ops::job::Overrides;
 use gpuderby::ops::{Job, Operation};
 
@@ -10,7 +11,7 @@ use super::WorkOptions;
 use super::work::named_file;
 use crate::failure::Failure;
 use crate::output::{Destination, protect_inputs};
-use crate::{capacity, console, sweep};
+use crate::{console, sweep};
 
 impl WorkOptions {
     /// The job at each of some sizes.
@@ -38,7 +39,8 @@ impl WorkOptions {
             if all.is_empty() {
                 job.notes().iter().for_each(console::note);
             }
-            capacity::check(all.push_mut(job.into()))?;
+            capacity::check(&Operation::from(&job).into())?;
+            all.push(job.into());
         }
         Ok(all)
     }

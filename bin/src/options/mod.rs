@@ -2,6 +2,7 @@
 
 mod job;
 mod paths;
+mod race;
 mod selection;
 mod sharing;
 mod store;
@@ -11,11 +12,13 @@ mod work;
 
 use std::time::Duration;
 
-pub use paths::{DirectOptions, PathOptions};
+pub use paths::DirectOptions;
+use paths::PathOptions;
+pub use race::RaceOptions;
 pub use selection::Selection;
 pub use sharing::Sharing;
-pub use store::StoreOptions;
-pub use timing::TimingOptions;
+use store::StoreOptions;
+use timing::TimingOptions;
 pub use trace::Traced;
 pub use work::{WorkOptions, fitting};
 

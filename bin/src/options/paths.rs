@@ -6,14 +6,14 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use gpuderby::Fusion;
-use gpuderby::path::{PathKind, direct, vulkan};
-use gpuderby::race::{Cpu, LaneOptions};
+use gpuderby::engine::Options;
+use gpuderby::exec;
+use gpuderby::path::{PathKind, direct};
 
 use super::seconds;
+use crate::device;
 use crate::failure::Failure;
 use crate::output::Destination;
-use crate::site::Site;
-use crate::worker::Launcher;
 
 #[derive(Args)]
 #[command(next_help_heading = "Where it runs")]
@@ -77,27 +77,15 @@ fn threads(text: &str) -> Result<NonZeroUsize, String> {
     let count = text
         .parse()
         .or(Err("a count of threads is a whole number from 1"))?;
-    Cpu::check_threads(count)
+    exec::check_threads(count).map_err(|error| error.to_string())
 }
 
 impl PathOptions {
-    /// The paths to race, each once and in the usual order.
-    pub fn paths(&self) -> Vec<PathKind> {
-        let wanted = |path: &PathKind| self.paths.is_empty() || self.paths.contains(path);
-        PathKind::ALL.iter().copied().filter(wanted).collect()
-    }
-
-    /// The devices that `--device` names. The CPU alone needs none looked for.
-    pub fn sites(&self) -> Result<Vec<Site>, Failure> {
-        Site::all(self.device_to_find())
-    }
-
-    pub fn site(&self) -> Result<Site, Failure> {
-        Site::one(self.device_to_find())
-    }
-
-    fn device_to_find(&self) -> &str {
-        if self.device == "auto" && self.paths() == [PathKind::Cpu] {
+    /// What `--device` names. The CPU alone needs none looked for.
+    pub fn device_name(&self) -> &str {
+        let is_cpu_alone =
+            !self.paths.is_empty() && self.paths.iter().all(|&it| it == PathKind::Cpu);
+        if self.device == "auto" && is_cpu_alone {
             "software"
         } else {
             &self.device
@@ -113,42 +101,14 @@ impl PathOptions {
         }
     }
 
-    pub fn wants_stable_clocks(&self) -> bool {
-        self.clocks == Clocks::Stable
-    }
-
-    pub fn lane_options(&self) -> LaneOptions {
-        let mut direct = self.direct.options();
-        // OpenGL has no choice in either.
-        direct.gfx_ring |= self.matched;
-        direct.never_spin = self.matched;
-        // Nor has RADV in this.
-        direct.full_barriers = self.matched;
-        let vulkan = vulkan::Options {
-            graphics_queue: self.matched,
-            waves_of_32: self.matched,
-            ..Default::default()
-        };
-        LaneOptions {
-            threads: self.threads,
-            direct,
-            vulkan,
-            ..LaneOptions::default()
-        }
-    }
-
-    /// What would make a choice unfit for a run with the usual options.
-    pub fn conditions(&self, holds_clocks: bool) -> String {
-        let conditions = [
-            self.threads.map(|count| format!("threads={count}")),
-            (self.direct.ring == Ring::Gfx).then(|| "ring=gfx".into()),
-            self.direct.dumps().then(|| "dump".into()),
-            // Or a short one would get a path blamed for everyone.
-            (self.timeout < Launcher::default().deadline)
-                .then(|| format!("timeout={}", self.timeout.as_secs_f64())),
-            holds_clocks.then(|| "clocks=stable".into()),
-        ];
-        Vec::from_iter(conditions.into_iter().flatten()).join(" ")
+    pub(super) fn apply(&self, options: &mut Options) -> Result<(), Failure> {
+        options.named = Some(self.paths.clone()).filter(|paths| !paths.is_empty());
+        options.exec = device::in_workers()?;
+        (options.exec.workers.iter_mut()).for_each(|workers| workers.deadline = self.timeout);
+        (options.exec.threads, options.exec.paths.direct) = (self.threads, self.direct.options());
+        (options.matched, options.fusion) = (self.matched, self.fusion());
+        options.stable_clocks = self.clocks == Clocks::Stable;
+        Ok(())
     }
 }
 

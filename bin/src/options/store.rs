@@ -27,7 +27,10 @@ pub struct StoreOptions {
 
 impl StoreOptions {
     pub fn open(&self) -> Store {
-        Store::open(self.store.as_deref(), Box::new(|line| console::note(line)))
+        Store::open(
+            self.store.as_deref(),
+            std::sync::Arc::new(|line| console::note(line)),
+        )
     }
 }
 

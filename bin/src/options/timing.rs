@@ -4,7 +4,8 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use gpuderby::race::{EarlyStop, Objective, Protocol};
+use gpuderby::Objective;
+use gpuderby::race::{EarlyStop, Protocol};
 
 use super::seconds;
 

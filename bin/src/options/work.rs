@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use clap::Args;
+use gpuderby::exec::capacity;
 use gpuderby::ops::{Job, Operation, Request, Work};
 use gpuderby::suggest;
 use gpuderby::tensor::{self, DType, Tensor};
@@ -12,7 +13,7 @@ use gpuderby::tensor::{self, DType, Tensor};
 use super::job;
 use crate::failure::Failure;
 use crate::output::{Destination, protect_inputs};
-use crate::{capacity, console, sweep};
+use crate::{console, sweep};
 
 #[derive(Args)]
 #[command(next_help_heading = "The work")]
@@ -187,7 +188,8 @@ impl WorkOptions {
 /// Checks a request, and that its work fits in memory.
 pub fn fitting(request: &Request) -> Result<Operation, Failure> {
     let operation = request.operation().map_err(Failure::usage)?;
-    capacity::check(&operation).map(|()| operation)
+    capacity::check(&operation.clone().into())?;
+    Ok(operation)
 }
 
 fn split(pair: &str, option: &str, form: &str) -> Result<(String, String), Failure> {

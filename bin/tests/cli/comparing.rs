@@ -271,7 +271,8 @@ fn a_jobs_task_follows_its_arrays_and_parameters_and_not_its_kernel() {
             fs::write(user.file(file), text.replace(old, new)).unwrap();
         }
         let job = gpuderby::Job::open(user.file("k.toml")).unwrap();
-        (job.task().to_owned(), job.edition().to_owned())
+        let provenance = gpuderby::ops::Op::provenance(&job).unwrap();
+        (provenance.task.to_owned(), provenance.edition.to_owned())
     };
     let (task, edition) = hashes("k.toml", "", "");
     for (file, old, new, is_same_task) in [

@@ -2,12 +2,14 @@
 //! that fills the GPU, so this drives the library itself.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use gpuderby::ops::{self, Form, Request};
+use gpuderby::exec::GpuContext;
+use gpuderby::ops::{self, Choice, Form, Request, Variant};
 use gpuderby::path::direct::Direct;
 use gpuderby::path::{Path, PathKind, gpu};
-use gpuderby::race::{Entry, GpuLane, Status, race};
-use gpuderby::store::Variant;
+use gpuderby::race::{Entrant, race};
+use gpuderby::store::Status;
 
 /// Each runs in all of its configurations and forms that are prebuilt.
 const WORKS: &[&str] = &[
@@ -50,9 +52,9 @@ fn every_prebuilt_kernel_is_right_on_every_generation() {
     for gpu in gpus {
         let direct = Direct::open(Some(&gpu), &Default::default()).unwrap();
         let limits = direct.limits().clone();
-        let mut entries = [Entry::new(
-            PathKind::Direct,
-            Ok(Box::new(GpuLane::new(direct))),
+        let mut entrants = [Entrant::new(
+            Choice::new(PathKind::Direct),
+            Ok(Arc::new(GpuContext::new(direct))),
         )];
         let mut untried: HashSet<_> = ops::prebuilt().into_iter().collect();
         for words in WORKS {
@@ -67,13 +69,13 @@ fn every_prebuilt_kernel_is_right_on_every_generation() {
             .concat()
             {
                 for form in [Form::Fused, Form::Separate, Form::Naive] {
-                    let choice = &mut entries[0].choice;
+                    let choice = &mut entrants[0].choice;
                     (choice.variant, choice.form) = (Variant::Kernel(config.clone()), Some(form));
-                    let plan = work.chain.plan(&choice.recipe(), &limits).unwrap();
-                    if plans.contains(&plan) || !work.chain.is_prebuilt(&choice.recipe(), &limits) {
+                    let plan = work.chain.plan(choice, &limits).unwrap();
+                    if plans.contains(&plan) || !work.chain.is_prebuilt(choice, &limits) {
                         continue;
                     }
-                    let results = race(&work, &mut entries, &Default::default(), |_| {});
+                    let results = race(&work, &mut entrants, &Default::default(), |_| {});
                     let outcome = &results.outcomes[0];
                     assert_eq!(
                         outcome.status,

@@ -23,6 +23,7 @@ mod notebooks;
 mod numpy;
 mod outputs;
 mod overhead;
+mod policy;
 mod probe;
 mod release;
 mod replay;

@@ -160,7 +160,11 @@ fn a_path_that_hangs_or_loses_the_device_is_named_and_then_skipped_until_a_retry
         );
         let lifetime =
             database(&user).query_row("SELECT lifetime_s FROM decisions", [], |row| row.get(0));
-        assert_eq!(lifetime, Ok(24.0 * 3600.0));
+        // It ends with the blame.
+        assert_eq!(
+            lifetime.map(|seconds: f64| (seconds / 3600.0).round()),
+            Ok(24.0)
+        );
         assert_eq!(
             (second.0, &second.1["status"]),
             (Some(0), &json!("unavailable"))

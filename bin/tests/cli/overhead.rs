@@ -116,7 +116,7 @@ fn what_cannot_be_measured_is_refused_in_one_line() {
     let user = User::new().with("GPUDERBY_GATE_SIMULATED", "1");
     user.run("overhead --path cpu").assert_refused(2, &["cpu"]);
     user.run("overhead --path direct --device software")
-        .assert_refused(1, &["sim:gfx1100,null"]);
+        .assert_refused(1, &["--device sim:gfx1100"]);
     user.run("overhead --path direct --device sim:gfx1100")
         .assert_refused(1, &["gpuderby doctor"]);
 }

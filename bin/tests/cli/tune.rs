@@ -69,7 +69,7 @@ fn an_interrupted_search_resumes() {
     let slowly = format!("{line} --no-early-stop --samples 1000000 --max-time 0.5");
     drop(Store::open(
         Some(&user.file("store")),
-        Box::new(|warning| panic!("{warning}")),
+        std::sync::Arc::new(|warning| panic!("{warning}")),
     ));
     let mut child = user.command(&slowly).stdout(Stdio::null()).spawn().unwrap();
     let store = rusqlite::Connection::open(user.file("store")).unwrap();

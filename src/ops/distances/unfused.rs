@@ -44,11 +44,11 @@ pub fn passes(op: &Distances, form: Form) -> Vec<u64> {
 pub fn plan(op: &Distances, scorer: Scorer, form: Form, limits: &Limits) -> Result<Plan, String> {
     let Distances { q, n, d, .. } = *op;
     let mut plan = Plan {
-        dispatches: Vec::new(),
         scratch: vec![
             Array::new("the normalized batch of queries", DType::F32, [q, d]),
             Array::new("the normalized corpus", DType::F32, [n, d]),
         ],
+        ..Plan::default()
     };
     let teams = match scorer {
         Scorer::Rows(teams) => teams,

@@ -1,24 +1,15 @@
 //! One more run of a job, with kernels that report what an answer does not show.
 
-use serde::{Deserialize, Serialize};
-
 use super::Job;
 use super::launch::{Bound, Launch};
 use crate::kernel::amdgpu::Place;
 use crate::kernel::{Own, canary};
-use crate::ops::{Array, Config};
-use crate::path::{DeviceKind, PathKind};
-use crate::tensor::{DType, Tensor};
+use crate::ops::{Config, Finding, Plan};
+use crate::path::{DeviceKind, Limits};
+use crate::tensor::Tensor;
 
-/// What is looked for, and each step's report.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Audit {
-    subject: Subject,
-    /// In words. A step that is not audited has 0.
-    lengths: Vec<usize>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// What is looked for.
+#[derive(Clone, Copy)]
 enum Subject {
     /// Accesses out of bounds, on the simulator.
     Strays,
@@ -26,19 +17,16 @@ enum Subject {
     Loops,
 }
 
-/// What an audit found.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Finding {
-    /// Bounds checks made it harmless.
-    Note(String),
-    /// The kernel must not run as it is.
-    Unsafe(String),
-    /// The answer is not the kernel's.
-    Wrong(String),
-}
-
 impl Subject {
-    /// The kernel that reports, and the words of its report.
+    fn on(limits: &Limits) -> Option<Self> {
+        match limits.kind {
+            DeviceKind::Simulated if limits.runs_code_objects => Some(Self::Strays),
+            DeviceKind::Software => Some(Self::Loops),
+            _ => None,
+        }
+    }
+
+    /// The kernel that reports, and the bytes of its report.
     fn instrument(self, own: &Own) -> Option<(Own, usize)> {
         let Own::Spirv { words, .. } = own else {
             return None;
@@ -46,69 +34,55 @@ impl Subject {
         Some(match self {
             Self::Loops => {
                 let words = canary::add(words, own.kernel().ok()?.interface())?;
-                let unchecked = false;
-                (Own::Spirv { words, unchecked }, canary::REPORT_WORDS)
+                let (unchecked, bytes) = (false, canary::REPORT_WORDS * size_of::<u32>());
+                (Own::Spirv { words, unchecked }, bytes)
             }
             Self::Strays => {
                 let audited = Own::Audited(words.clone());
                 let bytes = audited.kernel().ok()?.sites()?.report_bytes();
-                (audited, bytes / size_of::<u32>())
+                (audited, bytes)
             }
         })
     }
 }
 
-impl Audit {
-    pub(super) fn reports(&self) -> impl Iterator<Item = Array> {
-        (self.lengths.iter()).map(|&words| Array::new("a report", DType::U32, [words.max(1)]))
-    }
-
-    /// What a step runs instead, with its report as one more binding.
-    pub(super) fn kernel(&self, step: usize, own: &Own) -> Option<Own> {
-        (self.lengths[step] > 0).then(|| Some(self.subject.instrument(own)?.0))?
-    }
-}
-
-#[doc(hidden)]
 impl Job {
-    /// The job to run first on this path and device, if there is anything to look for.
-    pub fn audit(&self, config: &Config, path: PathKind, kind: DeviceKind) -> Option<Self> {
-        let subject = match (path, kind) {
-            (PathKind::Direct, DeviceKind::Simulated) => Subject::Strays,
-            (_, DeviceKind::Software) => Subject::Loops,
-            _ => return None,
+    pub(super) fn audit_plan(&self, config: &Config, limits: &Limits) -> Option<Plan> {
+        let subject = Subject::on(limits)?;
+        let mut launches = self.spec.launches_on(config, limits.chip.as_deref()).ok()?;
+        let instrument = |launch: &mut Launch| {
+            let (own, bytes) = subject.instrument(&launch.own).filter(|it| it.1 > 0)?;
+            launch.own = own;
+            Some(bytes)
         };
-        let length = |launch: &Launch| subject.instrument(&launch.own).map_or(0, |it| it.1);
-        let lengths = Vec::from_iter(self.spec.launches(config).ok()?.iter().map(length));
-        lengths.iter().any(|&words| words > 0).then(|| Self {
-            audit: Some(Audit { subject, lengths }),
-            ..self.clone()
-        })
+        let reports = Vec::from_iter(launches.iter_mut().map(instrument));
+        (reports.iter().any(Option::is_some)).then(|| self.plan_of(launches, &reports))
     }
 
-    /// Reads the outputs of an audit.
-    pub fn findings(&self, config: &Config, outputs: &[Tensor]) -> Vec<Finding> {
-        let (Some(audit), Ok(launches)) = (&self.audit, self.spec.launches(config)) else {
-            return Vec::new();
-        };
-        let reports = outputs.iter().skip(self.output_buffers().count());
+    pub(super) fn read_reports(
+        &self,
+        config: &Config,
+        limits: &Limits,
+        reports: &[Tensor],
+    ) -> Option<Vec<Finding>> {
+        let has_news = |report: &Tensor| report.slice().bytes().iter().any(|&byte| byte != 0);
+        let subject = Subject::on(limits).filter(|_| reports.iter().any(has_news))?;
+        let launches = self.spec.launches_on(config, limits.chip.as_deref()).ok()?;
         let mut findings = Vec::new();
-        for (step, (launch, report)) in launches.iter().zip(reports).enumerate() {
-            let (name, report) = (&launch.source.name, report.slice());
-            match (audit.subject, audit.kernel(step, &launch.own)) {
-                (Subject::Loops, Some(_)) if canary::has_died(report.of()) => {
-                    findings.push(Finding::Wrong(format!(
-                        "this software driver stopped the loops of {name} early, as it does after \
-                         65,535 iterations in one invocation"
-                    )));
+        for (launch, report) in launches.iter().zip(reports).filter(|it| has_news(it.1)) {
+            match subject {
+                Subject::Loops => findings.push(Finding::Wrong(format!(
+                    "this software driver stopped the loops of {} early, as it does after \
+                     65,535 iterations in one invocation",
+                    launch.source.name
+                ))),
+                Subject::Strays => {
+                    let audited = subject.instrument(&launch.own)?.0;
+                    findings.extend(self.strays(launch, &audited, report.slice().bytes()))
                 }
-                (Subject::Strays, Some(own)) => {
-                    findings.extend(self.strays(launch, &own, report.bytes()))
-                }
-                _ => {}
             }
         }
-        findings
+        Some(findings)
     }
 
     fn strays(&self, launch: &Launch, audited: &Own, report: &[u8]) -> Vec<Finding> {

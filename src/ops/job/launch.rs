@@ -9,20 +9,8 @@ use super::number::Number;
 use super::source::{Code, Mismatch, Source};
 use super::{Job, Spec};
 use crate::kernel::{Kernel, KernelError, Own, Shader, with_defaults};
-use crate::ops::{Array, Config, Dispatch, Op, Plan, WORK_PER_ELEMENT_MOVED};
+use crate::ops::{Array, BufferSetup, Config, Dispatch, Plan, WORK_PER_ELEMENT_MOVED};
 use crate::tensor::DType;
-
-/// How a job's arrays are set up, by their indices in its [`Plan`]. They have no guard and no
-/// poison: a kernel may ask for a buffer's length, and may leave a part of it alone.
-#[derive(Clone, Debug, Default)]
-pub struct Staging {
-    /// Each array's length in bytes, as kernels see it. What it adds to the array is zero.
-    pub lengths: Vec<usize>,
-    /// Scratch arrays that hold these bytes for good. The rest of each is zero.
-    pub fixed: Vec<(usize, Vec<u8>)>,
-    /// Arrays that are copied to others before each run, outside its time.
-    pub resets: Vec<(usize, usize)>,
-}
 
 /// One step in one configuration.
 pub struct Launch<'a> {
@@ -203,23 +191,14 @@ impl Job {
         Ok(())
     }
 
-    /// The plan of a configuration, and how its arrays are set up.
-    #[doc(hidden)]
-    pub fn stage(&self, config: &Config) -> Result<(Plan, Staging), String> {
-        self.stage_on(config, None)
-    }
-
-    pub(super) fn stage_on(
-        &self,
-        config: &Config,
-        chip: Option<&str>,
-    ) -> Result<(Plan, Staging), String> {
+    /// The dispatches and their arrays. In an audit, `reports` has the bytes of each launch's report, if
+    /// its kernel writes one.
+    pub(super) fn plan_of(&self, launches: Vec<Launch>, reports: &[Option<usize>]) -> Plan {
         let buffers = &self.spec.buffers;
-        let (mut plan, mut staging) = (Plan::default(), Staging::default());
-        let first_scratch = self.inputs().len() + self.outputs().len();
+        let (mut plan, mut setup) = (Plan::default(), BufferSetup::default());
         // The array that a buffer's data arrives in, and the one that kernels are given.
         let (mut starts, mut places) = (vec![None; buffers.len()], vec![0; buffers.len()]);
-        let lengths = &mut staging.lengths;
+        let lengths = &mut setup.lengths;
         let mut add = |bytes| {
             lengths.push(bytes);
             lengths.len() - 1
@@ -232,44 +211,25 @@ impl Job {
         for (index, buffer) in those(|it| it.role == Role::Output) {
             places[index] = add(buffer.bound_bytes);
         }
-        let reports = self.audit.iter().flat_map(|audit| audit.reports());
-        let reports = Vec::from_iter(reports.map(|array| (add(array.bytes()), array.bytes())));
         for (index, buffer) in those(|it| it.role == Role::Scratch) {
             places[index] = add(buffer.bound_bytes);
             plan.scratch.push(buffer.array());
         }
         let mut fixed = |name: &'static str, length: usize, bytes: Vec<u8>| {
-            let array = plan
-                .scratch
-                .push_mut(Array::new(name, DType::U32, [length.div_ceil(4)]));
-            let place = add(array.bytes());
-            staging.fixed.push((place, bytes));
+            let array = Array::new(name, DType::U32, [length.div_ceil(4)]);
+            let place = add(plan.scratch.push_mut(array).bytes());
+            setup.fixed.push((place, bytes));
             place
         };
 
-        let written = those(|it| it.role != Role::Constant);
-        let written =
-            written.map(|(index, buffer)| (starts[index], places[index], buffer.bound_bytes));
-        let written =
-            Vec::from_iter(written.chain(reports.iter().map(|&(to, bytes)| (None, to, bytes))));
-        let zeroed = written.iter().filter(|it| it.0.is_none());
-        let zeros = fixed(
-            "zeros",
-            zeroed.map(|it| it.2).max().unwrap_or(0),
-            Vec::new(),
-        );
-        staging.resets = Vec::from_iter(
-            written
-                .iter()
-                .map(|&(from, to, _)| (from.unwrap_or(zeros), to)),
-        );
+        let written = || those(|it| it.role != Role::Constant);
+        let zeroed = written().filter(|it| starts[it.0].is_none());
+        let most = zeroed.map(|it| it.1.bound_bytes).max();
+        let zeros = fixed("zeros", most.unwrap_or(0), Vec::new());
+        let resets = written().map(|(index, _)| (starts[index].unwrap_or(zeros), places[index]));
+        setup.resets = resets.collect();
 
-        for (step, launch) in self.spec.launches_on(config, chip)?.into_iter().enumerate() {
-            let audited = self
-                .audit
-                .as_ref()
-                .and_then(|audit| audit.kernel(step, &launch.own));
-            let report = audited.as_ref().map(|_| reports[step].0);
+        for launch in launches {
             let arrays = launch.bound.into_iter().map(|bound| match bound {
                 Bound::Buffer(buffer) => places[buffer],
                 // A std140 block is read in whole quads.
@@ -277,25 +237,29 @@ impl Job {
                     fixed("a uniform block", bytes.len().next_multiple_of(16), bytes)
                 }
             });
-            let sizes = launch
-                .groups
-                .into_iter()
-                .chain(launch.workgroup)
-                .map(u64::from);
-            let dispatch = Dispatch {
-                shader: Shader::own(&launch.source.name, audited.unwrap_or(launch.own)),
-                arrays: arrays.chain(report).collect(),
+            let sizes = launch.groups.into_iter().chain(launch.workgroup);
+            plan.dispatches.push(Dispatch {
+                shader: Shader::own(&launch.source.name, launch.own),
+                arrays: arrays.collect(),
                 groups: launch.groups,
                 push_constants: bytemuck::pod_collect_to_vec(&launch.push_constants),
                 // The least that it can cost. Nothing tells how much more.
-                work: sizes
+                work: (sizes.map(u64::from))
                     .fold(WORK_PER_ELEMENT_MOVED, u64::saturating_mul)
                     .min(1 << 48),
-            };
-            plan.dispatches
-                .extend((dispatch.work > 0).then_some(dispatch));
+            });
         }
-        debug_assert_eq!(staging.lengths.len(), first_scratch + plan.scratch.len());
-        Ok((plan, staging))
+        if let Some(&most) = reports.iter().flatten().max() {
+            let zeros = fixed("zeros", most, Vec::new());
+            plan.reports = zeros + 1..zeros + 1 + reports.len();
+            for (dispatch, bytes) in plan.dispatches.iter_mut().zip(reports) {
+                let report = fixed("a report", bytes.unwrap_or(0), Vec::new());
+                setup.resets.push((zeros, report));
+                dispatch.arrays.extend(bytes.map(|_| report));
+            }
+        }
+        plan.dispatches.retain(|dispatch| dispatch.work > 0);
+        plan.setup = Some(setup);
+        plan
     }
 }

@@ -123,7 +123,6 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
             steps,
             axes,
         }),
-        audit: None,
         data: Arc::new(data),
     };
     job.rehearse().map(|()| job)

@@ -31,24 +31,22 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Operation, RequestError};
-pub use audit::{Audit, Finding};
 use buffer::Buffer;
 pub use constants::specialize;
 use contents::Contents;
 use formula::Scope;
-pub use launch::Staging;
 pub use overrides::Overrides;
 use source::Source;
 use space::Axis;
 pub use starter::starter;
-pub use verdict::JobJudge;
 
 /// Your own kernels, as a job file describes them. Cloning one is cheap.
 ///
 /// Its inputs are the buffers that start with data, and its outputs are those that a kernel writes,
 /// each in the order of the file. A buffer that is updated in place is among both.
 ///
-/// Paths are raced and checked on the file's own data, and the calls that follow are not checked.
+/// Paths are raced and checked on the file's own data. The first call is checked against another path too,
+/// if an independent one is there.
 ///
 /// ```no_run
 /// let job = gpuderby::Job::open("scale.toml")?;
@@ -59,8 +57,6 @@ pub use verdict::JobJudge;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     spec: Arc<Spec>,
-    /// Set if this is the job's audit rather than the job.
-    audit: Option<Audit>,
     /// A worker has no use for it.
     #[serde(skip)]
     data: Arc<Data>,
@@ -99,6 +95,8 @@ struct Data {
     /// Every file that was read.
     files: Vec<PathBuf>,
     notes: Vec<String>,
+    /// The job as its file has it, if this one runs on other inputs.
+    example: Option<Job>,
 }
 
 /// What an output is held against.
@@ -120,21 +118,6 @@ impl Job {
     /// Reads a job file with all that it names, and compiles its sources.
     pub fn load(path: &Path, overrides: &Overrides) -> Result<Self, RequestError> {
         load::job(path, overrides).map_err(RequestError)
-    }
-
-    /// The whole path of its file, which tells it from every other job.
-    pub fn path(&self) -> &str {
-        &self.spec.path
-    }
-
-    /// Changes with its file, its kernels and its settings.
-    pub fn edition(&self) -> &str {
-        &self.spec.edition
-    }
-
-    /// Changes with its arrays and its parameters, and not with its kernels.
-    pub fn task(&self) -> &str {
-        &self.spec.task
     }
 
     /// What its user should know about how it was read.
@@ -160,7 +143,7 @@ impl PartialEq for Job {
             (&a.path, &a.edition, &a.sizes, &a.buffers)
                 == (&b.path, &b.edition, &b.sizes, &b.buffers)
         };
-        self.audit == other.audit && (Arc::ptr_eq(a, b) || is_alike())
+        Arc::ptr_eq(a, b) || is_alike()
     }
 }
 

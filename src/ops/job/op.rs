@@ -1,4 +1,4 @@
-//! A job as an operation like any other.
+//! A job in the terms that `exec` takes: arrays, dispatches, and how to judge the answer.
 
 use std::sync::Arc;
 
@@ -7,40 +7,16 @@ use super::buffer::{Buffer, Role};
 use super::source::Code;
 use crate::kernel::Own;
 use crate::kernel::needs::Needs;
-use crate::ops::{Array, Config, Drill, Form, Geometry, Judge, Op, Operation, Plan};
-use crate::path::{Limits, PathKind};
+use crate::ops::{
+    Array, Config, Drill, Finding, Form, Geometry, Judge, Op, Operation, Plan, Provenance, Work,
+};
+use crate::path::Limits;
 use crate::select::Footprint;
-use crate::tensor::{DType, Slice, SliceMut, Tensor};
+use crate::tensor::{DType, Slice, SliceMut, Tensor, slices};
 
 impl Job {
     pub(super) fn output_buffers(&self) -> impl Iterator<Item = &Buffer> {
         (self.spec.buffers.iter()).filter(|buffer| buffer.role == Role::Output)
-    }
-
-    /// Why a path can never run a configuration, or its default one.
-    #[doc(hidden)]
-    pub fn refusal(
-        &self,
-        path: PathKind,
-        config: Option<&Config>,
-        limits: Option<&Limits>,
-    ) -> Option<String> {
-        if path == PathKind::Cpu {
-            return Some("a job has only kernels, and no code for the CPU".into());
-        }
-        let limits = limits?;
-        let config = config
-            .cloned()
-            .unwrap_or_else(|| self.default_config(limits));
-        let sources = self.spec.point(&config)?.sources;
-        let object = sources.iter().find(|source| source.is_object())?;
-        if path != PathKind::Direct {
-            return Some(format!(
-                "{} is a code object, which only the direct path runs",
-                object.name
-            ));
-        }
-        sources.iter().find_map(|source| source.misfit(limits))
     }
 }
 
@@ -51,6 +27,14 @@ impl Op for Job {
 
     fn element_type(&self) -> DType {
         (self.output_buffers().next()).map_or(DType::F32, |buffer| buffer.dtype)
+    }
+
+    fn provenance(&self) -> Option<Provenance<'_>> {
+        Some(Provenance {
+            file: &self.spec.path,
+            task: &self.spec.task,
+            edition: &self.spec.edition,
+        })
     }
 
     /// Its `[sizes]`, or else the elements of each buffer.
@@ -92,11 +76,7 @@ impl Op for Job {
     }
 
     fn outputs(&self) -> Vec<Array> {
-        let reports = self.audit.iter().flat_map(|audit| audit.reports());
-        self.output_buffers()
-            .map(Buffer::array)
-            .chain(reports)
-            .collect()
+        self.output_buffers().map(Buffer::array).collect()
     }
 
     fn flops(&self) -> u64 {
@@ -162,7 +142,31 @@ impl Op for Job {
     }
 
     fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
-        Ok(self.stage_on(config, limits.chip.as_deref())?.0)
+        Ok(self.plan_of(self.spec.launches_on(config, limits.chip.as_deref())?, &[]))
+    }
+
+    fn refusal(&self, config: Option<&Config>, limits: Option<&Limits>) -> Option<String> {
+        let Some(limits) = limits else {
+            return Some("a job has only kernels, and no code for the CPU".into());
+        };
+        let config = config.map_or_else(|| self.default_config(limits), Config::clone);
+        let sources = self.spec.point(&config)?.sources;
+        let name = &sources.iter().find(|source| source.is_object())?.name;
+        if !limits.runs_code_objects {
+            return Some(format!(
+                "{name} is a code object, which only the direct path runs"
+            ));
+        }
+        sources.iter().find_map(|source| source.misfit(limits))
+    }
+
+    fn audit(&self, config: &Config, limits: &Limits) -> Option<Plan> {
+        self.audit_plan(config, limits)
+    }
+
+    fn findings(&self, config: &Config, limits: &Limits, reports: &[Tensor]) -> Vec<Finding> {
+        self.read_reports(config, limits, reports)
+            .unwrap_or_default()
     }
 
     fn run_on_cpu(&self, _: Form, _: &[Slice], _: &mut [SliceMut]) {
@@ -182,7 +186,17 @@ impl Op for Job {
         Box::new(self.judge_for(inputs))
     }
 
+    fn outputs_without_expect(&self) -> Vec<&str> {
+        Vec::from_iter(self.outputs_to_compare().map(|it| it.1.name.as_str()))
+    }
+
+    /// The file's own data, if this runs on other inputs and the file expects something.
     fn drills(&self) -> Vec<Drill> {
-        Vec::new()
+        let drill = |job: &Job| {
+            let work = Work::random(Operation::from(job).into(), 0);
+            let judge = job.judge(&slices(&work.inputs));
+            Drill { work, judge }
+        };
+        self.data.example.iter().map(drill).collect()
     }
 }

@@ -8,7 +8,7 @@ use super::source::Source;
 use super::tolerance::{Arithmetic, Difference, are_whole};
 use super::{Data, Expected, Job};
 use crate::kernel::precision::{Accuracy, Precision, Summation};
-use crate::ops::{Array, Judge, Op};
+use crate::ops::{Array, Basis, Judge, Op};
 use crate::tensor::{Slice, Tensor};
 
 /// Judges the answers to a job on some inputs.
@@ -31,32 +31,12 @@ impl Judge for JobJudge {
         }
         Ok(largest)
     }
-}
 
-impl JobJudge {
-    fn outputs(&self) -> impl Iterator<Item = (&Buffer, &Option<(Arc<Tensor>, &'static str)>)> {
-        self.job.output_buffers().zip(&self.expected)
+    fn basis(&self) -> Basis {
+        Basis::Expect
     }
 
-    fn compare_one(&self, buffer: &Buffer, values: [Slice; 2], whose: &str) -> Result<f64, String> {
-        let compare = |array: &Array, values| {
-            let verdict = (buffer.tolerance).compare(&self.arithmetic, array, values);
-            verdict.map_err(|it: Difference| {
-                format!("{}, {whose} {} ({})", it.found, it.wanted, it.detail)
-            })
-        };
-        if buffer.float_members.is_empty() {
-            return compare(&buffer.array(), values);
-        }
-        let [found, wanted] = values.map(|it| buffer.split(it));
-        (found.iter().zip(&wanted)).try_fold(0f64, |largest, ((array, found), (_, wanted))| {
-            Ok(largest.max(compare(array, [found.slice(), wanted.slice()])?))
-        })
-    }
-
-    /// Compares two answers where nothing is expected. Gives the largest difference, or says where
-    /// they differ, with `whose` before the value in `other`.
-    pub fn compare(&self, answer: &[Tensor], other: &[Tensor], whose: &str) -> Result<f64, String> {
+    fn compare(&self, answer: &[Tensor], other: &[Tensor], whose: &str) -> Result<f64, String> {
         let mut largest = 0f64;
         for (position, buffer) in self.job.outputs_to_compare() {
             let values = [answer, other].map(|outputs| outputs[position].slice());
@@ -65,8 +45,7 @@ impl JobJudge {
         Ok(largest)
     }
 
-    /// Why agreement on this answer would prove nothing: a sentence for each output where that is so.
-    pub fn vacuous_outputs(&self, inputs: &[Slice], answer: &[Tensor]) -> Vec<String> {
+    fn vacuous_outputs(&self, inputs: &[Slice], answer: &[Tensor]) -> Vec<String> {
         let names = self.job.inputs();
         let nans = |values: Slice| {
             let floats = (0..values.len()).filter(|_| values.dtype().is_float());
@@ -91,10 +70,31 @@ impl JobJudge {
     }
 }
 
-#[doc(hidden)]
+impl JobJudge {
+    fn outputs(&self) -> impl Iterator<Item = (&Buffer, &Option<(Arc<Tensor>, &'static str)>)> {
+        self.job.output_buffers().zip(&self.expected)
+    }
+
+    fn compare_one(&self, buffer: &Buffer, values: [Slice; 2], whose: &str) -> Result<f64, String> {
+        let compare = |array: &Array, values| {
+            let verdict = (buffer.tolerance).compare(&self.arithmetic, array, values);
+            verdict.map_err(|it: Difference| {
+                format!("{}, {whose} {} ({})", it.found, it.wanted, it.detail)
+            })
+        };
+        if buffer.float_members.is_empty() {
+            return compare(&buffer.array(), values);
+        }
+        let [found, wanted] = values.map(|it| buffer.split(it));
+        (found.iter().zip(&wanted)).try_fold(0f64, |largest, ((array, found), (_, wanted))| {
+            Ok(largest.max(compare(array, [found.slice(), wanted.slice()])?))
+        })
+    }
+}
+
 impl Job {
     /// What judges its answers to these inputs.
-    pub fn judge_for(&self, inputs: &[Slice]) -> JobJudge {
+    pub(super) fn judge_for(&self, inputs: &[Slice]) -> JobJudge {
         let expected = |(position, buffer): (usize, &Buffer)| {
             let (contents, whose) = match self.data.expected.get(position)?.as_ref()? {
                 Expected::Given(contents) => (contents, "the expected"),
@@ -133,20 +133,30 @@ impl Job {
         }
     }
 
-    /// The outputs that have no expected value, by name.
-    pub fn outputs_without_expect(&self) -> Vec<&str> {
-        Vec::from_iter(self.outputs_to_compare().map(|it| it.1.name.as_str()))
-    }
-
-    fn outputs_to_compare(&self) -> impl Iterator<Item = (usize, &Buffer)> {
+    pub(super) fn outputs_to_compare(&self) -> impl Iterator<Item = (usize, &Buffer)> {
         let is_open =
             |it: &(usize, &Buffer)| !matches!(self.data.expected.get(it.0), Some(Some(_)));
         self.output_buffers().enumerate().filter(is_open)
     }
 
+    /// The same job on inputs that its expected answers are not for.
+    pub(crate) fn on_other_inputs(&self) -> Self {
+        if self.data.expected.iter().all(Option::is_none) || self.data.inputs.is_empty() {
+            return self.clone();
+        }
+        let data = Data {
+            expected: vec![None; self.data.expected.len()],
+            example: Some(self.clone()),
+            ..Data::clone(&self.data)
+        };
+        Self {
+            data: Arc::new(data),
+            ..self.clone()
+        }
+    }
+
     /// The same job, expecting this answer wherever it expected nothing.
-    #[must_use]
-    pub fn witnessed(&self, answer: Vec<Tensor>) -> Self {
+    pub(crate) fn expecting(&self, answer: Vec<Tensor>) -> Self {
         let mut data = Data::clone(&self.data);
         for (expected, values) in data.expected.iter_mut().zip(answer) {
             expected.get_or_insert(Expected::Witnessed(Contents::Values(values.into())));

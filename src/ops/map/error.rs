@@ -11,6 +11,12 @@ pub struct ExprError {
     column: Option<usize>,
 }
 
+impl From<ExprError> for crate::Error {
+    fn from(error: ExprError) -> Self {
+        Self::Invalid(format!("map: {error}"))
+    }
+}
+
 impl ExprError {
     /// For a mistake in a text, its place in characters, counted from 1.
     pub fn column(&self) -> Option<usize> {

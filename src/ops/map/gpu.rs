@@ -110,6 +110,7 @@ impl Planner<'_> {
                 .enumerate()
                 .map(array)
                 .collect(),
+            ..Plan::default()
         }
     }
 

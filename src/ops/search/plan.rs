@@ -139,6 +139,7 @@ pub fn plan(op: &Search, scorer: Scorer, limits: &Limits) -> Result<Plan, String
     Ok(Plan {
         dispatches,
         scratch,
+        ..Plan::default()
     })
 }
 

@@ -67,11 +67,16 @@ impl Options {
     }
 }
 
+/// Why a path that runs code objects is closed where there is no GPU.
+pub(crate) fn needs_amd_gpu() -> PathError {
+    PathError::Unavailable("it needs an AMD GPU, or a simulated one: --device sim:gfx1100".into())
+}
+
 /// The amdgpu render node of a GPU.
 pub(crate) fn render_node(gpu: Option<&Gpu>) -> Result<RenderNode, PathError> {
     let not_amd =
         |what: &str| PathError::Unavailable(format!("it needs an AMD GPU on amdgpu, not {what}"));
-    let gpu = gpu.ok_or_else(|| not_amd("a software driver"))?;
+    let gpu = gpu.ok_or_else(needs_amd_gpu)?;
     (pm4::render_nodes().into_iter())
         .find(|node| node.is_amdgpu() && Some(&node.path) == gpu.node.as_ref())
         .ok_or_else(|| not_amd(&gpu.name))

@@ -138,7 +138,7 @@ fn is_throttled(candidate: &CandidateRecord) -> bool {
 }
 
 fn is_fault(candidate: &CandidateRecord) -> bool {
-    !["ok", "unavailable"].contains(&candidate.status.as_str())
+    candidate.status.is_fault()
 }
 
 impl Terms {

@@ -3,11 +3,12 @@
 use serde::Serialize;
 
 use super::{Account, Explanation, Stages};
-use crate::ops::Form;
+use crate::engine::Peaks;
+use crate::ops::{Form, Variant};
 use crate::path::{DeviceKind, PathKind};
-use crate::race::{Outcome, Peaks, Results, Status};
+use crate::race::{Outcome, Results};
 use crate::report::layout::{figure, time};
-use crate::store::Variant;
+use crate::store::Status;
 use crate::tensor::DType;
 
 /// Under this share of its limit, a kernel has room to improve.
@@ -191,7 +192,7 @@ fn advice(
     let has_lost = results
         .winner()
         .is_some_and(|winner| winner.path != outcome.path);
-    let is_job = results.chain.job().is_some();
+    let is_job = results.chain.has_users_kernels();
     let hints = [
         (
             results.protocol.count_transfers
@@ -222,7 +223,7 @@ fn advice(
         (
             on_gpu
                 && bound != Some(Bound::Launches)
-                && outcome.variant == Variant::Default
+                && outcome.choice.variant == Variant::Default
                 && limit.is_none_or(|limit| limit.share < ROOM_TO_IMPROVE),
             "gpuderby tune with --budget 30, as the kernel is well short of the path's peak",
         ),

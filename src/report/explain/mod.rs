@@ -3,40 +3,15 @@
 mod diagnosis;
 mod output;
 
-use std::time::SystemTime;
-
 use serde::Serialize;
 
+use crate::engine::{Explanation, Peaks};
 use crate::path::PathKind;
-use crate::race::{Outcome, Peaks, Results};
-use crate::select::{ProbeReason, Summary};
-use crate::store::Choice;
+use crate::race::Outcome;
+use crate::select::Summary;
+use crate::store::SampleRecord;
 pub use diagnosis::{Bound, Limit};
 pub use output::{json, text};
-
-/// A race, and all that is known beside it.
-pub struct Explanation {
-    /// The race.
-    pub results: Results,
-    /// Of each path that was timed.
-    pub peaks: Vec<(PathKind, Peaks)>,
-    /// What `run` would use.
-    pub current: Option<Current>,
-}
-
-/// The decision that holds for the work.
-pub struct Current {
-    /// Its winner.
-    pub choice: Choice,
-    /// When it was made.
-    pub decided_at: SystemTime,
-    /// Why its race was run.
-    pub reason: Option<ProbeReason>,
-    /// The sizes that it was made on, as `--shape` takes them.
-    pub shape: String,
-    /// Whether the race being explained made it.
-    pub is_new: bool,
-}
 
 /// Where a candidate's time goes, in nanoseconds. None is what a path does not have, or cannot tell.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
@@ -59,19 +34,19 @@ pub struct Stages {
 
 impl Stages {
     fn of(outcome: &Outcome) -> Self {
-        let median = |times: &mut dyn Iterator<Item = f64>| Summary::of(times).map(|it| it.median);
+        let median = |times: Option<Summary>| times.map(|it| it.median);
         let nanoseconds = |time: std::time::Duration| time.as_nanos() as f64;
-        let beyond = |it: &crate::race::Sample| Some(nanoseconds(it.host.saturating_sub(it.gpu?)));
+        let beyond = |it: &SampleRecord| Some(it.host_ns.saturating_sub(it.gpu_ns?) as f64);
         let on_gpu = outcome.path != PathKind::Cpu;
         let setup = outcome.setup.as_ref().filter(|_| on_gpu);
         Self {
             compile: setup.map(|_| nanoseconds(outcome.compile)),
             record: setup.map(|setup| nanoseconds(setup.record)),
             first_run: outcome.first_run.map(nanoseconds),
-            upload: median(&mut outcome.transfers().map(|it| nanoseconds(it.upload))),
-            submit: median(&mut outcome.samples.iter().filter_map(beyond)),
+            upload: median(outcome.transfers(|it| it.upload)),
+            submit: median(Summary::of(outcome.samples.iter().filter_map(beyond))),
             execute: outcome.gpu_ns().or(outcome.time_ns()).map(|it| it.median),
-            download: median(&mut outcome.transfers().map(|it| nanoseconds(it.download))),
+            download: median(outcome.transfers(|it| it.download)),
         }
     }
 

@@ -4,8 +4,9 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
-use super::{Account, Bound, Current, Explanation, Limit};
-use crate::race::{Outcome, Peaks};
+use super::{Account, Bound, Limit};
+use crate::engine::{Current, Explanation, Peaks};
+use crate::race::Outcome;
 use crate::report::json::{SCHEMA, object};
 use crate::report::layout::{Align, columns, figure, time};
 use crate::report::table::label;
@@ -23,7 +24,7 @@ pub fn json(explanation: &Explanation) -> Value {
             "device": identity.map(|it| &it.device),
             "device_kind": identity.map(|it| it.kind),
             "driver": identity.map(|it| &it.driver),
-            "variant": outcome.variant_name(),
+            "variant": outcome.variant,
             "fusion": outcome.form,
             "stages_ns": account.stages,
             "peaks": account.peaks,

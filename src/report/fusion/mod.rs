@@ -7,8 +7,9 @@ use serde::Serialize;
 
 use crate::ops::Form;
 use crate::path::{DeviceKind, PathKind};
-use crate::race::{Outcome, Results, Status};
+use crate::race::{Outcome, Results};
 use crate::select::{self, Ratio};
+use crate::store::Status;
 use crate::tensor::{DType, Tensor};
 pub use output::{json, text};
 pub use verdict::{Claim, Flag, Verdict, verdicts};

@@ -6,8 +6,8 @@ use super::verdict::LEAST_GAIN;
 use super::{Claim, Comparison, Flag, Row, Verdict, verdicts};
 use crate::ops::Form;
 use crate::path::DeviceKind;
-use crate::race::Status;
 use crate::report::layout::{Align, bytes, columns, figure, time};
+use crate::store::Status;
 
 const HEADINGS: [(&str, Align); 8] = [
     ("size", Align::Left),

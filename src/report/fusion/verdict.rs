@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::Comparison;
 use crate::path::{DeviceKind, PathKind};
-use crate::race::Status;
 use crate::select::Ratio;
+use crate::store::Status;
 use crate::tensor::DType;
 
 /// The gains that are commonly claimed for fusion.

@@ -3,9 +3,9 @@
 use super::markup::{Html, bar, captioned, html, or_dash, table, text};
 use super::standing::{Entry, Standing, amount, timed, times};
 use super::{Section, plot};
-use crate::path::DeviceKind;
 use crate::report::layout::{Align, figure, time};
-use crate::store::CandidateRecord;
+use crate::report::table::rate_unit;
+use crate::store::{CandidateRecord, Status};
 
 pub(super) const SECTION: Section = Section {
     id: "ranking",
@@ -20,14 +20,10 @@ pub(super) fn figures<'a>(standings: &'a [Standing]) -> impl Iterator<Item = Htm
     (standings.iter()).map(|it| captioned(it.title(), it.provenance(), rows(it)))
 }
 
-pub(super) fn is_fault(status: &str) -> bool {
-    !matches!(status, "ok" | "unavailable")
-}
-
 /// The status of a candidate that is not `ok`, and its reason.
 pub(super) fn trouble(candidate: &CandidateRecord) -> Html {
     let (status, reason) = (&candidate.status, candidate.reason.as_deref());
-    let class = if is_fault(status) { "fault" } else { "" };
+    let class = if status.is_fault() { "fault" } else { "" };
     html!(
         r#"<b class="{}">{}</b> {}"#,
         class,
@@ -38,11 +34,7 @@ pub(super) fn trouble(candidate: &CandidateRecord) -> Html {
 
 fn rows(standing: &Standing) -> Html {
     let work = &standing.race.workload;
-    // With less than one operation a byte, memory sets the pace.
-    let (unit, amount_of_work) = match work.flops < work.bytes {
-        true => ("GB/s", work.bytes),
-        false => ("GFLOPS", work.flops),
-    };
+    let (unit, amount_of_work) = rate_unit(work.flops, work.bytes);
     let dearest = (standing.ranked.iter().map(|it| it.cost)).fold(f64::MIN_POSITIVE, f64::max);
     let ranked = |(place, entry): (usize, &Entry)| {
         let (candidate, run) = (entry.candidate, entry.candidate.time_ns());
@@ -84,11 +76,12 @@ fn rows(standing: &Standing) -> Html {
 }
 
 fn why_unranked(candidate: &CandidateRecord) -> Html {
-    let is_simulated = (candidate.identity.iter()).any(|it| it.kind == DeviceKind::Simulated);
     let done = candidate.max_error.map_or("run", |_| "checked");
     match timed(candidate).and(candidate.time_ns()) {
-        _ if candidate.status != "ok" => trouble(candidate),
-        _ if is_simulated => html!("{}, not ranked: simulated time is not GPU time", done),
+        _ if candidate.status != Status::Ok => trouble(candidate),
+        _ if candidate.is_simulated() => {
+            html!("{}, not ranked: simulated time is not GPU time", done)
+        }
         Some(run) => html!("not ranked, with a median of {}", time(run.median)),
         None => html!("{}, not timed", done),
     }

@@ -3,10 +3,11 @@
 use super::markup::{Html, named, provenance, text};
 use super::{distinct, grouped};
 use crate::path::{DeviceKind, Identity, PathKind};
-use crate::report::layout::{figure, time};
+use crate::report::layout::figure;
+pub(super) use crate::report::table::amount;
 use crate::report::table::candidate_name;
-use crate::select::{self, Ratio, Rules, Selector, Summary};
-use crate::store::{CandidateRecord, RaceRecord, SampleRecord};
+use crate::select::{self, Objective, Ratio, Rules, Selector};
+use crate::store::{CandidateRecord, RaceRecord, Status};
 
 pub(super) struct Standing<'a> {
     pub race: &'a RaceRecord,
@@ -69,33 +70,8 @@ fn devices(race: &RaceRecord) -> Vec<(PathKind, &Identity)> {
 /// The identity of a candidate whose times may be shown.
 pub(super) fn timed(candidate: &CandidateRecord) -> Option<&Identity> {
     let identity = candidate.identity.as_ref()?;
-    let is_timed = candidate.status == "ok" && !candidate.samples.is_empty();
+    let is_timed = candidate.status == Status::Ok && !candidate.samples.is_empty();
     (is_timed && identity.kind != DeviceKind::Simulated).then_some(identity)
-}
-
-fn holds(race: &RaceRecord, condition: &str) -> bool {
-    race.conditions.split(' ').any(|word| word == condition)
-}
-
-/// What one sample says that a call costs, transfers included.
-fn cost(race: &RaceRecord, candidate: &CandidateRecord) -> impl Fn(&SampleRecord) -> Option<f64> {
-    let transfer_ns = candidate.transfer_ns.filter(|_| !holds(race, "resident"));
-    let watts = Summary::of(candidate.samples.iter().filter_map(|it| it.watts));
-    let (transfer_ns, is_energy) = (transfer_ns.unwrap_or(0.0), holds(race, ENERGY));
-    move |sample| match is_energy {
-        true => Some(sample.joules? + watts.map_or(0.0, |it| it.median) * transfer_ns * 1e-9),
-        false => Some(sample.host_ns as f64 + transfer_ns),
-    }
-}
-
-const ENERGY: &str = "objective=energy";
-
-/// Nanoseconds or joules.
-pub(super) fn amount(cost: f64, is_energy: bool) -> String {
-    match is_energy {
-        true => format!("{} mJ", figure(cost * 1e3)),
-        false => time(cost),
-    }
 }
 
 /// Such as `1.50× (1.42 to 1.58)`.
@@ -114,21 +90,23 @@ impl<'a> Standing<'a> {
         let mut selector = Selector::new(candidates.len(), rules);
         for (index, candidate) in candidates.iter().enumerate() {
             if timed(candidate).is_some() {
-                let cost = cost(race, candidate);
+                let cost = |sample| candidate.cost_of(sample, race.rules());
                 let costs =
                     (candidate.samples.iter()).filter_map(|it| Some((cost(it)?, it.flagged)));
                 costs.for_each(|(cost, flagged)| selector.record(index, cost, flagged));
             }
         }
         let decided = selector.decide().map(|it| (it.order, it.tied));
-        let (order, tied) = decided.unwrap_or_default();
+        let (mut order, tied) = decided.unwrap_or_default();
+        // The race knew each sample's own transfer, so its winner stands.
+        order.sort_by_key(|&index| !candidates[index].selected);
         let entry = |&index: &usize| {
             let candidate = &candidates[index];
             Some(Entry {
                 candidate,
                 identity: timed(candidate)?,
                 cost: selector.cost(index)?,
-                costs: (candidate.fit_samples().filter_map(cost(race, candidate))).collect(),
+                costs: candidate.costs(race.rules()),
                 leads: index == order[0] || tied.contains(&index),
             })
         };
@@ -137,7 +115,7 @@ impl<'a> Standing<'a> {
     }
 
     pub fn is_energy(&self) -> bool {
-        holds(self.race, ENERGY)
+        self.race.rules().0 == Objective::Energy
     }
 
     /// The best candidate of each path, the winner first.

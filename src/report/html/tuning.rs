@@ -4,7 +4,7 @@ use super::markup::{Html, badge, captioned, html, provenance};
 use super::standing::amount;
 use super::{Section, distinct, grouped};
 use crate::report::layout::figure;
-use crate::store::TrialRecord;
+use crate::store::{Status, TrialRecord};
 
 pub(super) const SECTION: Section = Section {
     id: "tuning",
@@ -65,7 +65,7 @@ fn heat_map(trials: &[&TrialRecord]) -> Html {
     let cost = |trial: &TrialRecord| {
         trial
             .median_cost()
-            .filter(|&it| trial.status == "ok" && it > 0.0)
+            .filter(|&it| trial.status == Status::Ok && it > 0.0)
     };
     let shown = |cost| amount(cost, newest.objective == "energy");
     let timed = trials

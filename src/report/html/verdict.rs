@@ -6,7 +6,7 @@ use super::markup::{Html, badge, html, named, text};
 use super::standing::{Entry, Standing, amount, times};
 use super::{capped, environment, grouped, lack, ranking};
 use crate::path::DeviceKind;
-use crate::store::Records;
+use crate::store::{Records, Status};
 
 const CAVEATS: [(DeviceKind, &str); 2] = [
     (
@@ -73,7 +73,7 @@ fn headline(standings: &[Standing]) -> Html {
 fn faults<'a>(standing: &'a Standing) -> impl Iterator<Item = Html> + 'a {
     let candidates = standing.race.candidates.iter();
     candidates
-        .filter(|it| ranking::is_fault(&it.status))
+        .filter(|it| it.status.is_fault())
         .map(|candidate| {
             html!(
                 r#"<p class="finding"><span>{} {}</span><span>{}: {}</span></p>"#,
@@ -144,7 +144,7 @@ fn why_no_winner(standing: &Standing) -> &'static str {
         .race
         .candidates
         .iter()
-        .filter(|it| it.status == "ok");
+        .filter(|it| it.status == Status::Ok);
     match right.next() {
         None => "No winner: no answer was found to be right",
         Some(_) if standing.is_energy() => "No winner: no real GPU had a power sensor",

@@ -1,13 +1,16 @@
 //! Cosine and euclidean scores over all of f32's range.
 
+use std::sync::Arc;
+
+use gpuderby::exec::GpuContext;
 use gpuderby::ops::Work;
 use gpuderby::path::PathKind;
-use gpuderby::race::{Entry, GpuLane};
+use gpuderby::race::Entrant;
 use gpuderby::tensor::slices;
 
 use super::{assert_right_in_every_way, work_on};
 use crate::operations::every_path;
-use crate::support::{direct, entry, lane, simulated_gpus};
+use crate::support::{context, direct, entrant, simulated_gpus};
 
 /// Subnormal, and on both sides of each size at which a square, a sum or a kernel's method changes.
 const EXPONENTS: [i32; 18] = [
@@ -32,7 +35,7 @@ fn vectors(count: usize, d: usize, random: &mut fastrand::Rng) -> Vec<f32> {
 }
 
 /// Holds every way of computing `distances` against f64, apart from the operation's own judge.
-fn assert_exact(work: &Work, is_cosine: bool, entries: &mut [Entry]) {
+fn assert_exact(work: &Work, is_cosine: bool, entrants: &mut [Entrant]) {
     let d = work.inputs[0].shape().0[1];
     let [queries, corpus] = [0, 1].map(|input| work.inputs[input].slice().to_f32());
     let scale = |row| work.inputs.get(2).map_or(1.0, |it| it.slice().get(row));
@@ -52,7 +55,7 @@ fn assert_exact(work: &Work, is_cosine: bool, entries: &mut [Entry]) {
             });
         }
     }
-    for outcome in assert_right_in_every_way(work, entries) {
+    for outcome in assert_right_in_every_way(work, entrants) {
         let found = outcome.outputs[0].slice().of::<f32>();
         for (at, (&found, &wanted)) in found.iter().zip(&wanted).enumerate() {
             let bound = 1e-5 * if is_cosine { 1.0 } else { wanted } + f32::from_bits(1);
@@ -60,7 +63,7 @@ fn assert_exact(work: &Work, is_cosine: bool, entries: &mut [Entry]) {
                 found == wanted || wanted.is_finite() && (found - wanted).abs() <= bound,
                 "{} on {}: score {at} is {found:e}, not {wanted:e}",
                 work.chain.last(),
-                outcome.choice()
+                outcome.choice
             );
         }
     }
@@ -68,9 +71,9 @@ fn assert_exact(work: &Work, is_cosine: bool, entries: &mut [Entry]) {
 
 #[test]
 fn vectors_of_any_magnitude_get_right_scores() {
-    let (mut entries, mut random) = (every_path(), fastrand::Rng::with_seed(3));
-    let waves_of_64 = GpuLane::new(direct(&simulated_gpus()[1]));
-    entries.push(entry(PathKind::Direct, Box::new(waves_of_64)));
+    let (mut entrants, mut random) = (every_path(), fastrand::Rng::with_seed(3));
+    let waves_of_64 = GpuContext::new(direct(&simulated_gpus()[1]));
+    entrants.push(entrant(PathKind::Direct, Arc::new(waves_of_64)));
     for (q, n, d) in [(3, 300, 1), (20, 70, 7), (9, 40, 36), (2, 24, 512)] {
         for metric in ["cosine", "euclidean"] {
             let words = format!("q={q} n={n} d={d} metric={metric}");
@@ -82,10 +85,10 @@ fn vectors_of_any_magnitude_get_right_scores() {
                 ("quantized=true", &[&queries, &codes, &scales]),
             ] {
                 let work = work_on(&format!("distances {words} {more}"), inputs);
-                assert_exact(&work, metric == "cosine", &mut entries);
+                assert_exact(&work, metric == "cosine", &mut entrants);
                 if d == 7 {
                     let search = work_on(&format!("search {words} k=60 {more}"), inputs);
-                    assert_right_in_every_way(&search, &mut entries);
+                    assert_right_in_every_way(&search, &mut entrants);
                 }
             }
         }
@@ -94,26 +97,26 @@ fn vectors_of_any_magnitude_get_right_scores() {
 
 #[test]
 fn a_tiny_difference_shows_beside_elements_that_are_huge_and_equal() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     let huge = 2f32.powi(100);
     let queries = [huge, 1e-30, huge, 3e-44];
     let words = "distances q=2 n=3 d=2 metric=euclidean";
     let corpus = [huge, 2e-30, huge, -1e-44, huge, 3e-44];
-    assert_exact(&work_on(words, &[&queries, &corpus]), false, &mut entries);
+    assert_exact(&work_on(words, &[&queries, &corpus]), false, &mut entrants);
     let (codes, scales) = ([64.0, 0.0, 1.0, 0.0, 0.0, 0.0], [huge / 64.0, huge, huge]);
     let quantized = work_on(
         &format!("{words} quantized=true"),
         &[&queries, &codes, &scales],
     );
-    assert_exact(&quantized, false, &mut entries);
+    assert_exact(&quantized, false, &mut entrants);
 }
 
 #[test]
 fn one_invocation_can_redo_a_whole_tile_of_the_longest_vectors() {
     let values = Vec::from_iter((0..64 * 4095).map(|at| (at % 11) as f32 * 1e30));
     let work = work_on("search q=64 n=64 d=4095 k=64", &[&values, &values]);
-    let mut entries = [entry(PathKind::Vulkan, lane(PathKind::Vulkan))];
-    crate::operations::assert_right(&work, &mut entries);
+    let mut entrants = [entrant(PathKind::Vulkan, context(PathKind::Vulkan))];
+    crate::operations::assert_right(&work, &mut entrants);
 }
 
 #[test]

@@ -5,20 +5,24 @@ mod extremes;
 mod mistakes;
 mod traffic;
 
+use std::sync::Arc;
+
+use gpuderby::exec::GpuContext;
+use gpuderby::ops::Variant;
 use gpuderby::ops::{Form, Work};
 use gpuderby::path::{Path, PathKind};
-use gpuderby::race::{Entry, GpuLane, Outcome, Status};
-use gpuderby::store::Variant;
+use gpuderby::race::{Entrant, Outcome};
+use gpuderby::store::Status;
 use gpuderby::tensor::Tensor;
 
 use crate::operations::{assert_right, assert_right_in, every_path, with_values};
-use crate::support::{direct, entry, lane, race, simulated_gpus, vulkan, work};
+use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};
 
 /// Checks the default, its other forms and each rival, and gives their outcomes.
-fn assert_right_in_every_way(work: &Work, entries: &mut [Entry]) -> Vec<Outcome> {
+fn assert_right_in_every_way(work: &Work, entrants: &mut [Entrant]) -> Vec<Outcome> {
     let mut outcomes = Vec::new();
-    for entry in entries {
-        let limits = entry.lane.as_ref().unwrap().limits();
+    for entrant in entrants {
+        let limits = entrant.context.as_ref().unwrap().limits();
         let rivals = limits.map_or(Vec::new(), |limits| work.chain.rivals(limits));
         let mut ways = vec![(Variant::Default, Form::Fused)];
         ways.extend(
@@ -30,8 +34,8 @@ fn assert_right_in_every_way(work: &Work, entries: &mut [Entry]) -> Vec<Outcome>
             ways.extend([Form::Separate, Form::Naive].map(|form| (Variant::Default, form)));
         }
         for (variant, form) in ways {
-            entry.choice.variant = variant;
-            outcomes.extend(assert_right_in(form, work, std::slice::from_mut(entry)).outcomes);
+            entrant.choice.variant = variant;
+            outcomes.extend(assert_right_in(form, work, std::slice::from_mut(entrant)).outcomes);
         }
     }
     outcomes
@@ -68,7 +72,7 @@ fn random_words(random: &mut fastrand::Rng) -> String {
 
 #[test]
 fn random_shapes_with_duplicates_and_special_values_are_right() {
-    let (mut entries, mut random) = (every_path(), fastrand::Rng::with_seed(5));
+    let (mut entrants, mut random) = (every_path(), fastrand::Rng::with_seed(5));
     let specials = [
         f32::NAN,
         f32::INFINITY,
@@ -89,13 +93,13 @@ fn random_shapes_with_duplicates_and_special_values_are_right() {
                 _ => x,
             }),
         };
-        assert_right_in_every_way(&work, &mut entries);
+        assert_right_in_every_way(&work, &mut entrants);
     }
 }
 
 #[test]
 fn empty_arrays_are_right() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     for words in [
         "distances q=0 n=3 d=4",
         "distances q=2 n=0 d=4",
@@ -109,13 +113,13 @@ fn empty_arrays_are_right() {
         "quantize n=0 d=4",
         "quantize n=3 d=0",
     ] {
-        assert_right_in_every_way(&work(words), &mut entries);
+        assert_right_in_every_way(&work(words), &mut entrants);
     }
 }
 
 #[test]
 fn any_k_is_right_over_several_passes() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     for (n, k) in [
         (1024, 1024),
         (1025, 1),
@@ -125,22 +129,22 @@ fn any_k_is_right_over_several_passes() {
         (3100, 9999),
     ] {
         let words = format!("search q=2 n={n} d=3 k={k} metric=dot");
-        assert_right(&work(&words), &mut entries);
+        assert_right(&work(&words), &mut entrants);
     }
 }
 
 #[test]
 fn the_kernels_for_512_and_768_are_right_with_subgroups_of_8_32_and_64() {
-    let mut entries = every_path();
+    let mut entrants = every_path();
     // GFX9, whose waves have 64 lanes. The first has 32, and lavapipe 8 with AVX2.
-    let gfx900 = GpuLane::new(direct(&simulated_gpus()[1]));
-    entries.push(entry(PathKind::Direct, Box::new(gfx900)));
+    let gfx900 = GpuContext::new(direct(&simulated_gpus()[1]));
+    entrants.push(entrant(PathKind::Direct, Arc::new(gfx900)));
     for (words, d) in [
         ("search n=37", 768),
         ("quantize n=9", 512),
         ("normalize n=9", 768),
     ] {
-        let outcomes = assert_right_in_every_way(&work(&format!("{words} d={d}")), &mut entries);
+        let outcomes = assert_right_in_every_way(&work(&format!("{words} d={d}")), &mut entrants);
         let count = |variant: &str| {
             let setups = outcomes.iter().flat_map(|outcome| &outcome.setup);
             setups.filter(|setup| setup.variant == variant).count()
@@ -153,9 +157,9 @@ fn the_kernels_for_512_and_768_are_right_with_subgroups_of_8_32_and_64() {
 
 #[test]
 fn zeros_ties_nan_and_near_twins_give_the_documented_answers() {
-    let (mut entries, nan) = (every_path(), f32::NAN);
+    let (mut entrants, nan) = (every_path(), f32::NAN);
     let mut assert_gives = |words: &str, inputs: &[&[f32]], wanted: &[&[f32]]| {
-        for outcome in assert_right_in_every_way(&work_on(words, inputs), &mut entries) {
+        for outcome in assert_right_in_every_way(&work_on(words, inputs), &mut entrants) {
             for (found, wanted) in outcome.outputs.iter().zip(wanted) {
                 let is_close = |(a, b): (&f32, &f32)| {
                     a == b || (a - b).abs() <= 1e-6 * b.abs() || a.is_nan() && b.is_nan()
@@ -164,7 +168,7 @@ fn zeros_ties_nan_and_near_twins_give_the_documented_answers() {
                 assert!(
                     found.len() == wanted.len() && found.iter().zip(*wanted).all(is_close),
                     "{words} on {}: {found:?}",
-                    outcome.choice()
+                    outcome.choice
                 );
             }
         }
@@ -232,20 +236,20 @@ fn the_cpu_is_right_with_several_batches_and_parts() {
     ] {
         assert_right_in_every_way(
             &work(words),
-            &mut [entry(PathKind::Cpu, lane(PathKind::Cpu))],
+            &mut [entrant(PathKind::Cpu, context(PathKind::Cpu))],
         );
     }
 }
 
 #[test]
 fn work_past_the_limits_on_groups_and_bindings_is_split() {
-    fn cramped<P: Path>(kind: PathKind, path: P) -> Entry {
-        let mut lane = GpuLane::new(path);
-        let limits = lane.limits_mut();
+    fn cramped<P: Path>(kind: PathKind, path: P) -> Entrant {
+        let mut context = GpuContext::new(path);
+        let limits = context.limits_mut();
         (limits.groups[0], limits.buffer_bytes) = (1, 40_000);
-        entry(kind, Box::new(lane))
+        entrant(kind, Arc::new(context))
     }
-    let mut entries = [
+    let mut entrants = [
         cramped(PathKind::Direct, direct(&simulated_gpus()[0])),
         cramped(PathKind::Vulkan, vulkan()),
     ];
@@ -256,7 +260,7 @@ fn work_past_the_limits_on_groups_and_bindings_is_split() {
         "normalize n=600 d=7 dtype=f16",
         "quantize n=600 d=8",
     ] {
-        for outcome in assert_right_in_every_way(&work(words), &mut entries) {
+        for outcome in assert_right_in_every_way(&work(words), &mut entrants) {
             assert!(outcome.setup.unwrap().dispatches > 2, "{words}");
         }
     }
@@ -264,13 +268,13 @@ fn work_past_the_limits_on_groups_and_bindings_is_split() {
 
 #[test]
 fn a_vector_past_the_software_loop_cap_is_right_or_else_refused_with_both_numbers() {
-    let mut entries = [PathKind::Vulkan, PathKind::Cpu].map(|path| entry(path, lane(path)));
+    let mut entrants = [PathKind::Vulkan, PathKind::Cpu].map(|path| entrant(path, context(path)));
     for op in ["search q=8 n=2", "normalize n=5 dtype=f16", "quantize n=2"] {
         for d in [4096, 16_383, 262_143] {
-            assert_right_in_every_way(&work(&format!("{op} d={d}")), &mut entries);
+            assert_right_in_every_way(&work(&format!("{op} d={d}")), &mut entrants);
         }
     }
-    let results = race(&work("search n=2 d=262145"), &mut entries);
+    let results = race(&work("search n=2 d=262145"), &mut entrants);
     let [refused, cpu] = &results.outcomes[..] else {
         panic!()
     };

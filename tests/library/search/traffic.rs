@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use gpuderby::ops::Recipe;
-use gpuderby::race::{GpuLane, Lane};
+use gpuderby::PathKind;
+use gpuderby::exec::{Context, GpuContext};
+use gpuderby::ops::{Choice, Variant};
 use gpuderby::tensor::slices;
 
 use crate::support::{alone_on, bytes_moved, direct, work};
@@ -11,18 +12,15 @@ use crate::support::{alone_on, bytes_moved, direct, work};
 #[test]
 fn streaming_kernels_move_at_most_a_twentieth_more_than_they_must() {
     alone_on(&["gfx1100", "gfx900"], |gpu| {
-        let mut lane = GpuLane::new(direct(gpu));
+        let mut context = GpuContext::new(direct(gpu));
         let mut assert_frugal = |words: &str, compute_units| {
-            lane.limits_mut().compute_units = compute_units;
-            let (work, limits) = (work(words), lane.limits().unwrap().clone());
+            context.limits_mut().compute_units = compute_units;
+            let (work, limits) = (work(words), context.limits().unwrap().clone());
             let operation = work.chain.last();
             let usual = vec![operation.default_config(&limits)];
             for config in [usual, operation.rivals(&limits)].concat() {
-                let recipe = Recipe {
-                    config: Some(config),
-                    ..Recipe::default()
-                };
-                let mut candidate = lane.prepare(&work.chain, &recipe).unwrap();
+                let choice = Choice::of(PathKind::Direct, Variant::Kernel(config));
+                let mut candidate = context.prepare(&work.chain, &choice).unwrap();
                 candidate.upload(&slices(&work.inputs)).unwrap();
                 let before = bytes_moved();
                 candidate.run(Duration::ZERO).unwrap();

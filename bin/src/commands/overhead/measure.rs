@@ -1,11 +1,11 @@
 //! Takes every figure of every path, with the paths in turns so that a noisy host hits all alike.
 
+use gpuderby::exec::overhead::{ColdStart, Exercise, Meter, Observed, Waiting};
 use gpuderby::path::{DeviceKind, Identity, PathError, PathKind};
-use gpuderby::race::Status;
-use gpuderby::race::overhead::{Exercise, Waiting};
 use gpuderby::select::Summary;
+use gpuderby::store::Status;
 
-use crate::worker::{Observed, Order, RemoteMeter};
+type Opened = Result<(Box<dyn Meter>, ColdStart), PathError>;
 
 const COLD_STARTS: usize = 5;
 /// A sample repeats its exercise for about this long.
@@ -104,19 +104,19 @@ impl Figures {
 }
 
 /// A row in the making. It loses its worker with its first error.
-struct Entrant {
+struct Measuring {
     row: Row,
-    meter: Option<RemoteMeter>,
+    meter: Option<Box<dyn Meter>>,
     /// How often a sample repeats the exercise in hand, unless it sits that out.
     repeats: Option<u32>,
 }
 
-impl Entrant {
+impl Measuring {
     fn step<T>(
         &mut self,
-        action: impl FnOnce(&RemoteMeter, &mut Figures) -> Result<T, PathError>,
+        action: impl FnOnce(&mut dyn Meter, &mut Figures) -> Result<T, PathError>,
     ) -> Option<T> {
-        let done = action(self.meter.as_ref()?, self.row.figures.as_mut().ok()?);
+        let done = action(self.meter.as_deref_mut()?, self.row.figures.as_mut().ok()?);
         done.map_err(|error| self.fail((&error).into(), error.to_string()))
             .ok()
     }
@@ -125,25 +125,24 @@ impl Entrant {
         (self.row.figures, self.meter) = (Err((status, reason)), None);
     }
 
-    fn start_afresh(&mut self, open: impl Fn(PathKind) -> Result<RemoteMeter, PathError>) {
+    fn start_afresh(&mut self, open: impl Fn(PathKind) -> Opened) {
         let Ok(figures) = &mut self.row.figures else {
             return;
         };
         // The last one's exit must not be timed with this one's start.
         self.meter = None;
         match open(self.row.path) {
-            Ok(meter) => {
-                let cold = meter.cold_start;
+            Ok((meter, cold)) => {
                 figures.cold_starts.push(cold.time.as_nanos() as f64);
                 (figures.resident).extend(cold.resident_bytes.map(|bytes| bytes as f64));
-                (self.row.identity, self.meter) = (Some(meter.identity.clone()), Some(meter));
+                (self.row.identity, self.meter) = (Some(meter.identity().clone()), Some(meter));
             }
             Err(error) => self.fail((&error).into(), error.to_string()),
         }
     }
 
     fn check(&mut self) {
-        if self.step(|meter, _| meter.ask(Order::Check)) == Some(false) {
+        if self.step(|meter, _| meter.is_right()) == Some(false) {
             self.fail(
                 Status::Wrong,
                 "its dispatches did not all run, in order".into(),
@@ -152,12 +151,8 @@ impl Entrant {
     }
 }
 
-pub fn all(
-    paths: &[PathKind],
-    rules: Rules,
-    open: impl Fn(PathKind) -> Result<RemoteMeter, PathError>,
-) -> Vec<Row> {
-    let mut entrants = Vec::from_iter(paths.iter().map(|&path| Entrant {
+pub fn all(kinds: &[PathKind], rules: Rules, open: impl Fn(PathKind) -> Opened) -> Vec<Row> {
+    let mut paths = Vec::from_iter(kinds.iter().map(|&path| Measuring {
         row: Row {
             path,
             identity: None,
@@ -167,72 +162,72 @@ pub fn all(
         repeats: None,
     }));
     for _ in 0..rules.samples.min(COLD_STARTS) {
-        entrants.iter_mut().for_each(|it| it.start_afresh(&open));
+        paths.iter_mut().for_each(|it| it.start_afresh(&open));
     }
-    let check = |entrants: &mut [Entrant]| {
-        entrants
+    let check = |paths: &mut [Measuring]| {
+        paths
             .iter_mut()
             .filter(|_| rules.checks)
-            .for_each(Entrant::check)
+            .for_each(Measuring::check)
     };
-    check(&mut entrants);
+    check(&mut paths);
     for exercise in [SUBMIT, RESUBMIT, DISPATCH, REPLAY] {
-        sample(&mut entrants, exercise, POLLING, rules.samples);
+        sample(&mut paths, exercise, POLLING, rules.samples);
     }
     for exercise in [SUBMIT, RESUBMIT] {
-        sample(&mut entrants, exercise, SLEEPING, rules.samples);
+        sample(&mut paths, exercise, SLEEPING, rules.samples);
     }
     if rules.scaling {
         for size in BATCH_SIZES.into_iter().filter(|&size| size != BATCH) {
-            sample(
-                &mut entrants,
-                Exercise::Record(size),
-                POLLING,
-                rules.samples,
-            );
+            sample(&mut paths, Exercise::Record(size), POLLING, rules.samples);
         }
         for buffers in BUFFER_COUNTS {
-            sample(&mut entrants, SUBMIT, holding(buffers), rules.samples);
+            sample(&mut paths, SUBMIT, holding(buffers), rules.samples);
         }
     }
-    check(&mut entrants);
-    entrants.into_iter().map(|entrant| entrant.row).collect()
+    check(&mut paths);
+    paths.into_iter().map(|path| path.row).collect()
 }
 
-fn sample(entrants: &mut [Entrant], exercise: Exercise, setting: Setting, samples: usize) {
-    for entrant in entrants.iter_mut() {
-        let calibrate = |meter: &RemoteMeter, figures: &mut Figures| {
+fn sample(paths: &mut [Measuring], exercise: Exercise, setting: Setting, samples: usize) {
+    for path in paths.iter_mut() {
+        let calibrate = |meter: &mut dyn Meter, figures: &mut Figures| {
             let expected =
                 figures.ns(DISPATCH, POLLING).unwrap_or(0.0) * f64::from(exercise.dispatches());
             if expected > LONGEST_BATCH_NS && exercise.dispatches() > BATCH {
                 return Ok(None);
             }
-            meter.ask::<()>(Order::HoldBuffers(setting.buffers))?;
-            meter.ask::<()>(Order::WaitBy(setting.waiting))?;
+            meter.hold_buffers(setting.buffers)?;
+            meter.wait_by(setting.waiting)?;
             // The first allocates, and the second finds cold caches.
             (0..2)
                 .try_fold(1, |repeats, _| {
-                    meter.time(exercise, 1)?;
-                    Ok((SAMPLE_NS / meter.time(exercise, repeats)?.max(1.0)).ceil() as u32)
+                    time(meter, exercise, 1)?;
+                    Ok((SAMPLE_NS / time(meter, exercise, repeats)?.max(1.0)).ceil() as u32)
                 })
                 .map(Some)
         };
-        entrant.repeats = entrant.step(calibrate).flatten();
+        path.repeats = path.step(calibrate).flatten();
     }
     for _ in 0..samples {
-        for entrant in entrants.iter_mut() {
-            let Some(repeats) = entrant.repeats else {
+        for path in paths.iter_mut() {
+            let Some(repeats) = path.repeats else {
                 continue;
             };
-            entrant.step(|meter, figures| {
-                (figures.times).push((exercise, setting, meter.time(exercise, repeats)?));
+            path.step(|meter, figures| {
+                (figures.times).push((exercise, setting, time(meter, exercise, repeats)?));
                 // Apart from the timing, which reading the clock in each ioctl would slow.
-                if meter.identity.kind == DeviceKind::Simulated && setting == POLLING {
-                    let observed = meter.ask(Order::Observe(exercise, repeats))?;
-                    figures.observed.push((exercise, observed));
+                if meter.identity().kind == DeviceKind::Simulated && setting == POLLING {
+                    let observed = meter.observe(exercise, repeats)?;
+                    figures.observed.extend(observed.map(|it| (exercise, it)));
                 }
                 Ok(())
             });
         }
     }
+}
+
+/// The nanoseconds that an exercise takes, over some repeats.
+fn time(meter: &mut dyn Meter, exercise: Exercise, times: u32) -> Result<f64, PathError> {
+    Ok(meter.repeat(exercise, times)?.as_nanos() as f64 / f64::from(times))
 }

@@ -6,14 +6,13 @@ mod report;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use gpuderby::path::{PathError, PathKind};
-use gpuderby::race::LaneOptions;
+use gpuderby::PathKind;
+use gpuderby::exec::{self, Device};
 use gpuderby::store::{Origin, OverheadRecord, Store};
 
 use crate::console;
+use crate::device;
 use crate::failure::Failure;
-use crate::site::Site;
-use crate::worker::RemoteMeter;
 use measure::{DISPATCH, POLLING, RESUBMIT, Row, Rules, SUBMIT};
 
 #[derive(clap::Args)]
@@ -47,7 +46,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             "the cpu path submits nothing, so it has no overhead to measure",
         ));
     }
-    let site = Site::one(&arguments.device)?;
+    let device = device::one(&arguments.device)?;
     let is_wanted = |path: &PathKind| {
         *path != PathKind::Cpu && (arguments.paths.is_empty() || arguments.paths.contains(path))
     };
@@ -55,35 +54,32 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let rules = Rules {
         samples: arguments.samples.get(),
         scaling: arguments.scaling,
-        checks: !site.computes_nothing(),
+        checks: !device.computes_nothing(),
     };
-    let rows = measure::all(&paths, rules, |path| open(path, &site));
+    let options = device::in_workers()?;
+    let rows = measure::all(&paths, rules, |path| {
+        exec::open_meter(path, &device, &options)
+    });
     let origin = Origin::new(arguments.label.clone(), None);
-    let warn = Box::new(|line: &str| console::note(line));
+    let warn = std::sync::Arc::new(|line: &str| console::note(line));
     let mut store = Store::open(arguments.store.as_deref(), warn);
-    for record in rows.iter().filter_map(|row| record(row, &site, &origin)) {
+    for record in rows.iter().filter_map(|row| record(row, &device, &origin)) {
         store.save_overhead(&record);
     }
     if arguments.json {
-        console::print_json(&report::json(&site, &origin, &rows))?;
+        console::print_json(&report::json(&device, &origin, &rows))?;
     } else {
-        console::print(report::text(&site, &rows))?;
+        console::print(report::text(&device, &rows))?;
     }
 
-    let is_unanswered = rows.iter().all(|row| row.figures.is_err());
-    let causes = rows.iter().filter_map(|row| {
-        let (status, reason) = row.figures.as_ref().err()?;
-        (is_unanswered || status.is_fault()).then(|| format!("{} is {status}: {reason}", row.path))
-    });
-    match Vec::from_iter(causes).join("; ") {
-        none if none.is_empty() => Ok(()),
-        causes => Err(Failure::work(causes)),
-    }
+    super::judge_paths(Vec::from_iter(
+        rows.into_iter().map(|row| (row.path, row.figures.err())),
+    ))
 }
 
-fn record(row: &Row, site: &Site, origin: &Origin) -> Option<OverheadRecord> {
+fn record(row: &Row, device: &Device, origin: &Origin) -> Option<OverheadRecord> {
     let (figures, mut identity) = (row.figures.as_ref().ok()?, row.identity.clone()?);
-    if site.computes_nothing() {
+    if device.computes_nothing() {
         // Its figures must never be compared with those of a simulator that computes.
         identity.device += ", null";
     }
@@ -98,15 +94,4 @@ fn record(row: &Row, site: &Site, origin: &Origin) -> Option<OverheadRecord> {
         ioctls_per_submit: figures.ioctls_per_submit(),
         rss_bytes: figures.resident_bytes().map(|bytes| bytes as u64),
     })
-}
-
-fn open(path: PathKind, site: &Site) -> Result<RemoteMeter, PathError> {
-    if path == PathKind::Direct && site.gpu.is_none() {
-        return Err(PathError::Unavailable(
-            "it needs an AMD GPU, or a simulated one: --device sim:gfx1100,null".into(),
-        ));
-    }
-    let mut options = LaneOptions::default();
-    site.admit(path, &mut options)?;
-    RemoteMeter::open(path, site, &options)
 }

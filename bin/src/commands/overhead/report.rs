@@ -1,17 +1,17 @@
 //! The figures as tables and as JSON.
 
+use gpuderby::exec::overhead::Exercise;
 use gpuderby::path::{DeviceKind, PathKind};
-use gpuderby::race::Status;
-use gpuderby::race::overhead::Exercise;
 use gpuderby::report::{Align, columns, json::SCHEMA, time};
 use gpuderby::store::Origin;
+use gpuderby::store::Status;
 use serde_json::{Value, json};
 
 use super::measure::{
     BATCH_SIZES, BUFFER_COUNTS, DISPATCH, Figures, POLLING, REPLAY, RESUBMIT, Row, SLEEPING,
     SUBMIT, holding,
 };
-use crate::site::Site;
+use gpuderby::exec::Device;
 
 const EXERCISES: [(&str, Exercise); 4] = [
     ("submit", SUBMIT),
@@ -22,9 +22,9 @@ const EXERCISES: [(&str, Exercise); 4] = [
 /// The first of them, of which the wait is a large part.
 const SHORT_EXERCISES: usize = 2;
 
-fn caveat(site: &Site) -> &'static str {
-    match site.kind() {
-        DeviceKind::Simulated if site.computes_nothing() => {
+fn caveat(device: &Device) -> &'static str {
+    match device.kind() {
+        DeviceKind::Simulated if device.computes_nothing() => {
             "Host time only: it leaves out the Linux kernel and the GPU, which every path also waits for. \
              That inflates ratios, so read the time saved."
         }
@@ -38,7 +38,7 @@ fn caveat(site: &Site) -> &'static str {
     }
 }
 
-pub fn json(site: &Site, origin: &Origin, rows: &[Row]) -> Value {
+pub fn json(device: &Device, origin: &Origin, rows: &[Row]) -> Value {
     let path = |row: &Row| {
         let (identity, problem) = (row.identity.as_ref(), row.figures.as_ref().err());
         let none = Figures::default();
@@ -75,9 +75,9 @@ pub fn json(site: &Site, origin: &Origin, rows: &[Row]) -> Value {
         "schema": SCHEMA,
         "run_id": origin.run_id,
         "label": origin.label,
-        "device_kind": site.kind(),
-        "checked": !site.computes_nothing(),
-        "note": caveat(site),
+        "device_kind": device.kind(),
+        "checked": !device.computes_nothing(),
+        "note": caveat(device),
         "paths": Vec::from_iter(rows.iter().map(path)),
     })
 }
@@ -109,7 +109,7 @@ fn times(figures: &Figures) -> impl Iterator<Item = Option<f64>> {
     warm.into_iter().chain([figures.cold_start_ns()])
 }
 
-pub fn text(site: &Site, rows: &[Row]) -> String {
+pub fn text(device: &Device, rows: &[Row]) -> String {
     let describe = |row: &Row| match (&row.figures, &row.identity) {
         (Err((status, reason)), _) => {
             vec![row.path.to_string(), status.to_string(), reason.clone()]
@@ -153,7 +153,7 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
         let sleeping = |(_, exercise): &(_, _)| figures.ns(*exercise, SLEEPING).map(time);
         EXERCISES[..SHORT_EXERCISES].iter().map(sleeping).collect()
     });
-    if site.kind() == DeviceKind::Simulated {
+    if device.kind() == DeviceKind::Simulated {
         text += &table(
             "Of the first table, inside the simulator:",
             &names,
@@ -165,7 +165,7 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
             },
         );
     }
-    let is_comparable = site.kind() == DeviceKind::Hardware || site.computes_nothing();
+    let is_comparable = device.kind() == DeviceKind::Hardware || device.computes_nothing();
     if let [
         Row {
             path: PathKind::Direct,
@@ -211,5 +211,5 @@ pub fn text(site: &Site, rows: &[Row]) -> String {
                 .into()
         });
     }
-    format!("{text}\n{}\n", caveat(site))
+    format!("{text}\n{}\n", caveat(device))
 }

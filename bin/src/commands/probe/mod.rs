@@ -5,22 +5,33 @@ mod suite;
 
 use std::time::Duration;
 
-use gpuderby::race::{Basis, EarlyStop, Objective, Protocol, Results};
+use gpuderby::engine::Engine;
+use gpuderby::ops::Basis;
+use gpuderby::race::{EarlyStop, Protocol, Results};
 use gpuderby::report::json::{self, Probe};
 use gpuderby::report::{fusion, table};
-use gpuderby::{Fusion, ProbeReason};
+use gpuderby::{Fusion, Objective, ProbeReason};
 
-use super::{judge, write_output};
-use crate::console::{self, Bar};
+use super::write_output;
+use crate::console;
+use crate::device;
 use crate::failure::Failure;
-use crate::options::{PathOptions, StoreOptions, TimingOptions, WorkOptions};
-use crate::roster::{Purpose, Roster, STILL_DIFFERS};
+use crate::options::{RaceOptions, WorkOptions};
 use programme::Programme;
 use suite::Suite;
 
 const SUITE_TIME_CAP: Duration = Duration::from_secs(1);
 /// Every form of every path gets these in a comparison, however far behind the winner it is.
 const COMPARISON_SAMPLES: usize = 30;
+
+/// What `--matched` cannot make alike.
+const STILL_DIFFERS: [&str; 5] = [
+    "each path has its own shader compiler",
+    "Mesa checks buffer bounds in hardware, and direct's built-in kernels do not",
+    "OpenGL takes push constants through a uniform buffer, and repeats its calls for every run",
+    "radeonsi's barrier leaves L2 alone, where RADV's and direct's write it back and invalidate it",
+    "radeonsi keeps waves of 64 for subgroup operations, and a driver that offers no waves of 32 keeps its own",
+];
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,20 +46,15 @@ pub struct Arguments {
     #[command(flatten)]
     what: WorkOptions,
     #[command(flatten)]
-    paths: PathOptions,
-    #[command(flatten)]
-    timing: TimingOptions,
-    #[command(flatten)]
-    memory: StoreOptions,
+    race: RaceOptions,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let Arguments {
-        what,
-        paths,
-        memory,
-        ..
-    } = arguments;
+    let (what, paths, memory) = (
+        &arguments.what,
+        &arguments.race.paths,
+        &arguments.race.memory,
+    );
     let programme = Programme::new(arguments)?;
     let mut usual = Protocol::default();
     let mut destinations = Vec::new();
@@ -66,7 +72,10 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
             ..usual
         };
     }
-    let (protocol, sites) = (arguments.timing.protocol(usual), paths.sites()?);
+    let (mut options, devices) = (
+        arguments.race.for_engine(usual, true)?,
+        device::all(paths.device_name())?,
+    );
     paths.direct.start_dump()?;
     if paths.direct.dumps() {
         console::note("the direct path's times include writing the dump");
@@ -79,24 +88,13 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         }
     };
 
-    let (mut races, mut store, mut run_id, mut stable_clocks) =
-        (Vec::new(), memory.open(), None, true);
-    for site in sites {
+    let (mut races, mut store, mut stable_clocks) = (Vec::new(), memory.open(), true);
+    for device in devices {
         let (first, first_compared) = (races.len(), comparisons.len());
-        let mut roster = Roster::new(
-            site,
-            paths,
-            memory,
-            (Purpose::Probe, programme.job().is_some()),
-            (store, run_id),
-        )?;
+        let mut engine = Engine::new(options.clone(), device, store)?;
         programme.for_each(what.seed, |work| {
-            let bar = Bar::new(work.chain.last().to_string());
             let (mut results, _) =
-                roster
-                    .field_for(work)
-                    .race(work, &protocol, ProbeReason::Manual, |step| bar.show(step));
-            drop(bar);
+                console::with_bar(work.chain.last(), || engine.race(work, ProbeReason::Manual));
             if compares {
                 comparisons.extend(fusion::compare(&results));
             } else {
@@ -131,19 +129,17 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
                 }
                 _ => {}
             }
-            show(table::devices(here) + &method(here, protocol, paths.matched))?;
+            show(table::devices(here) + &method(here, options.protocol, paths.matched))?;
         }
-        stable_clocks &= roster.holds_clocks();
-        (run_id, store) = (
-            Some(roster.field.run_id().to_owned()),
-            roster.field.into_store(),
-        );
+        stable_clocks &= engine.holds_clocks();
+        options.run_id = Some(engine.run_id().to_owned());
+        store = engine.into_store();
     }
 
     if arguments.json {
         let still_differs = paths.matched.then(|| STILL_DIFFERS.into());
         let probe = Probe {
-            run_id: run_id.unwrap_or_default(),
+            run_id: options.run_id.unwrap_or_default(),
             label: memory.label.clone(),
             stable_clocks,
             still_differs,
@@ -159,7 +155,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         }
         console::print_json(&object)?;
     }
-    (races.iter()).try_for_each(|race| judge(race, race.preferences().next().is_some()))
+    Ok(races.iter().try_for_each(Results::judge)?)
 }
 
 /// How to read the tables.

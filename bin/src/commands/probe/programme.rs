@@ -22,7 +22,10 @@ pub enum Programme {
 
 impl Programme {
     pub fn new(arguments: &Arguments) -> Result<Self, Failure> {
-        let (what, compares) = (&arguments.what, arguments.paths.fusion() == Fusion::Compare);
+        let (what, compares) = (
+            &arguments.what,
+            arguments.race.paths.fusion() == Fusion::Compare,
+        );
         let op = match (arguments.work.as_deref(), arguments.suite) {
             (Some(op), _) => op,
             (None, None) if compares => "map",
@@ -69,16 +72,6 @@ impl Programme {
             .map(operation)
             .collect::<Result<_, _>>()?;
         Ok(Self::Suite(all))
-    }
-
-    pub fn job(&self) -> Option<&Job> {
-        match self {
-            Self::One(work) => work.chain.job(),
-            Self::Sweep(all) | Self::Suite(all) => match all.first()? {
-                Operation::Job(job) => Some(job),
-                _ => None,
-            },
-        }
     }
 
     pub fn for_each(

@@ -1,6 +1,6 @@
 //! Recordings stand in for a GPU: each measurement is the next sample of a candidate.
 
-use gpuderby::select::{Decision, Rules, Search, Selector, Tuner};
+use gpuderby::select::{Ranking, Rules, Search, Selector, Tuner};
 
 /// A candidate's samples in the order taken. A failed run has no cost.
 #[derive(Debug, Default)]
@@ -30,7 +30,7 @@ pub struct Configuration {
 }
 
 pub struct Pick {
-    pub decision: Option<Decision>,
+    pub decision: Option<Ranking>,
     pub measured: usize,
 }
 

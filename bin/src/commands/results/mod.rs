@@ -77,7 +77,7 @@ fn list(List { json, selection }: &List) -> Result<(), Failure> {
 fn import(Import { files, store, json }: &Import) -> Result<(), Failure> {
     let batches: Result<Vec<_>, _> = files.iter().map(|file| Records::from_file(file)).collect();
     let batches = batches.map_err(Failure::usage)?;
-    let warn: Warn = Box::new(|line| console::note(line));
+    let warn: Warn = std::sync::Arc::new(|line| console::note(line));
     let Imported { new, known } = Records::import(&batches, store.as_deref(), &warn)
         .map_err(|error| Failure::work(format!("nothing was imported: {error}")))?;
     if *json {

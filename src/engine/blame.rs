@@ -1,0 +1,95 @@
+//! Keeps whatever has crashed, hung or lost the device from doing so again at once.
+
+use std::sync::Arc;
+
+use super::{Engine, Options, Retry};
+use crate::exec::Context;
+use crate::ops::{Chain, Choice};
+use crate::path::gpu::{self, Gpu};
+use crate::path::{PathError, PathKind};
+use crate::store::{Blame, Journal, Store, Suspect, host_name};
+
+/// Lists the GPUs through Vulkan's drivers too, unless one of those has lately taken a process down.
+pub fn list_gpus_in_process(store: &mut Store, options: &Options) -> Vec<Gpu> {
+    store.read_dead_journals();
+    let suspect = Suspect::Listing { host: host_name() };
+    if store.blame_of(&suspect).is_some() {
+        return gpu::list_render_nodes();
+    }
+    let _journal = store.journal(Some(&suspect), options.handles_signals);
+    gpu::list()
+}
+
+/// Why a suspect is skipped.
+pub(super) fn skip_reason(blame: &Blame) -> String {
+    let time = match blame.time_left().unwrap_or_default().as_secs().div_ceil(60) {
+        minutes @ ..60 => format!("{minutes} min"),
+        minutes => format!("{} h", minutes.div_ceil(60)),
+    };
+    format!(
+        "skipped for {time} more, or until --retry, because {}",
+        blame.cause
+    )
+}
+
+impl Engine {
+    pub(super) fn suspect(&self, choice: &Choice, chain: &Chain) -> Suspect {
+        Suspect::Running {
+            subject: self.subject(Some(choice.path), chain),
+            choice: choice.clone(),
+            version: self.custom(choice).map_or("", |it| it.version()).into(),
+            settings: self.settings,
+        }
+    }
+
+    pub(super) fn opening(&self, path: PathKind) -> Suspect {
+        Suspect::Opening {
+            host: self.origin.host.clone(),
+            devices: self.devices.clone(),
+            path,
+            settings: self.settings,
+        }
+    }
+
+    /// The blame that keeps a suspect from running. What may have been only a Ctrl-C does not close the
+    /// one path that there is.
+    pub(super) fn blame(&mut self, suspect: &Suspect) -> Option<Blame> {
+        let blame = self.store.blame_of(suspect)?;
+        let is_excused = blame.is_uncertain() && self.slots.len() == 1;
+        (self.options.retry == Retry::Nothing && !is_excused).then_some(blame)
+    }
+
+    /// Whether a candidate runs others' code in this process, whose death would go unrecorded.
+    pub(super) fn can_crash_us(&self, choice: &Choice) -> bool {
+        let is_here = self.options.exec.workers_for(choice.path).is_none();
+        self.custom(choice).is_some() || is_here && choice.path != PathKind::Cpu
+    }
+
+    pub(super) fn journal(&self, suspect: Option<&Suspect>) -> Journal {
+        self.store.journal(suspect, self.options.handles_signals)
+    }
+
+    /// A driver can crash before there is any work to blame it for.
+    pub(super) fn open_unless_blamed(
+        &mut self,
+        choice: &Choice,
+    ) -> Result<Arc<dyn Context>, PathError> {
+        if choice.path == PathKind::Cpu {
+            return self.open(choice);
+        }
+        let suspect = self.opening(choice.path);
+        if let Some(blame) = self.blame(&suspect) {
+            return Err(PathError::Unavailable(skip_reason(&blame)));
+        }
+        let _journal = self
+            .can_crash_us(choice)
+            .then(|| self.journal(Some(&suspect)));
+        let opened = self.open(choice);
+        match &opened {
+            Err(error) if error.is_blameworthy() => self.store.blame(&suspect, &error.to_string()),
+            Err(_) => {}
+            Ok(_) => self.store.pardon(&suspect),
+        }
+        opened
+    }
+}

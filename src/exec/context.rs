@@ -1,0 +1,152 @@
+//! An opened path, and work that is ready to run on it. The CPU joins here, and so does a path in a worker.
+
+use std::time::{Duration, Instant};
+
+use serde::{Deserialize, Serialize};
+
+use crate::ops::{Chain, Choice, Finding};
+use crate::path::{Identity, Limits, PathError, pool};
+use crate::select::Reading;
+use crate::tensor::{Slice, SliceMut, Tensor};
+
+/// A cold start is lost in a run of this length.
+const LONG_RUN: Duration = Duration::from_millis(10);
+
+/// A path that is open on a device.
+pub trait Context: Send + Sync {
+    /// The device and driver.
+    fn identity(&self) -> &Identity;
+    /// What a launch must stay within. The host runs no kernels, and has none.
+    fn limits(&self) -> Option<&Limits>;
+    /// The GPU's sensors now, if it has any.
+    fn sense(&self) -> Option<Reading> {
+        None
+    }
+    /// What its buffer pool has done and holds, if it has one in this process.
+    fn memory(&self) -> Option<pool::Counters> {
+        None
+    }
+    /// Loads kernels, allocates arrays of its own, and records the work.
+    fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError>;
+}
+
+/// A chain of operations, ready to run on one path.
+pub trait Candidate: Send {
+    /// How the work was laid out.
+    fn setup(&self) -> &Setup;
+    /// Copies the inputs in and poisons the outputs.
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError>;
+    /// Runs the chain again and again for `lead_in`, and times the last run. With zero, it runs once.
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError>;
+    /// Copies every step's outputs back.
+    fn download(&mut self) -> Result<Outputs, PathError>;
+
+    /// Runs the [audit](crate::ops::Op::audit) once on the uploaded inputs, if the work has one here.
+    fn audit(&mut self) -> Result<Vec<Finding>, PathError> {
+        Ok(Vec::new())
+    }
+
+    /// Times the copies that a call needs, if it needs any. They leave every array as it is.
+    fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
+        Ok(None)
+    }
+
+    /// Does real work: from the inputs that are not resident to the last step's outputs.
+    /// `chain` may differ from the prepared one in its scale factors. Resident inputs are those
+    /// last uploaded. The only check is for loops that a software driver cuts short.
+    fn compute(
+        &mut self,
+        chain: &Chain,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<(), PathError>;
+
+    /// Room for one more run to be in flight, if it can work while the host goes on. The resident
+    /// inputs are the candidate's.
+    fn flight(&mut self) -> Result<Option<Box<dyn Flight>>, PathError> {
+        Ok(None)
+    }
+}
+
+/// Real work as [`Candidate::compute`] does it, in steps of which only the last waits. It takes one
+/// run at a time, any number of times.
+pub trait Flight: Send {
+    /// Takes in the inputs that are not resident.
+    fn start_upload(&mut self, inputs: &[Slice]) -> Result<(), PathError>;
+    /// Submits the work.
+    fn start_kernels(&mut self) -> Result<(), PathError>;
+    /// Has the last step's outputs brought to the host, unless that has been asked for already.
+    fn start_download(&mut self) -> Result<(), PathError>;
+    /// Starts the download, and says whether [`Flight::finish`] would return at once.
+    fn has_ended(&mut self) -> Result<bool, PathError>;
+    /// Starts the download, waits for it, and gives the outputs.
+    fn finish(&mut self, outputs: &mut [SliceMut]) -> Result<(), PathError>;
+}
+
+/// How a candidate does its work.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Setup {
+    /// The kernel's configuration.
+    pub variant: String,
+    /// Kernel launches in one run.
+    pub dispatches: usize,
+    /// Submissions in one run.
+    pub submissions: usize,
+    /// What preparing it spent on translating and loading kernels. Those that the context had cost nothing.
+    pub compile: Duration,
+    /// What it spent on checking and recording launches.
+    pub record: Duration,
+}
+
+/// The timing of one run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sample {
+    /// From submission to completion by the host's clock, with the data already in place.
+    pub host: Duration,
+    /// By the device's clock, if it has one.
+    pub gpu: Option<Duration>,
+    /// The sensors just after it, if the device has any.
+    pub reading: Option<Reading>,
+}
+
+/// The time that one call spends on moving data.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Transfer {
+    /// The inputs that are not resident, in.
+    pub upload: Duration,
+    /// The last step's outputs, back.
+    pub download: Duration,
+}
+
+impl Transfer {
+    /// Both ways together.
+    pub fn total(self) -> Duration {
+        self.upload + self.download
+    }
+}
+
+/// What a candidate computed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outputs {
+    /// Each step's outputs, as vectors.
+    pub arrays: Vec<Tensor>,
+    /// An array that was written past its end, by name.
+    pub overrun: Option<String>,
+}
+
+/// The last of the runs of a [lead-in](Candidate::run). A short run is never the first, which finds
+/// cold caches and sleeping threads.
+pub(super) fn last_run<T>(
+    lead_in: Duration,
+    mut run: impl FnMut() -> Result<T, PathError>,
+) -> Result<T, PathError> {
+    let start = Instant::now();
+    let mut last = run()?;
+    if !lead_in.is_zero() && start.elapsed() < LONG_RUN {
+        last = run()?;
+    }
+    while start.elapsed() < lead_in {
+        last = run()?;
+    }
+    Ok(last)
+}

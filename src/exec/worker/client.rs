@@ -1,0 +1,222 @@
+//! The parent's side: a path in another process, as a context like any other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+
+use super::wire::{CandidateCall, MeterCall, Request};
+use super::{Worker, Workers};
+use crate::Error;
+use crate::exec::overhead::{ColdStart, Exercise, Meter, Observed, Waiting};
+use crate::exec::{Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer};
+use crate::ops::{Chain, Choice, Finding};
+use crate::path::gpu::Gpu;
+use crate::path::{Identity, Limits, PathError, PathKind};
+use crate::select::Reading;
+use crate::tensor::{Slice, SliceMut, Tensor};
+
+/// A slow core does this many operations within a deadline.
+const CPU_WORK_PER_DEADLINE: u64 = 1 << 36;
+
+impl Workers {
+    /// The GPUs of this host, or of a simulated one.
+    pub fn list_gpus(&self, simulation: Option<&str>) -> Result<Vec<Gpu>, Error> {
+        let list = |asks_vulkan| {
+            let worker = Worker::start(self, simulation, false)?;
+            worker.call(&Request::ListGpus(asks_vulkan), &[], Self::USUAL_DEADLINE)
+        };
+        // A Vulkan driver that crashes should cost its own path only.
+        let listed = list(true).or_else(|_| list(false));
+        Ok(listed
+            .map_err(|error| Error::Failed(format!("cannot list GPUs: {error}")))?
+            .0)
+    }
+
+    /// A worker that keeps a GPU's clocks stable for as long as it lives. Only one context may.
+    pub fn hold_stable_clocks(&self, device: &Device) -> Result<Worker, PathError> {
+        let worker = Worker::start(self, device.simulation.as_deref(), false)?;
+        (worker.ask(&Request::HoldStableClocks(device.gpu.clone()))).map(|()| worker)
+    }
+
+    pub(in crate::exec) fn open(
+        &self,
+        path: PathKind,
+        device: &Device,
+        options: Options,
+    ) -> Result<Arc<dyn Context>, PathError> {
+        let worker = Worker::start(
+            self,
+            device.simulation.as_deref(),
+            options.paths.vulkan.waves_of_32,
+        )?;
+        let (identity, limits) = worker.ask(&Request::Open(path, device.gpu.clone(), options))?;
+        let worker = Arc::new(worker);
+        Ok(Arc::new(RemoteContext {
+            worker,
+            identity,
+            limits,
+        }))
+    }
+
+    pub(in crate::exec) fn open_meter(
+        &self,
+        path: PathKind,
+        device: &Device,
+        options: Options,
+    ) -> Result<(Box<dyn Meter>, ColdStart), PathError> {
+        let worker = Worker::start(self, device.simulation.as_deref(), false)?;
+        let (identity, cold_start) =
+            worker.ask(&Request::OpenMeter(path, device.gpu.clone(), options))?;
+        Ok((Box::new(RemoteMeter { worker, identity }), cold_start))
+    }
+}
+
+struct RemoteContext {
+    worker: Arc<Worker>,
+    identity: Identity,
+    limits: Option<Limits>,
+}
+
+impl Context for RemoteContext {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn limits(&self) -> Option<&Limits> {
+        self.limits.as_ref()
+    }
+
+    fn sense(&self) -> Option<Reading> {
+        self.worker.ask(&Request::Sense).ok()?
+    }
+
+    fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
+        let request = Request::Prepare(chain.clone(), choice.clone());
+        let (number, setup): (u32, Setup) = self.worker.ask(&request)?;
+        let pieces = (setup.submissions as u64).max(chain.flops() / CPU_WORK_PER_DEADLINE + 1);
+        let Workers {
+            deadline, budget, ..
+        } = self.worker.options;
+        let deadline = deadline.saturating_mul(pieces.try_into().unwrap_or(u32::MAX));
+        let budget = budget.filter(|_| chain.has_users_kernels());
+        Ok(Box::new(RemoteCandidate {
+            worker: self.worker.clone(),
+            number,
+            setup,
+            deadline: budget.map_or(deadline, |it| it.0.min(deadline)),
+            why_over_budget: budget.map(|it| it.1),
+        }))
+    }
+}
+
+struct RemoteCandidate {
+    worker: Arc<Worker>,
+    number: u32,
+    setup: Setup,
+    /// For one run.
+    deadline: Duration,
+    /// Why it is no fault to miss that.
+    why_over_budget: Option<&'static str>,
+}
+
+impl RemoteCandidate {
+    fn call<T: DeserializeOwned>(
+        &self,
+        call: CandidateCall,
+        inputs: &[Slice],
+    ) -> Result<(T, Vec<Tensor>), PathError> {
+        let (request, deadline) = (Request::Candidate(self.number, call), self.deadline);
+        match (
+            self.worker.call(&request, inputs, deadline),
+            self.why_over_budget,
+        ) {
+            (Err(PathError::Timeout(_)), Some(why)) => {
+                let why = format!("the job did not end within {deadline:?}: {why}");
+                Err(self.worker.explain_end(PathError::Unavailable(why)))
+            }
+            (answer, _) => answer,
+        }
+    }
+}
+
+impl Candidate for RemoteCandidate {
+    fn setup(&self) -> &Setup {
+        &self.setup
+    }
+
+    fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
+        self.call(CandidateCall::Upload, inputs).map(|it| it.0)
+    }
+
+    fn run(&mut self, lead_in: Duration) -> Result<Sample, PathError> {
+        Ok(self.call(CandidateCall::Run(lead_in), &[])?.0)
+    }
+
+    fn download(&mut self) -> Result<Outputs, PathError> {
+        let (overrun, arrays) = self.call(CandidateCall::Download, &[])?;
+        Ok(Outputs { arrays, overrun })
+    }
+
+    fn audit(&mut self) -> Result<Vec<Finding>, PathError> {
+        Ok(self.call(CandidateCall::Audit, &[])?.0)
+    }
+
+    fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {
+        Ok(self.call(CandidateCall::Transfer, &[])?.0)
+    }
+
+    fn compute(
+        &mut self,
+        chain: &Chain,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<(), PathError> {
+        let ((), arrays) = self.call(CandidateCall::Compute(chain.clone()), inputs)?;
+        for (output, values) in outputs.iter_mut().zip(arrays) {
+            output.bytes().copy_from_slice(values.slice().bytes());
+        }
+        Ok(())
+    }
+}
+
+impl Drop for RemoteCandidate {
+    fn drop(&mut self) {
+        // A worker that cannot answer has lost its candidates anyway.
+        let _ = self.call::<bool>(CandidateCall::Drop, &[]);
+    }
+}
+
+struct RemoteMeter {
+    worker: Worker,
+    identity: Identity,
+}
+
+impl Meter for RemoteMeter {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn repeat(&mut self, exercise: Exercise, times: u32) -> Result<Duration, PathError> {
+        self.worker
+            .ask(&Request::Meter(MeterCall::Repeat(exercise, times)))
+    }
+
+    fn wait_by(&mut self, waiting: Waiting) -> Result<(), PathError> {
+        self.worker.ask(&Request::Meter(MeterCall::WaitBy(waiting)))
+    }
+
+    fn hold_buffers(&mut self, count: usize) -> Result<(), PathError> {
+        self.worker
+            .ask(&Request::Meter(MeterCall::HoldBuffers(count)))
+    }
+
+    fn is_right(&mut self) -> Result<bool, PathError> {
+        self.worker.ask(&Request::Meter(MeterCall::IsRight))
+    }
+
+    fn observe(&mut self, exercise: Exercise, times: u32) -> Result<Option<Observed>, PathError> {
+        self.worker
+            .ask(&Request::Meter(MeterCall::Observe(exercise, times)))
+    }
+}

@@ -1,0 +1,81 @@
+//! What a parent and a worker say to each other, over a socket on the worker's standard input.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::exec::Options;
+use crate::exec::overhead::{Exercise, Waiting};
+use crate::ops::{Chain, Choice};
+use crate::path::PathKind;
+use crate::path::gpu::Gpu;
+use crate::tensor::{DType, Slice, Tensor};
+
+/// Each is answered by a `Result<_, PathError>`. Most stand for the method of the same name.
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// With `true`, Vulkan is asked too.
+    ListGpus(bool),
+    /// The clocks are held until the worker ends.
+    HoldStableClocks(Option<Gpu>),
+    /// All that a profiler was told since the last such request. The first starts the listening.
+    Events,
+    Open(PathKind, Option<Gpu>, Options),
+    Sense,
+    /// Answered by the candidate's number and its setup.
+    Prepare(Chain, Choice),
+    Candidate(u32, CandidateCall),
+    OpenMeter(PathKind, Option<Gpu>, Options),
+    Meter(MeterCall),
+}
+
+/// Inputs travel with the request, and outputs with the answer.
+#[derive(Serialize, Deserialize)]
+pub enum CandidateCall {
+    Upload,
+    Run(Duration),
+    Download,
+    Audit,
+    Transfer,
+    Compute(Chain),
+    Drop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum MeterCall {
+    Repeat(Exercise, u32),
+    Observe(Exercise, u32),
+    HoldBuffers(usize),
+    WaitBy(Waiting),
+    IsRight,
+}
+
+/// Sends a message, then arrays as plain bytes, which is many times faster than encoding them.
+pub fn send(mut socket: &UnixStream, message: &impl Serialize, arrays: &[Slice]) -> io::Result<()> {
+    let lengths: Vec<_> = arrays
+        .iter()
+        .map(|array| (array.dtype(), array.len()))
+        .collect();
+    let head = rmp_serde::to_vec(&(message, lengths)).map_err(io::Error::other)?;
+    socket.write_all(&[&(head.len() as u32).to_le_bytes(), &head[..]].concat())?;
+    arrays
+        .iter()
+        .try_for_each(|array| socket.write_all(array.bytes()))
+}
+
+pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<Tensor>)> {
+    let mut length = [0; 4];
+    socket.read_exact(&mut length)?;
+    let mut head = vec![0; u32::from_le_bytes(length) as usize];
+    socket.read_exact(&mut head)?;
+    let (message, lengths): (T, Vec<(DType, usize)>) =
+        rmp_serde::from_slice(&head).map_err(io::Error::other)?;
+    let arrays = lengths.into_iter().map(|(dtype, length)| {
+        let mut array = Tensor::zeros(dtype, [length].into());
+        socket.read_exact(array.slice_mut().bytes()).map(|()| array)
+    });
+    Ok((message, arrays.collect::<io::Result<_>>()?))
+}
