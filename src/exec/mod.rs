@@ -1,6 +1,6 @@
 //! Opens a path on a device, and runs work on it: in this process, or in a worker.
 //!
-//! Nothing else opens a path, so nothing gets past [`gate`] but `doctor`.
+//! Nothing else opens a path, so nothing gets past the gate but `doctor`.
 
 pub mod capacity;
 mod context;

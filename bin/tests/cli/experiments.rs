@@ -111,7 +111,11 @@ fn a_busy_host_flags_the_cpu_path_and_makes_the_choice_provisional() {
     let has_ended = AtomicBool::new(false);
     let finished = std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| while !has_ended.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !has_ended.load(Ordering::Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
         }
         let finished = user.run("probe axpy --shape n=9 --path cpu --samples 4 --json");
         has_ended.store(true, Ordering::Relaxed);

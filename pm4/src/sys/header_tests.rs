@@ -119,7 +119,6 @@ fn ioctl_numbers_and_constants_are_the_headers() {
     claims.extend(flags::<CreateFlags>("GEM_CREATE"));
     claims.extend(flags::<PageFlags>("VM"));
     let (mut newer, states): (Vec<_>, Vec<_>) = flags::<ContextState>("CTX_QUERY2_FLAGS")
-        .into_iter()
         .partition(|(name, _)| name.ends_with("IN_PROGRESS"));
     claims.extend(states);
     claims.extend(constants![
