@@ -1,6 +1,7 @@
 //! A test's view into an open simulated node.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
 use std::os::fd::{AsFd, AsRawFd};
 use std::sync::Arc;
 use std::time::Duration;
@@ -128,6 +129,16 @@ impl Inspector {
     /// Limits later jobs to this many wave instructions.
     pub fn set_watchdog(&self, wave_instructions: u64) {
         self.0.lock().queue.watchdog = wave_instructions;
+    }
+
+    /// Lets each dispatch of later jobs run at most this many work-groups, or with `None` all.
+    pub fn set_sample(&self, groups: Option<NonZero<u64>>) {
+        self.0.lock().queue.sample = groups;
+    }
+
+    /// Lets later jobs use at most this many threads. Only their speed depends on that.
+    pub fn set_threads(&self, threads: NonZero<usize>) {
+        self.0.lock().queue.threads = Some(threads);
     }
 
     /// Sets how long a job stays queued unless an ioctl blocks on it: 2 ms at first. With a long

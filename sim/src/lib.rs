@@ -7,7 +7,8 @@
 //! [`activate`]. From then on `/dev/dri` and its part of `/sys` show the simulated GPUs alone.
 //!
 //! What would hang, fault or race on a GPU is a [`Violation`]: one line on standard error, and a job
-//! that fails as it would after a GPU reset. Tests look inside an open node with an [`Inspector`].
+//! that fails as it would after a GPU reset. A hazard inside a dispatch, such as a missing barrier, is a
+//! [`Finding`], and the job goes on. Tests look inside an open node with an [`Inspector`].
 //!
 //! ```
 //! gpuderby_sim::activate("gfx1100+gfx1036,display")?;

@@ -1,5 +1,6 @@
 //! The description of a simulated host: `CHIP[,OPTION...]`, with several GPUs joined by `+`.
 
+use std::num::NonZero;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use crate::sensors::{Power, Sensors};
 /// The render nodes that one host can have.
 const MAX_GPUS: usize = 64;
 const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, mec=N, wave-save, \
-                       full-barriers, broken-barrier=PART, user-queues-only, watchdog=N, latency-ms=N, \
-                       live-sensors, power=KIND, load=N, throttle=A..B and fault=KIND[@N]";
+                       full-barriers, broken-barrier=PART, user-queues-only, watchdog=N, sample=N, \
+                       threads=N, strict, latency-ms=N, live-sensors, power=KIND, load=N, throttle=A..B and fault=KIND[@N]";
 
 /// Why a host cannot be simulated.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,9 +72,15 @@ pub(crate) struct Gpu {
     pub keeps_loaded_lines: bool,
     /// The kernel has no rings of its own, and refuses CS.
     pub user_queues_only: bool,
+    /// A hazard inside a dispatch fails its job.
+    pub strict: bool,
     pub drm_minor: u32,
     /// The wave instructions that one job may run.
     pub watchdog: u64,
+    /// The most work-groups of a dispatch that run.
+    pub sample: Option<NonZero<u64>>,
+    /// The most threads that run them. By default, one for each core of the host.
+    pub threads: Option<NonZero<usize>>,
     /// How long a job that nobody waits for stays queued.
     pub latency: Duration,
     pub faults: Faults,
@@ -108,9 +115,12 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
         broken_wait: false,
         keeps_loaded_lines: false,
         user_queues_only: false,
+        strict: false,
         // Linux 6.12.
         drm_minor: 61,
         watchdog: chip.watchdog(),
+        sample: None,
+        threads: None,
         latency: Duration::from_millis(2),
         faults: Faults::default(),
         sensors: Sensors::default(),
@@ -135,9 +145,11 @@ impl Gpu {
             expected: expected.into(),
         };
         let not_a_number = |_| needs("a whole number");
+        let not_a_count = |_| needs("a whole number above 0");
         match option.split_once('=') {
             None if option == "null" => self.null = true,
             None if option == "display" => self.display = true,
+            None if option == "strict" => self.strict = true,
             None if option == "denied" => self.denied = true,
             None if option == "wave-save" => self.wave_save = true,
             None if option == "full-barriers" => self.stubborn_caches = Caches::ABOVE_L2,
@@ -162,6 +174,8 @@ impl Gpu {
                 _ => return Err(needs("scalar, vector, gl1, wait or store")),
             },
             Some(("watchdog", value)) => self.watchdog = value.parse().map_err(not_a_number)?,
+            Some(("sample", value)) => self.sample = Some(value.parse().map_err(not_a_count)?),
+            Some(("threads", value)) => self.threads = Some(value.parse().map_err(not_a_count)?),
             Some(("latency-ms", value)) => {
                 self.latency = Duration::from_millis(value.parse().map_err(not_a_number)?);
             }
@@ -241,6 +255,8 @@ mod tests {
             "gc=1.2.300",
             "drm=4.0",
             "watchdog=-1",
+            "sample=0",
+            "threads=0",
             "fault=x",
             "power=x",
             "broken-barrier=x",

@@ -1,6 +1,6 @@
 //! A broken rule.
 
-use crate::finding::{Access, DispatchInfo, Finding};
+use crate::finding::{Access, DispatchInfo, Finding, journal};
 use crate::shader::{self, MemoryFault, ShaderError};
 
 /// Something that would hang, fault or race on a GPU.
@@ -36,9 +36,11 @@ impl Violation {
         }
     }
 
-    pub(crate) fn to_finding(&self) -> Finding {
+    /// Prints it, and passes it on as a finding.
+    pub(crate) fn report(&self) {
+        report(self);
         let (dispatch, access) = self.site.as_deref().cloned().unzip();
-        Finding {
+        journal::add(&Finding {
             rule: self.rule.into(),
             message: self.detail.clone(),
             // These two are the simulator's own failings.
@@ -48,7 +50,7 @@ impl Violation {
             location: None,
             accesses: Vec::from_iter(access.flatten()),
             count: 1,
-        }
+        });
     }
 
     /// Adds the packet at which the rule was broken.

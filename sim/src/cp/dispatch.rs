@@ -1,6 +1,8 @@
 //! From the register state to a launch of waves.
 
 use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::LazyLock;
 
 use super::packet::{address, bits};
 use super::registers::{self as reg, Registers};
@@ -25,6 +27,9 @@ const TUNNEL: u32 = 1 << 13;
 const WAVE32: u32 = 1 << 15;
 const NO_PREEMPTION: u32 = 1 << 17;
 const INTERLEAVE_2D: u32 = 1 << 18;
+
+static HOST_CORES: LazyLock<NonZero<usize>> =
+    LazyLock::new(|| std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN));
 
 /// The state in which a dispatch was launched.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -84,6 +89,7 @@ impl Run<'_> {
             initiator,
             registers: self.registers.clone(),
         };
+        let ordinal = journal::begin_dispatch();
         trace::dispatch(&state);
         self.outcome.last_dispatch = Some(state);
 
@@ -97,12 +103,22 @@ impl Run<'_> {
         let lane = self.lane(Engine::Shaders);
         let mut view = View::begin(&self.memory, self.caches, &self.finished, Some(lane));
         trace::code(&dispatch, &mut view);
-        let budget = self
-            .job
-            .budget
-            .saturating_sub(self.outcome.shader.wave_instructions);
-        journal::begin_dispatch();
-        let counters = shader::run(&dispatch, &mut view, budget)?;
+        let options = shader::Options {
+            ordinal,
+            budget: (self.job.budget).saturating_sub(self.outcome.shader.wave_instructions),
+            threads: self.job.threads.unwrap_or_else(|| *HOST_CORES).get(),
+            sample: self.job.sample.map(NonZero::get),
+            observer: None,
+        };
+        let report = self.cores.run(&dispatch, &mut view, &self.memory, options);
+        report.findings.iter().for_each(journal::add);
+        let counters = report.outcome.map_err(|error| Violation {
+            site: Some(Box::new((report.dispatch, report.culprit))),
+            ..error.into()
+        })?;
+        if let Some(finding) = report.findings.first().filter(|_| self.gpu.strict) {
+            return Err(Violation::new("strict", finding.to_string()));
+        }
         if self.gpu.keeps_loaded_lines {
             self.hazards.check_reuse(&view)?;
         }

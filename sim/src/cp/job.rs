@@ -1,5 +1,7 @@
 //! A submission, as the kernel hands it to a ring.
 
+use std::num::NonZero;
+
 use super::packet::{self, SET_SH_REG};
 use super::registers::USER_DATA;
 use crate::isa::Generation;
@@ -138,6 +140,8 @@ pub(crate) struct Job {
     pub waits_for: Vec<u64>,
     /// The wave instructions that it may run.
     pub budget: u64,
+    pub sample: Option<NonZero<u64>>,
+    pub threads: Option<NonZero<usize>>,
     pub commands: Commands,
     pub space: AddressSpace,
     /// The ids of the buffers in its list.

@@ -67,6 +67,7 @@ struct Ended {
 pub(crate) struct Processor<'a> {
     gpu: &'a Gpu,
     caches: Coherence,
+    cores: shader::Cores,
     ended: VecDeque<Ended>,
     /// The work of the jobs that have left `ended`.
     settled: Finished,
@@ -77,6 +78,7 @@ impl<'a> Processor<'a> {
         Self {
             gpu,
             caches: Coherence::default(),
+            cores: shader::Cores::default(),
             ended: VecDeque::new(),
             settled: Finished::default(),
         }
@@ -89,6 +91,7 @@ impl<'a> Processor<'a> {
             job,
             memory: job.memory(self.gpu.chip.generation),
             caches: &mut self.caches,
+            cores: &mut self.cores,
             finished,
             registers: Registers::new(self.gpu.chip.generation),
             hazards: sync::Hazards::default(),
@@ -176,6 +179,7 @@ struct Run<'a> {
     job: &'a Job,
     memory: JobMemory,
     caches: &'a mut Coherence,
+    cores: &'a mut shader::Cores,
     /// The work that the next packet can count on.
     finished: Finished,
     /// Queues are shared, so a job starts with no register written.

@@ -12,7 +12,6 @@ use libc::{mode_t, size_t, ssize_t};
 
 use super::{HOST, Host, Node, sys, tree};
 use crate::kernel::{Argument, sync_file_ioctl};
-use crate::violation::report;
 
 /// The type byte of every DRM ioctl.
 const DRM_IOCTL_TYPE: u8 = b'd';
@@ -216,7 +215,7 @@ fn simulated_ioctl(fd: c_int, argument: &Argument) -> Option<Result<(), c_int>> 
         return Some(super::file(fd)?.ioctl(argument));
     }
     let result = sync_file_ioctl(fd, argument);
-    argument.take_lack().inspect(|lack| report(lack));
+    argument.take_lack().inspect(crate::Violation::report);
     result
 }
 

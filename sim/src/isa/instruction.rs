@@ -68,6 +68,15 @@ impl Instruction {
                 .any(|kind| name.starts_with(kind))
     }
 
+    /// Whether it goes through the vector memory unit.
+    pub(crate) fn is_vector_memory(&self) -> bool {
+        use Encoding::{Buffer, Flat, Global, Scratch};
+        matches!(
+            self.operations[0].opcode.encoding,
+            Buffer | Flat | Global | Scratch
+        )
+    }
+
     pub(crate) fn is_dual_issue(&self) -> bool {
         self.operations[0].opcode.encoding == Encoding::Vopd
     }
@@ -329,6 +338,14 @@ pub(crate) struct Addressing {
     pub(crate) has_index: bool,
     /// A buffer access's address registers hold an offset, after any index.
     pub(crate) has_offset: bool,
-    /// The access passes the caches in front of L2.
-    pub(crate) coherent: bool,
+    pub(crate) scope: Scope,
+}
+
+/// The waves whose writes a load sees with no cache invalidated, as it passes the caches between them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Scope {
+    #[default]
+    ComputeUnit,
+    Group,
+    Device,
 }

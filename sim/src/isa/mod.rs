@@ -10,15 +10,18 @@ mod op;
 mod table;
 mod text;
 mod types;
+mod wait;
 
 pub use decode::{DecodeError, decode};
 pub use generation::{Generation, WaveSize};
 pub use instruction::Instruction;
 pub(crate) use instruction::{
-    Addressing, Aperture, Fill, Location, Operand, Operation, Select, Shuffle, Space, register,
+    Addressing, Aperture, Fill, Location, Operand, Operation, Scope, Select, Shuffle, Space,
+    register,
 };
 pub(crate) use op::{
     AtomicOp, Condition, ControlOp, Conversion, FloatOp, Form, IntOp, LaneOp, Logic, MatrixOp,
     MemoryOp, Op, Predicate, ScalarOp,
 };
 pub(crate) use types::{Element, Type};
+pub(crate) use wait::{Counter, Wait};

@@ -1,6 +1,6 @@
 //! What instructions do, whatever a generation calls or numbers them.
 
-use super::Element;
+use super::{Counter, Element};
 
 /// An operation, by the unit that carries it out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,8 +104,13 @@ pub(crate) enum Condition {
 /// Program flow and wave state.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ControlOp {
-    /// Waits, hints and cache control: nothing, where every instruction completes at once.
+    /// A hint, or a wait for something that is not simulated.
     Nothing,
+    Wait(Counter),
+    /// Makes a cache in front of L2 forget what it holds.
+    Invalidate,
+    /// GFX12's write-back, which counts as a store.
+    WriteBack,
     End,
     Trap,
     Message,

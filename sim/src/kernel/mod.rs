@@ -27,7 +27,6 @@ use crate::board::Board;
 use crate::fault::Faults;
 use crate::memory::{AddressSpace, Buffer, Store};
 use crate::spec::Gpu;
-use crate::violation::report;
 use crate::{BufferState, Counters, DispatchState, Fault, Violation};
 use context::Context;
 pub(crate) use descriptor::sync_file_ioctl;
@@ -171,7 +170,7 @@ impl File {
             let mut state = self.lock();
             // A client may try again and again.
             if !state.violations.contains(&violation) {
-                report(&violation);
+                violation.report();
                 state.violations.push(violation);
             }
         }

@@ -4,6 +4,7 @@
 //! client that does not wait sees no result, but by itself, so one that spins on a fence gets on.
 
 use std::collections::VecDeque;
+use std::num::NonZero;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,10 +17,8 @@ use super::fence::{Fence, JobFence};
 use super::submit::Request;
 use super::{Errno, File, Guard, SHARED_POLL, State};
 use crate::cp::{Job, Outcome, Processor};
-use crate::finding::journal;
 use crate::memory::{Buffer, Heap};
 use crate::spec::Gpu;
-use crate::violation::report;
 use crate::{Fault, Violation};
 
 /// How long an injected hang lasts: the graphics ring's timeout in Linux 6.12.
@@ -38,6 +37,8 @@ pub(super) type JobNumber = u64;
 pub(crate) struct Queue {
     pub latency: Duration,
     pub watchdog: u64,
+    pub sample: Option<NonZero<u64>>,
+    pub threads: Option<NonZero<usize>>,
     pub end_hang: bool,
     /// Tells this file from all others of the process.
     pub(super) file: u64,
@@ -72,6 +73,8 @@ impl Queue {
         Self {
             latency: gpu.latency,
             watchdog: gpu.watchdog,
+            sample: gpu.sample,
+            threads: gpu.threads,
             end_hang: false,
             file: FILES.fetch_add(1, Ordering::Relaxed),
             closed: false,
@@ -255,8 +258,7 @@ impl State {
             return false;
         };
         let violation = self.excuse_sparse(violation);
-        report(&violation);
-        journal::add(&violation.to_finding());
+        violation.report();
         let fault = (violation.page_fault).map(|address| (address, Instant::now()));
         self.page_fault = fault.or(self.page_fault);
         self.violations.push(violation);

@@ -315,6 +315,8 @@ fn accept(
         completed_before: state.queue.completed,
         waits_for: request.waits_for.clone(),
         budget: state.queue.watchdog,
+        sample: state.queue.sample,
+        threads: state.queue.threads,
         listed: request
             .listed
             .iter()

@@ -8,7 +8,6 @@ use bytemuck::Pod;
 
 use super::Errno;
 use crate::Violation;
-use crate::finding::journal;
 use crate::memory::{Backing, PAGE};
 
 /// The request number and argument of one ioctl, and the right to follow the pointers in it.
@@ -42,9 +41,9 @@ impl Argument {
         libc::EINVAL
     }
 
-    /// What the request lacked, which becomes a finding.
+    /// What the request lacked.
     pub fn take_lack(&self) -> Option<Violation> {
-        (self.lack.take()).inspect(|lack| journal::add(&lack.to_finding()))
+        self.lack.take()
     }
 
     /// The type byte, which names a family of ioctls.

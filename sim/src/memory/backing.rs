@@ -101,6 +101,10 @@ impl Backing {
         self.len as u64
     }
 
+    pub fn host_address(&self) -> u64 {
+        self.start.addr() as u64
+    }
+
     /// The offset at which the client maps these bytes.
     pub fn mmap_offset(&self) -> Option<u64> {
         self.home.as_ref().map(|&(_, offset)| offset)

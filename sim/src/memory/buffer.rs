@@ -1,10 +1,11 @@
 //! A buffer object.
 
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Backing;
 use super::line::History;
+use crate::shader::{Contents, Data, Part, lanes_of};
 
 /// Where a buffer lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +44,7 @@ pub(crate) struct Buffer {
     /// The number of the latest job that listed the buffer.
     pub last_job: AtomicU64,
     history: Mutex<History>,
+    is_incomplete: AtomicBool,
 }
 
 impl Buffer {
@@ -68,6 +70,7 @@ impl Buffer {
             flags,
             last_job: AtomicU64::new(0),
             history: Mutex::default(),
+            is_incomplete: AtomicBool::new(false),
         }
     }
 
@@ -78,5 +81,31 @@ impl Buffer {
 
     pub(super) fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Contents for Buffer {
+    fn gather(&self, part: &Part, to_offset: u64, data: &mut Data) {
+        // A size that the compiler knows makes each copy one instruction.
+        macro_rules! by_size {
+            ($($size:literal)*) => {
+                match part.size {
+                    $($size => for lane in lanes_of(part.lanes) {
+                        let offset = part.addresses[lane].wrapping_add(to_offset);
+                        self.bytes.read(offset, &mut data[lane][part.at.into()..][..$size]);
+                    })*
+                    size => unreachable!("no lane loads {size} bytes"),
+                }
+            };
+        }
+        by_size!(1 2 4 8 12 16);
+    }
+
+    fn is_incomplete(&self) -> bool {
+        self.is_incomplete.load(Ordering::Relaxed)
+    }
+
+    fn mark_incomplete(&self) {
+        self.is_incomplete.store(true, Ordering::Relaxed);
     }
 }

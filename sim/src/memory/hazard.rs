@@ -1,9 +1,9 @@
 //! The slow side of the checks on an access: deciding what is wrong, and saying it.
 
-use super::line::{LINE, Line};
+use super::line::Line;
 use super::order::{Caches, Engine, Work};
 use super::{Buffer, PageFlags};
-use crate::shader::MemoryFault;
+use crate::shader::{LINE, MemoryFault};
 
 pub(super) fn verb(need: PageFlags) -> &'static str {
     match need {

@@ -5,8 +5,8 @@
 
 use super::order::{Caches, Coherence, Finished, Work};
 use super::{Backing, PAGE};
+use crate::shader::{LINE, difference};
 
-pub(super) const LINE: u64 = 64;
 const LINES_PER_PAGE: usize = (PAGE / LINE) as usize;
 
 /// Bytes touched by work that may still be running. If there is more than one such work, the latest.
@@ -48,14 +48,6 @@ impl Default for Line {
             seen: [0; LINE as usize],
         }
     }
-}
-
-/// The mask of the bytes at which two lines differ.
-pub(super) fn difference(left: &[u8; LINE as usize], right: &[u8; LINE as usize]) -> u64 {
-    let pairs = left.iter().zip(right).enumerate();
-    pairs.fold(0, |mask, (index, (left, right))| {
-        mask | u64::from(left != right) << index
-    })
 }
 
 impl Line {

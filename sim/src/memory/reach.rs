@@ -3,10 +3,9 @@
 use std::sync::atomic::Ordering;
 
 use super::hazard::verb;
-use super::line::{LINE, difference};
 use super::{ADDRESS_MASK, AddressSpace, Mapping, PageFlags};
 use crate::isa::Generation;
-use crate::shader::MemoryFault;
+use crate::shader::{LINE, Map, MemoryFault, Window, difference};
 
 /// One line of kernel arguments as it was at submission.
 pub(crate) struct Snapshot {
@@ -97,5 +96,22 @@ impl JobMemory {
             next = self.translate(next, need)?.range.end;
         }
         Ok(())
+    }
+}
+
+impl Map for JobMemory {
+    fn window(&self, address: u64) -> Option<Window<'_>> {
+        let mapping = self.translate(address, PageFlags::READABLE).ok()?;
+        let (buffer, start) = (&*mapping.buffer, mapping.range.start);
+        let to_offset = mapping.offset.wrapping_sub(start);
+        Some(Window {
+            start,
+            end: mapping.range.end,
+            requested_end: mapping.requested_end().min(mapping.range.end),
+            to_offset,
+            to_home: to_offset.wrapping_add(buffer.bytes.host_address()),
+            is_writable: mapping.flags.contains(PageFlags::WRITEABLE),
+            buffer,
+        })
     }
 }

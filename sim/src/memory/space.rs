@@ -46,6 +46,11 @@ impl Mapping {
     pub fn offset_of(&self, address: u64) -> u64 {
         address - self.range.start + self.offset
     }
+
+    /// The address at which the bytes that the client asked for end.
+    pub fn requested_end(&self) -> u64 {
+        self.range.start + self.buffer.requested.saturating_sub(self.offset)
+    }
 }
 
 /// Mappings by their first address. A clone is cheap, and does not see later changes.

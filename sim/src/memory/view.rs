@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use super::hazard::{check_order, check_read, past_the_end, write_race};
-use super::line::{History, LINE, Line};
+use super::line::{History, Line};
 use super::order::{Caches, Coherence, Engine, Finished, Lane, Work};
 use super::{ADDRESS_MASK, Buffer, JobMemory, PageFlags};
 use crate::isa::Generation;
-use crate::shader::{Access, Memory, MemoryFault, Port, Span};
+use crate::shader::{self, Access, Contents, LINE, Memory, MemoryFault, Port, Span, System};
 
 /// How a packet reaches memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +96,12 @@ impl<'a> View<'a> {
             caches: route.caches(),
             exact: true,
         };
-        self.store_span(path, address & ADDRESS_MASK, data)
+        let is_copy_of_incomplete = (self.buffers.iter()).any(|(buffer, _)| buffer.is_incomplete());
+        self.store_span(path, address & ADDRESS_MASK, data)?;
+        if is_copy_of_incomplete {
+            (self.buffers.iter()).for_each(|(buffer, _)| buffer.mark_incomplete());
+        }
+        Ok(())
     }
 
     /// The id and the address of each buffer that has been accessed in this way.
@@ -108,21 +113,8 @@ impl<'a> View<'a> {
     #[inline]
     fn load_span(&mut self, path: Path, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {
         let immediate = self.immediate;
-        self.each_line(path, address, data.len(), |piece| {
-            let Piece {
-                line,
-                bytes,
-                caches,
-                ..
-            } = piece;
-            let foreign = bytes & !line.written;
-            if foreign & (line.earlier_writes.bytes | line.any_stale) != 0 {
-                check_read(line, foreign, caches, piece.address)?;
-            }
-            line.held |= caches - Caches::MEMORY;
-            if !immediate {
-                line.read |= bytes;
-            }
+        self.each_line(path, address, data.len(), |mut piece| {
+            piece.note_read(immediate)?;
             piece.buffer.bytes.read(piece.offset, &mut data[piece.part]);
             Ok(())
         })
@@ -171,59 +163,71 @@ impl<'a> View<'a> {
     ) -> Result<(), MemoryFault> {
         let (mut address, end) = (start, start + len as u64);
         while address < end {
-            let found = |window: &Window| {
-                (window.start..window.end).contains(&address) && window.need == path.need
-            };
-            let index = match self.windows.iter().position(found) {
-                Some(index) => index,
-                None => self.open_window(address, path.need)?,
-            };
-            let window = &self.windows[index];
-            let stop = end.min(window.end);
-            let (buffer, history) = &mut self.buffers[window.buffer];
-            if path.exact && stop > window.requested_end {
-                return Err(past_the_end(
-                    path.need,
-                    address.max(window.requested_end),
-                    buffer,
-                ));
-            }
-            let caches = if window.uncached {
-                path.caches - Caches::L2
-            } else {
-                path.caches
-            };
+            let window = self.window(address, path.need)?;
+            let stop = end.min(self.windows[window].end);
             while address < stop {
-                let offset = address.wrapping_add(window.to_offset);
-                let (first, count) = (offset % LINE, (LINE - offset % LINE).min(stop - address));
-                let line = history.line(offset);
-                if line.work.serial != self.work.serial {
-                    line.settle(
-                        self.work,
-                        self.finished,
-                        self.caches,
-                        &buffer.bytes,
-                        offset - first,
-                    );
-                }
+                let count = (LINE - address % LINE).min(stop - address);
+                let bytes = u64::MAX >> (LINE - count) << (address % LINE);
                 let done = (address - start) as usize;
-                let bytes = u64::MAX >> (LINE - count) << first;
-                if window.reorders {
-                    check_order(line, bytes, path.need, address)?;
-                }
                 visit(Piece {
-                    line,
-                    bytes,
-                    caches,
-                    buffer,
-                    address,
-                    offset,
                     part: done..done + count as usize,
+                    ..self.piece(path, window, address, bytes)?
                 })?;
                 address += count;
             }
         }
         Ok(())
+    }
+
+    /// The index of the window for `address`.
+    #[inline(always)]
+    fn window(&mut self, address: u64, need: PageFlags) -> Result<usize, MemoryFault> {
+        let found = |it: &Window| (it.start..it.end).contains(&address) && it.need == need;
+        match self.windows.iter().position(found) {
+            Some(index) => Ok(index),
+            None => self.open_window(address, need),
+        }
+    }
+
+    /// The `bytes` of the line of `address`, once they have passed the checks for any access.
+    #[inline(always)]
+    fn piece(
+        &mut self,
+        path: Path,
+        window: usize,
+        address: u64,
+        bytes: u64,
+    ) -> Result<Piece<'_>, MemoryFault> {
+        let window = &self.windows[window];
+        let (buffer, history) = &mut self.buffers[window.buffer];
+        let start = address & !(LINE - 1);
+        if path.exact && start + LINE - u64::from(bytes.leading_zeros()) > window.requested_end {
+            let beyond = bytes & u64::MAX << window.requested_end.saturating_sub(start);
+            let first = start + u64::from(beyond.trailing_zeros());
+            return Err(past_the_end(path.need, first, buffer));
+        }
+        let offset = address.wrapping_add(window.to_offset);
+        let line = history.line(offset);
+        if line.work.serial != self.work.serial {
+            let offset = offset & !(LINE - 1);
+            line.settle(self.work, self.finished, self.caches, &buffer.bytes, offset);
+        }
+        if window.reorders {
+            check_order(line, bytes, path.need, address)?;
+        }
+        Ok(Piece {
+            line,
+            bytes,
+            caches: if window.uncached {
+                path.caches - Caches::L2
+            } else {
+                path.caches
+            },
+            buffer,
+            address,
+            offset,
+            part: 0..0,
+        })
     }
 
     #[cold]
@@ -244,7 +248,7 @@ impl<'a> View<'a> {
             self.buffers.len() - 1
         });
         let std::ops::Range { start, end } = mapping.range;
-        let requested_end = start + mapping.buffer.requested.saturating_sub(mapping.offset);
+        let requested_end = mapping.requested_end();
         let to_offset = mapping.offset.wrapping_sub(start);
         self.windows.push(Window {
             start,
@@ -259,8 +263,7 @@ impl<'a> View<'a> {
         Ok(self.windows.len() - 1)
     }
 
-    /// The buffer and offset of a span of scratch memory. It has no history: hardware never lends
-    /// one slot to two waves at once, though here every work-group uses the same.
+    /// The buffer and offset of a span of scratch memory, which has no history.
     fn scratch(&self, span: Span) -> Result<(&Buffer, u64), MemoryFault> {
         let mapping = self.job.translate(span.address, PageFlags::WRITEABLE)?;
         let (offset, len) = (mapping.offset_of(span.address), span.len as u64);
@@ -376,6 +379,27 @@ impl Memory for View<'_> {
     }
 }
 
+impl System for View<'_> {
+    fn check_load(&mut self, access: Access, pieces: &[shader::Piece]) -> Result<(), MemoryFault> {
+        let path = self.shader_path(access, PageFlags::READABLE);
+        let window = self.window(pieces[0].line, path.need)?;
+        for piece in pieces {
+            if access.port == Port::Scalar && !self.job.rewritten.is_empty() {
+                let address = piece.line + u64::from(piece.bytes.trailing_zeros());
+                let len = piece.bytes.count_ones() as usize;
+                self.check_not_rewritten(Span { address, len })?;
+            }
+            self.piece(path, window, piece.line, piece.bytes)?
+                .note_read(false)?;
+        }
+        Ok(())
+    }
+
+    fn peek(&mut self, address: u64, data: &mut [u8]) -> bool {
+        self.job.space.peek(address, data).is_some()
+    }
+}
+
 impl Drop for View<'_> {
     fn drop(&mut self) {
         for (buffer, history) in self.buffers.drain(..) {
@@ -395,4 +419,20 @@ struct Piece<'a> {
     offset: u64,
     /// Where those bytes lie in the access's data.
     part: std::ops::Range<usize>,
+}
+
+impl Piece<'_> {
+    #[inline(always)]
+    fn note_read(&mut self, immediate: bool) -> Result<(), MemoryFault> {
+        let line = &mut *self.line;
+        let foreign = self.bytes & !line.written;
+        if foreign & (line.earlier_writes.bytes | line.any_stale) != 0 {
+            check_read(line, foreign, self.caches, self.address)?;
+        }
+        line.held |= self.caches - Caches::MEMORY;
+        if !immediate {
+            line.read |= self.bytes;
+        }
+        Ok(())
+    }
 }

@@ -1,6 +1,7 @@
 //! Program flow, barriers, messages and the clock.
 
 use super::error::{Result, Rule};
+use super::hazard::{Arrival, Judge};
 use super::program::Step;
 use super::wave::{Status, Value, Wave};
 use super::{Span, hardware_register};
@@ -35,18 +36,25 @@ pub(super) enum Flow {
     Pause,
 }
 
+/// Runs the step at `index`.
 pub(super) fn execute(
     op: ControlOp,
-    step: &Step,
+    index: usize,
     wave: &mut Wave,
     group: &mut GroupState,
-    generation: Generation,
+    judge: &Judge,
 ) -> Result<Flow> {
+    let (step, generation) = (&judge.steps()[index], judge.launch.dispatch.generation);
+    let signal = |wave: &mut Wave| {
+        wave.signalled += 1;
+        wave.arrival = Arrival::of(wave, index, judge);
+    };
     let clock = CLOCK_AT_START + group.instructions;
     let operation = &step.instruction.operations[0];
     let (source, immediate) = (&operation.sources[0], operation.immediate);
     match op {
-        ControlOp::Nothing => {}
+        ControlOp::Nothing | ControlOp::Wait(_) | ControlOp::WriteBack => {}
+        ControlOp::Invalidate => wave.visible = wave.known,
         ControlOp::End => {
             wave.status = Status::Ended;
             return Ok(Flow::Pause);
@@ -73,13 +81,13 @@ pub(super) fn execute(
             return Ok(Flow::Jump(Span::new(target & !3, 4).address));
         }
         ControlOp::Barrier => {
-            wave.signalled += 1;
+            signal(wave);
             return wait(wave);
         }
         ControlOp::BarrierSignal | ControlOp::BarrierSignalFirst
             if wave.required(source, "the barrier")? as i16 == GROUP_BARRIER =>
         {
-            wave.signalled += 1;
+            signal(wave);
             if op == ControlOp::BarrierSignalFirst {
                 wave.set_scc(wave.signalled > group.signalled, true);
             }
@@ -119,19 +127,18 @@ fn program_counter(step: &Step, generation: Generation) -> Value {
     })
 }
 
-fn holds(condition: Condition, wave: &Wave) -> Result<bool> {
+#[inline(always)]
+pub(super) fn holds(condition: Condition, wave: &mut Wave) -> Result<bool> {
     let (value, wanted) = match condition {
         Condition::Always => return Ok(true),
         Condition::AnyExec(wanted) => return Ok((wave.active() != 0) == wanted),
         Condition::AnyVcc(wanted) => (wave.scalar(&wave.mask_register(register::VCC)), wanted),
         Condition::Scc(wanted) => (wave.scc(), wanted),
     };
-    let any = value.bits & value.known != 0;
-    if any || value.is_defined() {
-        Ok(any == wanted)
-    } else {
-        wave.undefined("the branch")
+    if value.bits & value.known == 0 && !value.is_defined() {
+        wave.guess("the branch")?;
     }
+    Ok((value.bits != 0) == wanted)
 }
 
 fn wait(wave: &mut Wave) -> Result<Flow> {

@@ -1,6 +1,7 @@
 //! How a shader fails.
 
 use super::MemoryFault;
+use super::hazard::Who;
 
 /// A rule that a dispatch broke.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +56,14 @@ impl Violation {
 
 /// A violation on its way to the instruction that it is blamed on. Boxed to keep results small.
 pub(super) type Result<T> = std::result::Result<T, Box<Violation>>;
+
+/// What stops a dispatch.
+pub(super) enum Failure {
+    /// A wave broke a rule at the step with this index.
+    At(Box<Violation>, usize, Who),
+    /// The registers or the code break one.
+    Before(ShaderError),
+}
 
 impl From<MemoryFault> for Box<Violation> {
     fn from(fault: MemoryFault) -> Self {

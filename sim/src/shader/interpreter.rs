@@ -1,134 +1,51 @@
-//! Runs work-groups, and within each its waves in turn.
+//! Runs the steps of one wave.
 
-use super::access::{self, Lds, MemoryUnit};
+use super::access::{self, Bus, Lds, MemoryUnit};
 use super::control::{self, Flow, GroupState};
 use super::error::{Result, Rule};
-use super::launch::Launch;
-use super::program::{Program, Step, Unit};
-use super::simd::accelerated;
+use super::hazard::{Hazard, Hazards, Judge, Place, Problem, Side};
+use super::program::{Step, Unit};
 use super::vector::{self, VectorUnit};
-use super::wave::{Status, Wave};
-use super::{Counters, Memory, ShaderError, Violation, scalar};
+use super::wave::Wave;
+use super::{Counters, Violation, scalar};
+use crate::finding::Action;
 
-/// The instructions in a wave's turn, so that a wave which spins lets the others of its group run.
-const TURN: u64 = 1 << 16;
-
-pub(super) struct Interpreter<'a> {
-    program: Program,
-    units: Units<'a>,
-    budget: u64,
-}
+/// How often undefined values may decide the way of a wave that only looks for what it would write to.
+const GUESSES_ASTRAY: u32 = 1 << 16;
 
 /// All that a step works with, but its wave.
-struct Units<'a> {
-    launch: &'a Launch<'a>,
-    vector: VectorUnit,
-    lds: Lds,
-    group: GroupState,
-    memory: MemoryUnit<'a>,
-    counters: Counters,
-}
-
-impl<'a> Interpreter<'a> {
-    pub(super) fn new(
-        launch: &'a Launch,
-        program: Program,
-        memory: &'a mut dyn Memory,
-        budget: u64,
-    ) -> Self {
-        let units = Units {
-            launch,
-            vector: VectorUnit::default(),
-            lds: Lds::new(launch.lds_bytes),
-            group: GroupState::default(),
-            memory: MemoryUnit::new(launch, memory),
-            counters: Counters::default(),
-        };
-        Self {
-            program,
-            units,
-            budget,
-        }
-    }
-
-    pub(super) fn run(mut self) -> std::result::Result<Counters, ShaderError> {
-        let launch = self.units.launch;
-        let new_wave = |_| Wave::new(launch.dispatch.wave_size, launch.mode);
-        let mut pool: Vec<_> = (0..launch.most_waves()).map(new_wave).collect();
-        for group in launch.groups() {
-            let waves = &mut pool[..group.waves];
-            for (index, wave) in (0..).zip(&mut *waves) {
-                launch.start(wave, &group, index);
-            }
-            self.units.lds.reset();
-            self.units.group = GroupState::default();
-            self.units.counters.waves += waves.len() as u64;
-            self.run_group(waves)?;
-        }
-        let mut counters = self.units.counters;
-        counters += self.units.memory.traffic();
-        counters.lane_operations = (counters.vector_instructions + counters.paired_instructions)
-            * launch.dispatch.wave_size.lanes() as u64;
-        Ok(counters)
-    }
-
-    fn run_group(&mut self, waves: &mut [Wave]) -> std::result::Result<(), ShaderError> {
-        // A barrier opens when every wave that is still running has signalled it.
-        let opened = |waves: &[Wave]| {
-            waves
-                .iter()
-                .filter(|wave| wave.status != Status::Ended)
-                .map(|wave| wave.signalled)
-                .min()
-        };
-        while let Some(opened) = opened(waves) {
-            for wave in &mut *waves {
-                if wave.status == Status::AtBarrier && wave.awaited <= opened {
-                    wave.status = Status::Ready;
-                    self.units.counters.barriers += 1;
-                }
-                if wave.status == Status::Ready {
-                    self.take_turn(wave)?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn take_turn(&mut self, wave: &mut Wave) -> std::result::Result<(), ShaderError> {
-        let (steps, units) = (&self.program.steps[..], &mut self.units);
-        let allowed = TURN.min(self.budget.saturating_sub(units.counters.wave_instructions));
-        let outcome = match allowed {
-            0 => Err(Box::new(Violation::Budget(self.budget))),
-            _ => accelerated(
-                #[inline(always)]
-                || units.run(steps, wave, allowed),
-            ),
-        };
-        let step = &steps[wave.next];
-        let jump =
-            outcome.map_err(|violation| violation.at(step.instruction.mnemonic(), step.address))?;
-        if let Some(address) = jump {
-            wave.next = self
-                .program
-                .reach(address, units.launch, units.memory.system())?;
-        }
-        Ok(())
-    }
+pub(super) struct Units<'a> {
+    pub(super) vector: VectorUnit,
+    pub(super) lds: Lds,
+    pub(super) memory: MemoryUnit<'a>,
+    pub(super) group: GroupState,
+    pub(super) counters: Counters,
+    /// Once the group is astray, what had been found by then.
+    pub(super) sound_hazards: Hazards,
 }
 
 impl Units<'_> {
     /// Runs until `allowed` steps are done, and returns the address of the computed jump that stopped it, if
     /// one did. After an error the wave stands at the step to blame.
     #[inline(always)]
-    fn run(&mut self, steps: &[Step], wave: &mut Wave, allowed: u64) -> Result<Option<u64>> {
-        let (mut index, start) = (wave.next, self.group.instructions);
+    pub(super) fn run(
+        &mut self,
+        wave: &mut Wave,
+        allowed: u64,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<Option<u64>> {
+        let (steps, mut index) = (judge.steps(), wave.next);
+        let end = self.group.instructions + allowed;
         let outcome = loop {
-            if self.group.instructions - start >= allowed {
+            if self.group.instructions >= end {
                 break Ok(None);
             }
             let step = &steps[index];
-            if let Unit::Run(run) = &step.unit
+            if wave.flight.pending.meets(&step.names) {
+                wave.flight.check(index, wave.who, wave.active(), judge);
+            } else if let Unit::Run(run) = &step.unit
+                && self.group.instructions + run.instructions <= end
                 && run.multiply_adds.run(wave)
             {
                 self.counters.vector_instructions += run.vector_instructions;
@@ -141,7 +58,7 @@ impl Units<'_> {
                 continue;
             }
             self.group.instructions += 1;
-            match self.execute(step, wave) {
+            match self.execute(index, step, wave, bus, judge) {
                 Ok(Flow::Next) => index = step.next,
                 Ok(Flow::Branch) => index = step.target,
                 Ok(Flow::Pause) => {
@@ -149,22 +66,38 @@ impl Units<'_> {
                     break Ok(None);
                 }
                 Ok(Flow::Jump(address)) => break Ok(Some(address)),
-                Err(violation) => break Err(violation),
+                Err(violation) => match self.excuse(&violation, index, wave, judge) {
+                    Some(next) => index = next,
+                    None => break Err(violation),
+                },
             }
         };
         wave.next = index;
-        self.counters.wave_instructions += self.group.instructions - start;
         outcome
     }
 
     #[inline(always)]
-    fn execute(&mut self, step: &Step, wave: &mut Wave) -> Result<Flow> {
-        let operations = &step.instruction.operations[..];
+    fn execute(
+        &mut self,
+        index: usize,
+        step: &Step,
+        wave: &mut Wave,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<Flow> {
+        let (operations, launch) = (&step.instruction.operations[..], judge.launch);
+        if let Some(queue) = step.queue {
+            wave.flight.begin(index);
+            if !matches!(step.unit, Unit::Flat(..)) {
+                wave.flight.issue(queue, wave.active(), judge.steps());
+            }
+        }
         match &step.unit {
             Unit::Nothing => {}
+            Unit::Wait(wait) => wave.flight.wait(wait, judge.steps()),
             Unit::Vector | Unit::Run(_) => {
                 self.vector
-                    .execute(operations, wave, self.launch, &mut self.counters)?;
+                    .execute(operations, wave, launch, &mut self.counters)?;
             }
             Unit::Uniform => self.vector.execute_uniform(&operations[0], wave)?,
             Unit::Matrix(op) => {
@@ -172,24 +105,24 @@ impl Units<'_> {
             }
             Unit::Lane(op) => {
                 self.counters.vector_instructions += 1;
-                vector::cross_lanes(*op, &operations[0], wave, self.launch)?;
+                vector::cross_lanes(*op, &operations[0], wave, launch)?;
             }
-            Unit::Scalar(op) => scalar::execute(*op, &operations[0], wave, self.launch)?,
+            Unit::Scalar(op) => scalar::execute(*op, &operations[0], wave, launch)?,
             Unit::Exchange => scalar::exchange(&operations[0], wave)?,
-            Unit::Control(op) => {
-                return control::execute(
-                    *op,
-                    step,
-                    wave,
-                    &mut self.group,
-                    self.launch.dispatch.generation,
-                );
+            Unit::Control(op) => return control::execute(*op, index, wave, &mut self.group, judge),
+            Unit::Lds(op) => self.lds.execute(*op, &operations[0], wave, judge)?,
+            Unit::ScalarLoad(size) => {
+                self.memory
+                    .scalar_load(*size, &operations[0], wave, bus, judge)?
             }
-            Unit::Lds(op) => self.lds.execute(*op, &operations[0], wave)?,
-            Unit::ScalarLoad(size) => self.memory.scalar_load(*size, &operations[0], wave)?,
-            Unit::Memory(op) => self.memory.execute(*op, &operations[0], wave)?,
-            Unit::Flat(op) => {
-                access::flat(*op, &operations[0], wave, &mut self.lds, &mut self.memory)?
+            Unit::Memory(op) => {
+                self.memory.execute(*op, &operations[0], wave, bus, judge)?;
+                self.hear_complaint(index, wave, judge);
+            }
+            Unit::Flat(op, queue) => {
+                let units = (&mut self.lds, &mut self.memory);
+                access::flat((*op, *queue), &operations[0], wave, units, bus, judge)?;
+                self.hear_complaint(index, wave, judge);
             }
             Unit::Lacking(_) if wave.active() == 0 && step.instruction.needs_active_lanes() => {}
             Unit::Lacking(what) => {
@@ -197,5 +130,55 @@ impl Units<'_> {
             }
         }
         Ok(Flow::Next)
+    }
+
+    #[inline(always)]
+    fn hear_complaint(&mut self, index: usize, wave: &Wave, judge: &mut Judge) {
+        if let Some(what) = wave.complaint.take()
+            && !self.memory.footprint().is_doubtful
+        {
+            judge.hazards.add(Hazard {
+                problem: Problem::Undefined(what),
+                place: Place::Nowhere,
+                earlier: None,
+                later: Side {
+                    action: Action::Execute,
+                    step: index as u32,
+                    who: wave.who,
+                    lane: None,
+                },
+            });
+        }
+    }
+
+    /// The step at which the wave goes on, if the one at `index` failed for an undefined value that
+    /// came from memory.
+    #[cold]
+    fn excuse(
+        &mut self,
+        violation: &Violation,
+        index: usize,
+        wave: &mut Wave,
+        judge: &mut Judge,
+    ) -> Option<usize> {
+        let (step, footprint) = (&judge.steps()[index], self.memory.footprint());
+        if violation.rule() != "undefined-value" {
+            return None;
+        }
+        if footprint.is_doubtful {
+            if !std::mem::replace(&mut footprint.is_astray, true) {
+                self.sound_hazards = std::mem::take(judge.hazards);
+            }
+            if !std::mem::replace(&mut wave.is_astray, true) {
+                wave.guesses_left = GUESSES_ASTRAY;
+            }
+            wave.guesses_left = wave.guesses_left.checked_sub(1)?;
+            wave.declare(&step.reads, true);
+            return Some(index);
+        }
+        step.queue.and(wave.doubt("the address").ok())?;
+        self.hear_complaint(index, wave, judge);
+        wave.declare(&step.writes, false);
+        Some(step.next)
     }
 }

@@ -2,9 +2,9 @@
 //!
 //! Fields are as in Mesa's `src/amd/registers`, and initial registers as in LLVM's `AMDGPUUsage`.
 
-use std::ops::Range;
-
 use super::error::{Result, Rule};
+use super::grid::Grid;
+use super::hazard::Who;
 use super::mode::FloatMode;
 use super::simd::{ROW, mask_of, row_of};
 use super::wave::Wave;
@@ -26,19 +26,32 @@ pub(super) struct Launch<'a> {
     pub(super) lds_bytes: u32,
     /// Each wave's share of scratch memory, or 0 if scratch is off.
     pub(super) scratch_bytes: u32,
+    /// Whether all waves of a group run on one compute unit, and so share its vector cache.
+    pub(super) has_one_cache: bool,
+    pub(super) grid: Grid,
     /// With any shared ones, which come last.
     vgprs: u32,
     first_shared: Option<u8>,
     sgprs: u32,
     user_sgprs: u8,
-    full_size: [u32; 3],
+    pub(super) full_size: [u32; 3],
 }
 
 /// One work-group.
 pub(super) struct Group {
-    id: [u32; 3],
+    /// Its place among the groups that run.
+    index: u64,
+    pub(super) id: [u32; 3],
     size: [u32; 3],
     pub(super) waves: usize,
+}
+
+impl Group {
+    /// The local ID of the work-item numbered `item`.
+    pub(super) fn invocation(&self, item: u32) -> [u32; 3] {
+        let [width, height, _] = self.size;
+        [item % width, item / width % height, item / (width * height)]
+    }
 }
 
 impl<'a> Launch<'a> {
@@ -100,6 +113,9 @@ impl<'a> Launch<'a> {
             mode: FloatMode::at_launch(rsrc1, generation),
             lds_bytes: lds_size * LDS_GRANULE,
             scratch_bytes: 0,
+            // `WGP_MODE` spreads them over two.
+            has_one_cache: generation == Generation::Gfx9 || field(rsrc1, 29, 1) == 0,
+            grid: Grid::new(dispatch.start, dispatch.groups),
             vgprs: (own_vgprs + shared_vgprs).min(256),
             first_shared: own_vgprs.try_into().ok().filter(|_| shared_vgprs > 0),
             sgprs: match generation {
@@ -200,38 +216,30 @@ impl<'a> Launch<'a> {
         (size.iter().product::<u32>() as usize).div_ceil(self.dispatch.wave_size.lanes())
     }
 
-    pub(super) fn groups(&self) -> impl Iterator<Item = Group> {
-        let dispatch = self.dispatch;
-        let is_empty = (0..3).any(|axis| dispatch.start[axis] >= dispatch.groups[axis]);
-        let ids = move |axis: usize| -> Range<u32> {
-            if is_empty {
-                0..0
-            } else {
-                dispatch.start[axis]..dispatch.groups[axis]
+    /// The group that runs in the place `index`.
+    pub(super) fn group(&self, index: u64) -> Group {
+        let (dispatch, id) = (self.dispatch, self.grid.id(index));
+        let size = std::array::from_fn(|axis| match dispatch.num_thread[axis] >> 16 {
+            partial @ 1.. if dispatch.partial_groups && id[axis] + 1 == dispatch.groups[axis] => {
+                partial
             }
-        };
-        let ids =
-            ids(2).flat_map(move |z| ids(1).flat_map(move |y| ids(0).map(move |x| [x, y, z])));
-        ids.map(move |id| {
-            let size = std::array::from_fn(|axis| match dispatch.num_thread[axis] >> 16 {
-                partial @ 1..
-                    if dispatch.partial_groups && id[axis] + 1 == dispatch.groups[axis] =>
-                {
-                    partial
-                }
-                _ => self.full_size[axis],
-            });
-            Group {
-                id,
-                size,
-                waves: self.waves_for(size),
-            }
-        })
+            _ => self.full_size[axis],
+        });
+        Group {
+            index,
+            id,
+            size,
+            waves: self.waves_for(size),
+        }
     }
 
     /// Makes `wave` the wave numbered `index` of `group`.
     pub(super) fn start(&self, wave: &mut Wave, group: &Group, index: u32) {
-        wave.reset(self.mode);
+        wave.reset(self.mode, self.vgprs as usize);
+        wave.who = Who {
+            group: group.index as u32,
+            wave: index as u8,
+        };
         wave.first_shared = self.first_shared;
         for (sgpr, data) in (0..self.user_sgprs).zip(self.dispatch.user_data) {
             if let Some(data) = data {
@@ -240,6 +248,7 @@ impl<'a> Launch<'a> {
         }
         self.set_system_sgprs(wave, group, index);
         self.set_work_item_ids(wave, group, index);
+        wave.launched = wave.active();
     }
 
     fn set_system_sgprs(&self, wave: &mut Wave, group: &Group, index: u32) {
@@ -296,22 +305,24 @@ impl<'a> Launch<'a> {
         for half in 0..wave.banks.len() {
             let first = (index as usize * wave.banks.len() + half) * ROW;
             let active = mask_of(|lane| first + lane < (width * height * depth) as usize);
-            let id = |axis: usize, lane: usize| {
-                let item = (first + lane) as u32;
-                match axis {
-                    0 => item % width,
-                    1 => item / width % height,
-                    _ => item / (width * height),
-                }
-            };
+            let (mut ids, mut id) = ([[0; ROW]; 3], group.invocation(first as u32));
+            let [xs, ys, zs] = &mut ids;
+            for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs) {
+                (*x, *y, *z) = id.into();
+                id = match id {
+                    [x, y, z] if x + 1 < width => [x + 1, y, z],
+                    [_, y, z] if y + 1 < height => [0, y + 1, z],
+                    [_, _, z] => [0, 0, z + 1],
+                };
+            }
             wave.define(register::EXEC + half as u8, active);
             if self.dispatch.generation >= Generation::Gfx11 {
-                let packed =
-                    row_of(|lane| (0..axes).map(|axis| id(axis, lane) << (10 * axis)).sum());
+                ids[axes..].fill([0; ROW]);
+                let packed = row_of(|lane| ids[0][lane] | ids[1][lane] << 10 | ids[2][lane] << 20);
                 wave.set_vector(half, 0, &packed, !0, active);
             } else {
-                for axis in 0..axes {
-                    wave.set_vector(half, axis as u8, &row_of(|lane| id(axis, lane)), !0, active);
+                for (axis, ids) in (0..).zip(&ids[..axes]) {
+                    wave.set_vector(half, axis, ids, !0, active);
                 }
             }
         }

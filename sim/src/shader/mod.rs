@@ -1,41 +1,60 @@
 //! The shader cores: an interpreter of compute dispatches that is stricter than hardware.
 //!
-//! A dispatch's code is decoded and checked once. Work-groups then run one after another, and the
-//! waves of a group take turns. Every instruction completes at once, so a missing `s_waitcnt` and
-//! other pipeline hazards go unnoticed.
+//! A dispatch's code is decoded and checked once. Work-groups then take effect one after another, and
+//! the waves of a group take turns. Every instruction takes effect at once, so races and missing waits
+//! are found by bookkeeping, and change no result.
 //!
 //! Registers and LDS start undefined. Compilers copy and combine undefined values on purpose, so
-//! those are tracked instead of refused, until one decides an address, a branch, EXEC or a store.
+//! those are tracked instead of refused, until one reaches memory or an address.
 
 mod access;
 mod control;
+mod cores;
 mod dispatch;
 mod error;
+mod grid;
+mod group;
 mod hardware_register;
+mod hazard;
 mod interpreter;
 mod launch;
 mod memory;
 mod mode;
+mod piece;
 mod program;
 mod scalar;
+mod schedule;
 #[allow(unsafe_code)]
 mod simd;
 mod vector;
 mod wave;
 
 pub use crate::isa::{Generation, WaveSize};
+pub(crate) use cores::{Cores, Options};
 pub use dispatch::Dispatch;
 pub use error::{ShaderError, Violation};
+pub use group::Moment;
 pub use memory::{Access, Memory, MemoryFault, Port, Span};
+pub(crate) use memory::{Contents, Data, Map, Part, System, Window};
+pub(crate) use piece::{LINE, Piece, difference};
+pub(crate) use simd::lanes_of;
 
-use interpreter::Interpreter;
+use crate::Finding;
 use launch::Launch;
+use memory::{NoWindows, Plain};
 use program::Program;
 
 /// The work that a dispatch did.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Counters {
+    /// Work-groups launched.
+    pub groups: u64,
+    /// Those that were not, because only a sample runs.
+    pub groups_left_out: u64,
+    /// Those that were launched but not checked to their end, because what others were left to write
+    /// decided one of their addresses or branches.
+    pub groups_astray: u64,
     /// Waves launched.
     pub waves: u64,
     /// Instructions executed, each counted once a wave.
@@ -68,7 +87,7 @@ pub struct Counters {
 impl std::ops::AddAssign for Counters {
     fn add_assign(&mut self, mut more: Self) {
         for ((_, total), (_, more)) in self.named().zip(more.named()) {
-            *total += *more;
+            *total = total.saturating_add(*more);
         }
     }
 }
@@ -83,7 +102,7 @@ impl Counters {
             }};
         }
         named!(
-            waves wave_instructions vector_instructions paired_instructions matrix_instructions
+            groups groups_left_out groups_astray waves wave_instructions vector_instructions paired_instructions matrix_instructions
             lane_operations multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded
             sector_bytes_loaded bytes_stored barriers
         )
@@ -96,9 +115,24 @@ pub fn run(
     memory: &mut dyn Memory,
     budget: u64,
 ) -> Result<Counters, ShaderError> {
-    let launch = Launch::new(dispatch)?;
-    let program = Program::load(&launch, memory)?;
-    Interpreter::new(&launch, program, memory, budget).run()
+    check(dispatch, memory, budget, None).0
+}
+
+/// As [`run`], with the hazards that it finds. `observer` is shown each instruction before it runs.
+#[doc(hidden)]
+pub fn check<'a>(
+    dispatch: &Dispatch,
+    memory: &mut dyn Memory,
+    budget: u64,
+    observer: Option<&'a mut (dyn FnMut(Moment) + 'a)>,
+) -> (Result<Counters, ShaderError>, Vec<Finding>) {
+    let options = Options {
+        budget,
+        observer,
+        ..Options::default()
+    };
+    let report = Cores::default().run(dispatch, &mut Plain(memory), &NoWindows, options);
+    (report.outcome, report.findings)
 }
 
 /// The machine code of `dispatch`, from its entry to the last instruction that a branch can reach.

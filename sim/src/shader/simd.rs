@@ -62,7 +62,7 @@ pub(super) fn has(mask: u32, lane: usize) -> bool {
 
 /// The lanes of `mask`, lowest first.
 #[inline(always)]
-pub(super) fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
+pub(crate) fn lanes_of(mut mask: u32) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
         mask &= mask.wrapping_sub(1);

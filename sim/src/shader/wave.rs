@@ -4,12 +4,16 @@ use std::cell::Cell;
 use std::fmt;
 
 use super::error::{Result, Rule};
+use super::hazard::{Arrival, Flight, Node, Registers, Who};
 use super::mode::FloatMode;
 use super::simd::{ROW, Row, has};
 use crate::isa::{Location, Operand, WaveSize, register};
 
 /// What undefined registers and LDS hold: a NaN, and a wild address.
 pub(super) const POISON: u32 = 0x7fba_dbad;
+
+/// How often undefined values may decide a wave's way. More is taken for a loop that they keep going.
+const GUESSES: u32 = 1 << 22;
 
 /// A scalar value, with the mask of its bits that are defined.
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +49,8 @@ pub(super) enum Origin {
     Vector(u8),
     Scc,
     Lds,
+    /// A buffer to which work-groups that a sample left out would have written.
+    LeftOut,
 }
 
 impl fmt::Display for Origin {
@@ -58,6 +64,7 @@ impl fmt::Display for Origin {
             Self::Vector(index) => write!(f, "v{index}"),
             Self::Scc => f.write_str("scc"),
             Self::Lds => f.write_str("LDS"),
+            Self::LeftOut => f.write_str("a buffer"),
         }
     }
 }
@@ -121,6 +128,20 @@ pub(super) struct Wave {
     pub(super) indexed: u8,
     /// The halves of the address of the wave's scratch memory.
     pub(super) flat_scratch: [Option<u32>; 2],
+    pub(super) who: Who,
+    /// The lanes that are invocations.
+    pub(super) launched: u64,
+    pub(super) flight: Flight,
+    /// What it knows of other waves, and what it knew when it last invalidated a cache.
+    pub(super) known: Node,
+    pub(super) visible: Node,
+    pub(super) arrival: Arrival,
+    /// How many more branches and changes of EXEC may depend on undefined values.
+    pub(super) guesses_left: u32,
+    /// Whether it has used a value that a sample left undefined.
+    pub(super) is_astray: bool,
+    /// What the last undefined value from memory was used for, if that did not stop the wave.
+    pub(super) complaint: Cell<Option<&'static str>>,
 }
 
 const SCALAR_ORIGINS: [Origin; 256] = own_origins(false);
@@ -147,19 +168,28 @@ impl Wave {
             rows: [[POISON; ROW]; 256],
             known: [0; 256],
         };
-        let mut wave = Self::with_banks(vec![bank; size.lanes() / ROW].into(), mode);
+        let banks = vec![bank; size.lanes() / ROW].into();
+        let mut wave = Self::with(banks, Flight::default(), mode);
         wave.status = Status::Ended;
         wave
     }
 
-    /// Makes every register undefined, and the wave ready to run from the first step.
-    pub(super) fn reset(&mut self, mode: FloatMode) {
-        let mut banks = std::mem::take(&mut self.banks);
-        banks.iter_mut().for_each(|bank| bank.known.fill(0));
-        *self = Self::with_banks(banks, mode);
+    /// Makes every register undefined, and the wave ready to run from the first step. Nothing may be
+    /// left in the first `vgprs` vector registers, or a run would depend on the groups before it.
+    pub(super) fn reset(&mut self, mode: FloatMode, vgprs: usize) {
+        let (mut banks, mut flight) = (
+            std::mem::take(&mut self.banks),
+            std::mem::take(&mut self.flight),
+        );
+        for bank in &mut banks {
+            bank.known[..vgprs].fill(0);
+            bank.rows[..vgprs].as_flattened_mut().fill(POISON);
+        }
+        flight.reset();
+        *self = Self::with(banks, flight, mode);
     }
 
-    fn with_banks(banks: Box<[Bank]>, mode: FloatMode) -> Self {
+    fn with(banks: Box<[Bank]>, flight: Flight, mode: FloatMode) -> Self {
         Self {
             banks,
             first_shared: None,
@@ -177,6 +207,15 @@ impl Wave {
             mode,
             indexed: 0,
             flat_scratch: [None; 2],
+            who: Who::default(),
+            launched: 0,
+            flight,
+            known: Node::NONE,
+            visible: Node::NONE,
+            arrival: Arrival::default(),
+            guesses_left: GUESSES,
+            is_astray: false,
+            complaint: Cell::new(None),
         }
     }
 
@@ -195,6 +234,13 @@ impl Wave {
             0
         };
         u64::from(high) << 32 | u64::from(self.exec(0))
+    }
+
+    /// The rows that have an active lane.
+    #[inline(always)]
+    pub(super) fn active_halves(&self) -> impl Iterator<Item = usize> + use<> {
+        let active = self.active();
+        usize::from(active as u32 == 0)..1 + usize::from(active >> ROW != 0)
     }
 
     /// Does `work` with only those of the active lanes that are in `lanes`.
@@ -267,13 +313,14 @@ impl Wave {
     }
 
     #[inline(always)]
-    fn set_dword(&mut self, index: u8, bits: u32, known: u32) -> Result<()> {
+    fn set_dword(&mut self, index: u8, bits: u32, mut known: u32) -> Result<()> {
         if known != !0 {
             if index
                 .checked_sub(register::EXEC)
                 .is_some_and(|half| usize::from(half) < self.banks.len())
             {
-                return self.undefined("EXEC");
+                self.guess("EXEC")?;
+                known = !0;
             }
             self.scalar_origins[usize::from(index)] = self.suspect.get();
         }
@@ -369,6 +416,49 @@ impl Wave {
     /// Notes that an undefined value is being read from outside the registers.
     pub(super) fn suspect(&self, origin: Origin) {
         self.suspect.set(origin);
+    }
+
+    /// Lets the bits that an undefined value happens to have decide `what`. That does no harm as long
+    /// as the value reaches no memory and no address.
+    #[cold]
+    pub(super) fn guess(&mut self, what: &str) -> Result<()> {
+        match self.guesses_left.checked_sub(1) {
+            Some(left) => self.guesses_left = left,
+            None => return self.undefined(&format!("{what} of a loop that does not end")),
+        }
+        Ok(())
+    }
+
+    /// Complains that `what` is undefined. A value from a register stops the wave, as the launch is
+    /// then at fault. One from memory does not, as a race may yet explain it.
+    #[cold]
+    pub(super) fn doubt(&self, what: &'static str) -> Result<()> {
+        if !matches!(self.suspect.get(), Origin::Lds | Origin::LeftOut) {
+            return self.undefined(what);
+        }
+        self.complaint.set(Some(what));
+        Ok(())
+    }
+
+    /// Declares the active lanes of `registers` defined or undefined, whatever they hold.
+    #[cold]
+    pub(super) fn declare(&mut self, registers: &Registers, is_defined: bool) {
+        let known = if is_defined { !0 } else { 0 };
+        for location in registers.iter() {
+            match location {
+                Location::Vector(index) => {
+                    for half in 0..self.banks.len() {
+                        let row = *self.vector(half, index, 0).0;
+                        self.set_vector(half, index, &row, known, self.exec(half));
+                    }
+                }
+                Location::Scalar(index @ ..register::EXEC) => {
+                    self.scalars_known[usize::from(index)] = known;
+                    self.scalar_origins[usize::from(index)] = self.suspect.get();
+                }
+                _ => {}
+            }
+        }
     }
 
     #[cold]

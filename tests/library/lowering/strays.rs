@@ -17,7 +17,7 @@ const SHADER: &str = "#version 450
         tile[gl_LocalInvocationIndex + x[0]] = i;
         uint before = x[i - x[0]];
         y[i] = before + own[i / 64u * 3u * x[0]];
-        atomicAdd(y[i * x[0] * 2u], 0u);
+        atomicAdd(y[i + i * x[0] * uint(i >= 50u)], 0u);
     }";
 
 fn strays(gpu: usize, slip: u32, length: usize) -> Vec<String> {

@@ -4,12 +4,17 @@ use super::operand::VECTOR;
 use super::{Decoder, Result};
 use crate::isa::table::Encoding;
 use crate::isa::{
-    AtomicOp, Fill, Form, Generation, Location, MemoryOp, Op, Operand, Operation, Select, Space,
-    Type, register,
+    AtomicOp, Fill, Form, Generation, Location, MemoryOp, Op, Operand, Operation, Scope, Select,
+    Space, Type, register,
 };
 
-/// GFX12's scopes from here on reach past the caches of a compute unit and its shader array.
-const SCOPE_DEVICE: u32 = 2;
+/// GFX12's scopes: a compute unit, a shader engine, the device and the system.
+const SCOPES: [Scope; 4] = [
+    Scope::ComputeUnit,
+    Scope::Group,
+    Scope::Device,
+    Scope::Device,
+];
 
 /// A scalar base of this code is absent before GFX11.
 const NO_BASE: u32 = 0x7f;
@@ -43,11 +48,11 @@ impl Decoder<'_> {
             21
         };
         at.offset = self.signed_field(32, width);
-        at.coherent = match self.generation {
-            Generation::Gfx9 => self.flag(16),
-            Generation::Gfx10_1 | Generation::Gfx10_3 => self.flag(16) & self.flag(14),
-            Generation::Gfx11 | Generation::Gfx11_5 => self.field(13, 2) & 2 != 0,
-            Generation::Gfx12 => self.field(21, 4) & 3 >= SCOPE_DEVICE,
+        at.scope = match self.generation {
+            Generation::Gfx9 => scope(self.flag(16), true),
+            Generation::Gfx10_1 | Generation::Gfx10_3 => scope(self.flag(16), self.flag(14)),
+            Generation::Gfx11 | Generation::Gfx11_5 => scope(self.field(13, 2) & 2 != 0, true),
+            Generation::Gfx12 => SCOPES[self.field(21, 4) as usize & 3],
         };
         if self.generation == Generation::Gfx9 {
             if !self.flag(17) {
@@ -153,7 +158,7 @@ impl Decoder<'_> {
             _ => self.signed_field(offset.0, offset.1),
         };
         let at = &mut op.addressing;
-        (at.space, at.coherent) = (space, policy.coherent);
+        (at.space, at.scope) = (space, policy.scope);
         if space != Space::Flat && (base != NO_BASE || generation >= Generation::Gfx11) {
             let ty = if space == Space::Global {
                 Type::U64
@@ -220,7 +225,7 @@ impl Decoder<'_> {
         self.lacks_rest_of(status_bit, 1, "the residency status of a load (TFE)");
         let Op::Memory(_) = op.op else { return Ok(op) };
         let at = &mut op.addressing;
-        (at.space, at.coherent, at.offset) = (Space::Buffer, policy.coherent, offset.cast_signed());
+        (at.space, at.scope, at.offset) = (Space::Buffer, policy.scope, offset.cast_signed());
         (at.has_offset, at.has_index) = (self.flag(offset_enable), self.flag(offset_enable + 1));
         at.base = self.operand_of(descriptor, Type::U32, 4)?;
         at.scalar_offset = self.operand(scalar_offset, Type::U32)?;
@@ -300,7 +305,7 @@ impl Decoder<'_> {
         let needs_dlc =
             self.generation < Generation::Gfx11 && matches!(op.op, Op::Memory(MemoryOp::Load(_)));
         Policy {
-            coherent: glc && (dlc || !needs_dlc),
+            scope: scope(glc, dlc || !needs_dlc),
             returns: glc,
         }
     }
@@ -308,15 +313,23 @@ impl Decoder<'_> {
     /// Reads GFX12's scope and temporal hint.
     fn scoped_policy(&mut self) -> Policy {
         Policy {
-            coherent: self.field(50, 2) >= SCOPE_DEVICE,
+            scope: SCOPES[self.field(50, 2) as usize],
             returns: self.field(52, 3) & 1 != 0,
         }
     }
 }
 
+fn scope(passes_first_cache: bool, passes_gl1: bool) -> Scope {
+    match (passes_first_cache, passes_gl1) {
+        (false, _) => Scope::ComputeUnit,
+        (true, false) => Scope::Group,
+        (true, true) => Scope::Device,
+    }
+}
+
 /// What an instruction's cache bits mean to the simulator.
 struct Policy {
-    coherent: bool,
+    scope: Scope,
     /// An atomic returns the old value.
     returns: bool,
 }

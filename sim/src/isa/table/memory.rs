@@ -27,10 +27,10 @@ pub(super) const SMEM: &[Row] = &[
     memory("s_buffer_load_i8", [X, X, X, 24], M::Load(1), &[I32]),
     memory("s_buffer_load_u16", [X, X, X, 27], M::Load(2), &[U32]),
     memory("s_buffer_load_i16", [X, X, X, 26], M::Load(2), &[I32]),
-    nothing("s_dcache_inv", [32, 32, 33, 33]),
-    nothing("s_gl1_inv", [X, 31, 32, X]),
+    control("s_dcache_inv", [32, 32, 33, 33], C::Invalidate, &[]),
+    control("s_gl1_inv", [X, 31, 32, X], C::Invalidate, &[]),
     nothing("s_dcache_wb", [33, 33, X, X]).until(Gfx10_1),
-    nothing("s_dcache_inv_vol", [34, X, X, X]),
+    control("s_dcache_inv_vol", [34, X, X, X], C::Invalidate, &[]),
     nothing("s_dcache_wb_vol", [35, X, X, X]),
     nothing("s_prefetch_inst", [X, X, X, 36]),
     nothing("s_prefetch_inst_pc_rel", [X, X, X, 37]),
@@ -250,17 +250,17 @@ pub(super) const GLOBAL: &[Row] = &[
         .since(Gfx10_3).renamed(Gfx11, "global_atomic_csub_u32"),
     memory("global_load_tr_b128", [X, X, X, 87], M::LoadTransposed(16), &[U32]),
     memory("global_load_tr_b64", [X, X, X, 88], M::LoadTransposed(8), &[U32]),
-    nothing("global_inv", [X, X, X, 43]),
-    nothing("global_wb", [X, X, X, 44]),
-    nothing("global_wbinv", [X, X, X, 79]),
+    control("global_inv", [X, X, X, 43], C::Invalidate, &[]),
+    control("global_wb", [X, X, X, 44], C::WriteBack, &[]),
+    control("global_wbinv", [X, X, X, 79], C::Invalidate, &[]),
 ];
 
 #[rustfmt::skip]
 pub(super) const BUFFER: &[Row] = &[
     memory("buffer_atomic_csub", [X, 52, 55, X], M::Atomic(SubSaturated), &[U32; 2])
         .since(Gfx10_3).renamed(Gfx11, "buffer_atomic_csub_u32"),
-    nothing("buffer_wbinvl1", [62, X, X, X]),
-    nothing("buffer_wbinvl1_vol", [63, X, X, X]),
-    nothing("buffer_gl0_inv", [X, 113, 43, X]),
-    nothing("buffer_gl1_inv", [X, 114, 44, X]),
+    control("buffer_wbinvl1", [62, X, X, X], C::Invalidate, &[]),
+    control("buffer_wbinvl1_vol", [63, X, X, X], C::Invalidate, &[]),
+    control("buffer_gl0_inv", [X, 113, 43, X], C::Invalidate, &[]),
+    control("buffer_gl1_inv", [X, 114, 44, X], C::Invalidate, &[]),
 ];

@@ -2,7 +2,7 @@
 
 use super::{Row, X, control, convert, float, nothing, scalar};
 use crate::isa::{Condition::*, Form::*, Generation::*, Logic::*, Type::*};
-use crate::isa::{ControlOp as C, Conversion as V, FloatOp as F, ScalarOp as S};
+use crate::isa::{ControlOp as C, Conversion as V, Counter as W, FloatOp as F, ScalarOp as S};
 
 #[rustfmt::skip]
 pub(super) const SOP1: &[Row] = &[
@@ -191,10 +191,10 @@ pub(super) const SOPK: &[Row] = &[
     control("s_setreg_b32", [18, 19, 18, 18], C::SetRegister, &[Void, U32]),
     control("s_setreg_imm32_b32", [20, 21, 19, 19], C::SetRegister, &[Void, U32]).with(LiteralAddend),
     nothing("s_version", [X, 1, 1, 1]),
-    nothing("s_waitcnt_vscnt", [X, 23, 24, X]),
-    nothing("s_waitcnt_vmcnt", [X, 24, 25, X]),
+    control("s_waitcnt_vscnt", [X, 23, 24, X], C::Wait(W::Stores), &[]),
+    control("s_waitcnt_vmcnt", [X, 24, 25, X], C::Wait(W::Loads), &[]),
     nothing("s_waitcnt_expcnt", [X, 25, 26, X]),
-    nothing("s_waitcnt_lgkmcnt", [X, 26, 27, X]),
+    control("s_waitcnt_lgkmcnt", [X, 26, 27, X], C::Wait(W::LdsAndScalar), &[]),
 ];
 
 #[rustfmt::skip]
@@ -238,17 +238,17 @@ pub(super) const SOPP: &[Row] = &[
     nothing("s_delay_alu", [X, X, 7, 7]),
     nothing("s_inst_prefetch", [X, 32, X, X]),
     nothing("s_set_inst_prefetch_distance", [X, X, 4, X]),
-    nothing("s_waitcnt", [12, 12, 9, 9]),
-    nothing("s_waitcnt_depctr", [X, 35, 8, X]),
-    nothing("s_wait_idle", [X, 34, 10, 10]),
-    nothing("s_wait_alu", [X, X, X, 8]),
-    nothing("s_wait_loadcnt", [X, X, X, 64]),
-    nothing("s_wait_storecnt", [X, X, X, 65]),
+    control("s_waitcnt", [12, 12, 9, 9], C::Wait(W::Legacy), &[]),
+    control("s_waitcnt_depctr", [X, 35, 8, X], C::Wait(W::Dependencies), &[]),
+    control("s_wait_idle", [X, 34, 10, 10], C::Wait(W::Idle), &[]),
+    control("s_wait_alu", [X, X, X, 8], C::Wait(W::Dependencies), &[]),
+    control("s_wait_loadcnt", [X, X, X, 64], C::Wait(W::Loads), &[]),
+    control("s_wait_storecnt", [X, X, X, 65], C::Wait(W::Stores), &[]),
     nothing("s_wait_samplecnt", [X, X, X, 66]),
     nothing("s_wait_bvhcnt", [X, X, X, 67]),
     nothing("s_wait_expcnt", [X, X, X, 68]),
-    nothing("s_wait_dscnt", [X, X, X, 70]),
-    nothing("s_wait_kmcnt", [X, X, X, 71]),
-    nothing("s_wait_loadcnt_dscnt", [X, X, X, 72]),
-    nothing("s_wait_storecnt_dscnt", [X, X, X, 73]),
+    control("s_wait_dscnt", [X, X, X, 70], C::Wait(W::Lds), &[]),
+    control("s_wait_kmcnt", [X, X, X, 71], C::Wait(W::Scalar), &[]),
+    control("s_wait_loadcnt_dscnt", [X, X, X, 72], C::Wait(W::LoadsAndLds), &[]),
+    control("s_wait_storecnt_dscnt", [X, X, X, 73], C::Wait(W::StoresAndLds), &[]),
 ];

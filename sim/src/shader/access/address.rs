@@ -4,123 +4,119 @@ use super::buffer::Descriptor;
 use crate::isa::{Generation, Operand, Operation, Space, register};
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::Launch;
-use crate::shader::simd::{ROW, Row, lanes_of};
+use crate::shader::memory::{ADDRESS_BITS, Part};
+use crate::shader::simd::{ROW, Row, lanes_of, mask_of, row_of};
 use crate::shader::wave::Wave;
-use crate::shader::{Access, Port, Span};
 
-/// One lane's share of an access.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Place {
-    pub(super) address: u64,
-    /// Where its bytes lie in the instruction's data.
-    pub(super) start: u16,
-    /// How many of them are in range.
-    pub(super) len: u8,
-}
-
-/// The bytes that one instruction touches.
+/// The bytes that one row of an instruction touches. Those that are out of range are in no part.
 #[derive(Default)]
 pub(super) struct Plan {
-    pub(super) spans: Vec<Span>,
-    /// The total length of the spans.
-    pub(super) bytes: usize,
-    /// Of inactive lanes, stale.
-    pub(super) places: [[Place; ROW]; 2],
+    parts: [Part; 16],
+    len: usize,
     /// Whether this is scratch memory.
     pub(super) is_private: bool,
 }
 
 impl Plan {
+    #[inline(always)]
+    pub(super) fn parts(&self) -> &[Part] {
+        &self.parts[..self.len]
+    }
+
     /// Plans an access of `size` bytes a lane.
+    #[inline(always)]
     pub(super) fn make(
         &mut self,
         size: u8,
         operation: &Operation,
         wave: &Wave,
+        half: usize,
         launch: &Launch,
     ) -> Result<()> {
-        self.spans.clear();
-        self.bytes = 0;
-        match operation.addressing.space {
-            Space::Buffer => self.buffer(size, operation, wave, launch),
-            Space::Scratch => self.scratch(size, operation, wave, launch),
-            _ => self.global(size, operation, wave),
-        }
-    }
-
-    /// How the planned bytes are reached.
-    pub(super) fn access(&self, operation: &Operation) -> Access {
-        Access {
-            port: if self.is_private {
-                Port::Scratch
-            } else {
-                Port::Vector
-            },
-            bypasses_caches: operation.addressing.coherent,
-        }
-    }
-
-    fn global(&mut self, size: u8, operation: &Operation, wave: &Wave) -> Result<()> {
+        (self.len, self.is_private) = (0, false);
         let at = &operation.addressing;
-        let base = wave
-            .required(&at.base, "the address")?
-            .wrapping_add_signed(at.offset.into());
-        self.is_private = false;
-        for half in 0..wave.banks.len() {
-            let [low, high] = address_rows(&operation.sources[0], wave, half)?;
-            for lane in lanes_of(wave.exec(half)) {
-                let address = base.wrapping_add(u64::from(high[lane]) << 32 | u64::from(low[lane]));
-                self.add(half, lane, address, size);
+        match at.space {
+            Space::Buffer => self.buffer(size, operation, wave, half, launch),
+            Space::Scratch => self.scratch(size, operation, wave, half, launch),
+            _ => {
+                let base = wave
+                    .required(&at.base, "the address")?
+                    .wrapping_add_signed(at.offset.into());
+                let [low, high] = address_rows(&operation.sources[0], wave, half)?;
+                self.add(wave.exec(half), size, 0, |lane| {
+                    base.wrapping_add(u64::from(high[lane]) << 32 | u64::from(low[lane]))
+                });
+                Ok(())
             }
         }
-        Ok(())
     }
 
+    /// Plans a scalar load of `len` bytes, with a lane for each dword.
+    #[inline(always)]
+    pub(super) fn make_scalar(&mut self, address: u64, len: usize) {
+        (self.len, self.is_private) = (0, false);
+        let lanes = (1 << len.div_ceil(4)) - 1;
+        self.add(lanes, len.min(4) as u8, 0, |lane| {
+            address.wrapping_add(4 * lane as u64)
+        });
+    }
+
+    #[inline(always)]
     fn buffer(
         &mut self,
         size: u8,
         operation: &Operation,
         wave: &Wave,
+        half: usize,
         launch: &Launch,
     ) -> Result<()> {
-        let at = &operation.addressing;
+        let (at, active) = (&operation.addressing, wave.exec(half));
         let descriptor = Descriptor::read(at, wave, launch.dispatch.generation)?;
         descriptor.check_bound()?;
         let scalar_offset = wave.required(&at.scalar_offset, "the address")? as u32;
         let base = descriptor.base + u64::from(scalar_offset);
+        let [first, second] = address_rows(&operation.sources[0], wave, half)?;
+        let offsets = if at.has_index { second } else { first };
+        let offsets = row_of(|lane| offsets[lane].wrapping_add_signed(at.offset));
+        if !at.has_index
+            && let Some(last) = descriptor.last_plain_offset(scalar_offset, size)
+            && active & mask_of(|lane| offsets[lane] > last) == 0
+        {
+            self.add(active, size, 0, |lane| base + u64::from(offsets[lane]));
+            return Ok(());
+        }
+
         self.is_private = descriptor.adds_lane;
-        for half in 0..wave.banks.len() {
-            let [first, second] = address_rows(&operation.sources[0], wave, half)?;
-            let offsets = if at.has_index { second } else { first };
-            for lane in lanes_of(wave.exec(half)) {
-                let offset = offsets[lane].wrapping_add_signed(at.offset);
-                let index = at.has_index.then(|| first[lane]);
-                let own = if descriptor.adds_lane {
-                    (ROW * half + lane) as u32
-                } else {
-                    0
-                };
-                let record = index.unwrap_or(0).wrapping_add(own);
-                if descriptor.adds_lane {
-                    check_scratch(offset, size, launch)?;
-                }
-                let len =
-                    descriptor.bytes_in_range(index.map(|_| record), offset, scalar_offset, size);
-                let locate = |offset| base + descriptor.locate(record, offset);
-                match descriptor.interleave {
-                    None => self.add(half, lane, locate(offset), len),
-                    Some(_) => self.add_interleaved(half, lane, offset, len, locate),
-                }
+        let (mut records, mut lens) = ([0; ROW], [0; ROW]);
+        for lane in lanes_of(active) {
+            let index = at.has_index.then(|| first[lane]);
+            records[lane] = index.unwrap_or(0);
+            if descriptor.adds_lane {
+                check_scratch(offsets[lane], size, launch)?;
+                records[lane] = records[lane].wrapping_add((ROW * half + lane) as u32);
             }
+            let record = index.map(|_| records[lane]);
+            lens[lane] = descriptor.bytes_in_range(record, offsets[lane], scalar_offset, size);
+        }
+        let locate = |lane: usize, offset| base + descriptor.locate(records[lane], offset);
+        if descriptor.interleave.is_none() {
+            let whole = mask_of(|lane| lens[lane] == size);
+            self.add(whole, size, 0, |lane| locate(lane, offsets[lane]));
+            lens = lens.map(|len| len % size);
+            self.add_elements(4, &lens, &offsets, &locate);
+        } else {
+            self.add_interleaved(size, &lens, &offsets, &locate);
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn scratch(
         &mut self,
         size: u8,
         operation: &Operation,
         wave: &Wave,
+        half: usize,
         launch: &Launch,
     ) -> Result<()> {
         let at = &operation.addressing;
@@ -136,67 +132,63 @@ impl Plan {
             (wave.required(&at.base, "the address")? as u32).wrapping_add_signed(at.offset);
         let lanes = (ROW * wave.banks.len()) as u64;
         self.is_private = true;
-        for half in 0..wave.banks.len() {
-            let [offsets, _] = address_rows(&operation.sources[0], wave, half)?;
-            for lane in lanes_of(wave.exec(half)) {
-                let offset = offsets[lane].wrapping_add(shared);
-                check_scratch(offset, size, launch)?;
-                let own = base.wrapping_add(4 * (ROW * half + lane) as u64);
-                let locate = |offset: u32| {
-                    own.wrapping_add(u64::from(offset & !3) * lanes + u64::from(offset & 3))
-                };
-                self.add_interleaved(half, lane, offset, size, locate);
-            }
+        let [offsets, _] = address_rows(&operation.sources[0], wave, half)?;
+        let (offsets, mut lens) = (row_of(|lane| offsets[lane].wrapping_add(shared)), [0; ROW]);
+        for lane in lanes_of(wave.exec(half)) {
+            check_scratch(offsets[lane], size, launch)?;
+            lens[lane] = size;
         }
+        self.add_interleaved(size, &lens, &offsets, &|lane, offset| {
+            let own = base.wrapping_add(4 * (ROW * half + lane) as u64);
+            own.wrapping_add(u64::from(offset & !3) * lanes + u64::from(offset & 3))
+        });
         Ok(())
     }
 
     #[inline(always)]
-    fn add(&mut self, half: usize, lane: usize, address: u64, len: u8) {
-        self.places[half][lane] = Place {
-            address,
-            start: self.bytes as u16,
-            len,
-        };
-        if len > 0 {
-            self.push(Span::new(address, len.into()));
+    fn add(&mut self, lanes: u32, size: u8, at: u8, address: impl Fn(usize) -> u64) {
+        if lanes == 0 {
+            return;
         }
+        let part = &mut self.parts[self.len];
+        (part.lanes, part.size, part.at) = (lanes, size, at);
+        for (lane, slot) in part.addresses.iter_mut().enumerate() {
+            *slot = address(lane) & ADDRESS_BITS;
+        }
+        self.len += 1;
     }
 
-    /// As `add`, where each dword has an address of its own.
+    /// Adds the first `lens` bytes of each lane, where each dword has an address of its own.
     fn add_interleaved(
         &mut self,
-        half: usize,
-        lane: usize,
-        offset: u32,
-        len: u8,
-        locate: impl Fn(u32) -> u64,
+        size: u8,
+        lens: &[u8; ROW],
+        offsets: &Row,
+        locate: &impl Fn(usize, u32) -> u64,
     ) {
-        self.places[half][lane] = Place {
-            address: locate(offset),
-            start: self.bytes as u16,
-            len,
-        };
-        let mut done = 0;
-        while done < u32::from(len) {
-            let at = offset.wrapping_add(done);
-            let piece = (4 - at % 4).min(u32::from(len) - done);
-            self.push(Span::new(locate(at), piece as usize));
-            done += piece;
-        }
+        let element = size.min(4);
+        let is_aligned =
+            (0..ROW).all(|lane| lens[lane] == 0 || offsets[lane].is_multiple_of(element.into()));
+        self.add_elements(if is_aligned { element } else { 1 }, lens, offsets, locate);
     }
 
-    #[inline(always)]
-    fn push(&mut self, span: Span) {
-        self.bytes += span.len;
-        match self.spans.last_mut() {
-            Some(last) if last.address + last.len as u64 == span.address => last.len += span.len,
-            _ => self.spans.push(span),
+    fn add_elements(
+        &mut self,
+        element: u8,
+        lens: &[u8; ROW],
+        offsets: &Row,
+        locate: &impl Fn(usize, u32) -> u64,
+    ) {
+        for at in (0..16).step_by(element.into()) {
+            self.add(mask_of(|lane| at < lens[lane]), element, at, |lane| {
+                locate(lane, offsets[lane].wrapping_add(at.into()))
+            });
         }
     }
 }
 
 /// The registers of a per-lane address. Those that it does not have are zero.
+#[inline(always)]
 fn address_rows<'a>(address: &Operand, wave: &'a Wave, half: usize) -> Result<[&'a Row; 2]> {
     let mut rows = [&[0; ROW]; 2];
     if let Some(first) = address.vector() {

@@ -4,49 +4,66 @@ use half::{bf16, f16};
 
 use super::data;
 use crate::isa::{AtomicOp, Operation, Type};
-use crate::shader::error::Result;
-use crate::shader::simd::{ROW, lanes_of};
+use crate::shader::hazard::Kind;
+use crate::shader::simd::{self, ROW};
 use crate::shader::wave::Wave;
 
-/// Given a row, a lane and the change to make, makes it and returns the old value.
-pub(super) type Exchange<'a> = dyn FnMut(usize, usize, &dyn Fn(u64) -> u64) -> Result<u64> + 'a;
-
-/// Runs `exchange` for each active lane, and returns the old values if the instruction asks for them.
-pub(super) fn for_each_lane(
+/// The atomics of one row of lanes.
+pub(super) struct Row<'a> {
     op: AtomicOp,
-    operation: &Operation,
-    wave: &mut Wave,
-    exchange: &mut Exchange,
-) -> Result<()> {
-    let ty = operation.sources[1].ty;
-    for half in 0..wave.banks.len() {
-        let active = wave.exec(half);
-        let [a, b] = values(operation, wave, half)?;
-        let mut olds = [[0; ROW]; 2];
-        for lane in lanes_of(active) {
-            let old = exchange(half, lane, &|old| apply(op, ty, old, a[lane], b[lane]))?;
-            (olds[0][lane], olds[1][lane]) = (old as u32, (old >> 32) as u32);
+    operation: &'a Operation,
+    /// The two data operands of each lane, and the lanes in which both are defined.
+    pub(super) values: [[u64; ROW]; 2],
+    pub(super) known: u32,
+    olds: [simd::Row; 2],
+    has_changed: bool,
+}
+
+impl<'a> Row<'a> {
+    pub(super) fn read(op: AtomicOp, operation: &'a Operation, wave: &Wave, half: usize) -> Self {
+        let [_, first, second] = &operation.sources;
+        let sources = [first, second].map(|source| data::read_stored(source, wave, half));
+        let known = sources.iter().flat_map(|(_, known)| known);
+        Self {
+            op,
+            operation,
+            known: known.fold(!0, |all, known| all & known),
+            values: sources.map(|(rows, _)| {
+                std::array::from_fn(|lane| {
+                    u64::from(rows[1][lane]) << 32 | u64::from(rows[0][lane])
+                })
+            }),
+            olds: [[0; ROW]; 2],
+            has_changed: false,
         }
-        if let Some(first) = operation.result.vector() {
-            for dword in 0..operation.result.dwords {
-                wave.set_vector(half, first + dword, &olds[usize::from(dword)], !0, active);
+    }
+
+    /// What `lane` makes of `old`.
+    pub(super) fn apply(&mut self, lane: usize, old: u64) -> u64 {
+        let (ty, [a, b]) = (self.operation.sources[1].ty, &self.values);
+        let new = apply(self.op, ty, old, a[lane], b[lane]) & u64::MAX >> (64 - ty.bits());
+        (self.olds[0][lane], self.olds[1][lane]) = (old as u32, (old >> 32) as u32);
+        self.has_changed |= new != old;
+        new
+    }
+
+    /// An atomic that only returns a value is an atomic load.
+    pub(super) fn kind(&self) -> Kind {
+        match self.has_changed || !self.operation.result.is_present() {
+            true => Kind::Atomic,
+            false => Kind::Read,
+        }
+    }
+
+    /// Returns the old values, which are defined in the lanes `known`, if the instruction asks for them.
+    pub(super) fn write_back(&self, known: u32, wave: &mut Wave, half: usize) {
+        let result = &self.operation.result;
+        if let Some(first) = result.vector() {
+            for (dword, row) in (0..result.dwords).zip(&self.olds) {
+                wave.set_vector(half, first + dword, row, known, wave.exec(half));
             }
         }
     }
-    Ok(())
-}
-
-/// The two data operands of each lane of one row.
-pub(super) fn values(operation: &Operation, wave: &Wave, half: usize) -> Result<[[u64; ROW]; 2]> {
-    let [_, first, second] = &operation.sources;
-    let sources = [first, second].map(|source| data::read_stored(source, wave, half));
-    let mut known = sources.iter().flat_map(|(_, known)| known);
-    if known.any(|known| wave.exec(half) & !known != 0) {
-        return wave.undefined("the atomic's value");
-    }
-    Ok(sources.map(|(rows, _)| {
-        std::array::from_fn(|lane| u64::from(rows[1][lane]) << 32 | u64::from(rows[0][lane]))
-    }))
 }
 
 pub(super) fn apply(op: AtomicOp, ty: Type, old: u64, a: u64, b: u64) -> u64 {

@@ -30,6 +30,7 @@ pub(super) struct Descriptor {
 }
 
 impl Descriptor {
+    #[inline(always)]
     pub(super) fn read(at: &Addressing, wave: &Wave, generation: Generation) -> Result<Self> {
         let Location::Scalar(first) = at.base.location else {
             return Rule::BufferDescriptor.broken("the descriptor is not in scalar registers");
@@ -78,6 +79,7 @@ impl Descriptor {
     }
 
     /// Refuses a descriptor that holds records, but that hardware would treat as unbound.
+    #[inline(always)]
     pub(super) fn check_bound(&self) -> Result<()> {
         if self.has_format || self.records == 0 {
             return Ok(());
@@ -94,6 +96,18 @@ impl Descriptor {
             u64::from(self.records) * u64::from(self.stride.max(1)),
         )
         .into()
+    }
+
+    /// The last offset at which `size` bytes are in range, if this is a plain array of bytes to an
+    /// access with no index.
+    #[inline(always)]
+    pub(super) fn last_plain_offset(&self, scalar_offset: u32, size: u8) -> Option<u32> {
+        let is_plain = !self.adds_lane && matches!(self.check, None | Some(RangeCheck::Bytes));
+        let room = self
+            .records
+            .checked_sub(scalar_offset)
+            .filter(|_| is_plain)?;
+        room.checked_sub(size.into())
     }
 
     /// How many leading bytes of a lane's access of `size` are in range.

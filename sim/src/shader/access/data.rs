@@ -10,6 +10,12 @@ pub(super) fn read_dword(bytes: &[u8], at: usize) -> u32 {
     u32::from_le_bytes(bytes[at..].as_chunks().0[0])
 }
 
+/// One lane's dwords, end to end.
+#[inline(always)]
+pub(super) fn lane_bytes(rows: &[Row; 4], lane: usize) -> [u8; 16] {
+    bytemuck::cast(rows.each_ref().map(|row| row[lane].to_le_bytes()))
+}
+
 /// The low `size` bytes of `bits`, extended to a dword as `ty` asks.
 #[inline(always)]
 pub(super) fn extend(bits: u32, size: u8, ty: Type) -> u32 {

@@ -3,8 +3,10 @@
 use super::{atomic, data};
 use crate::isa::{AtomicOp, MemoryOp, Operation, Type};
 use crate::shader::error::{Result, Rule};
+use crate::shader::hazard::{Judge, Kind, Lanes, SharedRaces};
 use crate::shader::launch::MAX_LDS_BYTES;
-use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of};
+use crate::shader::piece::{Piece, difference};
+use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of, row_of};
 use crate::shader::wave::{Origin, POISON, Wave};
 
 /// With room to read four dwords at any 16-bit address, so that loads need no test in each lane.
@@ -18,6 +20,11 @@ pub(in crate::shader) struct Lds {
     size: u32,
     /// For the row being accessed, where each lane's one or two elements lie.
     addresses: [Row; 2],
+    /// For each element, the sixty-fourths of the allocation from its first byte to its last.
+    regions: [u64; 2],
+    pub(in crate::shader) races: SharedRaces,
+    /// Whether the group has several waves.
+    can_race: bool,
 }
 
 impl Lds {
@@ -27,11 +34,16 @@ impl Lds {
             known: vec![false; size as usize / 4],
             size,
             addresses: [[0; ROW]; 2],
+            regions: [0; 2],
+            races: SharedRaces::default(),
+            can_race: false,
         }
     }
 
     /// Makes all of it undefined, for the next work-group.
-    pub(in crate::shader) fn reset(&mut self) {
+    pub(in crate::shader) fn reset(&mut self, waves: usize) {
+        self.can_race = waves > 1;
+        self.races.clear();
         self.bytes[..self.size as usize]
             .as_chunks_mut()
             .0
@@ -45,28 +57,29 @@ impl Lds {
         op: MemoryOp,
         operation: &Operation,
         wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
         let offset = operation.addressing.offset.cast_unsigned();
         let pair = |size: u8, stride: u8| {
             [offset & 0xff, offset >> 8].map(|at| at * u32::from(size) * u32::from(stride))
         };
         match op {
-            MemoryOp::Load(size) => self.load(size, &[offset], operation, wave),
+            MemoryOp::Load(size) => self.load(size, &[offset], operation, wave, judge),
             MemoryOp::LoadPair { size, stride } => {
-                self.load(size, &pair(size, stride), operation, wave)
+                self.load(size, &pair(size, stride), operation, wave, judge)
             }
-            MemoryOp::Store(size) => self.store(size, &[offset], operation, wave),
+            MemoryOp::Store(size) => self.store(size, &[offset], operation, wave, judge),
             MemoryOp::StorePair { size, stride } => {
-                self.store(size, &pair(size, stride), operation, wave)
+                self.store(size, &pair(size, stride), operation, wave, judge)
             }
             MemoryOp::ExchangePair { size, stride } => {
-                self.exchange_pair(size, &pair(size, stride), operation, wave)
+                self.exchange_pair(size, &pair(size, stride), operation, wave, judge)
             }
             MemoryOp::LoadTransposed(_) => unreachable!("only global loads transpose"),
             MemoryOp::Atomic(op @ (AtomicOp::Append | AtomicOp::Consume)) => {
-                self.count_lanes(op, offset, operation, wave)
+                self.count_lanes(op, offset, operation, wave, judge)
             }
-            MemoryOp::Atomic(op) => self.atomic(op, offset, operation, wave),
+            MemoryOp::Atomic(op) => self.atomic(op, offset, operation, wave, judge),
         }
     }
 
@@ -85,17 +98,56 @@ impl Lds {
             Some(index) => wave.required_row(half, index, active, "the LDS address")?,
             None => &[0; ROW],
         };
-        for (addresses, &offset) in self.addresses.iter_mut().zip(offsets) {
-            let mut highest = 0;
+        for (element, &offset) in offsets.iter().enumerate() {
+            let (addresses, mut lowest, mut highest) = (&mut self.addresses[element], u32::MAX, 0);
             for lane in 0..ROW {
                 addresses[lane] = bases[lane].wrapping_add(offset);
-                highest = highest.max(addresses[lane] & if has(active, lane) { !0 } else { 0 });
+                let mask = if has(active, lane) { !0 } else { 0 };
+                lowest = lowest.min(addresses[lane] | !mask);
+                highest = highest.max(addresses[lane] & mask);
             }
-            if active != 0 && highest.saturating_add(size.into()) > self.size {
+            if highest.saturating_add(size.into()) > self.size {
                 return out_of_bounds(highest, size, self.size);
             }
+            self.regions[element] = self.regions_of(lowest, highest + u32::from(size) - 1);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn regions_of(&self, first: u32, last: u32) -> u64 {
+        let shift = self.size.next_power_of_two().ilog2() - 6;
+        u64::MAX << (first >> shift) & u64::MAX >> (63 - (last >> shift))
+    }
+
+    /// Looks for races with one located element of an access, before a write of `rows` is made.
+    #[inline(always)]
+    fn check(
+        &mut self,
+        (kind, size): (Kind, u8),
+        (half, element): (usize, usize),
+        rows: Option<&[Row; 4]>,
+        wave: &mut Wave,
+        judge: &mut Judge,
+    ) {
+        if !self.can_race {
+            return;
+        }
+        let addresses = &self.addresses[element];
+        let lanes = Lanes {
+            addresses,
+            active: wave.exec(half),
+            regions: self.regions[element],
+        };
+        let changes = |piece: &Piece| {
+            let old = &self.bytes[piece.line as usize..].as_chunks().0[0];
+            let new =
+                |rows| piece.image(|lane| (addresses[lane].into(), data::lane_bytes(rows, lane)));
+            rows.map_or(0, |rows| difference(old, &new(rows)))
+        };
+        let event = judge.event(wave, kind, true, half, size);
+        let news = self.races.visit(&event, lanes, judge, &changes);
+        judge.learn(wave, news);
     }
 
     /// Loads `size` bytes at each of `offsets` into consecutive registers.
@@ -105,11 +157,12 @@ impl Lds {
         offsets: &[u32],
         operation: &Operation,
         wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
         match size {
-            ..=4 => self.load_pieces::<1, 4>(size, offsets, operation, wave),
-            8 => self.load_pieces::<2, 8>(size, offsets, operation, wave),
-            _ => self.load_pieces::<4, 16>(size, offsets, operation, wave),
+            ..=4 => self.load_pieces::<1, 4>(size, offsets, operation, wave, judge),
+            8 => self.load_pieces::<2, 8>(size, offsets, operation, wave, judge),
+            _ => self.load_pieces::<4, 16>(size, offsets, operation, wave, judge),
         }
     }
 
@@ -119,13 +172,17 @@ impl Lds {
         offsets: &[u32],
         operation: &Operation,
         wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
         let dwords = size.div_ceil(4);
         accelerated(
             #[inline(always)]
             || {
-                for half in 0..wave.banks.len() {
+                for half in wave.active_halves() {
                     self.locate(size, offsets, operation, wave, half)?;
+                    for element in 0..offsets.len() {
+                        self.check((Kind::Read, size), (half, element), None, wave, judge);
+                    }
                     for (element, addresses) in (0..).zip(&self.addresses[..offsets.len()]) {
                         let mut rows = self.gather::<DWORDS, BYTES>(addresses);
                         let poison = rows
@@ -190,17 +247,29 @@ impl Lds {
         size: u8,
         offsets: &[u32],
         operation: &Operation,
-        wave: &Wave,
+        wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
-        for half in 0..wave.banks.len() {
+        for half in wave.active_halves() {
             let active = wave.exec(half);
             self.locate(size, offsets, operation, wave, half)?;
-            for (addresses, source) in self
-                .addresses
-                .into_iter()
-                .zip(&operation.sources[1..=offsets.len()])
-            {
-                let (rows, known) = data::read_stored(source, wave, half);
+            for (element, source) in operation.sources[1..=offsets.len()].iter().enumerate() {
+                let (mut rows, known) = data::read_stored(source, wave, half);
+                for (row, known) in rows
+                    .iter_mut()
+                    .zip(known)
+                    .filter(|(_, known)| active & !known != 0)
+                {
+                    *row = row_of(|lane| if has(known, lane) { row[lane] } else { POISON });
+                }
+                self.check(
+                    (Kind::Write, size),
+                    (half, element),
+                    Some(&rows),
+                    wave,
+                    judge,
+                );
+                let addresses = self.addresses[element];
                 let is_plain =
                     size >= 4 && addresses.iter().fold(0, |all, address| all | address) % 4 == 0;
                 for (dword, (row, known)) in rows
@@ -255,16 +324,23 @@ impl Lds {
         offset: u32,
         operation: &Operation,
         wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
         let size = 4 * operation.sources[1].dwords;
-        let mut addresses = [[0; ROW]; 2];
-        for (half, addresses) in addresses.iter_mut().enumerate().take(wave.banks.len()) {
+        for half in wave.active_halves() {
             self.locate(size, &[offset], operation, wave, half)?;
-            *addresses = self.addresses[0];
+            let (mut atomics, mut known) = (atomic::Row::read(op, operation, wave, half), !0);
+            for lane in lanes_of(wave.exec(half)) {
+                let (address, is_defined) = (self.addresses[0][lane], has(atomics.known, lane));
+                let change = &mut |old| atomics.apply(lane, old);
+                let (_, was_defined) = self.exchange(op, (address, size), is_defined, change)?;
+                known &= !(u32::from(!was_defined) << lane);
+            }
+            self.check((atomics.kind(), size), (half, 0), None, wave, judge);
+            wave.suspect(Origin::Lds);
+            atomics.write_back(known, wave, half);
         }
-        atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
-            self.exchange(op, addresses[half][lane] as usize, size.into(), change)
-        })
+        Ok(())
     }
 
     fn exchange_pair(
@@ -273,25 +349,34 @@ impl Lds {
         offsets: &[u32],
         operation: &Operation,
         wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
         let dwords = usize::from(size / 4);
-        for half in 0..wave.banks.len() {
+        for half in wave.active_halves() {
             self.locate(size, offsets, operation, wave, half)?;
-            let values = atomic::values(operation, wave, half)?;
-            let mut olds = [[0; ROW]; 4];
+            let atomics = atomic::Row::read(AtomicOp::Swap, operation, wave, half);
+            let (mut olds, mut known) = ([[0; ROW]; 4], !0);
             for lane in lanes_of(wave.exec(half)) {
                 for (element, rows) in olds.chunks_mut(dwords).take(2).enumerate() {
-                    let address = self.addresses[element][lane] as usize;
-                    let old = self.exchange(AtomicOp::Swap, address, size.into(), &|_| {
-                        values[element][lane]
-                    })?;
+                    let (place, is_defined) = (
+                        (self.addresses[element][lane], size),
+                        has(atomics.known, lane),
+                    );
+                    let change = &mut |_| atomics.values[element][lane];
+                    let (old, was_defined) =
+                        self.exchange(AtomicOp::Swap, place, is_defined, change)?;
+                    known &= !(u32::from(!was_defined) << lane);
                     for (row, shift) in rows.iter_mut().zip([0, 32]) {
                         row[lane] = (old >> shift) as u32;
                     }
                 }
             }
+            for element in 0..2 {
+                self.check((Kind::Atomic, size), (half, element), None, wave, judge);
+            }
+            wave.suspect(Origin::Lds);
             for (dword, row) in (0..operation.result.dwords).zip(&mut olds) {
-                data::write_loaded(operation, size, dword, row, !0, wave, half);
+                data::write_loaded(operation, size, dword, row, known, wave, half);
             }
         }
         Ok(())
@@ -304,45 +389,49 @@ impl Lds {
         address: u32,
         operation: &Operation,
         wave: &mut Wave,
+        judge: &mut Judge,
     ) -> Result<()> {
         if address + 4 > self.size {
             return out_of_bounds(address, 4, self.size);
         }
         let lanes = wave.active().count_ones().into();
-        let old = self.exchange(op, address as usize, 4, &|old| {
-            atomic::apply(op, Type::U32, old, lanes, 0)
-        })?;
-        for half in 0..wave.banks.len() {
-            data::write_loaded(operation, 4, 0, &mut [old as u32; ROW], !0, wave, half);
+        let change = &mut |old| atomic::apply(op, Type::U32, old, lanes, 0);
+        let (old, was_defined) = self.exchange(op, (address, 4), true, change)?;
+        (self.addresses[0], self.regions[0]) =
+            ([address; ROW], self.regions_of(address, address + 3));
+        wave.suspect(Origin::Lds);
+        for half in wave.active_halves() {
+            self.check((Kind::Atomic, 4), (half, 0), None, wave, judge);
+            let known = if was_defined { !0 } else { 0 };
+            data::write_loaded(operation, 4, 0, &mut [old as u32; ROW], known, wave, half);
         }
         Ok(())
     }
 
-    /// Changes `len` bytes, and returns what they held.
+    /// Changes `size` bytes by an operand that may be undefined. Returns what they held, and whether
+    /// that was defined.
     fn exchange(
         &mut self,
         op: AtomicOp,
-        address: usize,
-        len: usize,
-        change: &dyn Fn(u64) -> u64,
-    ) -> Result<u64> {
+        (address, size): (u32, u8),
+        is_defined: bool,
+        change: &mut dyn FnMut(u64) -> u64,
+    ) -> Result<(u64, bool)> {
+        let (address, len) = (address as usize, usize::from(size));
         if !address.is_multiple_of(len) {
             return Rule::LdsBounds.broken(format!(
                 "an atomic of {len} bytes at {address} is misaligned"
             ));
         }
-        let known = &mut self.known[address / 4..][..len / 4];
-        if op != AtomicOp::Swap && known.contains(&false) {
-            return Rule::UndefinedValue.broken(format!(
-                "the atomic reads LDS at {address} before it was written"
-            ));
-        }
-        known.fill(true);
-        let (place, mut bytes) = (&mut self.bytes[address..][..len], [0; 8]);
-        bytes[..len].copy_from_slice(place);
+        let was_defined = !self.known[address / 4..][..len / 4].contains(&false);
+        let mut bytes = [0; 8];
+        bytes[..len].copy_from_slice(&self.bytes[address..][..len]);
         let old = u64::from_le_bytes(bytes);
-        place.copy_from_slice(&change(old).to_le_bytes()[..len]);
-        Ok(old)
+        let new = Some(change(old)).filter(|_| is_defined && (was_defined || op == AtomicOp::Swap));
+        for at in (0..len).step_by(4) {
+            self.write(address + at, new.map(|new| (new >> (8 * at)) as u32), 4);
+        }
+        Ok((old, was_defined))
     }
 }
 

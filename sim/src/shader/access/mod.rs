@@ -4,61 +4,73 @@ mod address;
 mod atomic;
 mod buffer;
 mod data;
+mod direct;
 mod flat;
 mod lds;
+mod log;
+mod route;
+mod scratch;
 
+pub(super) use direct::Direct;
 pub(super) use flat::execute as flat;
 pub(super) use lds::Lds;
+pub(super) use log::Log;
+pub(super) use route::{Bus, Footprint};
 
 use super::error::{Result, Rule};
-use super::launch::Launch;
-use super::simd::{ROW, lanes_of, row_of};
-use super::wave::{Value, Wave};
-use super::{Access, Counters, Memory, Port, Span};
-use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Space, register};
+use super::hazard::{Judge, Kind};
+use super::memory::{Data, Map, Part};
+use super::simd::{ROW, accelerated, has, row_of};
+use super::wave::{Origin, Value, Wave};
+use super::{Access, Counters, Port, Span};
+use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Scope, Space, register};
 use address::Plan;
 use buffer::Descriptor;
+use route::{Loaded, Router};
 
-/// The most that one lane of a vector instruction moves.
-const LANE_BYTES: usize = 16;
 /// The unit in which coalescing is counted.
 const SECTOR: u64 = 32;
 
-/// The cores' side of the memory system.
+/// A core's side of the memory system.
 pub(super) struct MemoryUnit<'a> {
-    launch: &'a Launch<'a>,
-    system: &'a mut dyn Memory,
+    router: Router<'a>,
     plan: Plan,
-    /// The bytes of one instruction, with room to copy a whole lane's worth at the end.
-    data: [u8; (2 * ROW + 1) * LANE_BYTES],
+    data: Data,
+    /// The bytes that the work-group has loaded and stored.
     traffic: Counters,
+    /// Where the last lane of the instruction's last part ended.
+    end_of_lanes: u64,
 }
 
 impl<'a> MemoryUnit<'a> {
-    pub(super) fn new(launch: &'a Launch, system: &'a mut dyn Memory) -> Self {
+    pub(super) fn new(map: &'a dyn Map) -> Self {
         Self {
-            launch,
-            system,
+            router: Router::new(map),
             plan: Plan::default(),
-            data: [0; _],
+            data: Data::default(),
             traffic: Counters::default(),
+            end_of_lanes: 0,
         }
     }
 
-    pub(super) fn system(&mut self) -> &mut dyn Memory {
-        self.system
+    #[inline(always)]
+    pub(super) fn footprint(&mut self) -> &mut Footprint {
+        &mut self.router.footprint
     }
 
-    /// The bytes loaded and stored so far.
-    pub(super) fn traffic(&self) -> Counters {
-        self.traffic
+    /// Ends a work-group.
+    pub(super) fn reset(&mut self) -> (Counters, Footprint) {
+        (std::mem::take(&mut self.traffic), self.router.reset())
     }
 
+    #[inline(never)]
     pub(super) fn scalar_load(
         &mut self,
         size: u8,
         operation: &Operation,
         wave: &mut Wave,
+        bus: &mut Bus,
+        judge: &mut Judge,
     ) -> Result<()> {
         let at = &operation.addressing;
         let offset = wave
@@ -68,7 +80,7 @@ impl<'a> MemoryUnit<'a> {
         let alignment = !(u64::from(size.min(4)) - 1);
         let (base, len) = match at.space {
             Space::ScalarBuffer => {
-                let descriptor = Descriptor::read(at, wave, self.launch.dispatch.generation)?;
+                let descriptor = Descriptor::read(at, wave, judge.launch.dispatch.generation)?;
                 (
                     descriptor.base,
                     descriptor.scalar_bytes_in_range(offset & alignment, size),
@@ -76,19 +88,15 @@ impl<'a> MemoryUnit<'a> {
             }
             _ => (wave.required(&at.base, "the address")?, size.into()),
         };
-        let mut data = [0; 64];
-        if len > 0 {
-            let access = Access {
-                port: Port::Scalar,
-                bypasses_caches: at.coherent,
-            };
-            self.system.load(
-                access,
-                &[Span::new(base.wrapping_add(offset) & alignment, len)],
-                &mut data[..len],
-            )?;
-            self.traffic.bytes_loaded += len as u64;
-        }
+        let known = accelerated(
+            #[inline(always)]
+            || {
+                self.plan
+                    .make_scalar(base.wrapping_add(offset) & alignment, len);
+                self.fetch(access(Port::Scalar, operation), wave, 0, bus, judge)
+            },
+        )?;
+        self.traffic.bytes_loaded += len as u64;
         let Operand {
             location: Location::Scalar(first),
             dwords,
@@ -99,147 +107,264 @@ impl<'a> MemoryUnit<'a> {
             return Ok(());
         };
         let dwords = if first == register::NULL { 0 } else { dwords };
-        for (index, bytes) in (first..first + dwords).zip(data.as_chunks().0) {
-            let bits = data::extend(u32::from_le_bytes(*bytes), size, ty);
-            wave.set_scalar(&Operand::scalar(index, 1), Value::defined(bits.into()))?;
+        for (index, bytes) in (first..first + dwords).zip(&self.data) {
+            let bits = data::extend(data::read_dword(bytes, 0), size, ty);
+            let value = Value::defined_if(bits.into(), known == !0);
+            wave.set_scalar(&Operand::scalar(index, 1), value)?;
         }
         Ok(())
     }
 
     /// Runs a flat, global, scratch or buffer instruction.
+    #[inline(never)]
     pub(super) fn execute(
         &mut self,
         op: MemoryOp,
         operation: &Operation,
         wave: &mut Wave,
+        bus: &mut Bus,
+        judge: &mut Judge,
     ) -> Result<()> {
-        if wave.active() == 0 {
-            return Ok(());
-        }
-        match op {
-            MemoryOp::Load(size) => self.load(size, operation, wave),
-            MemoryOp::Store(size) => self.store(size, operation, wave),
-            MemoryOp::Atomic(op) => self.atomic(op, operation, wave),
-            MemoryOp::LoadTransposed(size) => self.load_transposed(size, operation, wave),
-            MemoryOp::LoadPair { .. }
-            | MemoryOp::StorePair { .. }
-            | MemoryOp::ExchangePair { .. } => {
-                unreachable!("only LDS has pairs")
-            }
-        }
-    }
-
-    /// Plans a load, and leaves its bytes in `data`.
-    #[inline(always)]
-    fn fetch(&mut self, size: u8, operation: &Operation, wave: &Wave) -> Result<()> {
-        self.plan.make(size, operation, wave, self.launch)?;
-        if self.plan.bytes > 0 {
-            let access = self.plan.access(operation);
-            self.system
-                .load(access, &self.plan.spans, &mut self.data[..self.plan.bytes])?;
-            let (traffic, bytes) = (&mut self.traffic, self.plan.bytes as u64);
-            traffic.bytes_loaded += bytes;
-            traffic.vector_bytes_loaded += bytes;
-            traffic.wide_bytes_loaded += u64::from(usize::from(size) == LANE_BYTES) * bytes;
-            for span in &self.plan.spans {
-                traffic.sector_bytes_loaded +=
-                    (span.address % SECTOR + span.len as u64).next_multiple_of(SECTOR);
+        self.end_of_lanes = 0;
+        for half in 0..wave.banks.len() {
+            match op {
+                _ if wave.exec(half) == 0 => {}
+                MemoryOp::Load(size) => accelerated(
+                    #[inline(always)]
+                    || self.load(size, operation, wave, half, bus, judge),
+                )?,
+                MemoryOp::Store(size) => self.store(size, operation, wave, half, bus, judge)?,
+                MemoryOp::Atomic(op) => self.atomic(op, operation, wave, half, bus, judge)?,
+                MemoryOp::LoadTransposed(size) => {
+                    return self.load_transposed(size, operation, wave, bus, judge);
+                }
+                MemoryOp::LoadPair { .. }
+                | MemoryOp::StorePair { .. }
+                | MemoryOp::ExchangePair { .. } => {
+                    unreachable!("only LDS has pairs")
+                }
             }
         }
         Ok(())
     }
 
-    fn load(&mut self, size: u8, operation: &Operation, wave: &mut Wave) -> Result<()> {
-        self.fetch(size, operation, wave)?;
-        for half in 0..wave.banks.len() {
-            let places = &self.plan.places[half];
-            for dword in 0..operation.result.dwords {
-                let mut row = [0; ROW];
-                for (bits, place) in row.iter_mut().zip(places) {
-                    if 4 * dword < place.len {
-                        *bits = data::read_dword(
-                            &self.data,
-                            usize::from(place.start) + 4 * usize::from(dword),
-                        );
-                    }
-                }
-                data::write_loaded(operation, size, dword, &mut row, !0, wave, half);
+    /// Leaves the planned bytes in `data`, and returns the lanes in which they are defined.
+    #[inline(always)]
+    fn fetch(
+        &mut self,
+        access: Access,
+        wave: &mut Wave,
+        half: usize,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<u32> {
+        let mut loaded = Loaded::default();
+        self.data = Data::default();
+        for part in self.plan.parts() {
+            if self.plan.is_private {
+                self.router.private(Kind::Read, part, &mut self.data, bus)?;
+            } else {
+                let event = judge.event(wave, Kind::Read, false, half, part.size);
+                let data = Some(&mut self.data);
+                (self.router).load((access, &event), part, data, &mut loaded, bus, judge)?;
             }
+        }
+        Ok(self.learn(loaded, wave, judge))
+    }
+
+    /// Returns the lanes that are defined.
+    #[inline(always)]
+    fn learn(&self, loaded: Loaded, wave: &mut Wave, judge: &mut Judge) -> u32 {
+        judge.learn(wave, loaded.news);
+        if loaded.doubtful != 0 && !self.router.footprint.is_astray {
+            wave.suspect(Origin::LeftOut);
+            wave.guesses_left = 0;
+            return !loaded.doubtful;
+        }
+        !0
+    }
+
+    #[inline(always)]
+    fn fetch_vector(
+        &mut self,
+        size: u8,
+        operation: &Operation,
+        wave: &mut Wave,
+        half: usize,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<u32> {
+        self.plan.make(size, operation, wave, half, judge.launch)?;
+        for part in self.plan.parts() {
+            let (traffic, bytes) = (&mut self.traffic, part.bytes());
+            traffic.bytes_loaded += bytes;
+            traffic.vector_bytes_loaded += bytes;
+            traffic.wide_bytes_loaded += u64::from(size == 16) * bytes;
+            traffic.sector_bytes_loaded += SECTOR * sectors(part, &mut self.end_of_lanes);
+        }
+        self.fetch(access(Port::Vector, operation), wave, half, bus, judge)
+    }
+
+    #[inline(always)]
+    fn load(
+        &mut self,
+        size: u8,
+        operation: &Operation,
+        wave: &mut Wave,
+        half: usize,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<()> {
+        let known = self.fetch_vector(size, operation, wave, half, bus, judge)?;
+        for dword in 0..operation.result.dwords.min(4) {
+            let mut row = row_of(|lane| data::read_dword(&self.data[lane], 4 * usize::from(dword)));
+            data::write_loaded(operation, size, dword, &mut row, known, wave, half);
         }
         Ok(())
     }
 
     /// In a wave64, the last four of a lane's elements go to the lane 32 above it.
-    fn load_transposed(&mut self, size: u8, operation: &Operation, wave: &mut Wave) -> Result<()> {
+    fn load_transposed(
+        &mut self,
+        size: u8,
+        operation: &Operation,
+        wave: &mut Wave,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<()> {
         if wave.active().count_ones() as usize != ROW * wave.banks.len() {
             return Rule::NotSimulated
                 .broken("the simulator lacks a transposing load with inactive lanes");
         }
-        wave.with_lanes(u32::MAX.into(), |wave| self.fetch(size, operation, wave))?;
+        let known = match self.fetch_vector(size, operation, wave, 0, bus, judge)? {
+            u32::MAX => !0,
+            _ => 0,
+        };
         let (dwords, element) = (operation.result.dwords, usize::from(size / 8));
         for half in 0..wave.banks.len() {
             for dword in 0..dwords {
                 let first = 4 * (half * usize::from(dwords) + usize::from(dword));
                 let byte = |lane: usize, at: usize| {
-                    let source = lane & !7 | (at / element);
-                    self.data[source * usize::from(size) + lane % 8 * element + at % element]
+                    self.data[lane & !7 | (at / element)][lane % 8 * element + at % element]
                 };
                 let mut row = row_of(|lane| {
                     u32::from_le_bytes([0, 1, 2, 3].map(|at| byte(lane, first + at)))
                 });
-                data::write_loaded(operation, size, dword, &mut row, !0, wave, half);
+                data::write_loaded(operation, size, dword, &mut row, known, wave, half);
             }
         }
         Ok(())
     }
 
-    fn store(&mut self, size: u8, operation: &Operation, wave: &Wave) -> Result<()> {
-        self.plan.make(size, operation, wave, self.launch)?;
-        let source = &operation.sources[1];
-        for half in 0..wave.banks.len() {
-            let (rows, known) = data::read_stored(source, wave, half);
-            // Scratch takes spilled registers, whose lanes need not all be defined.
-            if !self.plan.is_private && known.iter().any(|known| wave.exec(half) & !known != 0) {
-                return wave.undefined("the stored value");
-            }
-            // In lane order, so that the next lane overwrites what this one has too much.
-            for lane in lanes_of(wave.exec(half)) {
-                let start = usize::from(self.plan.places[half][lane].start);
-                let bytes = rows.each_ref().map(|row| row[lane].to_le_bytes());
-                self.data[start..][..LANE_BYTES].copy_from_slice(bytes.as_flattened());
-            }
+    fn store(
+        &mut self,
+        size: u8,
+        operation: &Operation,
+        wave: &Wave,
+        half: usize,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<()> {
+        self.plan.make(size, operation, wave, half, judge.launch)?;
+        let (rows, known) = data::read_stored(&operation.sources[1], wave, half);
+        let stored = (self.plan.parts().iter()).fold(0, |lanes, part| lanes | part.lanes);
+        // Scratch takes spilled registers, whose lanes need not all be defined.
+        if !self.plan.is_private && known.iter().any(|known| stored & !known != 0) {
+            wave.doubt("the stored value")?;
         }
-        if self.plan.bytes > 0 {
-            let access = self.plan.access(operation);
-            self.system
-                .store(access, &self.plan.spans, &self.data[..self.plan.bytes])?;
-            self.traffic.bytes_stored += self.plan.bytes as u64;
+        for (lane, bytes) in self.data.iter_mut().enumerate() {
+            *bytes = data::lane_bytes(&rows, lane);
+        }
+        for part in self.plan.parts() {
+            if self.plan.is_private {
+                self.router
+                    .private(Kind::Write, part, &mut self.data, bus)?;
+            } else {
+                let event = judge.event(wave, Kind::Write, false, half, part.size);
+                let how = (access(Port::Vector, operation), &event);
+                self.router.store(how, part, &self.data, bus, judge)?;
+            }
+            self.traffic.bytes_stored += part.bytes();
         }
         Ok(())
     }
 
     /// Lanes take their turns one by one, as several may name the same address.
-    fn atomic(&mut self, op: AtomicOp, operation: &Operation, wave: &mut Wave) -> Result<()> {
+    fn atomic(
+        &mut self,
+        op: AtomicOp,
+        operation: &Operation,
+        wave: &mut Wave,
+        half: usize,
+        bus: &mut Bus,
+        judge: &mut Judge,
+    ) -> Result<()> {
         let access = Access {
             port: Port::Vector,
             bypasses_caches: true,
         };
         let size = 4 * operation.sources[1].dwords;
-        self.plan.make(size, operation, wave, self.launch)?;
-        let len = usize::from(size);
-        atomic::for_each_lane(op, operation, wave, &mut |half, lane, change| {
-            let place = self.plan.places[half][lane];
-            if place.len < size {
-                return Ok(0);
+        self.plan.make(size, operation, wave, half, judge.launch)?;
+        if self.plan.is_private {
+            return Rule::NotSimulated.broken("the simulator lacks atomics on scratch");
+        }
+        let whole = self.plan.parts().first().filter(|part| part.size == size);
+        let part = whole.copied().unwrap_or_default();
+        let mut atomics = atomic::Row::read(op, operation, wave, half);
+        if part.lanes & !atomics.known != 0 {
+            wave.doubt("the atomic's value")?;
+        }
+        if !self.router.footprint.is_astray {
+            let (system, len) = (&mut *bus.direct()?.system, usize::from(size));
+            for lane in (0..ROW).filter(|&lane| has(part.lanes, lane)) {
+                let (spans, mut bytes) = ([Span::new(part.addresses[lane], len)], [0; 8]);
+                system.load(access, &spans, &mut bytes[..len])?;
+                let new = atomics.apply(lane, u64::from_le_bytes(bytes));
+                system.store(access, &spans, &new.to_le_bytes()[..len])?;
             }
-            let (spans, mut bytes) = ([Span::new(place.address, len)], [0; 8]);
-            self.system.load(access, &spans, &mut bytes[..len])?;
-            let old = u64::from_le_bytes(bytes);
-            self.system
-                .store(access, &spans, &change(old).to_le_bytes()[..len])?;
-            self.traffic.bytes_loaded += u64::from(size);
-            self.traffic.bytes_stored += u64::from(size);
-            Ok(old)
-        })
+        }
+        self.traffic.bytes_loaded += part.bytes();
+        self.traffic.bytes_stored += part.bytes();
+        let mut loaded = Loaded::default();
+        if part.lanes != 0 {
+            let event = judge.event(wave, atomics.kind(), false, half, size);
+            (self.router).load((access, &event), &part, None, &mut loaded, bus, judge)?;
+        }
+        let known = self.learn(loaded, wave, judge);
+        atomics.write_back(known, wave, half);
+        Ok(())
     }
+}
+
+#[inline(always)]
+fn access(port: Port, operation: &Operation) -> Access {
+    Access {
+        port,
+        bypasses_caches: operation.addressing.scope == Scope::Device,
+    }
+}
+
+/// The sectors that `part` touches, where a lane shares one only with the lane that ends at its start.
+/// That end is carried from part to part.
+#[inline(always)]
+fn sectors(part: &Part, end: &mut u64) -> u64 {
+    let size = u64::from(part.size);
+    let count = |address: u64, end: u64| {
+        let is_shared = address == end && !address.is_multiple_of(SECTOR);
+        (address % SECTOR + size).div_ceil(SECTOR) - u64::from(is_shared)
+    };
+    let addresses = &part.addresses;
+    if part.lanes == !0 {
+        let first = count(
+            addresses[0],
+            std::mem::replace(end, addresses[ROW - 1] + size),
+        );
+        return (1..ROW).fold(first, |all, lane| {
+            all + count(addresses[lane], addresses[lane - 1] + size)
+        });
+    }
+    let lanes = super::simd::lanes_of(part.lanes).map(|lane| addresses[lane]);
+    lanes
+        .map(|address| count(address, std::mem::replace(end, address + size)))
+        .sum()
 }

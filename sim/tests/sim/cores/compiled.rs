@@ -8,22 +8,30 @@ use super::disassembler::assert_agreement;
 use super::machine::{CODE, DATA, Machine, awkward_bits};
 use super::{Target, llvm};
 
-const ARGUMENTS: u64 = DATA;
-const BUFFERS: [u64; 3] = [DATA + 0x100, DATA + 0x1_0100, DATA + 0x2_0100];
+pub const ARGUMENTS: u64 = DATA;
+pub const BUFFERS: [u64; 3] = [DATA + 0x100, DATA + 0x1_0100, DATA + 0x2_0100];
 const SCRATCH: u64 = DATA + 0x3_0100;
 
-/// Compiles the one kernel of `source`, and sets its launch up as LLVM's `AMDGPUUsage` describes.
-fn load(target: Target, source: &str) -> Machine {
+/// Compiles the one kernel of `source`.
+pub fn load(target: Target, source: &str) -> Machine {
     let object = llvm::compile(target, source);
     assert!(assert_agreement(target, &text_section(&object), "the compiled code") > 100);
-    let file = object::File::parse(&*object).unwrap();
+    load_object(target, &object, "")
+}
+
+/// Sets the launch of the kernel `name`, or of any, up as LLVM's `AMDGPUUsage` describes.
+pub fn load_object(target: Target, object: &[u8], name: &str) -> Machine {
+    let file = object::File::parse(object).unwrap();
     let mut machine = Machine::new(target, &[]);
     for segment in file.segments() {
         machine.write(CODE + segment.address(), segment.data().unwrap());
     }
     let symbol = file
         .symbols()
-        .find(|symbol| symbol.name().unwrap().ends_with(".kd"))
+        .find(|symbol| {
+            let kernel = symbol.name().unwrap().strip_suffix(".kd");
+            kernel.is_some_and(|kernel| name.is_empty() || kernel == name)
+        })
         .unwrap();
     let descriptor: Vec<u32> = machine.read(CODE + symbol.address(), 16);
     let (lds_bytes, scratch_bytes, properties) = (descriptor[0], descriptor[1], descriptor[14]);
@@ -90,9 +98,9 @@ fn a_tiled_product_is_exact_on_small_integers() {
         machine.write(BUFFERS[0], &a);
         machine.write(BUFFERS[1], &b);
         machine.dispatch.num_thread = [16, 16, 1];
-        let counters = machine
-            .run()
-            .unwrap_or_else(|error| panic!("{target:?}: {error}"));
+        let (counters, findings) = machine.check();
+        assert_eq!(findings, [], "{target:?}");
+        let counters = counters.unwrap_or_else(|error| panic!("{target:?}: {error}"));
         assert!(
             machine.read::<f32>(BUFFERS[2], N * N) == wanted,
             "{target:?}"
@@ -146,9 +154,7 @@ fn division_loops_calls_scratch_and_flat_addresses_match_the_host() {
         machine.write(BUFFERS[0], &inputs);
         (machine.dispatch.num_thread, machine.dispatch.groups) =
             ([128, 1, 1], [ITEMS as u32 / 128, 1, 1]);
-        machine
-            .run()
-            .unwrap_or_else(|error| panic!("{target:?}: {error}"));
+        assert_eq!(machine.findings(), [], "{target:?}");
         for ((id, [a, b]), got) in (0..).zip(inputs).zip(machine.read(BUFFERS[1], ITEMS)) {
             let (got, wanted) = (without_nan_bits(got), without_nan_bits(sequences(id, a, b)));
             assert!(

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use gpuderby_sim::Finding;
 use gpuderby_sim::shader::{
     self, Access, Counters, Dispatch, Memory, MemoryFault, Port, ShaderError, Span,
 };
@@ -16,6 +17,7 @@ const SIZE: usize = 0x5_0000;
 /// RSRC1's float mode that keeps denormals.
 pub const DENORMALS: u32 = 0xf0 << 12;
 
+#[derive(Clone)]
 pub struct Machine {
     bytes: Vec<u8>,
     pub dispatch: Dispatch,
@@ -73,6 +75,18 @@ impl Machine {
 
     pub fn run(&mut self) -> Result<Counters, ShaderError> {
         shader::run(&self.dispatch.clone(), self, 1_000_000)
+    }
+
+    pub fn check(&mut self) -> (Result<Counters, ShaderError>, Vec<Finding>) {
+        shader::check(&self.dispatch.clone(), self, 1_000_000, None)
+    }
+
+    /// The hazards of a run that must not fail.
+    #[track_caller]
+    pub fn findings(&mut self) -> Vec<Finding> {
+        let (outcome, findings) = self.check();
+        outcome.unwrap();
+        findings
     }
 
     fn place(&mut self, span: &Span) -> Result<&mut [u8], MemoryFault> {

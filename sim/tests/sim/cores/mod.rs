@@ -3,7 +3,10 @@
 mod clock;
 mod compiled;
 mod decoder;
+mod deletions;
 mod disassembler;
+mod dispatches;
+mod hazards;
 mod lacking;
 mod lanes;
 mod llvm;
@@ -12,10 +15,12 @@ mod matrix;
 mod memory;
 mod modes;
 mod products;
+mod redundancy;
 mod rules;
 mod scalar;
 mod special;
 mod vector;
+mod waits;
 
 use gpuderby_sim::isa::{Generation, WaveSize};
 

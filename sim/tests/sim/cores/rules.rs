@@ -46,25 +46,10 @@ fn an_undefined_value_is_traced_to_where_it_matters() {
             "value depends on v7",
         ),
         (
-            "s_cmp_eq_u32 s5, 0; s_cbranch_scc1 0",
-            "s_cbranch_scc1",
-            "branch depends on s5",
-        ),
-        (
             "s_mov_b32 s4, 1; s_xor_b32 s4, s4, s5; s_xor_b32 s5, s4, s5; s_xor_b32 s4, s4, s5; \
-             s_cmp_eq_u32 s5, 0; s_cbranch_scc1 0; v_cmpx_eq_u32 s4, v0",
-            "v_cmpx_eq_u32",
-            "EXEC depends on s",
-        ),
-        (
-            "v_cmpx_eq_u32 v0, v3",
-            "v_cmpx_eq_u32",
-            "EXEC depends on v3",
-        ),
-        (
-            "v_mov_b32 v1, 0; ds_load_b32 v1, v1; global_store_b32 v0, v1, s[0:1]",
-            "global_store_b32",
-            "depends on LDS",
+             s_load_b32 s6, s[0:1], s5; s_load_b64 s[6:7], s[0:1], s4",
+            "s_load_b64",
+            "address depends on s",
         ),
         (
             "s_mov_b32 exec_lo, 1; v_mov_b32 v1, 0; s_mov_b32 exec_lo, 3; ds_store_b32 v1, v0",
@@ -82,6 +67,35 @@ fn an_undefined_value_is_traced_to_where_it_matters() {
 }
 
 #[test]
+fn unwritten_lds_that_reaches_memory_or_an_address_is_a_finding() {
+    for (text, what) in [
+        ("global_store_b32 v0, v2, s[0:1]", "the stored value"),
+        ("global_atomic_add_u32 v1, v2, s[0:1]", "the atomic's value"),
+        ("global_load_b32 v3, v2, s[0:1]", "the address"),
+        ("ds_store_b32 v2, v0", "the address"),
+        (
+            "ds_add_rtn_u32 v2, v1, v0; s_waitcnt 0; global_store_b32 v0, v2, s[0:1]",
+            "the stored value",
+        ),
+    ] {
+        let text = format!("v_mov_b32 v1, 0; ds_load_b32 v2, v1; s_waitcnt 0; {text}");
+        let findings = Machine::running(Target::GFX11, &text).findings();
+        let wanted = format!("undefined-value: {what} depends on shared memory");
+        assert!(
+            findings.len() == 1 && findings[0].to_string().starts_with(&wanted),
+            "{findings:#?}"
+        );
+    }
+}
+
+#[test]
+fn a_loop_that_an_undefined_value_keeps_going_is_stopped() {
+    let mut machine = Machine::running(Target::GFX11, "s_sub_u32 s5, s5, 1; s_cbranch_scc0 -2");
+    let error = shader::run(&machine.dispatch.clone(), &mut machine, u64::MAX).unwrap_err();
+    assert_blames(&error, "undefined-value", "s_cbranch_scc0", "depends on s5");
+}
+
+#[test]
 fn unwritten_user_data_may_be_loaded_but_not_used() {
     let padded = |dispatch: &mut Dispatch| dispatch.rsrc2 = 1 << 7 | 15 << 1;
     let mut machine = Machine::running(Target::GFX11, "s_load_b32 s4, s[0:1], s15");
@@ -92,8 +106,10 @@ fn unwritten_user_data_may_be_loaded_but_not_used() {
 }
 
 #[test]
-fn undefined_values_that_decide_nothing_are_allowed() {
+fn undefined_values_that_reach_no_memory_are_allowed() {
     for text in [
+        "s_cmp_eq_u32 s5, 0; s_cbranch_scc1 0",
+        "v_mov_b32 v1, 0; ds_load_b32 v2, v1; ds_add_u32 v1, v2; v_cmpx_eq_u32 v0, v2; s_cbranch_execz 0; s_mov_b32 exec_lo, -1",
         "s_and_not1_b32 s4, s4, exec_lo; s_or_b32 s4, s4, exec_lo; s_and_saveexec_b32 s5, s4",
         "s_mov_b32 vcc_lo, -1; v_cndmask_b32 v0, v9, v0, vcc_lo",
         "v_mad_u64_u32 v[0:1], null, v0, v0, v[0:1]",
