@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use gpuderby::exec::{Context, GpuContext};
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::{Choice, Request};
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
@@ -15,6 +14,7 @@ use gpuderby::path::vulkan::Vulkan;
 use gpuderby::path::{Path, Program};
 use gpuderby::select::Summary;
 use gpuderby::tensor::slices;
+use gpuderby::work::{Choice, Request};
 use gpuderby::{Axpy, PathKind, Policy, Runtime, Sequence};
 use serde_json::json;
 

@@ -8,13 +8,12 @@ use criterion::{Criterion, Throughput};
 use gpuderby::exec::overhead::Exercise;
 use gpuderby::exec::{self, Options};
 use gpuderby::kernel::cache::{Cache, Key};
-use gpuderby::ops::Choice;
-use gpuderby::ops::Request;
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::pool::Pool;
 use gpuderby::path::{Memory, PathKind};
 use gpuderby::tensor::slices;
+use gpuderby::work::{Choice, Request};
 
 const WORKS: [&str; 9] = [
     "gemm m=512 n=512 k=512",

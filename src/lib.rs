@@ -57,6 +57,12 @@ mod error;
 pub mod ops;
 
 #[doc(hidden)]
+pub mod job;
+
+#[doc(hidden)]
+pub mod work;
+
+#[doc(hidden)]
 pub mod exec;
 
 #[doc(hidden)]
@@ -80,9 +86,11 @@ mod runtime;
 pub use {
     error::Error,
     exec::{CustomVariant, serve_if_worker},
-    ops::{
-        Activation, Axis, Axpy, Conv2d, Distances, Dot, Expr, ExprError, Fusion, Gemm, Gemv, Job,
-        Map, Metric, Normalize, Nrm2, Operation, Quantize, Scal, Search,
+    job::Job,
+    ops::Fusion,
+    ops::builtin::{
+        Activation, Axis, Axpy, Conv2d, Distances, Dot, Expr, ExprError, Gemm, Gemv, Map, Metric,
+        Normalize, Nrm2, Quantize, Scal, Search,
     },
     path::{DeviceKind, PathKind},
     report::profile::{Profile, Profiler},
@@ -93,6 +101,7 @@ pub use {
     select::{Objective, ProbeReason},
     tensor::{DType, Element, Float, Slice, SliceMut},
     trace::Span,
+    work::Operation,
 };
 
 #[doc(no_inline)]
@@ -101,7 +110,7 @@ pub use half::f16;
 /// Every kernel that `scripts/build-shaders` compiles ahead of time.
 #[doc(hidden)]
 pub fn prebuilt_shaders() -> Vec<kernel::Shader> {
-    let mut shaders = ops::prebuilt();
+    let mut shaders = work::prebuilt();
     shaders.extend(doctor::shaders());
     shaders.push(exec::overhead::shader());
     // Operations share some.

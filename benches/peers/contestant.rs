@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 
 use gpuderby::Runtime;
 use gpuderby::exec::{self, Candidate, Options};
-use gpuderby::ops::{Choice, Form, Request, Work};
+use gpuderby::ops::Form;
 use gpuderby::path::{PathKind, gpu};
 use gpuderby::tensor::{self, Tensor, npy, slices};
+use gpuderby::work::{Choice, Request, Work};
 use rayon::prelude::*;
 use serde::Deserialize;
 

@@ -5,7 +5,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use gpuderby::ops::job::Job;
+use gpuderby::job::Job;
 use tempfile::TempDir;
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| {

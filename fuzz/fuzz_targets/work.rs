@@ -6,7 +6,7 @@
 #[path = "../../bin/src/sweep.rs"]
 mod sweep;
 
-use gpuderby::ops::Request;
+use gpuderby::work::Request;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     let mut lines = text.lines();

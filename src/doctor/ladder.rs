@@ -9,11 +9,11 @@ use super::hazards;
 use super::kernels::{self, compare, pattern};
 use super::step::{Fault, Step};
 use crate::exec;
-use crate::ops::{Choice, Request};
 use crate::path::direct::Options;
 use crate::path::gpu::{Gpu, kind_described_as};
 use crate::path::{DeviceKind, PathKind};
 use crate::race::{self, Entrant};
+use crate::work::{Choice, Request};
 
 /// Enough to need several DMA packets on the chips that limit them to 32 KiB.
 const COPY_WORDS: usize = 25_000;

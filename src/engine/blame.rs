@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::{Engine, Options, Retry};
 use crate::exec::Context;
-use crate::ops::{Chain, Choice};
 use crate::path::gpu::{self, Gpu};
 use crate::path::{PathError, PathKind};
 use crate::store::{Blame, Journal, Store, Suspect, host_name};
+use crate::work::{Chain, Choice};
 
 /// Lists the GPUs through Vulkan's drivers too, unless one of those has lately taken a process down.
 pub fn list_gpus_in_process(store: &mut Store, options: &Options) -> Vec<Gpu> {

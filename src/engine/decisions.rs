@@ -3,10 +3,11 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Engine;
-use crate::ops::{Chain, Choice, Form, Fusion, Work};
+use crate::ops::{Form, Fusion};
 use crate::race::{Outcome, Results};
 use crate::select::{Fingerprint, Objective, Precedent, ProbeReason, reprobe};
-use crate::store::{Conditions, Decision, Question, RaceRecord, Status};
+use crate::store::{Conditions, Decision, DecisionKey, RaceRecord, Status};
+use crate::work::{Chain, Choice, Work};
 
 const SAMPLES_TO_TRUST: usize = 3;
 /// For a choice made on fewer samples, or while a device was throttled or busy, or while a candidate
@@ -23,9 +24,9 @@ pub struct Stale {
 }
 
 impl Engine {
-    fn question(&self, chain: &Chain) -> Question {
+    fn question(&self, chain: &Chain) -> DecisionKey {
         let options = &self.options;
-        Question {
+        DecisionKey {
             host: self.origin.host.clone(),
             work: chain.kind(),
             paths: options.paths().collect(),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use super::{Engine, STAND_IN, STAND_IN_OPERATIONS, blame};
 use crate::exec::CustomVariant;
-use crate::ops::{Chain, Choice, Config, Form, Fusion, Variant};
+use crate::ops::{Config, Form, Fusion};
 use crate::path::{PathKind, direct};
 use crate::race::Entrant;
 use crate::select::Fingerprint;
+use crate::work::{Chain, Choice, Variant};
 
 impl Engine {
     /// A candidate that is to be checked, once the paths are open.

@@ -5,11 +5,12 @@ use std::time::{Duration, SystemTime};
 use serde::Serialize;
 
 use super::Engine;
-use crate::ops::{Axpy, Choice, Gemm, Operation, Work};
+use crate::ops::builtin::{Axpy, Gemm};
 use crate::path::{DeviceKind, PathKind};
 use crate::race::{EarlyStop, Protocol, Results};
 use crate::select::ProbeReason;
 use crate::store::PeakRecord;
+use crate::work::{Choice, Operation, Work};
 
 const SAMPLES: usize = 15;
 const TIME_CAP: Duration = Duration::from_millis(400);

@@ -16,10 +16,10 @@ use std::time::Duration;
 
 use crate::exec::{self, Context, Device, HostContext, Worker, Workers};
 use crate::kernel::prebuilt;
-use crate::ops::{Chain, Choice, Variant, Work};
 use crate::path::{DeviceKind, Limits, PathError, PathKind, lock};
 use crate::race::{Entrant, Protocol, Results, race};
 use crate::store::{Origin, Settings, Status, Store, Subject, Suspect};
+use crate::work::{Chain, Choice, Variant, Work};
 use crate::{Error, doctor};
 pub use blame::list_gpus_in_process;
 pub use decisions::Stale;

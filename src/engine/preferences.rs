@@ -4,11 +4,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Engine;
-use crate::ops::{Chain, Choice, Config, Form, Variant};
+use crate::ops::{Config, Form};
 use crate::path::PathKind;
 use crate::race::{Outcome, Results};
 use crate::select::reprobe;
 use crate::store::Topic;
+use crate::work::{Chain, Choice, Variant};
 
 impl Engine {
     /// What is kept about one path, or about all, at the nearest size that is near enough.

@@ -5,11 +5,11 @@ use std::time::{Duration, SystemTime};
 use super::{Engine, Stale};
 use crate::Error;
 use crate::exec::Candidate;
-use crate::ops::{Chain, Choice, Variant, Work};
 use crate::path::{PathError, PathKind};
 use crate::race::{Outcome, Results};
 use crate::select::{ProbeReason, Watch};
 use crate::store::{Decision, Status};
+use crate::work::{Chain, Choice, Variant, Work};
 
 /// The candidate that is in use for some work.
 #[derive(Clone, Debug)]

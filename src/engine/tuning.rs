@@ -4,13 +4,12 @@ use std::time::SystemTime;
 
 use super::{Engine, Retry};
 use crate::Error;
-use crate::ops::{
-    Chain, Choice, Config, Geometry, Operation, Request, Variant, WORK_PER_ELEMENT_MOVED, Work,
-};
+use crate::ops::{Config, Geometry, WORK_PER_ELEMENT_MOVED};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind, direct};
 use crate::race::{EarlyStop, Entrant, Outcome, Progress, Protocol, Results};
 use crate::select::{self, Ratio, Search, Tuner};
 use crate::store::{SearchKey, Status, Trial, TrialRecord};
+use crate::work::{Chain, Choice, Operation, Request, Variant, Work};
 
 /// The best of a search that meet in the final. One measurement each may have ranked them by luck.
 const FINALISTS: usize = 2;

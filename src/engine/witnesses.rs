@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::run::unanswered;
 use super::{Engine, Retry, STAND_IN};
 use crate::Error;
-use crate::ops::{Chain, Choice, Variant, Work};
 use crate::path::PathKind;
 use crate::race::{Results, are_independent};
 use crate::store::{Status, Topic};
+use crate::work::{Chain, Choice, Variant, Work};
 
 /// Answers that differed.
 #[derive(Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::Error;
-use crate::ops::Chain;
+use crate::work::Chain;
 
 /// The real arrays and the integer ones, the checker's and at least one candidate's.
 const COPIES: u64 = 4;

@@ -4,10 +4,11 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::{Chain, Choice, Finding};
+use crate::ops::Finding;
 use crate::path::{Identity, Limits, PathError, pool};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::work::{Chain, Choice};
 
 /// A cold start is lost in a run of this length.
 const LONG_RUN: Duration = Duration::from_millis(10);

@@ -10,10 +10,11 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use super::context::{Candidate, Context, Outputs, Sample, Setup, last_run};
 use super::poison::{GUARD_ELEMENTS, is_all_poison, poison, poisoned};
 use crate::Error;
-use crate::ops::{Array, Chain, Choice, Few, Form, Operation};
+use crate::ops::{Array, Few, Form};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use crate::tensor::{Slice, SliceMut, Tensor};
 use crate::trace::CpuWork;
+use crate::work::{Chain, Choice, Operation};
 
 /// A program's own way of computing some operations, to be raced against the built-in ones.
 ///

@@ -19,7 +19,7 @@ pub mod source;
 
 use std::collections::BTreeMap;
 
-pub use own::{Native, Own, Pointer, with_defaults};
+pub use own::{Native, OwnKernel, Pointer, with_defaults};
 pub use reflect::{Binding, Interface};
 pub use shader::{Digest, Shader};
 

@@ -10,7 +10,7 @@ const HEADER_WORDS: usize = 5;
 
 /// A user's kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Own {
+pub enum OwnKernel {
     /// SPIR-V whose constants are at the values wanted.
     Spirv {
         /// The module.
@@ -52,7 +52,7 @@ pub struct Pointer {
     pub name: String,
 }
 
-impl Own {
+impl OwnKernel {
     /// The kernel that paths load.
     pub fn kernel(&self) -> Result<Kernel, KernelError> {
         let from = |words: &Vec<u32>| Kernel::from_spirv(words.clone(), Constants::new());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
-use super::{Constants, Kernel, KernelError, Own, glsl, prebuilt};
+use super::{Constants, Kernel, KernelError, OwnKernel, glsl, prebuilt};
 
 macro_rules! named_sources {
     ($($name:literal,)*) => {
@@ -44,7 +44,7 @@ pub struct Shader {
     source: Cow<'static, str>,
     defines: String,
     constants: Constants,
-    own: Option<Arc<Own>>,
+    own: Option<Arc<OwnKernel>>,
 }
 
 impl Shader {
@@ -60,7 +60,7 @@ impl Shader {
     }
 
     /// A user's kernel, which has no text here.
-    pub fn own(name: &str, own: Own) -> Self {
+    pub fn own(name: &str, own: OwnKernel) -> Self {
         let mut hasher = DefaultHasher::new();
         own.hash(&mut hasher);
         Self {
@@ -131,7 +131,7 @@ impl Shader {
 
     /// Whether the direct path can run it with no compiler on the host.
     pub fn is_prebuilt(&self) -> bool {
-        matches!(self.own.as_deref(), Some(Own::Native(_))) || prebuilt::has(self.digests().1)
+        matches!(self.own.as_deref(), Some(OwnKernel::Native(_))) || prebuilt::has(self.digests().1)
     }
 
     /// The kernel, from prebuilt SPIR-V if there is some: glslang takes a third of a second to start.

@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::{Config, Drill, Finding, Form, Geometry, Judge, Operation, Plan};
+use super::{Config, Finding, Form, Geometry, Judge, Plan, TestInput};
 use crate::path::Limits;
 use crate::tensor::{DType, Shape, Slice, SliceMut, Tensor};
+use crate::work::Operation;
 
 /// An array that an operation reads or writes.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,7 +19,7 @@ pub struct Array {
 }
 
 impl Array {
-    pub(super) fn new(
+    pub(crate) fn new(
         name: impl Into<Cow<'static, str>>,
         dtype: DType,
         shape: impl Into<Shape>,
@@ -159,5 +160,5 @@ pub trait Op: Send + Sync {
         Vec::new()
     }
     /// Work of the same shapes on made-up values, which shows mistakes that a rounding bound could hide.
-    fn drills(&self) -> Vec<Drill>;
+    fn test_inputs(&self) -> Vec<TestInput>;
 }

@@ -29,7 +29,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::kernel::{Kernel, KernelError};
 use crate::select::Footprint;
-use crate::trace::Place;
+use crate::trace::Executor;
 #[cfg(test)]
 pub(crate) use clock::Clock;
 pub use launch::{Launch, Program};
@@ -70,7 +70,7 @@ pub trait Path: Send + Sized + 'static {
     fn set_length(buffer: &mut Self::Buffer, bytes: usize);
     /// What the host can do to a buffer in place. Such a transfer waits only for the work that uses
     /// the buffer, and any other for all work.
-    fn reach(buffer: &Self::Buffer) -> Reach;
+    fn reach(buffer: &Self::Buffer) -> HostAccess;
     /// Copies bytes into a buffer, and returns once they are there.
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError>;
     /// Copies bytes out of a buffer, and fails if the work that wrote them did.
@@ -174,7 +174,7 @@ pub enum Memory {
 
 /// What the host can do to a buffer with no copy by the device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum HostAccess {
     /// Nothing.
     None,
     /// Write it. Reading would be far too slow, as it is not cached.
@@ -223,8 +223,8 @@ pub struct Identity {
 
 impl Identity {
     /// As a profile names it.
-    pub(crate) fn place(&self, path: PathKind) -> Place {
-        Place {
+    pub(crate) fn place(&self, path: PathKind) -> Executor {
+        Executor {
             path: path.to_string(),
             device: self.device.clone(),
             device_kind: self.kind.to_string(),

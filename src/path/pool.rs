@@ -31,9 +31,9 @@ pub struct Counters {
 }
 
 /// The buffers of one path.
-pub struct Pool<P: Path>(Arc<Mutex<Shelf<P>>>);
+pub struct Pool<P: Path>(Arc<Mutex<FreeList<P>>>);
 
-struct Shelf<P: Path> {
+struct FreeList<P: Path> {
     idle: VecDeque<Block<P>>,
     max_idle_bytes: usize,
     counters: Counters,
@@ -48,7 +48,7 @@ struct Block<P: Path> {
 /// A buffer that goes back to its pool when dropped. It is lent again once no launch binds it.
 pub struct Lease<P: Path> {
     block: Option<Block<P>>,
-    shelf: Arc<Mutex<Shelf<P>>>,
+    free_list: Arc<Mutex<FreeList<P>>>,
 }
 
 impl<P: Path> Default for Pool<P> {
@@ -60,7 +60,7 @@ impl<P: Path> Default for Pool<P> {
 impl<P: Path> Pool<P> {
     /// A pool that holds on to no more than this many idle bytes.
     pub fn keeping(max_idle_bytes: usize) -> Self {
-        Self(Arc::new(Mutex::new(Shelf {
+        Self(Arc::new(Mutex::new(FreeList {
             idle: VecDeque::new(),
             max_idle_bytes,
             counters: Counters::default(),
@@ -69,18 +69,18 @@ impl<P: Path> Pool<P> {
 
     /// Lends a buffer of exactly this length, with unspecified contents.
     pub fn lease(&self, path: &mut P, bytes: usize, memory: Memory) -> Result<Lease<P>, PathError> {
-        let mut shelf = lock(&self.0);
-        let block = match shelf.take(bytes, memory) {
+        let mut free_list = lock(&self.0);
+        let block = match free_list.take(bytes, memory) {
             Some(block) => block,
-            None => shelf.allocate(path, bytes, memory)?,
+            None => free_list.allocate(path, bytes, memory)?,
         };
         trace::add_live_bytes(block.capacity.cast_signed());
-        let counters = &mut shelf.counters;
+        let counters = &mut free_list.counters;
         counters.live_bytes += block.capacity;
         counters.peak_bytes = counters.peak_bytes.max(counters.live_bytes);
         Ok(Lease {
             block: Some(block),
-            shelf: self.0.clone(),
+            free_list: self.0.clone(),
         })
     }
 
@@ -90,7 +90,7 @@ impl<P: Path> Pool<P> {
     }
 }
 
-impl<P: Path> Shelf<P> {
+impl<P: Path> FreeList<P> {
     /// The smallest idle buffer that fits.
     fn take(&mut self, bytes: usize, memory: Memory) -> Option<Block<P>> {
         let fitting = bytes..=bytes.saturating_add(bytes / 4 + SPARE_BYTES);
@@ -159,7 +159,7 @@ impl<P: Path> Lease<P> {
 impl<P: Path> Drop for Lease<P> {
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {
-            lock(&self.shelf).put_back(block);
+            lock(&self.free_list).put_back(block);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::pool::{Lease, Pool};
-use super::{Memory, Path, PathError, Reach, check_range};
+use super::{HostAccess, Memory, Path, PathError, check_range};
 
 /// The host's way to the first bytes of one buffer: in place if it can reach them, and otherwise
 /// through a staging buffer that is kept for the next transfer.
@@ -14,13 +14,13 @@ pub struct Port<P: Path> {
 }
 
 impl<P: Path> Port<P> {
-    /// `needs` is [`Reach::Write`] for uploads, and [`Reach::ReadWrite`] for downloads too.
+    /// `needs` is [`HostAccess::Write`] for uploads, and [`HostAccess::ReadWrite`] for downloads too.
     pub fn new(
         path: &mut P,
         pool: &Pool<P>,
         buffer: Arc<P::Buffer>,
         bytes: usize,
-        needs: Reach,
+        needs: HostAccess,
     ) -> Result<Self, PathError> {
         let is_staged = bytes > 0 && P::reach(&buffer) < needs;
         let staging = is_staged.then(|| pool.lease(path, bytes, Memory::Host));

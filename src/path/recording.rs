@@ -2,7 +2,7 @@
 //! recorded again for a profiler.
 
 use super::{Launch, Path, PathError, Timing};
-use crate::trace::{self, Submission, What};
+use crate::trace::{self, EventKind, Submission};
 
 /// Launches that have been recorded. Only their push constants can change.
 pub struct Recording<P: Path> {
@@ -107,7 +107,7 @@ impl<P: Path> Recording<P> {
             dispatches: Vec::from_iter(self.launches.iter().map(|it| it.describe(&machine))),
             ends: ends.map(|end| end.as_nanos() as u64).collect(),
         };
-        trace::emit(start, end, What::Submission(submission));
+        trace::emit(start, end, EventKind::Submission(submission));
         Ok(())
     }
 

@@ -7,11 +7,12 @@ use super::outcome::Outcome;
 use super::protocol::{Protocol, Step, Tally};
 use super::verifier::Verifier;
 use crate::exec::{Candidate, Context, Outputs, Sample};
-use crate::ops::{Choice, Finding};
+use crate::ops::Finding;
 use crate::path::{DeviceKind, PathError};
 use crate::select::Objective;
 use crate::store::{SampleRecord, Status};
 use crate::trace::span;
+use crate::work::Choice;
 
 /// Where transfers are no part of the cost, only this many samples time them.
 const TRANSFERS_TO_REPORT: usize = 3;

@@ -13,9 +13,9 @@ mod verifier;
 use std::time::{Duration, Instant};
 
 use crate::exec::Transfer;
-use crate::ops::Work;
 use crate::path::{DeviceKind, PathKind};
 use crate::trace::span;
+use crate::work::Work;
 pub use entrant::Entrant;
 pub(crate) use independence::are_independent;
 pub use outcome::{Outcome, Results};
@@ -54,7 +54,7 @@ pub fn race(
     mut progress: impl FnMut(Progress),
 ) -> Results {
     let _span = span!("race", work.chain.name(), shape = work.chain.shape());
-    let tests = (work.chain.steps.iter()).flat_map(|step| step.operation.drills());
+    let tests = (work.chain.steps.iter()).flat_map(|step| step.operation.test_inputs());
     let (tests, verifier) = (
         Vec::from_iter(tests.map(Verifier::from)),
         Verifier::new(work),

@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::protocol::Protocol;
 use crate::Error;
 use crate::exec::{Setup, Transfer};
-use crate::ops::{Basis, Chain, Choice};
+use crate::ops::Basis;
 use crate::path::Identity;
 use crate::select::{self, Ranking, Ratio, Summary};
 use crate::store::{CandidateRecord, Status};
 use crate::tensor::Tensor;
+use crate::work::{Chain, Choice};
 
 /// One candidate's result: what the store keeps, and what only this race knows. Unless it is `ok`, it has
 /// no timings and no output.

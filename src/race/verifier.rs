@@ -4,8 +4,9 @@ use std::borrow::Cow;
 
 use crate::exec::Outputs;
 use crate::exec::poison::find_poison;
-use crate::ops::{Basis, Chain, Drill, Judge, Operation, Work};
+use crate::ops::{Basis, Judge, TestInput};
 use crate::tensor::{Slice, slices};
+use crate::work::{Chain, Operation, Work};
 
 /// Work, and the means to judge any candidate's answer to it.
 pub struct Verifier<'a> {
@@ -14,8 +15,8 @@ pub struct Verifier<'a> {
     pub judge: Box<dyn Judge>,
 }
 
-impl From<Drill> for Verifier<'_> {
-    fn from(Drill { work, judge }: Drill) -> Self {
+impl From<TestInput> for Verifier<'_> {
+    fn from(TestInput { work, judge }: TestInput) -> Self {
         let work = Cow::Owned(work);
         Self { work, judge }
     }

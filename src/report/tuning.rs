@@ -5,10 +5,11 @@ use serde_json::{Value, json};
 use super::json::{SCHEMA, object};
 use super::layout::{Align, columns, figure, time};
 use crate::engine::{Advice, PathTuning, Tuned};
-use crate::ops::{Config, Geometry, Operation};
+use crate::ops::{Config, Geometry};
 use crate::path::DeviceKind;
 use crate::select::{Ratio, Summary};
 use crate::store::{Status, Trial};
+use crate::work::Operation;
 
 /// The JSON object of `tune`.
 pub fn json(operation: &Operation, budget: usize, findings: &[PathTuning]) -> Value {

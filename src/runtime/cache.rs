@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 
 use super::call::Call;
 use crate::Error;
-use crate::ops::Operation;
 use crate::path::lock;
+use crate::work::Operation;
 
 /// Beyond either limit, the calls that were prepared longest ago are dropped. Their choices stay in
 /// the store.

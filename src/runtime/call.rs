@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::Ran;
-use crate::Error;
 use crate::engine::Selection;
 use crate::exec::{Candidate, HostContext};
-use crate::ops::{Array, Chain, Few, Operation};
+use crate::ops::{Array, Few};
 use crate::select::Watch;
 use crate::tensor::{Slice, SliceMut, Tensor};
-use crate::trace;
+use crate::work::{Chain, Operation};
+use crate::{Error, trace};
 
 /// Work of one kind and size.
 pub(super) struct Call {

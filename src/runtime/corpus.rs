@@ -2,7 +2,7 @@
 
 use super::{LoadedSequence, Runtime, Sequence, Statistics, Value};
 use crate::Error;
-use crate::ops::{Distances, Search};
+use crate::ops::builtin::{Distances, Search};
 use crate::tensor::{Float, Slice};
 
 /// Vectors on whichever path searches them fastest. A search moves only its queries and its results.

@@ -9,10 +9,11 @@ use super::{Policy, Ran, Runtime, Statistics};
 use crate::Error;
 use crate::engine::{Answer, Engine};
 use crate::exec::capacity;
-use crate::ops::{Chain, Form, Operation, Work};
+use crate::ops::Form;
 use crate::path::{PathError, lock};
 use crate::select::{ProbeReason, Watch};
 use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::work::{Chain, Operation, Work};
 
 /// Drivers compile shaders on the calling thread, and expect the main thread's stack.
 const STACK_BYTES: usize = 8 << 20;

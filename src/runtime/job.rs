@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use crate::Error;
-use crate::ops::Job;
-use crate::ops::job::Overrides;
+use crate::job::{Job, Overrides};
 
 impl Job {
     /// Reads a job file with all that it names, and compiles its sources.

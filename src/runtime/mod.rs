@@ -17,11 +17,12 @@ use std::time::Instant;
 
 use crate::Error;
 use crate::engine::Engine;
-use crate::ops::{Chain, Few, Operation};
+use crate::ops::Few;
 use crate::path::{DeviceKind, PathError, PathKind, lock};
 use crate::select::ProbeReason;
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
 use crate::trace::span;
+use crate::work::{Chain, Operation};
 pub use builder::{Builder, Policy};
 use cache::Cache;
 use call::{Call, Runner};

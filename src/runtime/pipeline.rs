@@ -7,10 +7,11 @@ use super::call::{Call, Ready};
 use super::{Ran, Runtime, untyped};
 use crate::Error;
 use crate::exec::Flight;
-use crate::ops::{Choice, Few};
+use crate::ops::Few;
 use crate::path::PathError;
 use crate::tensor::{Float, Slice, SliceMut, Tensor};
 use crate::trace::span;
+use crate::work::Choice;
 
 /// Runs a [`LoadedSequence`](crate::LoadedSequence) without waiting for it, so that the next batch
 /// is uploaded, and the last one read, while this one computes.

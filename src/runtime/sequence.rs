@@ -6,9 +6,9 @@ use std::time::Instant;
 use super::call::Call;
 use super::{Pipeline, Ran, Runtime, Statistics, untyped};
 use crate::Error;
-use crate::ops::{Chain, Operation, Step, Work};
 use crate::tensor::{DType, Element, Float, Slice, SliceMut, Tensor, slices};
 use crate::trace::span;
+use crate::work::{Chain, Operation, Step, Work};
 
 /// Operations that feed each other. All of them run on one path, so nothing is copied between them.
 ///

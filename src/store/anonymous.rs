@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use nix::unistd::{User, gethostname, getuid};
 
 use super::{Origin, Records, Workload};
-use crate::ops;
+use crate::work;
 
 /// Paths under these say what went wrong, and name nobody.
 const SYSTEM_FOLDERS: [&str; 6] = ["/dev/", "/sys/", "/proc/", "/usr/", "/etc/", "/lib/"];
@@ -73,7 +73,7 @@ impl Records {
 
 /// The words of a built-in operation are ours, and must stay as they are to be compared.
 fn own_words(workload: &mut Workload) -> impl Iterator<Item = &mut String> {
-    let is_ours = ops::NAMES.contains(&workload.op.as_str());
+    let is_ours = work::NAMES.contains(&workload.op.as_str());
     let words = [
         &mut workload.op,
         &mut workload.settings,

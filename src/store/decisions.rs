@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use rusqlite::{OptionalExtension, Row, Transaction, params};
 
-use super::{Question, Store, duration, json_at, time_at, to_json};
-use crate::ops::Choice;
+use super::{DecisionKey, Store, duration, json_at, time_at, to_json};
 use crate::select::{Fingerprint, Precedent, ProbeReason};
+use crate::work::Choice;
 
 /// Live runs kept for one size: the first few, which set the expectation, and the latest.
 const FIRST_LIVE_RUNS: usize = 5;
@@ -18,7 +18,7 @@ pub struct Decision {
     /// The id of its race, which [`Store::save`] gives.
     pub race: i64,
     /// The host, the kind of work, the paths and the objective.
-    pub question: Question,
+    pub question: DecisionKey,
     /// When and on what it was made.
     pub precedent: Precedent,
     /// How long the race took.
@@ -54,7 +54,7 @@ pub(super) fn insert(store: &Transaction, race: i64, decision: &Decision) -> rus
     Ok(())
 }
 
-fn decision_in(row: &Row, question: &Question) -> rusqlite::Result<Option<Decision>> {
+fn decision_in(row: &Row, question: &DecisionKey) -> rusqlite::Result<Option<Decision>> {
     let (Some(sizes), Some(ranking)) = (json_at(row, "sizes")?, json_at(row, "ranking")?) else {
         return Ok(None);
     };
@@ -81,7 +81,7 @@ fn decision_in(row: &Row, question: &Question) -> rusqlite::Result<Option<Decisi
 
 impl Store {
     /// Every decision on a question, the newest first.
-    pub fn decisions(&mut self, question: &Question) -> Vec<Decision> {
+    pub fn decisions(&mut self, question: &DecisionKey) -> Vec<Decision> {
         self.read(|store| {
             let mut query = store.prepare_cached(
                 "SELECT decisions.*, unix_time, devices, drivers, kernels FROM decisions

@@ -23,7 +23,7 @@ const LOCK_PATIENCE: Duration = Duration::from_secs(30);
 
 /// Why a file cannot serve. Each message goes on from "the store FILE".
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum Unusable {
     #[error("is damaged ({0})")]
     Damaged(String),
     #[error("has format {0}, from a newer gpuderby, and was left untouched")]
@@ -36,7 +36,7 @@ pub enum Trouble {
     Unusable(String),
 }
 
-impl From<rusqlite::Error> for Trouble {
+impl From<rusqlite::Error> for Unusable {
     fn from(error: rusqlite::Error) -> Self {
         if let rusqlite::Error::FromSqlConversionFailure(_, _, cause) = error {
             return Self::Unusable(format!("a row cannot be read: {cause}"));
@@ -50,7 +50,7 @@ impl From<rusqlite::Error> for Trouble {
     }
 }
 
-impl Trouble {
+impl Unusable {
     /// Only a file that was a store can be a damaged one.
     fn of_file(self, path: &Path) -> Self {
         match self {
@@ -70,21 +70,21 @@ pub fn is_store(path: &Path) -> bool {
         && mark == APPLICATION_ID.to_be_bytes()
 }
 
-impl From<io::Error> for Trouble {
+impl From<io::Error> for Unusable {
     fn from(error: io::Error) -> Self {
         Self::Unusable(error.to_string())
     }
 }
 
 /// The file that a connection has open.
-pub struct Place {
+pub struct OpenFile {
     pub path: PathBuf,
     inode: u64,
     /// What was found to be wrong with it after it was opened.
     pub damage: Option<String>,
 }
 
-impl Place {
+impl OpenFile {
     pub fn has_moved(&self) -> bool {
         !fs::metadata(&self.path).is_ok_and(|now| now.ino() == self.inode)
     }
@@ -98,9 +98,9 @@ impl Place {
 /// Opens the file, first setting it aside if it is damaged or is the one that `previous` found so.
 pub fn connect(
     path: &Path,
-    previous: Option<&Place>,
+    previous: Option<&OpenFile>,
     warn: &Warn,
-) -> Result<(Connection, Place), Trouble> {
+) -> Result<(Connection, OpenFile), Unusable> {
     let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
@@ -121,12 +121,12 @@ pub fn connect(
             .filter(|place| !place.has_moved())
             .and_then(|place| place.damage.clone())
         {
-            Some(why) => Err(Trouble::Damaged(why)),
+            Some(why) => Err(Unusable::Damaged(why)),
             None => open(&path),
         },
     };
     let connection = match opened.map_err(|trouble| trouble.of_file(&path)) {
-        Err(damaged @ Trouble::Damaged(_)) => {
+        Err(damaged @ Unusable::Damaged(_)) => {
             let kept = set_aside(&path)?;
             warn(&format!(
                 "the store {} {damaged}: it is kept as {}, and a new one is begun",
@@ -140,7 +140,7 @@ pub fn connect(
     let inode = fs::metadata(&path)?.ino();
     Ok((
         connection,
-        Place {
+        OpenFile {
             path,
             inode,
             damage: None,
@@ -160,7 +160,7 @@ fn take_turn(folder: &Path) -> Option<File> {
     Some(folder)
 }
 
-fn open(path: &Path) -> Result<Connection, Trouble> {
+fn open(path: &Path) -> Result<Connection, Unusable> {
     let (mut connection, format) = open_as_it_is(path, OpenFlags::default())?;
     if format < MIGRATIONS.len() {
         upgrade(&mut connection)?;
@@ -169,7 +169,7 @@ fn open(path: &Path) -> Result<Connection, Trouble> {
 }
 
 /// Opens a file that exists. One of an older format is upgraded in a copy.
-pub fn open_to_read(path: &Path) -> Result<Connection, Trouble> {
+pub fn open_to_read(path: &Path) -> Result<Connection, Unusable> {
     require_plain_file(&fs::metadata(path)?)?;
     // Not read-only: SQLite could then not roll back what a killed writer left.
     let flags = OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE;
@@ -183,13 +183,13 @@ pub fn open_to_read(path: &Path) -> Result<Connection, Trouble> {
     Ok(connection)
 }
 
-fn require_plain_file(found: &fs::Metadata) -> Result<(), Trouble> {
+fn require_plain_file(found: &fs::Metadata) -> Result<(), Unusable> {
     (found.is_file().then_some(()))
-        .ok_or_else(|| Trouble::Unusable("it is not a plain file".into()))
+        .ok_or_else(|| Unusable::Unusable("it is not a plain file".into()))
 }
 
 /// A sound file, and its format.
-fn open_as_it_is(path: &Path, flags: OpenFlags) -> Result<(Connection, usize), Trouble> {
+fn open_as_it_is(path: &Path, flags: OpenFlags) -> Result<(Connection, usize), Unusable> {
     // A rollback journal rather than a write-ahead log, which is unsafe on a network home folder.
     let mut connection = Connection::open_with_flags(path, flags - OpenFlags::SQLITE_OPEN_URI)?;
     connection.busy_timeout(LOCK_PATIENCE)?;
@@ -202,7 +202,7 @@ fn open_as_it_is(path: &Path, flags: OpenFlags) -> Result<(Connection, usize), T
     // SQLite overlooks a tail, and a last page that is cut short.
     let bytes = fs::metadata(path)?.len();
     if bytes != (pages * page_bytes) as u64 {
-        return Err(Trouble::Damaged(format!(
+        return Err(Unusable::Damaged(format!(
             "it has {bytes} bytes, and should have {}",
             pages * page_bytes
         )));
@@ -212,7 +212,7 @@ fn open_as_it_is(path: &Path, flags: OpenFlags) -> Result<(Connection, usize), T
 }
 
 /// The format of a store of ours, or 0 for a new file.
-fn inspect(connection: &Connection) -> Result<usize, Trouble> {
+fn inspect(connection: &Connection) -> Result<usize, Unusable> {
     let objects: i64 =
         connection.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get(0))?;
     match (
@@ -220,8 +220,8 @@ fn inspect(connection: &Connection) -> Result<usize, Trouble> {
         number(connection, "user_version")? as usize,
     ) {
         (0, 0) if objects == 0 => Ok(0),
-        (id, _) if id != i64::from(APPLICATION_ID) => Err(Trouble::Foreign),
-        (_, format) if format > MIGRATIONS.len() => Err(Trouble::Newer(format)),
+        (id, _) if id != i64::from(APPLICATION_ID) => Err(Unusable::Foreign),
+        (_, format) if format > MIGRATIONS.len() => Err(Unusable::Newer(format)),
         (_, format) => Ok(format),
     }
 }
@@ -230,7 +230,7 @@ fn number(connection: &Connection, pragma: &str) -> rusqlite::Result<i64> {
     connection.pragma_query_value(None, pragma, |row| row.get(0))
 }
 
-fn upgrade(connection: &mut Connection) -> Result<(), Trouble> {
+fn upgrade(connection: &mut Connection) -> Result<(), Unusable> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Asked again under the lock: another process may have been first.
     for migration in &MIGRATIONS[inspect(&transaction)?..] {

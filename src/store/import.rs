@@ -103,7 +103,7 @@ impl Records {
             store.commit()?;
             Ok(counts)
         };
-        import().map_err(|trouble| StoreError::Trouble(path, trouble))
+        import().map_err(|trouble| StoreError::Unusable(path, trouble))
     }
 
     fn add_to(&self, store: &Transaction, counts: &mut Imported) -> rusqlite::Result<()> {

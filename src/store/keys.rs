@@ -6,9 +6,10 @@ use std::fmt;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use crate::ops::{Choice, Fusion};
+use crate::ops::Fusion;
 use crate::path::PathKind;
 use crate::select::Objective;
+use crate::work::Choice;
 
 /// What is unusual about how the paths were opened.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,10 +45,10 @@ pub struct Conditions {
 
 /// What a decision answers.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Question {
+pub struct DecisionKey {
     /// The host's name.
     pub host: String,
-    /// The [kind](crate::ops::Chain::kind) of work.
+    /// The [kind](crate::work::Chain::kind) of work.
     pub work: String,
     /// The paths that may answer.
     pub paths: Vec<PathKind>,
@@ -66,7 +67,7 @@ pub struct Subject {
     pub path: Option<(PathKind, String)>,
     /// Changes when the kernels do.
     pub code: String,
-    /// The [kind](crate::ops::Chain::kind) of work.
+    /// The [kind](crate::work::Chain::kind) of work.
     pub work: String,
 }
 
@@ -148,7 +149,7 @@ impl fmt::Display for Conditions {
     }
 }
 
-impl fmt::Display for Question {
+impl fmt::Display for DecisionKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let paths = Vec::from_iter(self.paths.iter().map(|path| path.name())).join(",");
         write!(

@@ -31,10 +31,10 @@ use serde::de::DeserializeOwned;
 pub use blames::Blame;
 pub use decisions::Decision;
 pub use file::is_store;
-use file::{Place, Trouble};
+use file::{OpenFile, Unusable};
 pub use import::{Imported, LAST_UNIX_TIME};
 pub use journal::Journal;
-pub use keys::{Conditions, Question, SearchKey, Settings, Subject, Suspect, Topic};
+pub use keys::{Conditions, DecisionKey, SearchKey, Settings, Subject, Suspect, Topic};
 pub use measures::{OverheadRecord, PeakRecord};
 pub use origin::{Origin, Workload, host_name};
 pub use races::{CandidateRecord, RaceRecord, SampleRecord};
@@ -49,7 +49,7 @@ pub type Warn = std::sync::Arc<dyn Fn(&str) + Send + Sync>;
 pub struct Store {
     connection: Connection,
     /// None once it lives in memory.
-    place: Option<Place>,
+    place: Option<OpenFile>,
     warn: Warn,
 }
 
@@ -88,7 +88,7 @@ impl Store {
         }
     }
 
-    fn leave_file(&mut self, path: &Path, trouble: &Trouble) {
+    fn leave_file(&mut self, path: &Path, trouble: &Unusable) {
         self.warn(&format!(
             "the store {} {trouble}, so new results will not be kept",
             path.display()
@@ -123,7 +123,7 @@ impl Store {
                 });
             let trouble = match attempt {
                 Ok(value) => return value,
-                Err(error) => Trouble::from(error),
+                Err(error) => Unusable::from(error),
             };
             let Some(place) = &mut self.place else {
                 self.connection = file::in_memory(None);
@@ -131,7 +131,7 @@ impl Store {
             };
             let path = place.path.clone();
             match trouble {
-                Trouble::Damaged(why) if may_replace => {
+                Unusable::Damaged(why) if may_replace => {
                     place.damage = Some(why);
                     self.connect(&path);
                 }

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::unix_time;
-use crate::ops::Chain;
 use crate::tensor::DType;
+use crate::work::Chain;
 
 /// Comes between a host's name and its id, where another host of the store has that name.
 const NAMESAKE_MARK: char = '~';

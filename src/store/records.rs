@@ -44,7 +44,7 @@ pub enum StoreError {
     Absent(PathBuf),
     /// The file cannot serve.
     #[error("the store {} {}", .0.display(), .1)]
-    Trouble(PathBuf, file::Trouble),
+    Unusable(PathBuf, file::Unusable),
 }
 
 const MATCHES: &str = "(?1 IS NULL OR instr(run_id, ?1) = 1) AND (?2 IS NULL OR label = ?2)
@@ -66,7 +66,7 @@ impl Records {
                 filter,
             )?)
         };
-        read().map_err(|trouble| StoreError::Trouble(path, trouble))
+        read().map_err(|trouble| StoreError::Unusable(path, trouble))
     }
 
     fn select(store: &Transaction, filter: &Filter) -> rusqlite::Result<Self> {

@@ -14,12 +14,12 @@ pub struct Event {
     /// When it ended.
     pub end: u64,
     /// What it was.
-    pub what: What,
+    pub what: EventKind,
 }
 
 /// The kinds of event.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum What {
+pub enum EventKind {
     /// Something that the host did, with its metadata.
     Span(String, Vec<(String, String)>),
     /// A batch, from its submission until the host knew that it had ended.
@@ -27,7 +27,7 @@ pub enum What {
     /// Runs of an operation on the `cpu` path.
     Cpu {
         /// The processor.
-        place: Place,
+        place: Executor,
         /// The operation.
         name: String,
         /// How many runs.
@@ -45,7 +45,7 @@ pub enum What {
 
 /// Where kernels run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Place {
+pub struct Executor {
     /// The path's name.
     pub path: String,
     /// The device's name.
@@ -58,7 +58,7 @@ pub struct Place {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Submission {
     /// Where it ran.
-    pub place: Place,
+    pub place: Executor,
     /// Whether the host went on with other work meanwhile.
     pub in_flight: bool,
     /// Its dispatches, in order.

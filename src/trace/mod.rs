@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 
-pub use event::{Counter, Dispatched, Event, Gauge, Place, Submission, What};
+pub use event::{Counter, Dispatched, Event, EventKind, Executor, Gauge, Submission};
 pub use span::{CpuWork, Span};
 pub(crate) use span::{is_wanted, span};
 
@@ -70,7 +70,7 @@ pub fn relay(event: &Event) {
 }
 
 /// Says what this thread did between two readings of [`now`].
-pub fn emit(start: u64, end: u64, what: What) {
+pub fn emit(start: u64, end: u64, what: EventKind) {
     thread_local!(static THREAD: u32 = nix::unistd::gettid().as_raw().cast_unsigned());
     relay(&Event {
         process: std::process::id(),
@@ -83,7 +83,7 @@ pub fn emit(start: u64, end: u64, what: What) {
 
 /// Says what holds at this moment, if anybody listens.
 #[inline]
-pub fn mark(what: impl FnOnce() -> What) {
+pub fn mark(what: impl FnOnce() -> EventKind) {
     if is_on() {
         let now = now();
         emit(now, now, what());
@@ -92,12 +92,12 @@ pub fn mark(what: impl FnOnce() -> What) {
 
 /// Counts one more.
 pub fn count(counter: Counter) {
-    mark(|| What::Count(counter));
+    mark(|| EventKind::Count(counter));
 }
 
 /// Gives a gauge's present value.
 pub fn gauge(gauge: Gauge, value: f64) {
-    mark(|| What::Level(gauge, value));
+    mark(|| EventKind::Level(gauge, value));
 }
 
 /// Notes that this much more device memory is in use, or less.

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use nix::time::ClockId;
 use tracing::span::EnteredSpan;
 
-use super::{Place, What, emit, is_on, now, read};
+use super::{EventKind, Executor, emit, is_on, now, read};
 
 /// Opens a [`Span`] named by a verb and its subject, with `key = value` pairs as its metadata.
 /// Nothing is evaluated unless a listener or a `tracing` subscriber wants it.
@@ -73,7 +73,7 @@ impl Drop for Open {
     #[cold]
     fn drop(&mut self) {
         let (name, metadata) = (self.name.split_off(0), self.metadata.split_off(0));
-        emit(self.start, now(), What::Span(name, metadata));
+        emit(self.start, now(), EventKind::Span(name, metadata));
     }
 }
 
@@ -95,9 +95,9 @@ impl CpuWork {
 
     /// Says what has run since.
     #[cold]
-    pub fn end(self, place: impl FnOnce() -> Place, name: &str, runs: u64, threads: usize) {
+    pub fn end(self, place: impl FnOnce() -> Executor, name: &str, runs: u64, threads: usize) {
         let (end, processor_time) = (now(), read(ClockId::CLOCK_PROCESS_CPUTIME_ID));
-        let what = What::Cpu {
+        let what = EventKind::Cpu {
             place: place(),
             name: name.into(),
             runs,

@@ -7,10 +7,10 @@ use std::time::Duration;
 use gpuderby::Slice;
 use gpuderby::exec::{Candidate, Context, GpuContext, Outputs, Sample, Setup};
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::{Chain, Choice};
 use gpuderby::path::{Identity, Limits, Path, PathError, PathKind};
 use gpuderby::race::Protocol;
 use gpuderby::store::Status;
+use gpuderby::work::{Chain, Choice};
 
 use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};
 

@@ -4,14 +4,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use gpuderby::Objective;
-use gpuderby::Slice;
 use gpuderby::exec::{Candidate, Context, Outputs, Sample, Setup, Transfer};
-use gpuderby::ops::{Chain, Choice};
 use gpuderby::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use gpuderby::race::{Entrant, Protocol, Results, race};
 use gpuderby::report::{json, table};
 use gpuderby::select::Reading;
+use gpuderby::work::{Chain, Choice};
+use gpuderby::{Objective, Slice};
 
 use crate::support::{context, work};
 

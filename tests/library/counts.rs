@@ -1,13 +1,12 @@
 //! What the kernels execute, by the simulator's counters, and what RADV makes of them.
 
 use gpuderby::exec;
-use gpuderby::ops::Work;
-use gpuderby::ops::products::{self, Tiling};
-use gpuderby::ops::{Choice, Variant};
+use gpuderby::ops::gpu::products::{self, Tiling};
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::vulkan::Vulkan;
 use gpuderby::path::{PathKind, Program};
 use gpuderby::tensor::slices;
+use gpuderby::work::{Choice, Variant, Work};
 use gpuderby_sim::Inspector;
 use gpuderby_sim::shader::Counters;
 

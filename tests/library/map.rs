@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use gpuderby::exec::{Context, GpuContext};
-use gpuderby::ops::Choice;
-use gpuderby::ops::{Form, Operation, Request, Work};
+use gpuderby::ops::Form;
 use gpuderby::path::PathKind;
 use gpuderby::race::{Entrant, Results};
 use gpuderby::store::Status;
+use gpuderby::work::{Choice, Operation, Request, Work};
 use gpuderby::{DType, Expr, Fusion, Map, Policy, Runtime};
 
 use crate::operations::{assert_right, assert_right_in, every_path, with_values};

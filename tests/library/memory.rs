@@ -7,7 +7,7 @@ use gpuderby::kernel::{Constants, Kernel};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::pool::{Lease, Pool};
 use gpuderby::path::vulkan::{self, Vulkan};
-use gpuderby::path::{Launch, Memory, Path, Port, Program, Reach, Recording, Timing};
+use gpuderby::path::{HostAccess, Launch, Memory, Path, Port, Program, Recording, Timing};
 use gpuderby_sim::{Fault, Inspector};
 
 use crate::support::{self, alone_on, direct, ioctls, simulated_gpus};
@@ -106,12 +106,19 @@ fn transfers_keep_their_place_among_unfinished_submissions<P: Path>(path: &mut P
     let (pool, program) = (Pool::default(), program(path));
     let mut lease = || pool.lease(path, BYTES, Memory::Device).unwrap();
     let (from, results) = (lease(), [(); 3].map(|()| lease()));
-    let inlet = Port::new(path, &pool, from.buffer().clone(), BYTES, Reach::Write).unwrap();
+    let inlet = Port::new(path, &pool, from.buffer().clone(), BYTES, HostAccess::Write).unwrap();
     let mut started = Vec::new();
     for (round, to) in (0..).zip(&results) {
         let launches = vec![launch(path, &program, [&from, to], round)];
         let mut recording = Recording::new(path, launches, false).unwrap();
-        let outlet = Port::new(path, &pool, to.buffer().clone(), BYTES, Reach::ReadWrite).unwrap();
+        let outlet = Port::new(
+            path,
+            &pool,
+            to.buffer().clone(),
+            BYTES,
+            HostAccess::ReadWrite,
+        )
+        .unwrap();
         inlet.start_upload(path, cast_slice(&input(round))).unwrap();
         let computed = recording.submit(path).unwrap();
         let event = outlet.start_download(path).unwrap().unwrap_or(computed);

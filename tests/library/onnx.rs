@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::process::Command;
 
-use gpuderby::ops::Request;
 use gpuderby::tensor;
+use gpuderby::work::Request;
 use serde::Deserialize;
 
 use crate::operations::{assert_right, every_path};

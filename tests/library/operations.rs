@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use gpuderby::exec::GpuContext;
-use gpuderby::ops::Variant;
-use gpuderby::ops::{Form, Request, Work};
+use gpuderby::ops::Form;
 use gpuderby::path::{Path, PathKind};
 use gpuderby::race::{Entrant, Results};
 use gpuderby::store::Status;
 use gpuderby::tensor::Tensor;
+use gpuderby::work::{Request, Variant, Work};
 
 use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};
 

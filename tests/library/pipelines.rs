@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use gpuderby::ops::Choice;
 use gpuderby::path::gpu::Gpu;
 use gpuderby::tensor::slices;
+use gpuderby::work::Choice;
 use gpuderby::{Axpy, Error, Event, Gemm, PathKind, Pipeline, Policy, Runtime, Sequence};
 use gpuderby_sim::{Fault, Inspector};
 

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use gpuderby::kernel::prebuilt::{self, FILES, SPIRV};
 use gpuderby::kernel::{amdgpu, glsl, opengl};
-use gpuderby::ops::products::{self, Tiling};
+use gpuderby::ops::gpu::products::{self, Tiling};
 use gpuderby::prebuilt_shaders;
 use gpuderby::select::Summary;
 use gpuderby_pm4::CodeObject;

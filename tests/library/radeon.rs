@@ -8,7 +8,7 @@ use gpuderby::path::gpu::Gpu;
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::sensors::Sensors;
 use gpuderby::path::vulkan::{self, Vulkan};
-use gpuderby::path::{Launch, Limits, Path, PathError, Program, Reach};
+use gpuderby::path::{HostAccess, Launch, Limits, Path, PathError, Program};
 use gpuderby_sim::{Counters, Fault, Inspector};
 
 use crate::support::{alone_on, direct, dispatch};
@@ -43,7 +43,7 @@ fn warm_batch<P: Path>(path: &mut P) -> P::Batch {
 #[test]
 fn every_path_uploads_in_place_through_a_full_bar_and_none_through_a_small_one() {
     /// The reach that the path claims, and whether the GPU had to copy.
-    fn upload<P: Path>(mut path: P) -> (Reach, bool) {
+    fn upload<P: Path>(mut path: P) -> (HostAccess, bool) {
         let buffer = path.allocate(1 << 20).unwrap();
         let mut batch = warm_batch(&mut path);
         // The one dispatch sends out whatever copy a driver has held back.
@@ -62,8 +62,8 @@ fn every_path_uploads_in_place_through_a_full_bar_and_none_through_a_small_one()
     }
     alone_on(&["gfx1100", "gfx1030"], |gpu| {
         let expected = match gpu.chip.as_deref() {
-            Some("gfx1100") => (Reach::Write, false),
-            _ => (Reach::None, true),
+            Some("gfx1100") => (HostAccess::Write, false),
+            _ => (HostAccess::None, true),
         };
         let found = [
             upload(direct(gpu)),

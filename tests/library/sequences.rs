@@ -1,7 +1,7 @@
 //! Several operations on one path.
 
-use gpuderby::ops::{Chain, Step, Work};
 use gpuderby::store::Status;
+use gpuderby::work::{Chain, Step, Work};
 use gpuderby::{Axpy, Conv2d, Error, Gemm, PathKind, Runtime, Sequence};
 
 use crate::support::{context, entrant, race, simulated_gpus};

@@ -6,12 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use gpuderby::ops::Chain;
-use gpuderby::ops::{Choice, Variant};
 use gpuderby::store::{
-    CandidateRecord, Conditions, Filter, Origin, Question, RaceRecord, Records, SampleRecord,
+    CandidateRecord, Conditions, DecisionKey, Filter, Origin, RaceRecord, Records, SampleRecord,
     SearchKey, Settings, Status, Store, Subject, Suspect, Topic, Workload,
 };
+use gpuderby::work::{Chain, Choice, Variant};
 use gpuderby::{Axpy, Operation, PathKind, ProbeReason};
 use nix::unistd::{Uid, setfsuid};
 use rusqlite::Connection;
@@ -261,7 +260,7 @@ fn a_store_of_format_1_opens_whole() {
         UPDATE blames SET suspect = '{text}; vulkan ; ring=gfx', unix_time = unixepoch() - 1"
     );
     database.execute_batch(&keys).unwrap();
-    let question = Question {
+    let question = DecisionKey {
         host: "host".into(),
         work: gemm.into(),
         paths: vec![PathKind::Vulkan, PathKind::Cpu],

@@ -6,12 +6,12 @@ use std::sync::OnceLock;
 
 use gpuderby::exec::{self, Context, GpuContext};
 use gpuderby::kernel::Kernel;
-use gpuderby::ops::{Choice, Request, Work};
 use gpuderby::path::direct::Direct;
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::vulkan::{self, Vulkan};
 use gpuderby::path::{Launch, Path, PathKind, Program};
 use gpuderby::race::{self, Entrant, Protocol, Results};
+use gpuderby::work::{Choice, Request, Work};
 
 /// A process has one simulated host. This one leaves out GFX12, at the sight of which Mesa 22
 /// lists no Vulkan device at all.

@@ -6,10 +6,10 @@ use std::time::Duration;
 use gpuderby::Slice;
 use gpuderby::engine::{Engine, Options, Tuned};
 use gpuderby::exec::{Candidate, Context, Outputs, Sample, Setup};
-use gpuderby::ops::{Chain, Choice};
 use gpuderby::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use gpuderby::race::Protocol;
 use gpuderby::store::Store;
+use gpuderby::work::{Chain, Choice};
 
 use crate::support::{context, work};
 

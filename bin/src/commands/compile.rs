@@ -3,9 +3,9 @@
 use std::convert::Infallible;
 use std::path::PathBuf;
 
+use gpuderby::job;
 use gpuderby::kernel::amdgpu::{self, ClangError, LowerError};
 use gpuderby::kernel::source::{self, Source};
-use gpuderby::ops::job;
 use gpuderby::select::{Footprint, Machine, Occupancy, Vendor};
 use gpuderby_pm4::{CodeObject, Kernel, KernelInfo};
 use serde_json::json;

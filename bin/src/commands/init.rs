@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use gpuderby::Job;
+use gpuderby::job::{Overrides, starter};
 use gpuderby::kernel::source::Options;
-use gpuderby::ops::job::{Overrides, starter};
 
 use crate::console;
 use crate::failure::Failure;

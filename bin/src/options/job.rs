@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use gpuderby::exec::capacity;
-use gpuderby::ops::job::Overrides;
-use gpuderby::ops::{Job, Operation};
+use gpuderby::job::{Job, Overrides};
+use gpuderby::work::Operation;
 
 use super::WorkOptions;
 use super::work::named_file;

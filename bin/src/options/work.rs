@@ -6,9 +6,10 @@ use std::path::Path;
 
 use clap::Args;
 use gpuderby::exec::capacity;
-use gpuderby::ops::{Job, Operation, Request, Work};
+use gpuderby::job::Job;
 use gpuderby::suggest;
 use gpuderby::tensor::{self, DType, Tensor};
+use gpuderby::work::{Operation, Request, Work};
 
 use super::job;
 use crate::failure::Failure;

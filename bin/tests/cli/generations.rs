@@ -5,11 +5,12 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gpuderby::exec::GpuContext;
-use gpuderby::ops::{self, Choice, Form, Request, Variant};
+use gpuderby::ops::Form;
 use gpuderby::path::direct::Direct;
 use gpuderby::path::{Path, PathKind, gpu};
 use gpuderby::race::{Entrant, race};
 use gpuderby::store::Status;
+use gpuderby::work::{Choice, Request, Variant};
 
 /// Each runs in all of its configurations and forms that are prebuilt.
 const WORKS: &[&str] = &[
@@ -56,7 +57,7 @@ fn every_prebuilt_kernel_is_right_on_every_generation() {
             Choice::new(PathKind::Direct),
             Ok(Arc::new(GpuContext::new(direct))),
         )];
-        let mut untried: HashSet<_> = ops::prebuilt().into_iter().collect();
+        let mut untried: HashSet<_> = gpuderby::work::prebuilt().into_iter().collect();
         for words in WORKS {
             let work = words.parse::<Request>().unwrap().work().unwrap();
             let (operation, mut plans) = (work.chain.last(), Vec::new());

@@ -293,7 +293,7 @@ fn a_reset_in_the_last_job_is_reported_whichever_mesa_lost_it() {
 
 #[test]
 fn every_built_in_operation_is_judged() {
-    for name in gpuderby::ops::NAMES {
+    for name in gpuderby::work::NAMES {
         let is_of_it = |work: &&str| work.split(' ').next() == Some(name);
         assert!(WORKS.iter().any(is_of_it), "{name}");
     }

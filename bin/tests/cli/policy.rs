@@ -1,7 +1,7 @@
 //! One table of the engine's rules, held against the program and against the library.
 
-use gpuderby::ops::{Request, Work};
 use gpuderby::tensor::{Tensor, slices};
+use gpuderby::work::{Request, Work};
 use gpuderby::{Job, PathKind, Runtime};
 use serde_json::{Value, json};
 

@@ -14,11 +14,11 @@ const SMALL_BAR_CHUNK_BYTES: u64 = 1 << 20;
 #[derive(Debug, Default)]
 pub(super) struct Arena {
     chunks: Vec<Allocation>,
-    next: Place,
+    next: Reservation,
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Place {
+pub(super) struct Reservation {
     chunk: usize,
     pub offset: usize,
 }
@@ -26,8 +26,8 @@ pub(super) struct Place {
 impl Arena {
     /// `alignment` is a power of two.
     #[inline]
-    pub fn reserve(&mut self, gpu: &Gpu, size: usize, alignment: usize) -> Result<Place> {
-        let mut place = Place {
+    pub fn reserve(&mut self, gpu: &Gpu, size: usize, alignment: usize) -> Result<Reservation> {
+        let mut place = Reservation {
             offset: (self.next.offset + alignment - 1) & !(alignment - 1),
             ..self.next
         };
@@ -36,7 +36,7 @@ impl Arena {
             .get(place.chunk)
             .is_some_and(|chunk| (place.offset + size) as u64 > chunk.size())
         {
-            place = Place {
+            place = Reservation {
                 chunk: place.chunk + 1,
                 offset: 0,
             };
@@ -49,14 +49,14 @@ impl Arena {
     }
 
     /// How many blocks its chunk holds from a reserved one on, `stride` bytes apart.
-    pub fn room_for(&self, first: Place, size: usize, stride: usize) -> usize {
+    pub fn room_for(&self, first: Reservation, size: usize, stride: usize) -> usize {
         1 + (self.chunks[first.chunk].size() as usize - first.offset - size) / stride
     }
 
     /// Reserves all up to the end of a block.
     #[inline]
-    pub fn take(&mut self, place: Place, size: usize) {
-        self.next = Place {
+    pub fn take(&mut self, place: Reservation, size: usize) {
+        self.next = Reservation {
             offset: place.offset + size,
             ..place
         };
@@ -80,13 +80,13 @@ impl Arena {
     }
 
     #[inline]
-    pub fn address(&self, place: Place) -> u64 {
+    pub fn address(&self, place: Reservation) -> u64 {
         self.chunks[place.chunk].address() + place.offset as u64
     }
 
     /// The chunk that holds `place`.
     #[inline]
-    pub fn mapping(&mut self, place: Place) -> &mut Mapping {
+    pub fn mapping(&mut self, place: Reservation) -> &mut Mapping {
         self.chunks[place.chunk].cpu_mut()
     }
 
@@ -96,6 +96,6 @@ impl Arena {
 
     /// Forgets the blocks and keeps the memory.
     pub fn clear(&mut self) {
-        self.next = Place::default();
+        self.next = Reservation::default();
     }
 }

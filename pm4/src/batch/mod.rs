@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use dispatch::Dispatch;
 pub use hazards::Access;
 
-use self::arena::{Arena, Place};
+use self::arena::{Arena, Reservation};
 use self::hazards::Hazards;
 use crate::allocation::Allocation;
 use crate::commands::CommandBuffer;
@@ -77,7 +77,7 @@ pub struct Batch {
     hazards: Hazards,
     arena: Arena,
     /// The place and length of each dispatch's explicit arguments.
-    arguments: Vec<(Place, usize)>,
+    arguments: Vec<(Reservation, usize)>,
     commands: CommandBuffer,
     /// The clock at the start, at the end, and after each timed dispatch.
     clocks: Option<Allocation>,
@@ -249,7 +249,7 @@ impl Batch {
 
     /// Makes room for one more dispatch and its arguments.
     #[inline]
-    fn reserve(&mut self, size: usize, alignment: usize) -> Result<Place> {
+    fn reserve(&mut self, size: usize, alignment: usize) -> Result<Reservation> {
         let place = self.arena.reserve(&self.gpu, size, alignment)?;
         if !self.stream.make_room(MAX_INDIRECT_BUFFERS) {
             return Err(Error::InvalidArgument(format!(

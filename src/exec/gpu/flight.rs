@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::device::{DeviceArray, Resources};
 use super::{GpuCandidate, bytes_of};
 use crate::exec::Flight;
-use crate::path::{Path, PathError, Port, Reach, Recording, lock};
+use crate::path::{HostAccess, Path, PathError, Port, Recording, lock};
 use crate::tensor::{Slice, SliceMut};
 use crate::trace::span;
 
@@ -47,8 +47,8 @@ impl<P: Path> GpuFlight<P> {
             arrays.iter().map(port).collect::<Result<_, _>>()
         };
         Ok(Self {
-            inputs: ports(&own[..passing], Reach::Write)?,
-            results: ports(&own[passing..], Reach::ReadWrite)?,
+            inputs: ports(&own[..passing], HostAccess::Write)?,
+            results: ports(&own[passing..], HostAccess::ReadWrite)?,
             recordings: device.record(&candidate.dispatches, &bound, limits, false)?,
             _arrays: own,
             events: Vec::new(),

@@ -13,7 +13,7 @@ use bytemuck::cast_slice;
 use super::context::{Candidate, Context, Flight, Outputs, Sample, Setup, Transfer, last_run};
 use super::poison::{is_all_poison, poisoned};
 use crate::kernel::{Kernel, Shader};
-use crate::ops::{Array, BufferSetup, Chain, Choice, Config, Dispatch, Finding, Plan};
+use crate::ops::{Array, BufferSetup, Config, Dispatch, Finding, Plan};
 use crate::path::gpu::Gpu;
 use crate::path::pool::{self, Pool};
 use crate::path::sensors::Sensors;
@@ -21,6 +21,7 @@ use crate::path::{DeviceKind, Identity, Limits, Path, PathError, Recording, lock
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor, slices};
 use crate::trace::span;
+use crate::work::{Chain, Choice};
 use device::{DeviceArray, Resources, report};
 use flight::GpuFlight;
 use setup::reset;

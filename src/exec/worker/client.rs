@@ -10,11 +10,12 @@ use super::{Worker, Workers};
 use crate::Error;
 use crate::exec::overhead::{ColdStart, Exercise, Meter, Observed, Waiting};
 use crate::exec::{Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer};
-use crate::ops::{Chain, Choice, Finding};
+use crate::ops::Finding;
 use crate::path::gpu::Gpu;
 use crate::path::{Identity, Limits, PathError, PathKind};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::work::{Chain, Choice};
 
 /// A slow core does this many operations within a deadline.
 const CPU_WORK_PER_DEADLINE: u64 = 1 << 36;

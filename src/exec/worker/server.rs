@@ -18,7 +18,7 @@ use crate::exec::overhead::{self, Meter, Observed};
 use crate::exec::{Candidate, Context, open_past_the_gate};
 use crate::path::{PathError, gpu, sensors};
 use crate::tensor::{Tensor, slices};
-use crate::trace::{self, Event, Tap, What};
+use crate::trace::{self, Event, EventKind, Tap};
 
 /// Calls a function, and gives the ioctls that the simulator served meanwhile and the time inside them.
 pub type Spy = fn(&mut dyn FnMut()) -> (u64, Duration);
@@ -107,13 +107,13 @@ impl Server {
                 let (_, events) = self.events.get_or_insert_with(|| {
                     let (sender, events) = mpsc::channel();
                     let tap = Tap::new(move |event| _ = sender.send(event.clone()));
-                    trace::mark(|| What::Process("worker".into()));
+                    trace::mark(|| EventKind::Process("worker".into()));
                     (tap, events)
                 });
                 reply(socket, Vec::from_iter(events.try_iter()), &[])
             }
             Request::Open(path, gpu, mut options) => {
-                trace::mark(|| What::Process(format!("{path} worker")));
+                trace::mark(|| EventKind::Process(format!("{path} worker")));
                 options.paths.owns_thread = true;
                 let context =
                     self.context

@@ -9,10 +9,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::exec::Options;
 use crate::exec::overhead::{Exercise, Waiting};
-use crate::ops::{Chain, Choice};
 use crate::path::PathKind;
 use crate::path::gpu::Gpu;
 use crate::tensor::{DType, Slice, Tensor};
+use crate::work::{Chain, Choice};
 
 /// Each is answered by a `Result<_, PathError>`. Most stand for the method of the same name.
 #[derive(Serialize, Deserialize)]

@@ -22,7 +22,7 @@ pub use arguments::{
 };
 pub use clang::{ClangError, TARGETS, check_target, compile, fingerprint, has_clang};
 pub use error::{LowerError, SourceLine};
-pub use strays::{Place, Site, Sites, Stray};
+pub use strays::{Region, Site, Sites, Stray};
 pub(super) use translate::integer_constants;
 
 /// The name of the one kernel in a lowered module.

@@ -11,7 +11,7 @@ pub(super) const RECORD_BYTES: usize = 16;
 
 /// What an access was meant to stay within.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Place {
+pub enum Region {
     /// The buffer with this binding number.
     Binding(u32),
     /// An array in shared memory.
@@ -22,7 +22,7 @@ pub enum Place {
     PushConstants,
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Region {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Binding(number) => write!(f, "binding {number}"),
@@ -37,7 +37,7 @@ impl fmt::Display for Place {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Site {
     /// What they access.
-    pub place: Place,
+    pub place: Region,
     /// Whether they are stores or atomics, as opposed to loads.
     pub writes: bool,
     /// Their line, if the module says.
@@ -97,7 +97,8 @@ impl Sites {
     pub fn strays(&self, report: &[u8]) -> Vec<Stray> {
         let read = |(site, record): (&Site, &[u8])| {
             let [count, inverted]: [u64; 2] = bytemuck::pod_read_unaligned(record);
-            let offset = matches!(site.place, Place::Binding(_)).then_some(!inverted.cast_signed());
+            let offset =
+                matches!(site.place, Region::Binding(_)).then_some(!inverted.cast_signed());
             (count > 0).then(|| Stray {
                 site: site.clone(),
                 count,

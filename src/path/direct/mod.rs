@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::gpu::{Gpu, kind_described_as};
 use super::{
-    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, SUBMISSION_DEADLINE,
+    HostAccess, Identity, Launch, Limits, Memory, Path, PathError, PathKind, SUBMISSION_DEADLINE,
     Timing, check_copy, check_range,
 };
 use crate::kernel::Kernel;
@@ -167,11 +167,11 @@ impl Path for Direct {
         buffer.bytes = bytes.min(buffer.raw.size() as usize);
     }
 
-    fn reach(Buffer { raw, .. }: &Buffer) -> Reach {
+    fn reach(Buffer { raw, .. }: &Buffer) -> HostAccess {
         match (raw.is_written_in_place(), raw.is_read_in_place()) {
-            (false, _) => Reach::None,
-            (true, false) => Reach::Write,
-            (true, true) => Reach::ReadWrite,
+            (false, _) => HostAccess::None,
+            (true, false) => HostAccess::Write,
+            (true, true) => HostAccess::ReadWrite,
         }
     }
 

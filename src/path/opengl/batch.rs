@@ -8,7 +8,7 @@ use super::OpenGl;
 use super::buffer::Buffer;
 use super::device::{Current, Garbage, Owner};
 use crate::path::launch::{Bound, Hazards, runs};
-use crate::path::{Launch, PathError, Reach, Timing};
+use crate::path::{HostAccess, Launch, PathError, Timing};
 
 /// A uniform block's size is rounded up to a whole `vec4`.
 const BLOCK_GRANULE: usize = 16;
@@ -52,7 +52,7 @@ impl Batch {
         Ok(Self {
             calls: Vec::new(),
             blocks: Vec::new(),
-            push_constants: Buffer::new(gl, gl.uniform_alignment(), Reach::Write)?,
+            push_constants: Buffer::new(gl, gl.uniform_alignment(), HostAccess::Write)?,
             timestamps: match timing {
                 Timing::Off => Vec::new(),
                 _ => (0..FIRST_LAUNCH + timing.launches())
@@ -84,7 +84,7 @@ impl Batch {
             .map(|run| run.len() * stride(&run[0]).1)
             .sum();
         if self.push_constants.bytes < needed {
-            self.push_constants = Buffer::new(gl, needed, Reach::Write)?;
+            self.push_constants = Buffer::new(gl, needed, HostAccess::Write)?;
         }
         self.launches = launches.len();
         let mut clock = self

@@ -3,7 +3,7 @@
 use glow::HasContext;
 
 use super::device::{Current, Garbage, Owner};
-use crate::path::{PathError, Reach, check_range};
+use crate::path::{HostAccess, PathError, check_range};
 
 /// A binding point that no dispatch uses.
 const TARGET: u32 = glow::COPY_WRITE_BUFFER;
@@ -14,12 +14,12 @@ pub struct Buffer {
     pub(super) bytes: usize,
     /// Fits an `i32`, and so does every range that is checked against `bytes`.
     capacity: usize,
-    pub(super) reach: Reach,
+    pub(super) reach: HostAccess,
     _owner: Owner,
 }
 
 impl Buffer {
-    pub(super) fn new(gl: &Current, bytes: usize, reach: Reach) -> Result<Self, PathError> {
+    pub(super) fn new(gl: &Current, bytes: usize, reach: HostAccess) -> Result<Self, PathError> {
         let size = i32::try_from(bytes.max(1)).map_err(|_| {
             PathError::Unavailable(format!("a buffer of {bytes} bytes is over 2 GiB"))
         })?;
@@ -34,9 +34,11 @@ impl Buffer {
         };
         // These also make the driver choose memory that can be mapped.
         let placement = match reach {
-            Reach::None => 0,
-            Reach::Write => glow::MAP_WRITE_BIT,
-            Reach::ReadWrite => glow::MAP_WRITE_BIT | glow::MAP_READ_BIT | glow::CLIENT_STORAGE_BIT,
+            HostAccess::None => 0,
+            HostAccess::Write => glow::MAP_WRITE_BIT,
+            HostAccess::ReadWrite => {
+                glow::MAP_WRITE_BIT | glow::MAP_READ_BIT | glow::CLIENT_STORAGE_BIT
+            }
         };
         // SAFETY: the context is current.
         unsafe {
@@ -62,7 +64,7 @@ impl Buffer {
         Ok(())
     }
 
-    /// As [`Self::upload`], for a buffer with [`Reach::Write`]. Given the choice, radeonsi 22 would
+    /// As [`Self::upload`], for a buffer with [`HostAccess::Write`]. Given the choice, radeonsi 22 would
     /// have the GPU copy the bytes, even through a full BAR.
     pub(super) fn upload_in_place(
         &self,

@@ -14,7 +14,7 @@ use std::time::Duration;
 use super::gpu::Gpu;
 use super::resets::Resets;
 use super::{
-    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy,
+    HostAccess, Identity, Launch, Limits, Memory, Path, PathError, PathKind, Timing, check_copy,
     poll_for, support,
 };
 use crate::kernel::Kernel;
@@ -104,9 +104,9 @@ impl Path for OpenGl {
 
     fn allocate_in(&mut self, bytes: usize, memory: Memory) -> Result<Self::Buffer, PathError> {
         let reach = match memory {
-            Memory::Host => Reach::ReadWrite,
-            Memory::Device if self.shares_memory || self.has_full_bar => Reach::Write,
-            Memory::Device => Reach::None,
+            Memory::Host => HostAccess::ReadWrite,
+            Memory::Device if self.shares_memory || self.has_full_bar => HostAccess::Write,
+            Memory::Device => HostAccess::None,
         };
         buffer::Buffer::new(&self.device.enter()?, bytes, reach)
     }
@@ -115,17 +115,17 @@ impl Path for OpenGl {
         buffer.set_length(bytes);
     }
 
-    fn reach(buffer: &Self::Buffer) -> Reach {
+    fn reach(buffer: &Self::Buffer) -> HostAccess {
         buffer.reach
     }
 
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
         let gl = self.device.enter()?;
-        if to.reach == Reach::Write && !self.shares_memory && !bytes.is_empty() {
+        if to.reach == HostAccess::Write && !self.shares_memory && !bytes.is_empty() {
             return to.upload_in_place(&gl, offset, bytes);
         }
         to.upload(&gl, offset, bytes)?;
-        if to.reach == Reach::None {
+        if to.reach == HostAccess::None {
             // Or the driver's copy would be left for the next run, and be timed with it.
             let copy = self.fences.insert(&gl)?;
             self.fences.wait(&gl, copy)?;

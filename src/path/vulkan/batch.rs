@@ -10,7 +10,7 @@ use super::device::Device;
 use super::kernel::descriptor_type;
 use super::{Vulkan, failed};
 use crate::path::launch::{Bound, Hazards, runs};
-use crate::path::{Launch, PathError, Reach, Timing};
+use crate::path::{HostAccess, Launch, PathError, Timing};
 
 /// The queries of the start and the end come before those of the launches.
 const FIRST_LAUNCH: u32 = 2;
@@ -62,7 +62,7 @@ impl Batch {
         self.queries_in_use = self.queries.min(FIRST_LAUNCH + launches.len() as u32);
         let (pool, queries, timed) = (self.timestamps, self.queries_in_use, self.queries > 0);
         let is_for_the_host = (self.bound.0.iter().flat_map(Launch::bindings))
-            .any(|(binding, buffer)| binding.written && buffer.reach == Reach::ReadWrite);
+            .any(|(binding, buffer)| binding.written && buffer.reach == HostAccess::ReadWrite);
         let needs_reset = self.commands.device.query_reset.is_none();
         self.hazards.clear();
         self.commands.record(|commands| {

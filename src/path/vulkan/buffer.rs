@@ -9,7 +9,7 @@ use gpu_allocator::vulkan::{Allocation, AllocationCreateDesc, AllocationScheme};
 
 use super::device::Device;
 use super::failed;
-use crate::path::{Memory, PathError, Reach, lock};
+use crate::path::{HostAccess, Memory, PathError, lock};
 
 pub struct Buffer {
     device: Arc<Device>,
@@ -17,7 +17,7 @@ pub struct Buffer {
     /// At most `capacity`.
     pub(super) bytes: usize,
     capacity: usize,
-    pub(super) reach: Reach,
+    pub(super) reach: HostAccess,
     memory: Mutex<Allocation>,
     last_use: AtomicU64,
 }
@@ -44,7 +44,7 @@ impl Buffer {
             raw,
             bytes,
             capacity: bytes,
-            reach: Reach::None,
+            reach: HostAccess::None,
             memory: Mutex::default(),
             last_use: AtomicU64::new(0),
         };
@@ -73,9 +73,9 @@ impl Buffer {
         use vk::MemoryPropertyFlags as Flags;
         let flags = allocation.memory_properties();
         if memory == Memory::Host || flags.contains(Flags::HOST_COHERENT | Flags::HOST_CACHED) {
-            buffer.reach = Reach::ReadWrite;
+            buffer.reach = HostAccess::ReadWrite;
         } else if flags.contains(Flags::HOST_COHERENT) {
-            buffer.reach = Reach::Write;
+            buffer.reach = HostAccess::Write;
         }
         buffer.memory = Mutex::new(allocation);
         bound.map_err(failed("vkBindBufferMemory")).map(|()| buffer)

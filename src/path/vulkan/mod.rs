@@ -20,7 +20,7 @@ use ash::vk;
 use super::gpu::Gpu;
 use super::resets::Resets;
 use super::{
-    Identity, Launch, Limits, Memory, Path, PathError, PathKind, Reach, Timing, check_copy,
+    HostAccess, Identity, Launch, Limits, Memory, Path, PathError, PathKind, Timing, check_copy,
     poll_for, support,
 };
 use crate::kernel::Kernel;
@@ -108,7 +108,7 @@ impl Path for Vulkan {
         buffer.set_length(bytes);
     }
 
-    fn reach(buffer: &Self::Buffer) -> Reach {
+    fn reach(buffer: &Self::Buffer) -> HostAccess {
         buffer.reach
     }
 

@@ -8,7 +8,7 @@ use ash::vk;
 use super::buffer::Buffer;
 use super::commands::{Commands, Stage};
 use super::device::Device;
-use crate::path::{Memory, PathError, Reach, check_range};
+use crate::path::{HostAccess, Memory, PathError, check_range};
 
 /// Large enough that a copy dwarfs its submission.
 const STAGING_BYTES: usize = 8 << 20;
@@ -33,7 +33,7 @@ impl Transfers {
 
     pub fn upload(&mut self, to: &Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError> {
         check_range(offset, bytes.len(), to.bytes)?;
-        if to.reach >= Reach::Write {
+        if to.reach >= HostAccess::Write {
             return to.with_bytes(|all| all[offset..][..bytes.len()].copy_from_slice(bytes));
         }
         let staging = self.staging()?;
@@ -55,7 +55,7 @@ impl Transfers {
         bytes: &mut [u8],
     ) -> Result<(), PathError> {
         check_range(offset, bytes.len(), from.bytes)?;
-        if from.reach == Reach::ReadWrite {
+        if from.reach == HostAccess::ReadWrite {
             return from.with_bytes(|all| bytes.copy_from_slice(&all[offset..][..bytes.len()]));
         }
         let staging = self.staging()?;
@@ -99,7 +99,7 @@ impl Transfers {
         commands.record(|commands| {
             // SAFETY: the region is not empty, and lies within both buffers, which are not the same.
             unsafe { (commands.device).cmd_copy_buffer(commands.raw, from.raw, to.raw, &[region]) };
-            if to.reach > Reach::None {
+            if to.reach > HostAccess::None {
                 commands.barrier(Stage::TRANSFER, Stage::HOST);
             }
         })?;

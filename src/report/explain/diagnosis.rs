@@ -4,12 +4,13 @@ use serde::Serialize;
 
 use super::{Account, Explanation, Stages};
 use crate::engine::Peaks;
-use crate::ops::{Form, Variant};
+use crate::ops::Form;
 use crate::path::{DeviceKind, PathKind};
 use crate::race::{Outcome, Results};
 use crate::report::layout::{figure, time};
 use crate::store::Status;
 use crate::tensor::DType;
+use crate::work::Variant;
 
 /// Under this share of its limit, a kernel has room to improve.
 const ROOM_TO_IMPROVE: f64 = 0.5;

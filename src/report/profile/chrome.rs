@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::summary::label;
 use super::{Profile, object};
-use crate::trace::{Event, Place, Submission, What};
+use crate::trace::{Event, EventKind, Executor, Submission};
 
 /// Above any thread's id (`PID_MAX_LIMIT`).
 const FIRST_DEVICE_TRACK: usize = 1 << 22;
@@ -60,7 +60,7 @@ pub fn write(profile: &Profile, mut writer: impl Write) -> io::Result<()> {
 struct Timeline<'a> {
     origin: u64,
     /// Each device's track, and when the last work on it ended.
-    devices: BTreeMap<(u32, &'a Place), (usize, u64)>,
+    devices: BTreeMap<(u32, &'a Executor), (usize, u64)>,
 }
 
 fn microseconds(nanoseconds: u64) -> f64 {
@@ -83,14 +83,14 @@ impl<'a> Timeline<'a> {
     fn entries(&mut self, id: usize, event: &'a Event) -> Vec<Value> {
         let whole = |name, args| vec![self.slice(event, name, (event.start, event.end), args)];
         match &event.what {
-            What::Span(name, metadata) => whole(name, object(metadata)),
-            What::Cpu { name, runs, .. } => whole(name, json!({ "runs": runs })),
-            What::Level(gauge, value) => {
+            EventKind::Span(name, metadata) => whole(name, object(metadata)),
+            EventKind::Cpu { name, runs, .. } => whole(name, json!({ "runs": runs })),
+            EventKind::Level(gauge, value) => {
                 let mut entry = self.entry(event, "C", label(*gauge), event.start);
                 entry["args"] = json!({ "value": value });
                 vec![entry]
             }
-            What::Submission(submission) => {
+            EventKind::Submission(submission) => {
                 let name = name_of(submission);
                 // Those in flight overlap, which slices of one thread may not.
                 let edge = |(phase, at)| {
@@ -104,7 +104,7 @@ impl<'a> Timeline<'a> {
                 };
                 [host, self.on_device(event, submission)].concat()
             }
-            What::Count(_) | What::Process(_) => Vec::new(),
+            EventKind::Count(_) | EventKind::Process(_) => Vec::new(),
         }
     }
 

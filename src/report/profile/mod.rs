@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::json::SCHEMA;
 use crate::path::lock;
-use crate::trace::{self, Event, Span, Tap, What};
+use crate::trace::{self, Event, EventKind, Span, Tap};
 pub use chrome::TRACE_START;
 use totals::Totals;
 
@@ -103,7 +103,7 @@ impl Profile {
         }
         self.totals.add(event);
         match event.what {
-            What::Count(_) | What::Process(_) => {}
+            EventKind::Count(_) | EventKind::Process(_) => {}
             _ if self.timeline.len() == MAX_EVENTS => self.left_out += 1,
             _ => self.timeline.push(event.clone()),
         }
@@ -112,7 +112,7 @@ impl Profile {
     /// One JSON object with the summary's figures, and every span with its metadata.
     pub fn to_json(&self) -> String {
         let span = |event: &Event| match &event.what {
-            What::Span(name, metadata) => Some(json!({
+            EventKind::Span(name, metadata) => Some(json!({
                 "name": name,
                 "start_ns": event.start - self.start,
                 "time_ns": event.end - event.start,

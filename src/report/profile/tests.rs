@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::path::Clock;
-use crate::trace::{Dispatched, Place, Submission};
+use crate::trace::{Dispatched, Executor, Submission};
 
 const START: u64 = 5_000_000_000;
 
@@ -22,8 +22,8 @@ fn batch(clock: Clock, ticks: &[u64], delay: u64) -> Event {
         thread: 1,
         start: START + 10_000 + delay,
         end: START + 110_000 + delay,
-        what: What::Submission(Submission {
-            place: Place {
+        what: EventKind::Submission(Submission {
+            place: Executor {
                 path: "vulkan".into(),
                 device: "a GPU".into(),
                 device_kind: "hardware".into(),
@@ -100,7 +100,7 @@ fn batches_in_flight_together_follow_each_other_on_the_device() {
 fn a_full_timeline_stops_growing_and_the_totals_go_on() {
     let mut profile = Profile::new(START);
     let event = Event {
-        what: What::Span("step".into(), Vec::new()),
+        what: EventKind::Span("step".into(), Vec::new()),
         ..batch(clock(0, 1.0), &[], 0)
     };
     (0..MAX_EVENTS + 5).for_each(|_| profile.add(&event));

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::trace::{Counter, Event, Gauge, Place, What};
+use crate::trace::{Counter, Event, EventKind, Executor, Gauge};
 
 #[derive(Default)]
 pub struct Totals {
     operations: BTreeMap<String, Range>,
-    kernels: BTreeMap<(Place, String), Sums>,
+    kernels: BTreeMap<(Executor, String), Sums>,
     pub processes: BTreeMap<u32, Process>,
 }
 
@@ -35,7 +35,7 @@ pub struct Operation<'a> {
 #[derive(Serialize)]
 pub struct Kernel<'a> {
     #[serde(flatten)]
-    pub place: &'a Place,
+    pub place: &'a Executor,
     pub kernel: &'a str,
     pub dispatches: u64,
     /// Of the dispatches that a clock timed.
@@ -101,8 +101,8 @@ impl Totals {
             times.add(nanoseconds as f64);
         };
         match &event.what {
-            What::Span(name, _) => operation(name.clone()),
-            What::Submission(submission) => {
+            EventKind::Span(name, _) => operation(name.clone()),
+            EventKind::Submission(submission) => {
                 operation(super::chrome::name_of(submission));
                 let durations = submission.durations(nanoseconds);
                 for (index, dispatch) in submission.dispatches.iter().enumerate() {
@@ -113,7 +113,7 @@ impl Totals {
                     sums.occupancy = dispatch.occupancy;
                 }
             }
-            What::Cpu {
+            EventKind::Cpu {
                 place,
                 name,
                 runs,
@@ -123,16 +123,18 @@ impl Totals {
                 let sums = self.kernels.entry((place.clone(), name.clone()));
                 sums.or_default().add(*runs, Some(nanoseconds), Some(share));
             }
-            What::Count(Counter::PoolHit) => process.pool_hits += 1,
-            What::Count(Counter::PoolMiss) => process.pool_misses += 1,
-            What::Count(Counter::CacheHit) => process.cache_hits += 1,
-            What::Count(Counter::CacheMiss) => process.cache_misses += 1,
-            What::Level(Gauge::LiveBytes, bytes) => {
+            EventKind::Count(Counter::PoolHit) => process.pool_hits += 1,
+            EventKind::Count(Counter::PoolMiss) => process.pool_misses += 1,
+            EventKind::Count(Counter::CacheHit) => process.cache_hits += 1,
+            EventKind::Count(Counter::CacheMiss) => process.cache_misses += 1,
+            EventKind::Level(Gauge::LiveBytes, bytes) => {
                 process.live_bytes = *bytes as u64;
                 process.peak_bytes = process.peak_bytes.max(process.live_bytes);
             }
-            What::Level(sensor, value) => process.sensors.entry(*sensor).or_default().add(*value),
-            What::Process(name) => process.name.clone_from(name),
+            EventKind::Level(sensor, value) => {
+                process.sensors.entry(*sensor).or_default().add(*value)
+            }
+            EventKind::Process(name) => process.name.clone_from(name),
         }
     }
 

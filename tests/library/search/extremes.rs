@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use gpuderby::exec::GpuContext;
-use gpuderby::ops::Work;
 use gpuderby::path::PathKind;
 use gpuderby::race::Entrant;
 use gpuderby::tensor::slices;
+use gpuderby::work::Work;
 
 use super::{assert_right_in_every_way, work_on};
 use crate::operations::every_path;

@@ -8,12 +8,12 @@ mod traffic;
 use std::sync::Arc;
 
 use gpuderby::exec::GpuContext;
-use gpuderby::ops::Variant;
-use gpuderby::ops::{Form, Work};
+use gpuderby::ops::Form;
 use gpuderby::path::{Path, PathKind};
 use gpuderby::race::{Entrant, Outcome};
 use gpuderby::store::Status;
 use gpuderby::tensor::Tensor;
+use gpuderby::work::{Variant, Work};
 
 use crate::operations::{assert_right, assert_right_in, every_path, with_values};
 use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use gpuderby::PathKind;
 use gpuderby::exec::{Context, GpuContext};
-use gpuderby::ops::{Choice, Variant};
 use gpuderby::tensor::slices;
+use gpuderby::work::{Choice, Variant};
 
 use crate::support::{alone_on, bytes_moved, direct, work};
 

@@ -1,6 +1,6 @@
 //! What a probe races: one piece of work, a sweep, a suite, or the sizes of a fusion comparison.
 
-use gpuderby::ops::{Operation, Request, Work};
+use gpuderby::work::{Operation, Request, Work};
 use gpuderby::{DType, Fusion, Job};
 
 use super::Arguments;

@@ -90,7 +90,7 @@ impl Suite {
 #[cfg(test)]
 mod tests {
     use gpuderby::DType;
-    use gpuderby::ops::Request;
+    use gpuderby::work::Request;
 
     use super::*;
 

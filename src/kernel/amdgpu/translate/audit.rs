@@ -3,7 +3,7 @@
 use super::Translator;
 use super::llvm::{Atomicity, Ordering, Rmw, Scalar, Scope, Ty};
 use super::memory::{Pointer, Storage};
-use crate::kernel::amdgpu::strays::{Place, RECORD_BYTES, Site};
+use crate::kernel::amdgpu::strays::{RECORD_BYTES, Region, Site};
 
 impl Translator<'_> {
     /// Notes an access through `pointer` in the report, if there is one, unless it is `allowed`.
@@ -12,10 +12,10 @@ impl Translator<'_> {
             return;
         };
         let place = match &pointer.storage {
-            Storage::Buffer(buffer) => Place::Binding(buffer.number),
-            Storage::Shared => Place::SharedArray,
-            Storage::PushConstants => Place::PushConstants,
-            Storage::Table | Storage::Private => Place::LocalArray,
+            Storage::Buffer(buffer) => Region::Binding(buffer.number),
+            Storage::Shared => Region::SharedArray,
+            Storage::PushConstants => Region::PushConstants,
+            Storage::Table | Storage::Private => Region::LocalArray,
         };
         let site = Site {
             place,

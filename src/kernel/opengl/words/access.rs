@@ -2,7 +2,7 @@
 
 use rspirv::spirv::{Decoration, GlslStd450Op, Op, StorageClass};
 
-use super::{Matrices, Place, Result, Rewriter, emit};
+use super::{Matrices, Result, Rewriter, WordPointer, emit};
 use crate::kernel::KernelError;
 use crate::kernel::amdgpu::spirv::Id;
 use crate::kernel::grammar::Statement;
@@ -88,7 +88,7 @@ impl Rewriter<'_> {
     }
 
     /// A part of a composite, and how far apart such parts lie.
-    fn part(&self, whole: Place, index: u32) -> Result<(Place, u32)> {
+    fn part(&self, whole: WordPointer, index: u32) -> Result<(WordPointer, u32)> {
         let (declared, module) = (self.declared, &self.declared.module);
         let (ty, mut part) = (declared.get(whole.ty)?, whole);
         part.ty = ty.word(if ty.op == Op::TypeStruct {
@@ -126,7 +126,7 @@ impl Rewriter<'_> {
         Ok((part, stride))
     }
 
-    fn index(&mut self, whole: Place, mut index: Id) -> Result<Place> {
+    fn index(&mut self, whole: WordPointer, mut index: Id) -> Result<WordPointer> {
         let declared = self.declared;
         if let Ok(index) = declared.integer(index) {
             return Ok(self.part(whole, index)?.0);
@@ -145,7 +145,7 @@ impl Rewriter<'_> {
     }
 
     /// The bits of `mask` in the offset of a byte, once that is shifted right.
-    fn offset(&mut self, place: Place, further: u32, shift: u32, mask: u32) -> Id {
+    fn offset(&mut self, place: WordPointer, further: u32, shift: u32, mask: u32) -> Id {
         let fixed = place.fixed.wrapping_add(further);
         let Some(computed) = place.computed else {
             return self.constant(fixed >> shift & mask);
@@ -156,7 +156,7 @@ impl Rewriter<'_> {
     }
 
     /// To the word that holds the byte this far into a place.
-    fn pointer(&mut self, place: Place, further: u32) -> Id {
+    fn pointer(&mut self, place: WordPointer, further: u32) -> Id {
         let mut chain = vec![place.words, self.constant(0)];
         if place.class == StorageClass::StorageBuffer {
             chain.push(self.offset(place, further, 2, u32::MAX));
@@ -170,7 +170,7 @@ impl Rewriter<'_> {
     }
 
     /// The parts of a composite, or none for a scalar.
-    fn parts(&self, place: Place) -> Result<Option<std::ops::Range<u32>>> {
+    fn parts(&self, place: WordPointer) -> Result<Option<std::ops::Range<u32>>> {
         let ty = self.declared.get(place.ty)?;
         let count = match ty.op {
             // The last word of a buffer of these may be cut short, and a store would touch a neighbour.
@@ -189,7 +189,7 @@ impl Rewriter<'_> {
         }
     }
 
-    fn load(&mut self, place: Place) -> Result<Id> {
+    fn load(&mut self, place: WordPointer) -> Result<Id> {
         if let Some(parts) = self.parts(place)? {
             let parts = parts.map(|index| self.load(self.part(place, index)?.0));
             let parts = parts.collect::<Result<Vec<_>>>()?;
@@ -229,7 +229,7 @@ impl Rewriter<'_> {
         Ok(self.compute(Op::Bitcast, place.ty, &[bits]))
     }
 
-    fn store(&mut self, place: Place, value: Id) -> Result<()> {
+    fn store(&mut self, place: WordPointer, value: Id) -> Result<()> {
         if let Some(mut parts) = self.parts(place)? {
             return parts.try_for_each(|index| {
                 let part = self.part(place, index)?.0;

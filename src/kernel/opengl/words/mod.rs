@@ -18,7 +18,7 @@ type Result<T> = std::result::Result<T, KernelError>;
 
 /// What a pointer into such a block points at.
 #[derive(Clone, Copy)]
-struct Place {
+struct WordPointer {
     /// The variable that holds the words.
     words: Id,
     /// A uniform block holds them four to a vector, and a storage block one by one.
@@ -34,7 +34,7 @@ struct Place {
 
 struct Rewriter<'a> {
     declared: &'a Declarations<'a>,
-    places: HashMap<Id, Place>,
+    places: HashMap<Id, WordPointer>,
     bound: Id,
     /// The types and constants that were added, by their operands.
     added: HashMap<(Op, Vec<u32>), Id>,
@@ -218,7 +218,7 @@ impl Rewriter<'_> {
             &[pointer, words, class as u32],
         );
         for &(variable, ty) in views {
-            let place = Place {
+            let place = WordPointer {
                 words,
                 class,
                 ty,

@@ -1,0 +1,84 @@
+//! GEMM from its definition. It shares no indexing with the code that it judges.
+
+use super::Gemm;
+use crate::ops::builtin::Activation;
+use crate::ops::check::judge::Sums;
+use crate::ops::check::reference::{Bounded, Expected, integer_sum};
+
+fn a(op: &Gemm, inputs: &[&[f32]], row: usize, depth: usize) -> f32 {
+    inputs[0][if op.trans_a {
+        depth * op.lda.unwrap_or(op.m) + row
+    } else {
+        row * op.lda.unwrap_or(op.k) + depth
+    }]
+}
+
+fn b(op: &Gemm, inputs: &[&[f32]], depth: usize, column: usize) -> f32 {
+    inputs[1][if op.trans_b {
+        column * op.ldb.unwrap_or(op.k) + depth
+    } else {
+        depth * op.ldb.unwrap_or(op.n) + column
+    }]
+}
+
+fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
+    let (row, column) = (index / op.n, index % op.n);
+    let mut expected = Expected::default();
+    for depth in 0..op.sum_length() {
+        expected.add_product(a(op, inputs, row, depth), b(op, inputs, depth, column));
+    }
+    expected.scale(op.alpha);
+    if op.beta != 0.0 {
+        expected.add_product(op.beta, inputs[2][index]);
+    }
+    if op.has_bias {
+        expected.add_product(1.0, inputs[inputs.len() - 1][column]);
+    }
+    expected
+}
+
+fn total(op: &Gemm, inputs: &[&[f32]]) -> i128 {
+    let products = (0..op.k).map(|depth| {
+        integer_sum((0..op.m).map(|row| a(op, inputs, row, depth)))
+            * integer_sum((0..op.n).map(|column| b(op, inputs, depth, column)))
+    });
+    let mut total = op.alpha as i128 * products.sum::<i128>();
+    if op.beta != 0.0 {
+        total += op.beta as i128 * integer_sum(inputs[2].iter().copied());
+    }
+    if op.has_bias {
+        total += op.m as i128 * integer_sum(inputs[inputs.len() - 1].iter().copied());
+    }
+    total
+}
+
+impl Sums for Gemm {
+    /// As in BLAS, `a` and `b` are not read when `alpha` is zero.
+    fn sum_length(&self) -> usize {
+        if self.alpha == 0.0 { 0 } else { self.k }
+    }
+
+    fn summed_axis(&self) -> [usize; 2] {
+        if self.trans_a {
+            [self.lda.unwrap_or(self.m), self.k]
+        } else {
+            [1, self.lda.unwrap_or(self.k)]
+        }
+    }
+
+    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
+        element(self, inputs, index)
+    }
+
+    fn finished(&self, inputs: &[&[f32]], index: usize, sum: Expected) -> Bounded {
+        self.epilogue(inputs.len()).reference(inputs, index, sum)
+    }
+
+    fn with_integer_scales(&self) -> Self {
+        self.with_scales(2.0, -2.0).activation(Activation::None)
+    }
+
+    fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
+        total(self, inputs)
+    }
+}

@@ -1,0 +1,231 @@
+//! GEMV on the CPU. It reads several rows of the matrix at a time, each once, and sums in `f32`.
+
+use std::array;
+
+use rayon::prelude::*;
+
+use super::Gemv;
+use crate::ops::builtin::vector::Vector;
+use crate::ops::builtin::vector::update::Update;
+use crate::ops::cpu::scratch::with_floats;
+use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::tensor::Float;
+
+/// Elements of the matrix that repay waking a thread.
+const THREAD_BLOCK: usize = 1 << 17;
+/// Rows that are read side by side, and share each load of the vector or of the sums.
+const ROWS: usize = 4;
+/// Terms that are summed before they join the total, which keeps a long sum's error small.
+const RUN: usize = 1 << 13;
+/// How early a row is asked for. That gives a sixth more of the memory's bandwidth.
+const BYTES_AHEAD: usize = 384;
+
+pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
+    let (update, [of_x, of_y]) = (op.update(), op.vectors());
+    if op.makes_y {
+        y.fill(T::zeroed());
+    }
+    if update.alpha.is_none() || of_y.n == 0 {
+        return update.run::<f32, T>(&[], y);
+    }
+    let threads = (op.m * op.n / THREAD_BLOCK).clamp(1, op.m.div_ceil(ROWS));
+    let threads = if threads > 1 {
+        threads.min(rayon::current_num_threads())
+    } else {
+        1
+    };
+    let rows_each = op.m.div_ceil(threads).next_multiple_of(ROWS);
+    let rows_from = |first: usize| Rows {
+        values: &a[first * op.matrix().row_stride()..],
+        stride: op.matrix().row_stride(),
+    };
+    // Each thread has some rows. Transposed, it has a partial sum of every column too.
+    let (length, share) = if op.trans_a {
+        (op.m.div_ceil(rows_each) * op.n, op.n)
+    } else {
+        (op.m, rows_each)
+    };
+    with_floats(of_x.n + length, |room| {
+        let (wide_x, sums) = room.split_at_mut(of_x.n);
+        let widening = Update {
+            alpha: Some(1.0),
+            x: of_x,
+            beta: None,
+            y: Vector::new(of_x.n, 1, 0),
+        };
+        widening.run(x, wide_x);
+        let sum_share = |(index, sums): (usize, &mut [f32])| {
+            let first = index * rows_each;
+            sums.fill(0.0);
+            if op.trans_a {
+                sum_columns(
+                    rows_from(first),
+                    &wide_x[first..op.m.min(first + rows_each)],
+                    sums,
+                );
+            } else {
+                simd::dispatch(AlongRows(rows_from(first), wide_x, sums));
+            }
+        };
+        if threads == 1 {
+            sum_share((0, sums));
+        } else {
+            sums.par_chunks_mut(share).enumerate().for_each(sum_share);
+        }
+        let (total, others) = sums.split_at_mut(of_y.n);
+        others.chunks(of_y.n).for_each(|other| add(other, total));
+        update.run(total, y);
+    });
+}
+
+fn add(terms: &[f32], sums: &mut [f32]) {
+    sums.iter_mut()
+        .zip(terms)
+        .for_each(|(sum, term)| *sum += term);
+}
+
+fn sum_columns<T: Float>(rows: Rows<T>, x: &[f32], sums: &mut [f32]) {
+    let mut runs = x.chunks(RUN).enumerate();
+    let mut sum_next = |sums: &mut [f32]| {
+        let (index, x) = runs.next()?;
+        let values = &rows.values[index * RUN * rows.stride..];
+        sums.fill(0.0);
+        simd::dispatch(DownColumns(Rows { values, ..rows }, x, sums));
+        Some(())
+    };
+    sum_next(sums);
+    if x.len() > RUN {
+        with_floats(sums.len(), |run_sums| {
+            while sum_next(run_sums).is_some() {
+                add(run_sums, sums);
+            }
+        });
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Rows<'a, T> {
+    values: &'a [T],
+    stride: usize,
+}
+
+impl<'a, T> Rows<'a, T> {
+    #[inline(always)]
+    fn run<const N: usize>(&self, row: usize, column: usize, length: usize) -> [&'a [T]; N] {
+        array::from_fn(|offset| &self.values[(row + offset) * self.stride + column..][..length])
+    }
+}
+
+/// Adds each row's product with a vector to its sum.
+struct AlongRows<'a, T>(Rows<'a, T>, &'a [f32], &'a mut [f32]);
+
+impl<T: Float> Vectorized for AlongRows<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Level>(self, simd: Simd<L>) {
+        let Self(rows, x, sums) = self;
+        let (blocks, rest) = sums.as_chunks_mut::<ROWS>();
+        for (index, sums) in blocks.iter_mut().enumerate() {
+            along_rows(simd, rows, index * ROWS, x, sums);
+        }
+        for (offset, sum) in rest.iter_mut().enumerate() {
+            along_rows(
+                simd,
+                rows,
+                blocks.len() * ROWS + offset,
+                x,
+                array::from_mut(sum),
+            );
+        }
+    }
+}
+
+#[inline(always)]
+fn along_rows<L: Level, T: Float, const N: usize>(
+    simd: Simd<L>,
+    rows: Rows<T>,
+    first: usize,
+    x: &[f32],
+    totals: &mut [f32; N],
+) {
+    let lanes = Simd::<L>::LANES;
+    for (index, x) in x.chunks(RUN).enumerate() {
+        let rows = rows.run::<N>(first, index * RUN, x.len());
+        // Two sums for each row hide the latency of a multiply-add.
+        let (mut sums, mut at) = ([[simd.splat_f32s(0.0); 2]; N], 0);
+        while at + 4 * lanes <= x.len() {
+            for row in rows {
+                simd::prefetch(row[at..].as_ptr().wrapping_byte_add(BYTES_AHEAD), 4 * lanes);
+            }
+            for chain in [0, 1, 0, 1] {
+                let factor = simd.load(&x[at..]);
+                for (sums, row) in sums.iter_mut().zip(rows) {
+                    sums[chain] = simd.mul_add_e_f32s(simd.load(&row[at..]), factor, sums[chain]);
+                }
+                at += lanes;
+            }
+        }
+        for (([one, other], row), total) in sums.into_iter().zip(rows).zip(&mut *totals) {
+            let mut sum = simd.add_f32s(one, other);
+            for (row, x) in row[at..].chunks(lanes).zip(x[at..].chunks(lanes)) {
+                sum = simd.mul_add_e_f32s(simd.load_tail(row), simd.load_tail(x), sum);
+            }
+            *total += simd.reduce_sum_f32s(sum);
+        }
+    }
+}
+
+/// Adds each row, times its element of a vector, to the sums.
+struct DownColumns<'a, T>(Rows<'a, T>, &'a [f32], &'a mut [f32]);
+
+impl<T: Float> Vectorized for DownColumns<'_, T> {
+    type Output = ();
+
+    #[inline(always)]
+    fn run<L: Level>(self, simd: Simd<L>) {
+        let (Self(rows, x, sums), mut column) = (self, 0);
+        let (blocks, rest) = x.as_chunks::<ROWS>();
+        // A strip of sums stays in the cache.
+        for sums in sums.chunks_mut(RUN) {
+            for (index, x) in blocks.iter().enumerate() {
+                add_rows(simd, rows.run(index * ROWS, column, sums.len()), *x, sums);
+            }
+            for (offset, x) in rest.iter().enumerate() {
+                add_rows(
+                    simd,
+                    rows.run(blocks.len() * ROWS + offset, column, sums.len()),
+                    [*x],
+                    sums,
+                );
+            }
+            column += RUN;
+        }
+    }
+}
+
+#[inline(always)]
+fn add_rows<L: Level, T: Float, const N: usize>(
+    simd: Simd<L>,
+    rows: [&[T]; N],
+    x: [f32; N],
+    sums: &mut [f32],
+) {
+    let (lanes, mut at) = (Simd::<L>::LANES, 0);
+    macro_rules! add {
+        ($load:ident, $store:ident) => {{
+            let mut sum = simd.$load(&sums[at..]);
+            for (row, x) in rows.iter().zip(x) {
+                sum = simd.mul_add_e_f32s(simd.$load(&row[at..]), simd.splat_f32s(x), sum);
+            }
+            simd.$store(&mut sums[at..], sum);
+        }};
+    }
+    while at + lanes <= sums.len() {
+        add!(load, store);
+        at += lanes;
+    }
+    if at < sums.len() {
+        add!(load_tail, store_tail);
+    }
+}
