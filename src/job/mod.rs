@@ -1,4 +1,4 @@
-//! A user's own kernels as an operation. `docs/own-kernels.md` describes the job file.
+//! A user's own kernels as an operation. `docs/job-files.md` describes the job file.
 
 mod audit;
 mod buffer;

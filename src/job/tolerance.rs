@@ -117,7 +117,7 @@ impl Bound {
 }
 
 impl Arithmetic {
-    /// `docs/own-kernels.md` has these rules as a table.
+    /// `docs/job-files.md` has these rules as a table.
     fn bound(&self, answers: [Slice; 2], scale: &Scale) -> Bound {
         let Precision {
             mut width,
