@@ -77,7 +77,7 @@ pub fn enter(device: &Device) -> Result<(), Failure> {
 }
 
 /// Checks the host that workers will simulate: the one given, or else the environment's.
-fn check_simulation(given: Option<&str>) -> Result<(), String> {
+pub fn check_simulation(given: Option<&str>) -> Result<(), String> {
     let inherited = std::env::var(SIMULATION_VARIABLE).unwrap_or_default();
     match given.map(gpuderby_sim::check_spec) {
         Some(Err(error)) => Err(match &error {

@@ -42,6 +42,14 @@ impl Failure {
         self.status == 2
     }
 
+    /// A check found nothing, but did not see all of the work.
+    pub fn incomplete(message: impl Display) -> Self {
+        Self {
+            message: message.to_string(),
+            status: 3,
+        }
+    }
+
     pub fn report(&self) -> ExitCode {
         console::note(&self.message);
         ExitCode::from(self.status)

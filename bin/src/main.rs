@@ -1,5 +1,7 @@
 //! The `gpuderby` program.
 
+mod carried;
+mod child;
 mod commands;
 mod console;
 mod device;
@@ -36,6 +38,8 @@ enum Command {
     Overhead(commands::overhead::Arguments),
     /// Say why each path wins or loses at WORK, and what to try next
     Explain(Traced<commands::explain::Arguments>),
+    /// Find races in any GPU program, by running it on the simulator
+    Check(commands::check::Arguments),
     /// List, export, import and compare the stored results
     #[command(subcommand)]
     Results(commands::results::Command),
@@ -98,6 +102,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Tune(traced) => traced.execute(commands::tune::execute),
         Command::Overhead(arguments) => commands::overhead::execute(&arguments),
         Command::Explain(traced) => traced.execute(commands::explain::execute),
+        Command::Check(arguments) => commands::check::execute(&arguments),
         Command::Results(command) => commands::results::execute(&command),
         Command::Report(arguments) => commands::report::execute(&arguments),
         Command::Devices(arguments) => commands::devices::execute(&arguments),

@@ -111,13 +111,19 @@ fn assert_decoded_as_llvm_does(folder: &Path) {
     );
 }
 
-struct Mesa {
+pub struct Mesa {
     /// The folder of an unpacked Mesa 25, or `None` for the system's Mesa.
-    folder: Option<std::ffi::OsString>,
+    pub folder: Option<std::ffi::OsString>,
 }
 
 impl Mesa {
-    fn user(&self) -> User {
+    /// The one from `scripts/fetch-mesa25`.
+    pub fn fetched() -> Self {
+        let folder = Some(std::env::var_os("GPUDERBY_MESA25").expect("GPUDERBY_MESA25"));
+        Self { folder }
+    }
+
+    pub fn user(&self) -> User {
         // A cached shader would make the result depend on earlier runs.
         let user = User::new().with("MESA_SHADER_CACHE_DISABLE", "true");
         let Some(folder) = self.folder.as_ref().map(Path::new) else {

@@ -78,7 +78,9 @@ fn fault_of(user: &User, line: &str) -> Option<String> {
     let mut words = shlex::split(line).unwrap().split_off(1);
     let races = ["probe", "run", "tune", "explain"].contains(&words[0].as_str());
     if line.contains(EXCUSE) {
-        words.push("--help".into());
+        // What follows `--` is another program's.
+        let end = words.iter().position(|word| word == "--");
+        words.insert(end.unwrap_or(words.len()), "--help".into());
     } else if races && !line.contains("--samples") && !line.contains("--warmup") {
         words.extend(["--samples=2".into(), "--warmup=0".into()]);
     }

@@ -1,0 +1,70 @@
+//! Checking any program, with the simulator preloaded into it and its children.
+
+use std::ffi::OsString;
+use std::fs;
+use std::io;
+use std::process::Command;
+
+use gpuderby::exec::SIMULATION_VARIABLE;
+use gpuderby_sim::Finding;
+
+use super::report::Report;
+use super::steering;
+use crate::carried::Library;
+use crate::child;
+use crate::failure::Failure;
+
+/// A job that nobody waits for stays queued this long. A race between two submissions shows only
+/// if the first is still in flight when the second is made.
+const LATENCY: &str = "latency-ms=100";
+
+/// Runs `words` on the simulated `host`. With `keeps_stdout`, their output goes to standard error.
+pub fn check(host: &str, words: &[OsString], keeps_stdout: bool) -> Result<Report, Failure> {
+    let lost = |error: io::Error| Failure::incomplete(format!("cannot keep the findings: {error}"));
+    // The program may change its directory.
+    let parent = std::path::absolute(std::env::temp_dir()).map_err(lost)?;
+    let folder = tempfile::TempDir::with_prefix_in("gpuderby-check-", parent).map_err(lost)?;
+    let [findings, jobs] = ["findings", "jobs"].map(|name| folder.path().join(name));
+    // A program that deletes these must not pass for clean.
+    (fs::write(&findings, "").and_then(|()| fs::write(&jobs, ""))).map_err(lost)?;
+
+    let library = Library::simulator()?;
+    let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    preloads.extend([" ".as_ref(), library.path().as_os_str()]);
+    let mut command = Command::new(&words[0]);
+    (command.args(&words[1..]))
+        .env("LD_PRELOAD", preloads)
+        .env(SIMULATION_VARIABLE, with_latency(host))
+        .env("GPUDERBY_SIM_FINDINGS", &findings)
+        .env("GPUDERBY_SIM_JOBS", &jobs);
+    steering::to_mesas_radeon_drivers(&mut command, folder.path()).map_err(lost)?;
+    if keeps_stdout {
+        command.stdout(io::stderr());
+    }
+    let ending = child::run(&mut command)?;
+
+    let findings = fs::read_to_string(findings).and_then(|text| Finding::parse_lines(&text));
+    let jobs = fs::read_to_string(jobs).map_err(lost)?;
+    let dispatches = jobs.lines().flat_map(str::parse::<u64>).sum();
+    let mut report = Report::new(host, dispatches, findings.map_err(lost)?);
+    let name = words[0].display();
+    if dispatches == 0 && report.is_empty() {
+        let hint = match jobs.is_empty() {
+            true => ". It needs Mesa's drivers for Radeons, in a version that knows the chip",
+            false => "",
+        };
+        (report.gaps).push(format!("{name} ran no dispatch on the simulated GPU{hint}"));
+    }
+    (report.gaps).extend(ending.complaint().map(|how| format!("{name} {how}")));
+    Ok(report)
+}
+
+/// A latency that the user gave comes later, and so counts.
+fn with_latency(host: &str) -> String {
+    let gpus = host.split('+').map(|gpu| {
+        let mut words = Vec::from_iter(gpu.split(','));
+        words.insert(1, LATENCY);
+        words.join(",")
+    });
+    Vec::from_iter(gpus).join("+")
+}
