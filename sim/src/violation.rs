@@ -1,7 +1,7 @@
 //! A broken rule.
 
-use crate::finding::{Access, DispatchInfo, Finding, journal};
-use crate::shader::{self, MemoryFault, ShaderError};
+use crate::finding::{Access, DispatchInfo, Finding, Location, journal};
+use crate::shader::{self, Map, MemoryFault, ShaderError};
 
 /// Something that would hang, fault or race on a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -16,6 +16,9 @@ pub struct Violation {
     pub page_fault: Option<u64>,
     /// The dispatch that broke the rule, and the instruction if a wave ran one.
     pub(crate) site: Option<Box<(DispatchInfo, Option<Access>)>>,
+    /// The byte at which memory refused an access.
+    pub(crate) byte: Option<u64>,
+    pub(crate) location: Option<Box<Location>>,
 }
 
 /// The rules whose breach a GPU's page tables would notice too, if a page were one byte.
@@ -33,7 +36,22 @@ impl Violation {
             detail,
             page_fault: None,
             site: None,
+            byte: None,
+            location: None,
         }
+    }
+
+    /// Adds the buffer that was touched.
+    pub(crate) fn locate(mut self, map: &dyn Map) -> Self {
+        self.location = self.byte.and_then(|byte| {
+            let window = map.window(byte)?;
+            Some(Box::new(Location::Buffer {
+                address: window.start,
+                size: window.requested_end - window.start,
+                offset: byte - window.start,
+            }))
+        });
+        self
     }
 
     /// Prints it, and passes it on as a finding.
@@ -47,7 +65,7 @@ impl Violation {
             can_change_answer: !["not-simulated", "simulator-bug"].contains(&self.rule),
             fatal: true,
             dispatch,
-            location: None,
+            location: self.location.as_deref().cloned(),
             accesses: Vec::from_iter(access.flatten()),
             count: 1,
         });
@@ -70,6 +88,7 @@ impl From<MemoryFault> for Violation {
     ) -> Self {
         Self {
             page_fault: PAGE_FAULTS.contains(&rule).then_some(address),
+            byte: Some(address),
             ..Self::new(rule, detail)
         }
     }

@@ -102,6 +102,7 @@ impl Run<'_> {
 
         let lane = self.lane(Engine::Shaders);
         let mut view = View::begin(&self.memory, self.caches, &self.finished, Some(lane));
+        view.set_ordinal(ordinal);
         trace::code(&dispatch, &mut view);
         let options = shader::Options {
             ordinal,

@@ -103,7 +103,7 @@ impl<'a> Processor<'a> {
         run.outcome.violation = run
             .all()
             .err()
-            .map(|violation| run.hazards.explain(violation));
+            .map(|violation| run.hazards.explain(violation).locate(&run.memory));
 
         // The kernel's fence waits for the shaders and writes L2 back (`gfx_v*_ring_emit_fence`).
         let at_last_packet = run.finished.clone();

@@ -18,10 +18,14 @@ fn first_of(bytes: u64, address: u64) -> u64 {
     address / LINE * LINE + u64::from(bytes.trailing_zeros())
 }
 
-fn noun(work: Work) -> &'static str {
+/// Who did `action` before. A line remembers only its latest work.
+fn culprit(work: Work, action: &str) -> String {
     match work.lane.engine {
-        Engine::Shaders => "dispatch",
-        Engine::Dma => "DMA",
+        Engine::Shaders => format!(
+            "an earlier dispatch {action} and nothing has waited for; dispatch {} was the last in this cache line",
+            work.ordinal
+        ),
+        Engine::Dma => format!("an earlier DMA {action} and nothing has waited for"),
     }
 }
 
@@ -42,10 +46,8 @@ pub(super) fn check_read(
     ];
     if bytes & line.earlier_writes.bytes != 0 {
         let address = first_of(bytes & line.earlier_writes.bytes, address);
-        let writer = noun(line.earlier_writes.work);
-        let detail = format!(
-            "read of {address:#x}, which an earlier {writer} writes and nothing has waited for"
-        );
+        let writer = culprit(line.earlier_writes.work, "writes");
+        let detail = format!("read of {address:#x}, which {writer}");
         return Err(MemoryFault {
             rule: "unfinished-write",
             address,
@@ -105,9 +107,10 @@ pub(super) fn write_race(line: &Line, bytes: u64, address: u64) -> MemoryFault {
     } else {
         ("unfinished-read", line.earlier_reads, "reads")
     };
-    let (address, work) = (first_of(bytes & earlier.bytes, address), noun(earlier.work));
+    let address = first_of(bytes & earlier.bytes, address);
     let detail = format!(
-        "write to {address:#x}, which an earlier {work} {action} and nothing has waited for"
+        "write to {address:#x}, which {}",
+        culprit(earlier.work, action)
     );
     MemoryFault {
         rule,

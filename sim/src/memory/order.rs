@@ -21,6 +21,8 @@ pub(super) struct Work {
     /// Its place among all work of the file, from 1.
     pub serial: u64,
     pub lane: Lane,
+    /// A dispatch's place among those of the process, for messages.
+    pub ordinal: u32,
     /// Whether its writes stay in L2 until that is written back.
     pub writes_to_l2: bool,
 }

@@ -66,6 +66,7 @@ impl<'a> View<'a> {
         let work = Work {
             serial: caches.next_serial(),
             lane: lane.unwrap_or_default(),
+            ordinal: 0,
             writes_to_l2: false,
         };
         let immediate = lane.is_none();
@@ -79,6 +80,11 @@ impl<'a> View<'a> {
             buffers: Vec::new(),
             code_end: 0,
         }
+    }
+
+    /// Gives the dispatch the number by which a later race will name it.
+    pub fn set_ordinal(&mut self, ordinal: u64) {
+        self.work.ordinal = ordinal as u32;
     }
 
     pub fn read(&mut self, route: Route, address: u64, data: &mut [u8]) -> Result<(), MemoryFault> {

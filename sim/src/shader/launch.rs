@@ -43,6 +43,8 @@ pub(super) struct Group {
     index: u64,
     pub(super) id: [u32; 3],
     size: [u32; 3],
+    /// The binary logarithms of the width and height of the tiles that GFX12 can deal work-items in.
+    tile_bits: [u32; 2],
     pub(super) waves: usize,
 }
 
@@ -50,7 +52,23 @@ impl Group {
     /// The local ID of the work-item numbered `item`.
     pub(super) fn invocation(&self, item: u32) -> [u32; 3] {
         let [width, height, _] = self.size;
-        [item % width, item / width % height, item / (width * height)]
+        let [x_bits, y_bits] = self.tile_bits;
+        // Within a tile, the two coordinates take the number's bits in turn.
+        let (mut x, mut y, mut tile) = (0, 0, item);
+        for bit in 0..x_bits.max(y_bits) {
+            for (place, bits) in [(&mut x, x_bits), (&mut y, y_bits)] {
+                if bit < bits {
+                    *place |= (tile & 1) << bit;
+                    tile >>= 1;
+                }
+            }
+        }
+        let (across, down) = (width >> x_bits, height >> y_bits);
+        [
+            (tile % across) << x_bits | x,
+            (tile / across % down) << y_bits | y,
+            tile / (across * down),
+        ]
     }
 }
 
@@ -225,10 +243,18 @@ impl<'a> Launch<'a> {
             }
             _ => self.full_size[axis],
         });
+        // `INTERLEAVE_BITS_X` and `_Y`. Mesa uses only tiles that divide the group.
+        let tile_bits = [0, 1].map(|axis| match dispatch.generation {
+            Generation::Gfx12 => {
+                field(dispatch.num_thread[axis], 13, 3).min(size[axis].trailing_zeros())
+            }
+            _ => 0,
+        });
         Group {
             index,
             id,
             size,
+            tile_bits,
             waves: self.waves_for(size),
         }
     }
@@ -307,9 +333,10 @@ impl<'a> Launch<'a> {
             let active = mask_of(|lane| first + lane < (width * height * depth) as usize);
             let (mut ids, mut id) = ([[0; ROW]; 3], group.invocation(first as u32));
             let [xs, ys, zs] = &mut ids;
-            for ((x, y), z) in xs.iter_mut().zip(ys).zip(zs) {
+            for (next, ((x, y), z)) in (first as u32 + 1..).zip(xs.iter_mut().zip(ys).zip(zs)) {
                 (*x, *y, *z) = id.into();
                 id = match id {
+                    _ if group.tile_bits != [0; 2] => group.invocation(next),
                     [x, y, z] if x + 1 < width => [x + 1, y, z],
                     [_, y, z] if y + 1 < height => [0, y + 1, z],
                     [_, _, z] => [0, 0, z + 1],

@@ -79,7 +79,16 @@ fn right_programs_are_clean_under_the_fetched_mesa() {
 fn a_missing_barrier_between_dispatches_is_a_finding() {
     let user = with_program(User::new(), "vulkan");
     let finished = user.run("check -- ./vulkan steps.spv 1 no-barrier");
-    assert_ends(&finished, 1, &["\nunfinished-write: ", "1 finding in"]);
+    assert_ends(
+        &finished,
+        1,
+        &[
+            "\nunfinished-write: ",
+            "dispatch 0 was",
+            "at byte 0 of the buffer",
+            "1 finding in",
+        ],
+    );
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use gpuderby_sim::isa::Generation;
 
 use super::Target;
-use super::machine::{Snippet, on_every_target};
+use super::machine::{DATA, Machine, Snippet, on_every_target};
 
 /// What v8 must hold, given the lane's number and the wave's size.
 type Case = (&'static str, fn(u64, u64) -> u64);
@@ -74,4 +74,18 @@ fn the_halves_of_a_wave64_meet_in_shared_registers() {
     snippet.machine.dispatch.rsrc3 = 1;
     let wanted: Vec<_> = (0..64_u64).map(|lane| lane.saturating_sub(32)).collect();
     assert_eq!(snippet.run(&[]).unwrap(), wanted);
+}
+
+#[test]
+fn gfx12_can_deal_a_groups_work_items_in_quads() {
+    let text =
+        "v_mbcnt_lo_u32_b32 v1, -1, 0; v_lshlrev_b32 v1, 2, v1; global_store_b32 v1, v0, s[0:1]";
+    let mut machine = Machine::running(Target::wave32(Generation::Gfx12), text);
+    machine.dispatch.num_thread = [1 << 13 | 4, 1 << 13 | 4, 1];
+    machine.dispatch.rsrc2 |= 1 << 11;
+    machine.run().unwrap();
+    let corners = [(0, 0), (2, 0), (0, 2), (2, 2)];
+    let quad = |(x, y): (u32, u32)| [(x, y), (x + 1, y), (x, y + 1), (x + 1, y + 1)];
+    let wanted = corners.into_iter().flat_map(quad).map(|(x, y)| y << 10 | x);
+    assert_eq!(machine.read::<u32>(DATA, 16), Vec::from_iter(wanted));
 }
