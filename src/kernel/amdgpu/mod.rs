@@ -10,6 +10,7 @@ mod folding;
 mod hiding;
 mod hoisting;
 mod llvm;
+mod origins;
 pub(super) mod spirv;
 mod strays;
 mod translate;
@@ -22,6 +23,7 @@ pub use arguments::{
 };
 pub use clang::{ClangError, TARGETS, check_target, compile, fingerprint, has_clang};
 pub use error::{LowerError, SourceLine};
+pub use origins::{Origin, Origins};
 pub use strays::{Region, Site, Sites, Stray};
 pub(super) use translate::integer_constants;
 
@@ -60,7 +62,8 @@ pub fn lower(spirv: &[u32], options: &Options) -> Result<String, LowerError> {
     Ok(translate::translate(&spirv::Module::parse(spirv)?, options, false)?.0)
 }
 
-/// As [`lower`], always with bounds checks, which also note in a report what they stop.
+/// As [`lower`], always with bounds checks, which also note in a report what they stop, and with
+/// the [`Origins`] of its instructions.
 ///
 /// # Errors
 ///

@@ -185,7 +185,7 @@ pub struct Module<'m> {
     pub functions: HashMap<Id, Function<'m>>,
     /// The type of each result, or zero.
     pub result_types: HashMap<Id, Id>,
-    /// File names and the names of extended instruction sets.
+    /// The names of files, of variables and of extended instruction sets.
     strings: HashMap<Id, String>,
     /// The first operand, or zero, by target, struct member and decoration.
     decorations: HashMap<(Id, Option<u32>, u32), u32>,
@@ -226,7 +226,13 @@ impl<'m> Module<'m> {
                 }
                 Op::Extension | Op::MemoryModel | Op::EntryPoint => {}
                 Op::Source | Op::SourceContinued | Op::ModuleProcessed => {}
-                Op::Name | Op::MemberName | Op::DecorateString | Op::MemberDecorateString => {}
+                Op::Name => {
+                    _ = module
+                        .strings
+                        .entry(instruction.word(0)?)
+                        .or_insert(instruction.string(1))
+                }
+                Op::MemberName | Op::DecorateString | Op::MemberDecorateString => {}
                 _ => module.globals.push(instruction),
             }
         }

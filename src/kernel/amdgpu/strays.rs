@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::SourceLine;
+use super::{Origins, SourceLine};
 
 /// A site's record: how often it strayed, and its least offset inverted, each as a u64.
 pub(super) const RECORD_BYTES: usize = 16;
@@ -85,12 +85,17 @@ impl fmt::Display for Stray {
 
 /// The sites of an audited kernel. Its report is one more buffer after its bindings, first zeroed.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Sites(pub(super) Vec<Site>);
+pub struct Sites(pub(super) Vec<Site>, pub(super) Origins);
 
 impl Sites {
-    /// The size of the report.
+    /// The size of the report, which is never empty.
     pub fn report_bytes(&self) -> usize {
-        self.0.len() * RECORD_BYTES
+        self.0.len().max(1) * RECORD_BYTES
+    }
+
+    /// Where the kernel's instructions come from.
+    pub fn origins(&self) -> &Origins {
+        &self.1
     }
 
     /// Reads a report. Writes come first.

@@ -49,6 +49,10 @@ const EMPTY_NODE: u32 = 0;
 const GROUP_SIZE_NODE: u32 = 1;
 const SHARED_FENCE_NODE: u32 = 2;
 const FIRST_FREE_NUMBER: u32 = 3;
+/// Only a kernel with a line table has these.
+const SUBPROGRAM_NODE: u32 = i32::MAX as u32;
+const UNIT_NODE: u32 = SUBPROGRAM_NODE - 1;
+const VERSION_NODE: u32 = SUBPROGRAM_NODE - 2;
 
 /// Methods take `&self` so that calls nest as expressions do.
 #[derive(Default)]
@@ -60,6 +64,8 @@ pub struct Builder {
     numbers_used: Cell<u32>,
     exact: Cell<bool>,
     ill_typed: Cell<bool>,
+    /// A line and a column for the line table, if the kernel is to have one.
+    location: Cell<Option<(usize, usize)>>,
 }
 
 impl Builder {
@@ -86,7 +92,18 @@ impl Builder {
     }
 
     fn emit(&self, instruction: impl Display) {
-        self.body.borrow_mut().push(format!("  {instruction}"));
+        let mut text = format!("  {instruction}");
+        if let Some((line, column)) = self.location.get().filter(|_| may_touch_memory(&text)) {
+            text += &format!(
+                ", !dbg !DILocation(line: {line}, column: {column}, scope: !{SUBPROGRAM_NODE})"
+            );
+        }
+        self.body.borrow_mut().push(text);
+    }
+
+    /// Sets the line and the column of the accesses and the barriers that follow.
+    pub fn locate(&self, location: (usize, usize)) {
+        self.location.set(Some(location));
     }
 
     fn assign(&self, ty: Ty, instruction: impl Display) -> Scalar {
@@ -252,10 +269,15 @@ impl Builder {
             true => r#"!{!"amdgpu-as", !"local"}, !{!"amdgpu-synchronize-as", !"local"}"#,
             false => "",
         };
+        let mut subprogram = String::new();
+        if self.location.get().is_some() {
+            subprogram = format!(" !dbg !{SUBPROGRAM_NODE}");
+            self.definitions.borrow_mut().insert(line_table_nodes());
+        }
         format!(
             r#"target triple = "amdgcn-amd-amdhsa"
 
-define protected amdgpu_kernel void @{ENTRY}({parameters}) #0 !reqd_work_group_size !{GROUP_SIZE_NODE} {{
+define protected amdgpu_kernel void @{ENTRY}({parameters}) #0{subprogram} !reqd_work_group_size !{GROUP_SIZE_NODE} {{
 {allocas}
 {body}
 }}
@@ -273,6 +295,27 @@ attributes #0 = {{ convergent nounwind "amdgpu-flat-work-group-size"="{threads},
             definitions = Vec::from_iter(self.definitions.into_inner()).join("\n"),
         )
     }
+}
+
+/// Other instructions stay bare, as the edits that mend LLVM's faults read them as text.
+fn may_touch_memory(instruction: &str) -> bool {
+    let computation = instruction.split_once(" = ").map_or(instruction, |it| it.1);
+    let op = computation.split_whitespace().next();
+    matches!(
+        op,
+        Some("load" | "store" | "atomicrmw" | "cmpxchg" | "call")
+    )
+}
+
+fn line_table_nodes() -> String {
+    let file = r#"!DIFile(filename: "origins", directory: "")"#;
+    format!(
+        r#"!llvm.dbg.cu = !{{!{UNIT_NODE}}}
+!llvm.module.flags = !{{!{VERSION_NODE}}}
+!{VERSION_NODE} = !{{i32 2, !"Debug Info Version", i32 3}}
+!{UNIT_NODE} = distinct !DICompileUnit(language: DW_LANG_C, file: {file}, emissionKind: LineTablesOnly)
+!{SUBPROGRAM_NODE} = distinct !DISubprogram(name: "{ENTRY}", file: {file}, type: !DISubroutineType(types: !{EMPTY_NODE}), spFlags: DISPFlagDefinition, unit: !{UNIT_NODE})"#
+    )
 }
 
 fn join(items: impl IntoIterator<Item: Display>) -> String {

@@ -1,11 +1,35 @@
-//! Has a kernel note each access that its bounds checks stop.
+//! Has a kernel note each access that its bounds checks stop, and where its instructions come from.
 
-use super::Translator;
+use rspirv::spirv::Op;
+
 use super::llvm::{Atomicity, Ordering, Rmw, Scalar, Scope, Ty};
 use super::memory::{Pointer, Storage};
+use super::{Instruction, Translator};
+use crate::kernel::amdgpu::Origin;
 use crate::kernel::amdgpu::strays::{RECORD_BYTES, Region, Site};
 
 impl Translator<'_> {
+    /// Gives what is written next the line of `instruction`, and the variable that it accesses.
+    pub(super) fn note_origin(&mut self, instruction: &Instruction<'_>) {
+        self.line = self.module.line_of(instruction);
+        // Whatever accesses memory has its pointer first.
+        let pointer = instruction
+            .operands
+            .first()
+            .filter(|&&id| self.pointer(id).is_ok());
+        let root = pointer.map(|id| *self.roots.get(id).unwrap_or(id));
+        if let (Op::AccessChain | Op::InBoundsAccessChain | Op::CopyObject, Some(root)) =
+            (instruction.op, root)
+        {
+            self.roots.insert(instruction.result, root);
+        }
+        let name = root.map(|id| self.module.string(id));
+        self.ir.locate(self.origins.number(Origin {
+            line: self.line.clone(),
+            variable: name.filter(|it| !it.is_empty()).map(str::to_owned),
+        }));
+    }
+
     /// Notes an access through `pointer` in the report, if there is one, unless it is `allowed`.
     pub(super) fn audit(&self, pointer: &Pointer, allowed: Scalar, writes: bool) {
         let Some(report) = self.interface.report.filter(|_| allowed != Scalar::TRUE) else {

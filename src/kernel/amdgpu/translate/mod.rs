@@ -32,7 +32,7 @@ use self::types::Type;
 use super::error::{Result, malformed, require, unsupported};
 use super::llvm::{self, AddressSpace, Builder, Scalar, Ty};
 use super::spirv::{Block, Function, Id, Instruction, Module, is_subgroup_operation, successor};
-use super::{LowerError, Options, Site, Sites, SourceLine};
+use super::{LowerError, Options, Origins, Site, Sites, SourceLine};
 
 /// Inlining can grow a small module exponentially. This bounds the instructions read and written and
 /// the scalars defined, together.
@@ -52,7 +52,7 @@ pub(super) fn translate(
     translator.call(module.entry_point, &[])?;
     ir.end_invocation();
     let signature = translator.interface.signature(group_size, options);
-    let sites = Sites(translator.sites.into_inner());
+    let sites = Sites(translator.sites.into_inner(), translator.origins);
     Ok((ir.finish(&signature), sites))
 }
 
@@ -119,6 +119,9 @@ struct Translator<'t> {
     /// The line of the instruction in hand, if the kernel is audited.
     line: Option<SourceLine>,
     sites: RefCell<Vec<Site>>,
+    origins: Origins,
+    /// The variable that each access chain of an audited kernel starts from.
+    roots: HashMap<Id, Id>,
 }
 
 impl<'t> Translator<'t> {
@@ -139,6 +142,8 @@ impl<'t> Translator<'t> {
             work: 0,
             line: None,
             sites: RefCell::default(),
+            origins: Origins::default(),
+            roots: HashMap::new(),
         };
         translator.declare_globals()?;
         Ok(translator)
@@ -154,7 +159,7 @@ impl<'t> Translator<'t> {
         self.ir
             .set_exact(decoration(Decoration::NoContraction).is_some());
         if self.interface.report.is_some() {
-            self.line = self.module.line_of(instruction);
+            self.note_origin(instruction);
         }
         self.work += 1 + instruction.operands.len();
         let outcome = if self.work + self.ir.line_count() > MAX_WORK {
