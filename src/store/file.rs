@@ -33,19 +33,19 @@ pub enum Unusable {
     #[error("is some other kind of file, and was left untouched")]
     Unmarked,
     #[error("cannot be used ({0})")]
-    Unusable(String),
+    Other(String),
 }
 
 impl From<rusqlite::Error> for Unusable {
     fn from(error: rusqlite::Error) -> Self {
         if let rusqlite::Error::FromSqlConversionFailure(_, _, cause) = error {
-            return Self::Unusable(format!("a row cannot be read: {cause}"));
+            return Self::Other(format!("a row cannot be read: {cause}"));
         }
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 Self::Damaged(error.to_string())
             }
-            _ => Self::Unusable(error.to_string()),
+            _ => Self::Other(error.to_string()),
         }
     }
 }
@@ -72,7 +72,7 @@ pub fn is_store(path: &Path) -> bool {
 
 impl From<io::Error> for Unusable {
     fn from(error: io::Error) -> Self {
-        Self::Unusable(error.to_string())
+        Self::Other(error.to_string())
     }
 }
 
@@ -185,7 +185,7 @@ pub fn open_to_read(path: &Path) -> Result<Connection, Unusable> {
 
 fn require_plain_file(found: &fs::Metadata) -> Result<(), Unusable> {
     (found.is_file().then_some(()))
-        .ok_or_else(|| Unusable::Unusable("it is not a plain file".into()))
+        .ok_or_else(|| Unusable::Other("it is not a plain file".into()))
 }
 
 /// A sound file, and its format.
