@@ -147,7 +147,9 @@ fn mixed_sizes(store: &Path) {
                 0 => mix.through(&runtime, size, &mut probes),
                 _ => mix.time(size, |gemm, inputs, output| {
                     let inputs = [inputs[0].into(), inputs[1].into()];
-                    Operation::from(gemm).run_on_cpu(Form::Fused, &inputs, &mut [output.into()])
+                    Operation::from(gemm)
+                        .run_on_cpu(Form::Fused, &inputs, &mut [output.into()])
+                        .unwrap()
                 }),
             };
         }

@@ -34,9 +34,10 @@ impl Engine {
             return (!supports).then(|| "it does not support this work".into());
         }
         let context = self.context(choice).ok()?;
-        chain
+        let checked = chain
             .last()
-            .refusal(choice.variant.config(), context.limits())
+            .check_path(choice.variant.config(), context.limits());
+        checked.err().map(|why| why.0)
     }
 
     /// Why a candidate may not run this work now.

@@ -141,12 +141,10 @@ impl Engine {
         self.open_paths(Some(chain));
         let (context, operation) = (self.context(&Choice::new(path))?, chain.last());
         let limits = context.limits().expect("a GPU path's limits").clone();
-        if let Some(why) = operation.refusal(None, Some(&limits)) {
-            return Err(PathError::Unavailable(why));
-        }
+        operation.check_device(None, &limits)?;
         let (default, last_winner) = (operation.default_config(&limits), self.tuned(path, chain));
         let mut space = operation.tuning_space(&limits);
-        space.retain(|config| operation.refusal(Some(config), Some(&limits)).is_none());
+        space.retain(|config| operation.check_device(Some(config), &limits).is_ok());
         for kernel in last_winner.iter().chain([&default]) {
             if !space.contains(kernel) {
                 space.push(kernel.clone());

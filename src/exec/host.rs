@@ -110,7 +110,7 @@ impl HostContext {
         pool.map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads)
     }
 
-    /// Runs an operation on slices as [`crate::ops::Op::run_on_cpu`] takes them.
+    /// Runs an operation on slices as [`Operation::run_on_cpu`] takes them.
     pub fn run_step(
         &self,
         operation: &Operation,
@@ -147,11 +147,10 @@ impl HostContext {
             .filter(|custom| custom.supports(operation))
         else {
             let form = operation.form(form.unwrap_or(Form::presumed(true)));
-            match &self.pool {
+            return Ok(match &self.pool {
                 Some(pool) => pool.install(|| operation.run_on_cpu(form, inputs, outputs)),
                 None => operation.run_on_cpu(form, inputs, outputs),
-            }
-            return Ok(());
+            }?);
         };
         match catch_unwind(AssertUnwindSafe(|| custom.run(operation, inputs, outputs))) {
             Ok(result) => result.map_err(|error| PathError::Failed(error.to_string())),

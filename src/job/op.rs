@@ -7,13 +7,25 @@ use super::buffer::{Buffer, Role};
 use super::source::Code;
 use crate::kernel::OwnKernel;
 use crate::kernel::needs::Needs;
-use crate::ops::{Array, Config, Finding, Form, Geometry, Judge, Op, Plan, Provenance, TestInput};
+use crate::ops::{
+    Array, Config, Finding, Form, Geometry, Judge, Op, Plan, Provenance, Unsupported,
+};
 use crate::path::Limits;
 use crate::select::Footprint;
-use crate::tensor::{DType, Slice, SliceMut, Tensor, slices};
-use crate::work::{Operation, Work};
+use crate::tensor::{DType, Slice, Tensor};
 
 impl Job {
+    /// Some of its sizes, by which a runtime finds it quickly.
+    pub(crate) fn key_sizes(&self) -> [usize; 4] {
+        let buffers = &self.spec.buffers;
+        std::array::from_fn(|index| buffers.get(index).map_or(0, |it| it.bound_bytes))
+    }
+
+    /// The job on its file's own data, if this one runs on other inputs and the file expects something.
+    pub(crate) fn example(&self) -> Option<&Self> {
+        self.data.example.as_ref()
+    }
+
     pub(super) fn output_buffers(&self) -> impl Iterator<Item = &Buffer> {
         (self.spec.buffers.iter()).filter(|buffer| buffer.role == Role::Output)
     }
@@ -51,19 +63,6 @@ impl Op for Job {
 
     fn settings(&self) -> Vec<(&str, String)> {
         Vec::from_iter(self.spec.settings.iter().map(|it| (&*it.0, it.1.clone())))
-    }
-
-    fn check_parameters(&self) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn archetype(&self) -> Operation {
-        self.into()
-    }
-
-    fn key_sizes(&self) -> [usize; 4] {
-        let buffers = &self.spec.buffers;
-        std::array::from_fn(|index| buffers.get(index).map_or(0, |it| it.bound_bytes))
     }
 
     fn inputs(&self) -> Vec<Array> {
@@ -140,23 +139,29 @@ impl Op for Job {
         })
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
-        Ok(self.plan_of(self.spec.launches_on(config, limits.chip.as_deref())?, &[]))
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
+        let launches = self.spec.launches_on(config, limits.chip.as_deref());
+        Ok(self.plan_of(launches.map_err(|why| Unsupported(why.into()))?, &[]))
     }
 
-    fn refusal(&self, config: Option<&Config>, limits: Option<&Limits>) -> Option<String> {
-        let Some(limits) = limits else {
-            return Some("a job has only kernels, and no code for the CPU".into());
-        };
+    fn check_device(&self, config: Option<&Config>, limits: &Limits) -> Result<(), Unsupported> {
         let config = config.map_or_else(|| self.default_config(limits), Config::clone);
-        let sources = self.spec.point(&config)?.sources;
-        let name = &sources.iter().find(|source| source.is_object())?.name;
-        if !limits.runs_code_objects {
-            return Some(format!(
-                "{name} is a code object, which only the direct path runs"
-            ));
-        }
-        sources.iter().find_map(|source| source.misfit(limits))
+        let mut sources = self
+            .spec
+            .point(&config)
+            .into_iter()
+            .flat_map(|it| it.sources);
+        let misfit =
+            sources.find_map(
+                |source| match source.is_object() && !limits.runs_code_objects {
+                    true => Some(format!(
+                        "{} is a code object, which only the direct path runs",
+                        source.name
+                    )),
+                    false => source.misfit(limits),
+                },
+            );
+        misfit.map(Unsupported).map_or(Ok(()), Err)
     }
 
     fn audit(&self, config: &Config, limits: &Limits) -> Option<Plan> {
@@ -166,10 +171,6 @@ impl Op for Job {
     fn findings(&self, config: &Config, limits: &Limits, reports: &[Tensor]) -> Vec<Finding> {
         self.read_reports(config, limits, reports)
             .unwrap_or_default()
-    }
-
-    fn run_on_cpu(&self, _: Form, _: &[Slice], _: &mut [SliceMut]) {
-        unreachable!("the CPU is refused a job")
     }
 
     /// The job's own data.
@@ -187,15 +188,5 @@ impl Op for Job {
 
     fn outputs_without_expect(&self) -> Vec<&str> {
         Vec::from_iter(self.outputs_to_compare().map(|it| it.1.name.as_str()))
-    }
-
-    /// The file's own data, if this runs on other inputs and the file expects something.
-    fn test_inputs(&self) -> Vec<TestInput> {
-        let test_input = |job: &Job| {
-            let work = Work::random(Operation::from(job).into(), 0);
-            let judge = job.judge(&slices(&work.inputs));
-            TestInput { work, judge }
-        };
-        self.data.example.iter().map(test_input).collect()
     }
 }

@@ -98,7 +98,7 @@ impl Tolerance {
             detail = format!("{bound:.1e} is allowed; {detail}");
         }
         Err(Difference {
-            found: format!("{} is {value}", array.place(index)),
+            found: format!("{} is {value}", array.element_name(index)),
             wanted,
             detail,
         })

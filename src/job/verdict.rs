@@ -8,7 +8,7 @@ use super::source::Source;
 use super::tolerance::{Arithmetic, Difference, are_whole};
 use super::{Data, Expected, Job};
 use crate::kernel::precision::{Accuracy, Precision, Summation};
-use crate::ops::{Array, Basis, Judge, Op};
+use crate::ops::{Array, Basis, Judge, Op, WrongAnswer};
 use crate::tensor::{Slice, Tensor};
 
 /// Judges the answers to a job on some inputs.
@@ -20,7 +20,7 @@ pub struct JobJudge {
 }
 
 impl Judge for JobJudge {
-    fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
+    fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, WrongAnswer> {
         let mut largest = 0f64;
         for ((buffer, expected), &found) in self.outputs().zip(outputs) {
             if let Some((values, whose)) = expected {
@@ -36,7 +36,12 @@ impl Judge for JobJudge {
         Basis::Expect
     }
 
-    fn compare(&self, answer: &[Tensor], other: &[Tensor], whose: &str) -> Result<f64, String> {
+    fn compare(
+        &self,
+        answer: &[Tensor],
+        other: &[Tensor],
+        whose: &str,
+    ) -> Result<f64, WrongAnswer> {
         let mut largest = 0f64;
         for (position, buffer) in self.job.outputs_to_compare() {
             let values = [answer, other].map(|outputs| outputs[position].slice());
@@ -75,11 +80,19 @@ impl JobJudge {
         self.job.output_buffers().zip(&self.expected)
     }
 
-    fn compare_one(&self, buffer: &Buffer, values: [Slice; 2], whose: &str) -> Result<f64, String> {
+    fn compare_one(
+        &self,
+        buffer: &Buffer,
+        values: [Slice; 2],
+        whose: &str,
+    ) -> Result<f64, WrongAnswer> {
         let compare = |array: &Array, values| {
             let verdict = (buffer.tolerance).compare(&self.arithmetic, array, values);
             verdict.map_err(|it: Difference| {
-                format!("{}, {whose} {} ({})", it.found, it.wanted, it.detail)
+                WrongAnswer(format!(
+                    "{}, {whose} {} ({})",
+                    it.found, it.wanted, it.detail
+                ))
             })
         };
         if buffer.float_members.is_empty() {

@@ -1,21 +1,25 @@
 //! What all work tells `exec`, the built-in operations, and the machinery that they share.
 //! Nothing here knows of any one path.
 
+mod array;
 pub mod builtin;
 mod check;
 mod config;
 pub mod cpu;
 mod error;
+mod float;
 mod form;
 pub mod gpu;
 mod op;
 mod plan;
 
-pub use check::judge::{Basis, Judge, TestInput};
+pub use array::Array;
+pub use check::judge::{Basis, Judge};
 pub use config::{Config, Geometry};
-pub use error::RequestError;
+pub use error::{RequestError, Unsupported, WrongAnswer};
+pub use float::FloatType;
 pub use form::{Form, Fusion};
-pub use op::{Array, Op, Provenance};
+pub use op::{Op, Provenance};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
 pub use plan::{BufferSetup, Dispatch, Finding, Plan};
 

@@ -1,54 +1,11 @@
-//! What every operation can tell and do.
+//! What built-in operations and jobs alike tell the layers above: their arrays, their dispatches,
+//! and how to judge an answer.
 
-use std::borrow::Cow;
+use std::any::Any;
 
-use super::{Config, Finding, Form, Geometry, Judge, Plan, TestInput};
+use super::{Array, Config, Finding, Form, Geometry, Judge, Plan, Unsupported};
 use crate::path::Limits;
-use crate::tensor::{DType, Shape, Slice, SliceMut, Tensor};
-use crate::work::Operation;
-
-/// An array that an operation reads or writes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Array {
-    /// Its name in `--in` or `--out`.
-    pub name: Cow<'static, str>,
-    /// The type of its elements.
-    pub dtype: DType,
-    /// Its shape.
-    pub shape: Shape,
-}
-
-impl Array {
-    pub(crate) fn new(
-        name: impl Into<Cow<'static, str>>,
-        dtype: DType,
-        shape: impl Into<Shape>,
-    ) -> Self {
-        Self {
-            name: name.into(),
-            dtype,
-            shape: shape.into(),
-        }
-    }
-
-    /// Its size in memory.
-    pub fn bytes(&self) -> usize {
-        self.shape.elements() * self.dtype.size()
-    }
-
-    /// Names an element by its coordinates, such as `c[3, 0]`.
-    pub fn place(&self, index: usize) -> String {
-        format!("{}{:?}", self.name, self.shape.coordinates(index))
-    }
-
-    /// Floats that are uniform in [-1, 1), or integers of at most 127 in magnitude.
-    pub fn random(&self, random: &mut fastrand::Rng) -> Tensor {
-        let range = if self.dtype.is_float() { 1.0 } else { 127.9 };
-        Tensor::from_fn(self.dtype, self.shape.clone(), |_| {
-            range * f64::from(2.0 * random.f32() - 1.0)
-        })
-    }
-}
+use crate::tensor::{DType, Slice, Tensor};
 
 /// Where a user's kernels come from.
 #[derive(Clone, Copy, Debug)]
@@ -61,9 +18,9 @@ pub struct Provenance<'a> {
     pub edition: &'a str,
 }
 
-/// An operation. Slices follow the order of [`Op::inputs`] and [`Op::outputs`], and have been checked
+/// A built-in operation or a job. Slices follow the order of [`Op::inputs`] and [`Op::outputs`], and have been checked
 /// against them. A `form` is [`Form::Fused`] unless the operation [can fuse](Op::can_fuse).
-pub trait Op: Send + Sync {
+pub trait Op: Any + Send + Sync {
     /// The name on the command line.
     fn name(&self) -> &str;
     /// The type that `--dtype` names.
@@ -76,13 +33,6 @@ pub trait Op: Send + Sync {
     fn dimensions(&self) -> Vec<(&str, usize)>;
     /// The parameters that are not at their defaults, as `--set` takes them.
     fn settings(&self) -> Vec<(&str, String)>;
-    /// Refuses what is wrong with it apart from the size of its arrays. It allocates only to refuse.
-    fn check_parameters(&self) -> Result<(), String>;
-    /// The same, with scale factors replaced by typical ones. A decision covers all that share this.
-    /// It does not allocate.
-    fn archetype(&self) -> Operation;
-    /// Some of its sizes, by which a runtime finds it quickly. Equal archetypes give equal ones.
-    fn key_sizes(&self) -> [usize; 4];
     /// The arrays that it reads.
     fn inputs(&self) -> Vec<Array>;
     /// The arrays that it writes.
@@ -90,11 +40,6 @@ pub trait Op: Send + Sync {
     /// The input that BLAS would overwrite with the first output, if there is one.
     fn updated_input(&self) -> Option<usize> {
         None
-    }
-
-    /// Whether it skips elements of its arrays, so that a caller's slices may run on past them.
-    fn is_strided(&self) -> bool {
-        false
     }
 
     /// Floating-point operations in one run, a multiply-add counting as two.
@@ -130,10 +75,10 @@ pub trait Op: Send + Sync {
     fn geometry(&self, config: &Config, limits: &Limits) -> Option<Geometry>;
     /// The dispatches that compute it within a device's limits, or why none can. They write no input,
     /// and read no output before writing it, so any run can be repeated.
-    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String>;
-    /// Why a device can never run a configuration, or the default one. The host has no limits.
-    fn refusal(&self, _config: Option<&Config>, _limits: Option<&Limits>) -> Option<String> {
-        None
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported>;
+    /// Refuses a configuration, or the default one, that a device can never run.
+    fn check_device(&self, _config: Option<&Config>, _limits: &Limits) -> Result<(), Unsupported> {
+        Ok(())
     }
     /// The same plan with kernels that report what an answer does not show, if the device calls for
     /// that. It has the same arrays, and then more.
@@ -145,20 +90,14 @@ pub trait Op: Send + Sync {
         Vec::new()
     }
 
-    /// Computes it on the threads of the current rayon pool. The updated input is left out of
-    /// `inputs`: the first output holds it to begin with.
-    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]);
-
     /// Made-up values for one of its inputs.
     fn random_input(&self, position: usize, random: &mut fastrand::Rng) -> Tensor {
         self.inputs()[position].random(random)
     }
-    /// Works out the right answer, in plain `f64` code that shares nothing with any path.
+    /// What judges an answer to these inputs. It shares no code with any path.
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge>;
     /// The outputs that its judge can hold only against another candidate's, by name.
     fn outputs_without_expect(&self) -> Vec<&str> {
         Vec::new()
     }
-    /// Work of the same shapes on made-up values, which shows mistakes that a rounding bound could hide.
-    fn test_inputs(&self) -> Vec<TestInput>;
 }

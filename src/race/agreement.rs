@@ -56,8 +56,8 @@ pub(super) fn cross_check(verifier: &Verifier, entrants: &mut [Entrant]) -> Vec<
             None => groups.push(vec![place]),
         }
         // One that lies between two others may agree with both.
-        let why = own.iter().find_map(|verdict| verdict.clone().err());
-        let why = why.unwrap_or_else(|| "others differ from each other".into());
+        let why = own.iter().find_map(|verdict| verdict.as_ref().err());
+        let why = why.map_or("others differ from each other", |it| &it.0);
         entrants[right[place]].note(Err(PathError::Wrong(format!(
             "the answers disagree: {why}"
         ))));

@@ -7,7 +7,7 @@ use super::outcome::Outcome;
 use super::protocol::{Protocol, Step, Tally};
 use super::verifier::Verifier;
 use crate::exec::{Candidate, Context, Outputs, Sample};
-use crate::ops::Finding;
+use crate::ops::{Finding, WrongAnswer};
 use crate::path::{DeviceKind, PathError};
 use crate::select::Objective;
 use crate::store::{SampleRecord, Status};
@@ -94,12 +94,12 @@ impl Entrant {
     ) -> Result<(), PathError> {
         for test in tests {
             let (_, _, outputs) = self.first_run(context, test)?;
-            test.check(&outputs).map_err(PathError::Wrong)?;
+            test.check(&outputs)?;
         }
         let (candidate, sample, outputs) = self.first_run(context, real)?;
         let sample = SampleRecord::from(sample);
         self.has_power_sensor = sample.watts.is_some();
-        self.accept(outputs, real).map_err(PathError::Wrong)?;
+        self.accept(outputs, real)?;
         self.outcome
             .record
             .samples
@@ -247,12 +247,12 @@ impl Entrant {
     }
 
     /// Keeps a right answer, which must also be the candidate's own last one.
-    fn accept(&mut self, mut outputs: Outputs, verifier: &Verifier) -> Result<(), String> {
+    fn accept(&mut self, mut outputs: Outputs, verifier: &Verifier) -> Result<(), WrongAnswer> {
         let (error, outcome) = (verifier.check(&outputs)?, &mut self.outcome);
         if !outcome.outputs.is_empty() {
             let again =
                 (verifier.judge).compare(&outputs.arrays, &outcome.outputs, "an earlier run gave");
-            again.map_err(|why| why + ": its invocations may race")?;
+            again.map_err(|why| WrongAnswer(format!("{why}: its invocations may race")))?;
         }
         outcome.record.max_error = Some(error.max(outcome.max_error.unwrap_or(0.0)));
         let arrays = verifier.chain().last().outputs();

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use crate::exec::Outputs;
 use crate::exec::poison::find_poison;
-use crate::ops::{Basis, Judge, TestInput};
+use crate::ops::{Basis, Judge, WrongAnswer};
 use crate::tensor::{Slice, slices};
 use crate::work::{Chain, Operation, Work};
 
@@ -15,8 +15,8 @@ pub struct Verifier<'a> {
     pub judge: Box<dyn Judge>,
 }
 
-impl From<TestInput> for Verifier<'_> {
-    fn from(TestInput { work, judge }: TestInput) -> Self {
+impl From<(Work, Box<dyn Judge>)> for Verifier<'_> {
+    fn from((work, judge): (Work, Box<dyn Judge>)) -> Self {
         let work = Cow::Owned(work);
         Self { work, judge }
     }
@@ -42,10 +42,10 @@ impl<'a> Verifier<'a> {
     }
 
     /// Gives the largest absolute error of a right answer, or says what is wrong with it.
-    pub fn check(&self, answer: &Outputs) -> Result<f64, String> {
+    pub fn check(&self, answer: &Outputs) -> Result<f64, WrongAnswer> {
         let steps = &self.chain().steps;
         if let Some(array) = &answer.overrun {
-            return Err(format!("it wrote past the end of {array}"));
+            return Err(WrongAnswer(format!("it wrote past the end of {array}")));
         }
         let (mut arrays, mut given) = (self.inputs(), answer.arrays.iter());
         let mut max_error = 0f64;
@@ -61,7 +61,7 @@ impl<'a> Verifier<'a> {
                 });
             max_error = max_error.max(error.map_err(|why| match steps.len() {
                 1 => why,
-                _ => format!("in step {index}, {why}"),
+                _ => WrongAnswer(format!("in step {index}, {why}")),
             })?);
             arrays.extend(outputs);
         }
@@ -73,20 +73,22 @@ fn check_written(
     operation: &Operation,
     outputs: &[Slice],
     is_poisoned: bool,
-) -> Result<(), String> {
+) -> Result<(), WrongAnswer> {
     for (position, array) in operation.outputs().iter().enumerate() {
         let fits = |values: &&Slice| {
             (values.dtype(), values.len()) == (array.dtype, array.shape.elements())
         };
         let Some(&values) = outputs.get(position).filter(fits) else {
             let (name, dtype, shape) = (&array.name, array.dtype, &array.shape);
-            return Err(format!("it did not give {name} as {dtype} {shape}"));
+            return Err(WrongAnswer(format!(
+                "it did not give {name} as {dtype} {shape}"
+            )));
         };
         if let Some(index) = is_poisoned.then(|| find_poison(values)).flatten() {
-            return Err(format!(
+            return Err(WrongAnswer(format!(
                 "{} was never written, or came from past the end of an input",
-                array.place(index)
-            ));
+                array.element_name(index)
+            )));
         }
     }
     Ok(())

@@ -48,7 +48,7 @@ impl Cache {
         if let Some(call) = known.filter(|_| operation.check_parameters().is_ok()) {
             return Ok(call);
         }
-        operation.check().map_err(Error::Invalid)?;
+        operation.check()?;
         self.note_held(operation, 0);
         let mut calls = self.by_key.write().unwrap_or_else(PoisonError::into_inner);
         Ok(calls

@@ -29,6 +29,6 @@ impl Job {
             settings: Vec::from_iter(settings.iter().map(|it| (it.0.into(), it.1.into()))),
             ..Overrides::default()
         };
-        Self::load(path.as_ref(), &overrides).map_err(|error| Error::Invalid(error.to_string()))
+        Ok(Self::load(path.as_ref(), &overrides)?)
     }
 }

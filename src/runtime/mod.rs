@@ -227,7 +227,7 @@ impl Runtime {
 }
 
 fn chain_for(operation: Operation) -> Result<Chain, Error> {
-    operation.check().map_err(Error::Invalid)?;
+    operation.check()?;
     Ok(operation.archetype().into())
 }
 

@@ -118,7 +118,7 @@ impl Sequence {
     ) -> Result<Vec<Value>, Error> {
         let (operation, step) = (operation.into(), self.steps.len());
         let refusal = |why: String| Error::Invalid(format!("step {step}: {why}"));
-        operation.check().map_err(refusal)?;
+        operation.check().map_err(|why| refusal(why.0))?;
         if operation.provenance().is_some() {
             return Err(refusal(
                 "a job cannot be a step: give it steps of its own".into(),

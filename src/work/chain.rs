@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Choice, Operation};
 use crate::kernel::Shader;
-use crate::ops::{Array, Config, Form, Plan};
+use crate::ops::{Array, Config, Form, Plan, Unsupported};
 use crate::path::Limits;
 
 /// What a candidate runs: one operation, or several with no copies between them.
@@ -120,7 +120,7 @@ impl Chain {
     }
 
     /// Every step's dispatches, binding [`Chain::arrays`] and then the scratch.
-    pub fn plan(&self, choice: &Choice, limits: &Limits) -> Result<Plan, String> {
+    pub fn plan(&self, choice: &Choice, limits: &Limits) -> Result<Plan, Unsupported> {
         let (mut whole, mut next_output) = (Plan::default(), self.inputs);
         let first_scratch = self.inputs + self.outputs().len();
         for (step, config) in self.steps.iter().zip(self.configs(choice, limits)) {

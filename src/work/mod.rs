@@ -8,7 +8,7 @@ mod request;
 use crate::tensor::Tensor;
 pub use chain::{Chain, Step};
 pub use choice::{Choice, Variant};
-pub use operation::{NAMES, Operation, prebuilt};
+pub use operation::{NAMES, Operation, prebuilt, test_cases};
 pub use request::Request;
 
 /// Operations and the arrays to run them on.

@@ -1,21 +1,25 @@
 //! The one list of built-in operations, and the type that holds any of them or a job.
 
+use std::any::Any;
 use std::fmt;
 use std::ops::Deref;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::Work;
 use crate::job::Job;
 use crate::kernel::Shader;
 use crate::ops::builtin::arguments::Arguments;
 use crate::ops::builtin::{
-    Axpy, Conv2d, Distances, Dot, Gemm, Gemv, Map, Normalize, Nrm2, Quantize, Scal, Search,
+    Axpy, Builtin, Conv2d, Distances, Dot, Gemm, Gemv, Map, Normalize, Nrm2, Quantize, Scal,
+    Search, TestInput,
 };
-use crate::ops::{Array, Config, Form, Op, RequestError};
+use crate::ops::{Array, Config, FloatType, Form, Judge, Op, RequestError, Unsupported};
 use crate::path::Limits;
-use crate::tensor::{MAX_ELEMENTS, Shape, Tensor};
+use crate::tensor::{MAX_ELEMENTS, Shape, Slice, SliceMut, Tensor, slices};
 
-/// Declares [`Operation`]. Each type implements [`Op`], and has `from_arguments` and `prebuilt`.
+/// Declares [`Operation`]. Each type implements [`Builtin`].
 macro_rules! operations {
     ($($(#[$doc:meta])* $name:literal => $variant:ident,)*) => {
         /// The names of the built-in operations.
@@ -37,17 +41,26 @@ macro_rules! operations {
             }
         })*
 
-        #[doc(hidden)]
-        impl Deref for Operation {
-            type Target = dyn Op;
-
-            #[inline]
-            fn deref(&self) -> &Self::Target {
-                match self {
-                    $(Self::$variant(op) => op,)*
-                    Self::Job(job) => job,
+        /// Evaluates the first expression on a built-in operation, or else the second on a job.
+        macro_rules! builtin_or_job {
+            ($operation:expr, $op:ident => $builtin:expr, $job:pat => $other:expr) => {
+                match $operation {
+                    $(Operation::$variant($op) => $builtin,)*
+                    Operation::Job($job) => $other,
                 }
-            }
+            };
+        }
+
+        /// The operation that a test input is for.
+        fn tested(op: &dyn Any) -> Operation {
+            let found = None$(.or_else(|| Some(op.downcast_ref::<$variant>()?.clone().into())))*;
+            found.expect("a registered operation")
+        }
+
+        /// Each operation's [`Builtin::TEST_CASES`], as whole requests.
+        pub fn test_cases() -> Vec<String> {
+            let cases = [$(($name, $variant::TEST_CASES)),*].into_iter();
+            Vec::from_iter(cases.flat_map(|(name, all)| all.iter().map(move |it| format!("{name} {it}"))))
         }
 
         /// None if no operation has this name.
@@ -94,9 +107,15 @@ operations! {
 
 impl Operation {
     /// Refuses sizes that do not fit each other or are too large. All of [`Op`] relies on this.
-    pub(crate) fn check(&self) -> Result<(), String> {
-        let refusal = |why| format!("{}: {why}", self.name());
-        self.check_parameters().map_err(refusal)?;
+    pub(crate) fn check(&self) -> Result<(), RequestError> {
+        let refusal = |why| RequestError(format!("{}: {why}", self.name()));
+        self.check_parameters().map_err(|why| refusal(why.0))?;
+        let dtype = self.element_type();
+        if !matches!(self, Self::Job(_)) && FloatType::new(dtype).is_none() {
+            return Err(refusal(format!(
+                "it does not compute in {dtype}, only in f32 or f16"
+            )));
+        }
         for Array { name, shape, .. } in self.inputs().into_iter().chain(self.outputs()) {
             // An empty array's other axes count too: they still reach the shaders' arithmetic.
             if Shape(shape.0.iter().map(|&axis| axis.max(1)).collect()).elements() > MAX_ELEMENTS {
@@ -106,6 +125,75 @@ impl Operation {
             }
         }
         Ok(())
+    }
+
+    /// The part of [`Operation::check`] in which it can differ from its archetype.
+    #[inline]
+    pub(crate) fn check_parameters(&self) -> Result<(), RequestError> {
+        builtin_or_job!(self, op => op.check_parameters(), _ => Ok(()))
+    }
+
+    /// The same, with scale factors replaced by typical ones. A decision covers all that share this.
+    #[inline]
+    pub(crate) fn archetype(&self) -> Self {
+        builtin_or_job!(self, op => op.archetype().into(), job => job.into())
+    }
+
+    #[inline]
+    pub(crate) fn key_sizes(&self) -> [usize; 4] {
+        builtin_or_job!(self, op => op.key_sizes(), job => job.key_sizes())
+    }
+
+    #[inline]
+    pub(crate) fn is_strided(&self) -> bool {
+        builtin_or_job!(self, op => op.is_strided(), _ => false)
+    }
+
+    /// Refuses a configuration, or the default one, that a device can never run. The host has no limits.
+    pub(crate) fn check_path(
+        &self,
+        config: Option<&Config>,
+        limits: Option<&Limits>,
+    ) -> Result<(), Unsupported> {
+        match (limits, self) {
+            (Some(limits), _) => self.check_device(config, limits),
+            (None, Self::Job(_)) => Err(no_cpu_code()),
+            (None, _) => Ok(()),
+        }
+    }
+
+    /// As [`Builtin::run_on_cpu`].
+    #[doc(hidden)]
+    pub fn run_on_cpu(
+        &self,
+        form: Form,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<(), Unsupported> {
+        builtin_or_job!(self, op => op.run_on_cpu(form, inputs, outputs), _ => return Err(no_cpu_code()));
+        Ok(())
+    }
+
+    /// Other work that a candidate must get right first, each with its judge.
+    pub(crate) fn tests(&self) -> Vec<(Work, Box<dyn Judge>)> {
+        let made_up = |TestInput { op, inputs, judge }| {
+            let chain = tested(&*op).into();
+            (Work { chain, inputs }, judge)
+        };
+        let example = |job: &Job| {
+            let work = Work::random(Self::from(job).into(), 0);
+            let judge = job.judge(&slices(&work.inputs));
+            (work, judge)
+        };
+        builtin_or_job!(self,
+            op => op.test_inputs().into_iter().map(made_up).collect(),
+            job => Vec::from_iter(job.example().map(example)))
+    }
+
+    /// The outputs that it names a file for itself, by position.
+    #[doc(hidden)]
+    pub fn destinations(&self) -> &[(usize, PathBuf)] {
+        builtin_or_job!(self, _op => &[], job => job.destinations())
     }
 
     /// Whether a configuration, which may have come from a file, is its own and fits the device.
@@ -134,6 +222,20 @@ impl Operation {
     #[inline]
     pub(crate) fn form(&self, wanted: Form) -> Form {
         if self.can_fuse() { wanted } else { Form::Fused }
+    }
+}
+
+fn no_cpu_code() -> Unsupported {
+    Unsupported("a job has only kernels, and no code for the CPU".into())
+}
+
+#[doc(hidden)]
+impl Deref for Operation {
+    type Target = dyn Op;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        builtin_or_job!(self, op => op, job => job)
     }
 }
 
@@ -167,5 +269,12 @@ impl From<Job> for Operation {
 impl From<&Job> for Operation {
     fn from(job: &Job) -> Self {
         Self::Job(job.clone())
+    }
+}
+
+impl From<&Map> for Operation {
+    #[inline]
+    fn from(map: &Map) -> Self {
+        map.clone().into()
     }
 }

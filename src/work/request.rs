@@ -66,7 +66,7 @@ impl Request {
         if let Some(dtype) = self.dtype.filter(|&it| it != operation.element_type()) {
             return Err(arguments.refusal(format!("it does not compute in {dtype}")));
         }
-        operation.check().map_err(RequestError)?;
+        operation.check()?;
         Ok(operation)
     }
 }

@@ -10,7 +10,7 @@ use gpuderby::work::Operation;
 use super::WorkOptions;
 use super::work::named_file;
 use crate::failure::Failure;
-use crate::output::{Destination, protect_inputs};
+use crate::output::protect_inputs;
 use crate::{console, sweep};
 
 impl WorkOptions {
@@ -44,19 +44,6 @@ impl WorkOptions {
         }
         Ok(all)
     }
-}
-
-/// Adds the files that a job names for the outputs that have none yet.
-pub(super) fn add_destinations(
-    job: &Job,
-    all: &mut Vec<(usize, Destination)>,
-) -> Result<(), Failure> {
-    for (position, file) in job.destinations() {
-        if !all.iter().any(|given| given.0 == *position) {
-            all.push((*position, Destination::for_array(file, false)?));
-        }
-    }
-    Ok(())
 }
 
 fn named_files(pairs: &[OsString], option: &str) -> Result<Vec<(String, PathBuf)>, Failure> {

@@ -7,11 +7,11 @@ use std::path::Path;
 use clap::Args;
 use gpuderby::exec::capacity;
 use gpuderby::job::Job;
+use gpuderby::ops::FloatType;
 use gpuderby::suggest;
 use gpuderby::tensor::{self, DType, Tensor};
 use gpuderby::work::{Operation, Request, Work};
 
-use super::job;
 use crate::failure::Failure;
 use crate::output::{Destination, protect_inputs};
 use crate::{console, sweep};
@@ -43,7 +43,7 @@ pub struct WorkOptions {
 }
 
 fn float_type(name: &str) -> Result<DType, &'static str> {
-    let is_offered = |dtype: &DType| matches!(dtype, DType::F32 | DType::F16);
+    let is_offered = |dtype: &DType| FloatType::new(*dtype).is_some();
     name.parse()
         .ok()
         .filter(is_offered)
@@ -179,8 +179,10 @@ impl WorkOptions {
             Ok((position, Destination::for_array(file, true)?))
         };
         let mut all: Vec<_> = (self.outputs.iter().map(destination)).collect::<Result<_, _>>()?;
-        if let Operation::Job(job) = operation {
-            job::add_destinations(job, &mut all)?;
+        for (position, file) in operation.destinations() {
+            if !all.iter().any(|given| given.0 == *position) {
+                all.push((*position, Destination::for_array(file, false)?));
+            }
         }
         Ok(all)
     }

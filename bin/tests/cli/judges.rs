@@ -3,32 +3,42 @@
 //! Their own packets and shaders giving right answers shows that the simulator reads the hardware as
 //! they do. RADV's registers then show that the direct path does too.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
+use gpuderby::work::{Request, test_cases};
 use gpuderby_sim::isa::{Generation, WaveSize};
 
 use crate::disassembler::{Target, assert_agreement};
 use crate::support::{Finished, User, path};
 
-/// Work for each built-in operation, with ragged edges in every dimension.
-const WORKS: &[&str] = &[
-    "conv2d --shape n=2,c=3,h=9,w=11,k=5,r=3,s=3 --set stride=2 --set pad=1",
-    "gemm --shape m=70,n=50,k=90",
-    "gemm --shape m=9,n=11,k=5 --dtype f16 --set bias=true --set activation=gelu --fusion on",
-    "conv2d --shape c=3,h=5,w=7,k=3 --dtype f16 --set groups=3 --set batch_norm=true --fusion off",
-    "gemv --shape m=9,n=131 --dtype f16 --set beta=2 --set incy=-2",
-    "gemv --shape m=9,n=13 --set trans_a=true",
-    "dot --shape n=4099 --dtype f16 --set incx=-2",
-    "nrm2 --shape n=1027",
-    "scal --shape n=1027 --dtype f16 --set alpha=1.5",
-    "axpy --shape n=1027 --set alpha=1.5",
-    "map --shape m=3,n=43 --set shapes=b:n --dtype f16 --set expr=max(gelu(a-b),tanh(a)/sigmoid(b))*log(sqrt(exp(b)))",
-    "distances --shape q=9,n=7,d=20 --dtype f16 --set metric=euclidean",
-    "search --shape n=9,d=13 --set quantized=true --set k=3",
-    "normalize --shape n=5,d=13 --dtype f16",
-    "quantize --shape n=5,d=12",
-];
+/// The first test case of each built-in operation in each type, as the command line takes it.
+fn works() -> Vec<String> {
+    let (mut works, mut seen) = (Vec::new(), HashSet::new());
+    for words in test_cases() {
+        let Request {
+            op,
+            shape,
+            settings,
+            dtype,
+            ..
+        } = words.parse().unwrap();
+        let dtype = dtype.unwrap_or_default();
+        if seen.insert((op.clone(), dtype)) {
+            let sizes = shape
+                .iter()
+                .map(|(letter, size)| format!(" --shape {letter}={size}"));
+            let settings = settings
+                .iter()
+                .map(|(key, value)| format!(" --set {key}={value}"));
+            works.push(format!(
+                "{op} --dtype {dtype}{}",
+                String::from_iter(sizes.chain(settings))
+            ));
+        }
+    }
+    works
+}
 
 /// Each path, and the start of its driver's name.
 const DRIVERS: [(&str, &str); 4] = [
@@ -106,7 +116,7 @@ fn assert_decoded_as_llvm_does(folder: &Path) {
     }
     // Ours, RADV's and radeonsi's for each work.
     assert!(
-        checked == files.len() && checked >= 3 * WORKS.len(),
+        checked == files.len() && checked >= 3 * works().len(),
         "{files:?}"
     );
 }
@@ -138,7 +148,7 @@ impl Mesa {
 
     fn judge(&self, chip: &str) {
         let code = tempfile::tempdir().unwrap();
-        for work in WORKS {
+        for work in &works() {
             self.assert_right_answers(chip, work, code.path());
         }
         assert_decoded_as_llvm_does(code.path());
@@ -300,8 +310,8 @@ fn a_reset_in_the_last_job_is_reported_whichever_mesa_lost_it() {
 #[test]
 fn every_built_in_operation_is_judged() {
     for name in gpuderby::work::NAMES {
-        let is_of_it = |work: &&str| work.split(' ').next() == Some(name);
-        assert!(WORKS.iter().any(is_of_it), "{name}");
+        let is_of_it = |work: &String| work.split(' ').next() == Some(name);
+        assert!(works().iter().any(is_of_it), "{name}");
     }
 }
 

@@ -194,8 +194,7 @@ impl<P: Path> GpuCandidate<P> {
             op = chain.name(),
             shape = chain.shape()
         );
-        let plan = chain.plan(&self.choice, &self.limits);
-        let plan = plan.map_err(PathError::Unavailable)?;
+        let plan = chain.plan(&self.choice, &self.limits)?;
         self.allocate(chain, &plan)?;
         self.buffer_setup = plan.setup;
         let (mut device, dispatches) = (lock(&self.device), plan.dispatches);

@@ -6,7 +6,7 @@ use super::arguments::{Arguments, Vocabulary};
 use crate::kernel::Shader;
 use crate::ops::gpu::teams::{Teams, storage};
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Config, Dispatch, Judge, RequestError};
+use crate::ops::{Config, Dispatch, Judge, RequestError, Unsupported, WrongAnswer};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice};
 
@@ -40,18 +40,6 @@ macro_rules! shared_methods {
 
         fn settings(&self) -> Vec<(&str, String)> {
             Vec::new()
-        }
-
-        fn check_parameters(&self) -> Result<(), String> {
-            check_float(self.dtype)
-        }
-
-        fn archetype(&self) -> Operation {
-            (*self).into()
-        }
-
-        fn key_sizes(&self) -> [usize; 4] {
-            [self.n, self.d, 0, 0]
         }
 
         fn flops(&self) -> u64 {
@@ -99,7 +87,7 @@ pub fn dispatches(
     [from, to]: [DType; 2],
     arrays: &[usize],
     limits: &Limits,
-) -> Result<Vec<Dispatch>, String> {
+) -> Result<Vec<Dispatch>, Unsupported> {
     let deal = teams.deal([n, d], 0, limits)?;
     let rows_per_group = deal.rows_per_group as usize;
     let work_per_group = (rows_per_group * (2 * d + 1)) as u64 * WORK_PER_ELEMENT_MOVED;
@@ -136,9 +124,9 @@ pub struct ByRow<F> {
 
 impl<F> Judge for ByRow<F>
 where
-    F: Fn(usize, &[f32], &[Slice]) -> Result<f64, String> + Send + Sync,
+    F: Fn(usize, &[f32], &[Slice]) -> Result<f64, WrongAnswer> + Send + Sync,
 {
-    fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
+    fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, WrongAnswer> {
         let [n, d] = self.shape;
         let rows = (0..n).into_par_iter().with_min_len(rows_per_block(d));
         let verdicts = rows

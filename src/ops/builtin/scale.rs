@@ -1,5 +1,7 @@
 //! Scale factors, such as BLAS's `alpha` and `beta`.
 
+use crate::ops::RequestError;
+
 /// Stands for any scale factor in a race.
 pub const TYPICAL_SCALE: f32 = 1.7;
 
@@ -13,10 +15,12 @@ pub fn replace_scale(scale: f32, with: f32) -> f32 {
     }
 }
 
-pub fn check_scale(name: &str, scale: f32) -> Result<(), String> {
+pub fn check_scale(name: &str, scale: f32) -> Result<(), RequestError> {
     if scale.is_finite() {
         Ok(())
     } else {
-        Err(format!("{name} must be a finite number, not {scale}"))
+        Err(RequestError(format!(
+            "{name} must be a finite number, not {scale}"
+        )))
     }
 }

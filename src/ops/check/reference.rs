@@ -3,6 +3,7 @@
 use half::f16;
 
 use super::judge::Expectation;
+use crate::ops::FloatType;
 
 const UNIT_ROUNDOFF: f64 = f32::EPSILON as f64 / 2.0;
 /// Roundings that a term may meet besides the additions of the sum: its product, the scale
@@ -135,9 +136,22 @@ impl Expectation for Bounded {
     }
 }
 
+/// Whether an `f32` that `admits` allows could have been stored as `found`.
+pub(crate) fn admits_stored(
+    float: FloatType,
+    found: f32,
+    wanted: f64,
+    admits: impl Fn(f32) -> bool,
+) -> bool {
+    match float {
+        FloatType::F32 => admits(found),
+        FloatType::F16 => admits(found) || admits(before_narrowing(found, wanted)),
+    }
+}
+
 /// Of all the `f32` that round to the `f16` that was `found`, the one nearest to what was wanted. An
 /// `f16` answer is right if this one is, which allows it one rounding to the nearest and no more.
-pub(crate) fn before_narrowing(found: f32, wanted: f64) -> f32 {
+fn before_narrowing(found: f32, wanted: f64) -> f32 {
     /// Halfway from the largest `f16` to the next power of two.
     const OVERFLOW: f32 = 65_520.0;
     if found.is_nan() || wanted.is_nan() {

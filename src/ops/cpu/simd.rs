@@ -8,6 +8,7 @@ use std::ops::Deref;
 use bytemuck::{Zeroable, cast_slice, cast_slice_mut};
 use half::f16;
 
+use crate::ops::FloatType;
 use crate::tensor::Float;
 
 /// The most `f32` in a vector of any level.
@@ -100,10 +101,9 @@ impl<L: Level> Simd<L> {
     #[inline(always)]
     pub fn load<T: Float>(self, values: &[T]) -> L::f32s {
         let values = &values[..Self::LANES];
-        if size_of::<T>() == size_of::<f16>() {
-            L::widen(self, cast_slice(values))
-        } else {
-            bytemuck::pod_read_unaligned(cast_slice(values))
+        match const { FloatType::of(T::DTYPE) } {
+            FloatType::F32 => bytemuck::pod_read_unaligned(cast_slice(values)),
+            FloatType::F16 => L::widen(self, cast_slice(values)),
         }
     }
 
@@ -111,10 +111,9 @@ impl<L: Level> Simd<L> {
     #[inline(always)]
     pub fn store<T: Float>(self, values: &mut [T], vector: L::f32s) {
         let values = &mut values[..Self::LANES];
-        if size_of::<T>() == size_of::<f16>() {
-            L::narrow(self, vector, cast_slice_mut(values));
-        } else {
-            values.copy_from_slice(cast_slice(&[vector]));
+        match const { FloatType::of(T::DTYPE) } {
+            FloatType::F32 => values.copy_from_slice(cast_slice(&[vector])),
+            FloatType::F16 => L::narrow(self, vector, cast_slice_mut(values)),
         }
     }
 

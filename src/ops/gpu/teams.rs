@@ -1,7 +1,7 @@
 //! Configurations of kernels that reduce rows, through `shaders/teams.glsl`.
 
 use crate::kernel::Shader;
-use crate::ops::{Config, Geometry};
+use crate::ops::{Config, Geometry, Unsupported};
 use crate::path::Limits;
 use crate::select::Footprint;
 use crate::tensor::DType;
@@ -141,13 +141,13 @@ impl Teams {
         [rows, length]: [usize; 2],
         least_rows: usize,
         limits: &Limits,
-    ) -> Result<RowShares, String> {
+    ) -> Result<RowShares, Unsupported> {
         let widest = self.width / LEAST_ROWS_PER_GROUP;
         let longest = 4 * widest as usize * limits.sum_length;
         if length > longest {
-            return Err(format!(
+            return Err(Unsupported(format!(
                 "a vector has {length} elements, and the device sums at most {longest}"
-            ));
+            )));
         }
         let team_size = if self.subgroups {
             // A guess is enough: at any other width, teams take more turns or stand idle.

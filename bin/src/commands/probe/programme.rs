@@ -1,7 +1,8 @@
 //! What a probe races: one piece of work, a sweep, a suite, or the sizes of a fusion comparison.
 
+use gpuderby::ops::FloatType;
 use gpuderby::work::{Operation, Request, Work};
-use gpuderby::{DType, Fusion, Job};
+use gpuderby::{Fusion, Job};
 
 use super::Arguments;
 use super::suite::Suite;
@@ -123,7 +124,9 @@ fn compared(given: Vec<Operation>, arguments: &Arguments) -> Result<Vec<Operatio
     }
     let dtypes = what
         .dtype
-        .map_or(vec![DType::F32, DType::F16], |dtype| vec![dtype]);
+        .map_or(FloatType::ALL.map(FloatType::dtype).into(), |dtype| {
+            vec![dtype]
+        });
     let in_type = |dtype| {
         requests.iter().map(move |it| {
             fitting(&Request {

@@ -3,18 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
-use super::floats::{FLOATS, check_float, with_float};
 use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
+use super::sums::Sums;
 use super::vector::update::{self, Update, UpdateArrays};
 use super::vector::{Vector, check_increment, setting, streamed};
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::judge::Sums;
 use crate::ops::check::reference::{Expected, integer_sum};
+use crate::ops::float::with_float;
 use crate::ops::gpu::streams;
-use crate::ops::{Array, Config, Form, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, FloatType, Form, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// `y = alpha * x + y`, in place.
 ///
@@ -61,26 +61,6 @@ impl Axpy {
         Self { dtype, ..self }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        FLOATS
-            .map(|dtype| update::shader(dtype, false, streams::WIDTH))
-            .into()
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["x", "y"],
-            sizes: &["n"],
-            settings: &["alpha", "incx", "incy"],
-        })?;
-        let [x, y] = arguments.vectors([("x", "incx"), ("y", "incy")])?;
-        let op = Self {
-            spare: [x.spare, y.spare],
-            ..Self::new(x.n, arguments.number("alpha", 1.0)?)
-        };
-        Ok(op.strides(x.inc, y.inc).dtype(arguments.float_type()))
-    }
-
     fn vectors(&self) -> [Vector; 2] {
         [
             Vector::new(self.n, self.incx, self.spare[0]),
@@ -113,16 +93,8 @@ impl Op for Axpy {
 
     streamed!(op => op.n.div_ceil(4));
 
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.n, 0, 0, 0]
-    }
-
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
         vec![("n", self.n)]
-    }
-
-    fn is_strided(&self) -> bool {
-        (self.incx, self.incy) != (1, 1)
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -147,22 +119,11 @@ impl Op for Axpy {
         self.inputs().split_off(1)
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        check_scale("alpha", self.alpha)?;
-        check_increment("incx", self.incx)?;
-        check_increment("incy", self.incy)?;
-        check_float(self.dtype)
-    }
-
-    fn archetype(&self) -> Operation {
-        self.with_scale(TYPICAL_SCALE).into()
-    }
-
     fn bytes(&self) -> u64 {
         (3 * self.n * self.dtype.size()) as u64
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         let places = UpdateArrays {
             x: 0,
             parts: None,
@@ -171,12 +132,8 @@ impl Op for Axpy {
         };
         Ok(self
             .update()
-            .dispatches(self.dtype, places, streams::width(config), limits)
+            .dispatches(self.float(), places, streams::width(config), limits)
             .into())
-    }
-
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        with_float!(self.dtype, T => self.update().run(inputs[0].of::<T>(), outputs[0].of::<T>()));
     }
 
     fn flops(&self) -> u64 {
@@ -185,6 +142,52 @@ impl Op for Axpy {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Axpy {
+    const TEST_CASES: &[&str] = &["n=1027 alpha=1.7"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        arguments.allow(Vocabulary {
+            inputs: &["x", "y"],
+            sizes: &["n"],
+            settings: &["alpha", "incx", "incy"],
+        })?;
+        let [x, y] = arguments.vectors([("x", "incx"), ("y", "incy")])?;
+        let op = Self {
+            spare: [x.spare, y.spare],
+            ..Self::new(x.n, arguments.number("alpha", 1.0)?)
+        };
+        Ok(op.strides(x.inc, y.inc).dtype(arguments.float_type()))
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        FloatType::ALL
+            .map(|float| update::shader(float, false, streams::WIDTH))
+            .into()
+    }
+
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        check_scale("alpha", self.alpha)?;
+        check_increment("incx", self.incx)?;
+        check_increment("incy", self.incy)
+    }
+
+    fn archetype(&self) -> Self {
+        self.with_scale(TYPICAL_SCALE)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.n, 0, 0, 0]
+    }
+
+    fn is_strided(&self) -> bool {
+        (self.incx, self.incy) != (1, 1)
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.float(), T => self.update().run(inputs[0].of::<T>(), outputs[0].of::<T>()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

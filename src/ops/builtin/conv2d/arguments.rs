@@ -16,7 +16,7 @@ const DEFAULT_SIZES: [(&str, usize); 7] = [
 ];
 
 impl Conv2d {
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+    pub(super) fn described_by(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["x", "w", "bias", "batch_norm"],
             sizes: &["n", "c", "h", "w", "k", "r", "s"],

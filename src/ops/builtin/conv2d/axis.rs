@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::ops::RequestError;
 use crate::tensor::MAX_ELEMENTS;
 
 /// How a filter slides along the height or the width.
@@ -42,26 +43,26 @@ impl Axis {
         start < (self.input + 1).saturating_sub(self.span())
     }
 
-    pub(super) fn check(self, name: &str) -> Result<(), String> {
+    pub(super) fn check(self, name: &str) -> Result<(), RequestError> {
         let padded = self.padded();
         if self.taps == 0 {
-            Err(format!("the filter's {name} is 0"))
+            Err(RequestError(format!("the filter's {name} is 0")))
         } else if [self.stride, self.dilation]
             .iter()
             .any(|step| !(1..=MAX_ELEMENTS).contains(step))
         {
-            Err(format!(
+            Err(RequestError(format!(
                 "the stride and the dilation along the {name} must be from 1 to {MAX_ELEMENTS}"
-            ))
+            )))
         } else if padded > MAX_ELEMENTS {
-            Err(format!(
+            Err(RequestError(format!(
                 "the padded {name} is {padded}, over the limit of {MAX_ELEMENTS}"
-            ))
+            )))
         } else if self.span() > padded {
             let span = self.span();
-            Err(format!(
+            Err(RequestError(format!(
                 "the shapes do not fit: the filter spans a {name} of {span}, and the padded image has {padded}"
-            ))
+            )))
         } else {
             Ok(())
         }

@@ -3,7 +3,7 @@
 use super::Conv2d;
 use super::patches::Patches;
 use crate::ops::Form;
-use crate::ops::check::judge::Sums;
+use crate::ops::builtin::sums::Sums;
 use crate::ops::cpu::matrix::{Block, Blocking, Matrix, Product};
 use crate::tensor::{Float, Slice};
 

@@ -2,13 +2,12 @@
 
 use super::Conv2d;
 use crate::kernel::Shader;
-use crate::ops::builtin::floats::{self, FLOATS};
-use crate::ops::check::judge::Sums;
+use crate::ops::builtin::Builtin;
+use crate::ops::builtin::sums::Sums;
 use crate::ops::gpu::products::{self, Product, Tiling};
 use crate::ops::gpu::streams;
-use crate::ops::{Config, Form, Geometry, Op, Plan};
+use crate::ops::{Config, FloatType, Form, Geometry, Op, Plan};
 use crate::path::Limits;
-use crate::tensor::DType;
 
 /// The families of configurations.
 const TILED: &str = "conv2d";
@@ -20,25 +19,22 @@ fn is_thin(op: &Conv2d) -> bool {
     op.groups > 1 && op.group()[1] <= FEW_FILTERS
 }
 
-fn source(dtype: DType) -> Shader {
-    floats::shader(
-        "conv2d",
-        include_str!("../../../../shaders/conv2d.comp"),
-        dtype,
-    )
+fn source(float: FloatType) -> Shader {
+    float.shader("conv2d", include_str!("../../../../shaders/conv2d.comp"))
 }
 
-fn tiled_shader(dtype: DType, tiling: Tiling) -> Shader {
-    source(dtype).specialized(products::constants(tiling))
+fn tiled_shader(float: FloatType, tiling: Tiling) -> Shader {
+    source(float).specialized(products::constants(tiling))
 }
 
-fn thin_shader(dtype: DType, width: u32) -> Shader {
-    source(dtype).define_if(true, "THIN").specialized([width])
+fn thin_shader(float: FloatType, width: u32) -> Shader {
+    source(float).define_if(true, "THIN").specialized([width])
 }
 
 pub fn prebuilt() -> Vec<Shader> {
-    let tiled = FLOATS.map(|dtype| products::PREBUILT.map(|tiling| tiled_shader(dtype, tiling)));
-    let thin = FLOATS.map(|dtype| thin_shader(dtype, streams::WIDTH));
+    let tiled =
+        FloatType::ALL.map(|float| products::PREBUILT.map(|tiling| tiled_shader(float, tiling)));
+    let thin = FloatType::ALL.map(|float| thin_shader(float, streams::WIDTH));
     [tiled.as_flattened(), &thin].concat()
 }
 
@@ -76,10 +72,10 @@ pub fn geometry(op: &Conv2d, config: &Config) -> Option<Geometry> {
 
 pub fn plan(op: &Conv2d, config: &Config, form: Form, limits: &Limits) -> Plan {
     let dispatches = |product: &Product| match products::tiling(TILED, config) {
-        Some(tiling) => product.dispatches(&tiled_shader(op.dtype, tiling), tiling, limits),
+        Some(tiling) => product.dispatches(&tiled_shader(op.float(), tiling), tiling, limits),
         None => {
             let width = streams::width(config);
-            product.thin_dispatches(&thin_shader(op.dtype, width), width, limits)
+            product.thin_dispatches(&thin_shader(op.float(), width), width, limits)
         }
     };
     op.epilogue()

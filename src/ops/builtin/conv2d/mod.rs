@@ -9,16 +9,16 @@ mod reference;
 
 use serde::{Deserialize, Serialize};
 
-use super::Activation;
+use super::arguments::Arguments;
 use super::epilogue::{Epilogue, Steps};
-use super::floats::{check_float, with_float};
+use super::sums::Sums;
 use super::vector::setting;
+use super::{Activation, Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::judge::Sums;
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, TestInput};
+use crate::ops::float::with_float;
+use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut, Tensor};
-use crate::work::Operation;
 pub use axis::Axis;
 
 /// What a batch norm adds to each variance in ONNX and in PyTorch.
@@ -137,10 +137,6 @@ impl Conv2d {
         Self { dtype, ..self }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        gpu::prebuilt()
-    }
-
     fn epilogue(&self) -> Epilogue {
         Epilogue {
             steps: Steps {
@@ -149,7 +145,7 @@ impl Conv2d {
                     .map(|epsilon| (2 + usize::from(self.has_bias), epsilon)),
                 activation: self.activation,
             },
-            dtype: self.dtype,
+            float: self.float(),
             shape: [self.images, self.filters, self.pixels()],
         }
     }
@@ -172,10 +168,6 @@ impl Op for Conv2d {
 
     fn element_type(&self) -> DType {
         self.dtype
-    }
-
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.images, self.channels, self.filters, self.x.input]
     }
 
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
@@ -246,36 +238,6 @@ impl Op for Conv2d {
         inputs
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        let Self {
-            channels,
-            filters,
-            groups,
-            ..
-        } = *self;
-        if groups == 0 || channels % groups != 0 || filters % groups != 0 {
-            return Err(format!(
-                "groups is {groups}, but must divide both c={channels} and k={filters}"
-            ));
-        }
-        if let Some(epsilon) = self
-            .batch_norm
-            .filter(|it| !(0.0..f32::INFINITY).contains(it))
-        {
-            return Err(format!(
-                "epsilon must be finite and not negative, not {epsilon}"
-            ));
-        }
-        self.y
-            .check("height")
-            .and(self.x.check("width"))
-            .and(check_float(self.dtype))
-    }
-
-    fn archetype(&self) -> Operation {
-        (*self).into()
-    }
-
     fn outputs(&self) -> Vec<Array> {
         vec![Array::new(
             "y",
@@ -308,12 +270,8 @@ impl Op for Conv2d {
         gpu::geometry(self, config)
     }
 
-    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         Ok(gpu::plan(self, config, form, limits))
-    }
-
-    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        with_float!(self.dtype, T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
     }
 
     /// Variances are from 0.5 to 1.5.
@@ -337,6 +295,54 @@ impl Op for Conv2d {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Conv2d {
+    const TEST_CASES: &[&str] = &[
+        "c=2 h=17 w=25 k=127 pad=1 stride=2",
+        "c=3 h=9 w=7 k=3 groups=3 pad=1 batch_norm=1 dtype=f16",
+        "n=2 c=2 h=5 w=7 k=18 groups=2 bias=1 batch_norm=1 activation=relu dtype=f16",
+        "c=3 h=9 w=7 k=6 groups=3 bias=1 batch_norm=1 activation=tanh",
+    ];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        Self::described_by(arguments)
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        gpu::prebuilt()
+    }
+
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        let Self {
+            channels,
+            filters,
+            groups,
+            ..
+        } = *self;
+        if groups == 0 || channels % groups != 0 || filters % groups != 0 {
+            return Err(RequestError(format!(
+                "groups is {groups}, but must divide both c={channels} and k={filters}"
+            )));
+        }
+        if let Some(epsilon) = self
+            .batch_norm
+            .filter(|it| !(0.0..f32::INFINITY).contains(it))
+        {
+            return Err(RequestError(format!(
+                "epsilon must be finite and not negative, not {epsilon}"
+            )));
+        }
+        self.y.check("height").and(self.x.check("width"))
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.images, self.channels, self.filters, self.x.input]
+    }
+
+    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.float(), T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

@@ -2,7 +2,7 @@
 
 use super::Conv2d;
 use crate::ops::builtin::Activation;
-use crate::ops::check::judge::Sums;
+use crate::ops::builtin::sums::Sums;
 use crate::ops::check::reference::{Bounded, Expected, integer_sum};
 
 /// Each tap of a group's filters as (channel of `x`, row, column), in the order that `w` stores them.

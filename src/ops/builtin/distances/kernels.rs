@@ -6,7 +6,7 @@ use super::{Distances, Metric};
 use crate::kernel::Shader;
 use crate::ops::gpu::teams::{RowShares, Teams, storage};
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Config, Dispatch, Geometry};
+use crate::ops::{Config, Dispatch, Geometry, Unsupported};
 use crate::path::Limits;
 use crate::select::Footprint;
 use crate::tensor::DType;
@@ -113,7 +113,7 @@ impl Scorer {
         queries: Range<usize>,
         arrays: [usize; 4],
         limits: &Limits,
-    ) -> Result<Vec<Dispatch>, String> {
+    ) -> Result<Vec<Dispatch>, Unsupported> {
         let metric = op.computed_metric();
         let (shader, deal, [down, across]) = match self {
             Self::Rows(teams) => {

@@ -14,13 +14,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
-use super::floats::check_float;
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
 use crate::ops::check::judge::ByElement;
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut, Tensor};
-use crate::work::Operation;
 use kernels::Scorer;
 
 /// How two vectors are compared.
@@ -123,19 +122,6 @@ impl Distances {
         }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        [Scorer::prebuilt(), vec![unfused::transposer()]].concat()
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["queries", "corpus", "scales"],
-            sizes: &["q", "n", "d"],
-            settings: &["metric", "normalized", "quantized"],
-        })?;
-        Self::from_allowed_arguments(arguments)
-    }
-
     pub(super) fn from_allowed_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.require_rows("queries", ["q", "d"])?;
         arguments.require("corpus", &["n", "d"])?;
@@ -198,18 +184,6 @@ impl Op for Distances {
             .collect()
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        check_float(self.dtype)
-    }
-
-    fn archetype(&self) -> Operation {
-        (*self).into()
-    }
-
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.q, self.n, self.d, 0]
-    }
-
     fn inputs(&self) -> Vec<Array> {
         let mut inputs = vec![
             Array::new("queries", self.dtype, [self.q, self.d]),
@@ -255,20 +229,13 @@ impl Op for Distances {
         Scorer::of(self, config, limits).map(Scorer::geometry)
     }
 
-    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         let scorer = Scorer::chosen(self, config, limits);
         if form != Form::Fused && self.can_fuse() {
             return unfused::plan(self, scorer, form, limits);
         }
         let arrays = kernels::bindings(self, self.inputs().len());
         (scorer.dispatches(self, 0..self.q, arrays, limits)).map(Plan::from)
-    }
-
-    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        match form {
-            Form::Fused => cpu::run(self, inputs, outputs[0].of()),
-            _ => unfused::run_on_cpu(self, form, inputs, outputs),
-        }
     }
 
     fn random_input(&self, position: usize, random: &mut fastrand::Rng) -> Tensor {
@@ -285,6 +252,42 @@ impl Op for Distances {
             inputs,
             score,
         ))
+    }
+}
+
+impl Builtin for Distances {
+    const TEST_CASES: &[&str] = &[
+        "q=9 n=67 d=21 dtype=f16 metric=euclidean",
+        "n=3 d=768 metric=euclidean",
+        "q=2 n=9 d=512",
+        "n=3 d=512 dtype=f16 metric=dot",
+        "n=3 d=512 quantized=true metric=euclidean",
+        "n=3 d=768 dtype=f16",
+        "n=3 d=768 quantized=true",
+    ];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        arguments.allow(Vocabulary {
+            inputs: &["queries", "corpus", "scales"],
+            sizes: &["q", "n", "d"],
+            settings: &["metric", "normalized", "quantized"],
+        })?;
+        Self::from_allowed_arguments(arguments)
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        [Scorer::prebuilt(), vec![unfused::transposer()]].concat()
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.q, self.n, self.d, 0]
+    }
+
+    fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        match form {
+            Form::Fused => cpu::run(self, inputs, outputs[0].of()),
+            _ => unfused::run_on_cpu(self, form, inputs, outputs),
+        }
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

@@ -7,8 +7,9 @@
 use rayon::prelude::*;
 
 use super::{Distances, Metric};
+use crate::ops::builtin::TestInput;
 use crate::ops::check::reference::{ROOT_ROUNDINGS, relative_error};
-use crate::ops::{Judge, Op, TestInput};
+use crate::ops::{Judge, Op, WrongAnswer};
 use crate::tensor::{DType, Slice, Tensor};
 
 /// Longer vectors are spread out with zeros, so that unequal scores differ by more than rounding.
@@ -136,7 +137,7 @@ pub struct Known {
 }
 
 impl Judge for Known {
-    fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
+    fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, WrongAnswer> {
         let complaint = |name, at: usize, found: f64, wanted: f64| {
             let (row, column) = (at / self.width, at % self.width);
             format!("on small integers {name}[{row}, {column}] is {found}, not {wanted}")
@@ -145,14 +146,24 @@ impl Judge for Known {
         for (at, (&found, &wanted)) in outputs[0].of::<f32>().iter().zip(&self.scores).enumerate() {
             let error = (found - wanted).abs();
             if error.is_nan() || error > self.tolerance * wanted {
-                return Err(complaint("scores", at, found.into(), wanted.into()));
+                return Err(WrongAnswer(complaint(
+                    "scores",
+                    at,
+                    found.into(),
+                    wanted.into(),
+                )));
             }
             if let Some(&index) = self
                 .indices
                 .get(at)
                 .filter(|&&it| it != outputs[1].of::<u32>()[at])
             {
-                return Err(complaint("indices", at, outputs[1].get(at), index.into()));
+                return Err(WrongAnswer(complaint(
+                    "indices",
+                    at,
+                    outputs[1].get(at),
+                    index.into(),
+                )));
             }
             max_error = max_error.max(error);
         }

@@ -8,11 +8,11 @@ use rayon::prelude::*;
 use super::kernels::Scorer;
 use super::{Distances, Metric, cpu};
 use crate::kernel::Shader;
-use crate::ops::builtin::{Gemm, normalize, rescale};
+use crate::ops::builtin::{Builtin, Gemm, normalize, rescale};
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::gpu::teams::Teams;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Array, Dispatch, Form, Op, Plan};
+use crate::ops::{Array, Dispatch, Form, Op, Plan, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
 
@@ -45,7 +45,12 @@ pub fn passes(op: &Distances, form: Form) -> Vec<u64> {
         .collect()
 }
 
-pub fn plan(op: &Distances, scorer: Scorer, form: Form, limits: &Limits) -> Result<Plan, String> {
+pub fn plan(
+    op: &Distances,
+    scorer: Scorer,
+    form: Form,
+    limits: &Limits,
+) -> Result<Plan, Unsupported> {
     let Distances { q, n, d, .. } = *op;
     let mut plan = Plan {
         scratch: vec![

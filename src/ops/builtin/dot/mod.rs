@@ -3,16 +3,16 @@
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
-use super::floats::{FLOATS, check_float, with_float};
+use super::sums::Sums;
 use super::vector::{Vector, check_increment, reduction, setting, streamed};
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::judge::Sums;
 use crate::ops::check::reference::Expected;
+use crate::ops::float::with_float;
 use crate::ops::gpu::streams;
-use crate::ops::{Array, Config, Form, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, FloatType, Form, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// The dot product of two vectors.
 ///
@@ -55,26 +55,6 @@ impl Dot {
         Self { dtype, ..self }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        FLOATS
-            .map(|dtype| reduction::shader(dtype, streams::WIDTH))
-            .into()
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["x", "y"],
-            sizes: &["n"],
-            settings: &["incx", "incy"],
-        })?;
-        let [x, y] = arguments.vectors([("x", "incx"), ("y", "incy")])?;
-        let op = Self {
-            spare: [x.spare, y.spare],
-            ..Self::new(x.n)
-        };
-        Ok(op.strides(x.inc, y.inc).dtype(arguments.float_type()))
-    }
-
     fn vectors(&self) -> [Vector; 2] {
         [
             Vector::new(self.n, self.incx, self.spare[0]),
@@ -90,16 +70,8 @@ impl Op for Dot {
 
     streamed!(op => op.n.div_ceil(4));
 
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.n, 0, 0, 0]
-    }
-
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
         vec![("n", self.n)]
-    }
-
-    fn is_strided(&self) -> bool {
-        (self.incx, self.incy) != (1, 1)
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -116,33 +88,17 @@ impl Op for Dot {
         vec![Array::new("result", DType::F32, [])]
     }
 
-    fn archetype(&self) -> Operation {
-        (*self).into()
-    }
-
-    fn check_parameters(&self) -> Result<(), String> {
-        check_increment("incx", self.incx)?;
-        check_increment("incy", self.incy)?;
-        check_float(self.dtype)
-    }
-
     fn bytes(&self) -> u64 {
         (2 * self.n * self.dtype.size() + size_of::<f32>()) as u64
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         Ok(reduction::plan(
             &self.vectors(),
-            self.dtype,
+            self.float(),
             streams::width(config),
             limits,
         ))
-    }
-
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        outputs[0].of()[0] = with_float!(self.dtype, T => {
-            reduction::dot::<T>(self.vectors(), [inputs[0].of(), inputs[1].of()])
-        });
     }
 
     fn flops(&self) -> u64 {
@@ -151,6 +107,49 @@ impl Op for Dot {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Dot {
+    const TEST_CASES: &[&str] = &["n=4099 incy=-3 dtype=f16"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        arguments.allow(Vocabulary {
+            inputs: &["x", "y"],
+            sizes: &["n"],
+            settings: &["incx", "incy"],
+        })?;
+        let [x, y] = arguments.vectors([("x", "incx"), ("y", "incy")])?;
+        let op = Self {
+            spare: [x.spare, y.spare],
+            ..Self::new(x.n)
+        };
+        Ok(op.strides(x.inc, y.inc).dtype(arguments.float_type()))
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        FloatType::ALL
+            .map(|float| reduction::shader(float, streams::WIDTH))
+            .into()
+    }
+
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        check_increment("incx", self.incx)?;
+        check_increment("incy", self.incy)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.n, 0, 0, 0]
+    }
+
+    fn is_strided(&self) -> bool {
+        (self.incx, self.incy) != (1, 1)
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        outputs[0].of()[0] = with_float!(self.float(), T => {
+            reduction::dot::<T>(self.vectors(), [inputs[0].of(), inputs[1].of()])
+        });
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

@@ -4,11 +4,11 @@ use bytemuck::cast_slice_mut;
 use rayon::prelude::*;
 
 use super::{Epilogue, Steps};
-use crate::ops::Form;
 use crate::ops::cpu::matrix::{Block, Blocking};
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::cpu::simd::convert;
-use crate::tensor::{DType, Float, Slice};
+use crate::ops::{FloatType, Form};
+use crate::tensor::{Float, Slice};
 
 /// Elements of a pass for one thread at a time.
 const THREAD_BLOCK: usize = 1 << 16;
@@ -109,8 +109,8 @@ impl Epilogue {
                 .one_by_one()
                 .into_iter()
                 .map(|steps| Prepared { steps, ..all });
-            match (form, T::DTYPE) {
-                (Form::Fused, DType::F32) => {
+            match (form, const { FloatType::of(T::DTYPE) }) {
+                (Form::Fused, FloatType::F32) => {
                     blocking.for_each(cast_slice_mut(output), |mut block| {
                         sum(&mut block);
                         if self.steps != Steps::default() {
@@ -133,7 +133,7 @@ impl Epilogue {
                         }
                     });
                 }),
-                (Form::Separate, DType::F32) => {
+                (Form::Separate, FloatType::F32) => {
                     sum_all(cast_slice_mut(output));
                     passes.for_each(|pass| pass.pass(cast_slice_mut(output)));
                 }

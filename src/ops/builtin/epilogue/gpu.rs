@@ -2,25 +2,26 @@
 
 use super::{Epilogue, Steps};
 use crate::kernel::Shader;
-use crate::ops::builtin::floats::{self, FLOATS};
 use crate::ops::gpu::products::Product;
 use crate::ops::gpu::streams;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Array, Dispatch, Few, Form, Plan};
+use crate::ops::{Array, Dispatch, Few, FloatType, Form, Plan};
 use crate::path::Limits;
 use crate::tensor::DType;
 
-fn shader(dtype: DType, width: u32) -> Shader {
-    floats::shader(
-        "epilogue",
-        include_str!("../../../../shaders/epilogue.comp"),
-        dtype,
-    )
-    .specialized([width])
+fn shader(float: FloatType, width: u32) -> Shader {
+    float
+        .shader(
+            "epilogue",
+            include_str!("../../../../shaders/epilogue.comp"),
+        )
+        .specialized([width])
 }
 
 pub fn prebuilt() -> Vec<Shader> {
-    FLOATS.map(|dtype| shader(dtype, streams::WIDTH)).into()
+    FloatType::ALL
+        .map(|float| shader(float, streams::WIDTH))
+        .into()
 }
 
 impl Steps {
@@ -47,10 +48,10 @@ impl Epilogue {
         limits: &Limits,
         dispatches: impl FnOnce(&Product) -> Vec<Dispatch>,
     ) -> Plan {
-        let is_half = self.dtype == DType::F16;
+        let narrows = self.float != FloatType::F32;
         let (own, passes) = match form {
             // A sum that takes several passes is narrowed after the last.
-            Form::Fused if is_half && product.depth > limits.sum_length => {
+            Form::Fused if narrows && product.depth > limits.sum_length => {
                 (self.steps, Few::from_elem(Steps::default(), 1))
             }
             Form::Fused => (self.steps, Few::new()),
@@ -59,7 +60,7 @@ impl Epilogue {
         let mut plan = Plan::default();
         let mut places = Vec::new();
         for pass in 0..passes.len() {
-            if form == Form::Naive || (is_half && pass == 0) {
+            if form == Form::Naive || (narrows && pass == 0) {
                 plan.scratch
                     .push(Array::new("sums", DType::F32, self.shape));
             }
@@ -106,7 +107,7 @@ impl Epilogue {
         let batch_norm = steps.batch_norm.map_or(0, |(input, _)| input);
         let groups = self.elements().div_ceil(elements_per_group);
         group_runs(groups, work_per_group, limits).map(move |run| Dispatch {
-            shader: shader(self.dtype, width),
+            shader: shader(self.float, width),
             arrays: vec![source, steps.bias.unwrap_or(0), batch_norm, to],
             groups: [run.len() as u32, 1, 1],
             push_constants: [&[run.start][..], &parameters].concat(),

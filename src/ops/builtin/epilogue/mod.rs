@@ -9,8 +9,7 @@ mod reference;
 pub use gpu::prebuilt;
 
 use super::Activation;
-use crate::ops::{Few, Form};
-use crate::tensor::DType;
+use crate::ops::{Few, FloatType, Form};
 
 /// Some or all of the steps, in the order that they apply.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -46,7 +45,7 @@ impl Steps {
 #[derive(Clone, Copy)]
 pub struct Epilogue {
     pub steps: Steps,
-    pub dtype: DType,
+    pub float: FloatType,
     /// The output as `[any, channels, run]`. A bias or a batch norm has a number for each channel.
     pub shape: [usize; 3],
 }
@@ -61,7 +60,7 @@ impl Epilogue {
         if form == Form::Fused {
             return vec![least];
         }
-        let size = self.dtype.size();
+        let size = self.float.dtype().size();
         let [sums, output] = [size_of::<f32>(), size].map(|size| (self.elements() * size) as u64);
         let mut passes = vec![least - output + sums];
         for step in self.steps.one_by_one() {

@@ -2,7 +2,7 @@
 
 use super::Gemm;
 use crate::ops::Form;
-use crate::ops::check::judge::Sums;
+use crate::ops::builtin::sums::Sums;
 use crate::ops::cpu::matrix::{Block, Blocking, Matrix, Product};
 use crate::tensor::{Float, Slice};
 

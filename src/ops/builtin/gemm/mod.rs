@@ -5,20 +5,21 @@ mod reference;
 
 use serde::{Deserialize, Serialize};
 
-use super::Activation;
 use super::arguments::{Arguments, Vocabulary};
 use super::epilogue::{self, Epilogue, Steps};
-use super::floats::{self, FLOATS, check_float, with_float};
 use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
+use super::sums::Sums;
 use super::vector::setting;
+use super::{Activation, Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::judge::Sums;
 use crate::ops::cpu::matrix::Stored;
+use crate::ops::float::with_float;
 use crate::ops::gpu::products::{self, Product, Tiling};
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{
+    Array, Config, FloatType, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported,
+};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// `c = activation(alpha * a b + beta * c + bias)`, on row-major matrices.
 ///
@@ -123,18 +124,179 @@ impl Gemm {
         Self { dtype, ..self }
     }
 
-    fn shader(dtype: DType, tiling: Tiling) -> Shader {
-        floats::shader("gemm", include_str!("../../../../shaders/gemm.comp"), dtype)
+    fn shader(float: FloatType, tiling: Tiling) -> Shader {
+        float
+            .shader("gemm", include_str!("../../../../shaders/gemm.comp"))
             .specialized(products::constants(tiling))
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        let tiled =
-            FLOATS.map(|dtype| products::PREBUILT.map(|tiling| Self::shader(dtype, tiling)));
-        [tiled.concat(), epilogue::prebuilt()].concat()
+    fn product(&self) -> Product {
+        let ([a, b], lengths) = (self.strides(), self.operands().map(Stored::length));
+        let sizes = [a, b, lengths]
+            .into_iter()
+            .flatten()
+            .map(|size| size as u32);
+        let bias = self.epilogue(self.input_count()).steps.bias;
+        Product {
+            rows: self.m,
+            columns: self.n,
+            depth: self.sum_length(),
+            count: 1,
+            // An absent input is never read, but its binding still needs a buffer.
+            arrays: vec![0, 1, self.updated_input().unwrap_or(0), bias.unwrap_or(0)],
+            parameters: sizes
+                .chain([self.alpha, self.beta].map(f32::to_bits))
+                .collect(),
+        }
     }
 
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+    fn input_count(&self) -> usize {
+        2 + usize::from(self.beta != 0.0) + usize::from(self.has_bias)
+    }
+
+    /// For this many inputs, of which a bias is the last.
+    fn epilogue(&self, inputs: usize) -> Epilogue {
+        Epilogue {
+            steps: Steps {
+                bias: self.has_bias.then(|| inputs - 1),
+                batch_norm: None,
+                activation: self.activation,
+            },
+            float: self.float(),
+            shape: [self.m, self.n, 1],
+        }
+    }
+
+    fn operands(&self) -> [Stored; 2] {
+        [
+            Stored::new(transposed([self.m, self.k], self.trans_a), self.lda),
+            Stored::new(transposed([self.k, self.n], self.trans_b), self.ldb),
+        ]
+    }
+
+    /// The strides of `a` by row and depth, and of `b` by depth and column.
+    fn strides(&self) -> [[usize; 2]; 2] {
+        let [a, b] = self.operands().map(|operand| [operand.row_stride(), 1]);
+        [transposed(a, self.trans_a), transposed(b, self.trans_b)]
+    }
+
+    fn with_scales(&self, alpha: f32, beta: f32) -> Self {
+        self.scaled(
+            replace_scale(self.alpha, alpha),
+            replace_scale(self.beta, beta),
+        )
+    }
+}
+
+fn transposed<T>([row, column]: [T; 2], swap: bool) -> [T; 2] {
+    if swap { [column, row] } else { [row, column] }
+}
+
+impl Op for Gemm {
+    fn name(&self) -> &str {
+        "gemm"
+    }
+
+    fn element_type(&self) -> DType {
+        self.dtype
+    }
+
+    fn dimensions(&self) -> Vec<(&'static str, usize)> {
+        vec![("m", self.m), ("n", self.n), ("k", self.k)]
+    }
+
+    fn settings(&self) -> Vec<(&'static str, String)> {
+        let settings = [
+            setting("alpha", self.alpha, 1.0),
+            setting("beta", self.beta, 0.0),
+            setting("trans_a", self.trans_a, false),
+            setting("trans_b", self.trans_b, false),
+            setting("bias", self.has_bias, false),
+            setting("activation", self.activation, Activation::None),
+            self.lda.map(|lda| ("lda", lda.to_string())),
+            self.ldb.map(|ldb| ("ldb", ldb.to_string())),
+        ];
+        settings.into_iter().flatten().collect()
+    }
+
+    fn inputs(&self) -> Vec<Array> {
+        let [a, b] = self.operands();
+        let mut inputs = vec![a.array("a", self.dtype), b.array("b", self.dtype)];
+        inputs.extend(
+            self.updated_input()
+                .into_iter()
+                .flat_map(|_| self.outputs()),
+        );
+        inputs.extend(
+            self.has_bias
+                .then(|| Array::new("bias", self.dtype, [self.n])),
+        );
+        inputs
+    }
+
+    fn updated_input(&self) -> Option<usize> {
+        (self.beta != 0.0).then_some(2)
+    }
+
+    fn outputs(&self) -> Vec<Array> {
+        vec![Array::new("c", self.dtype, [self.m, self.n])]
+    }
+
+    fn bytes(&self) -> u64 {
+        let (Self { m, n, k, .. }, reads_c) = (*self, usize::from(self.beta != 0.0));
+        let elements = (m + n) * k + m * n * (1 + reads_c) + n * usize::from(self.has_bias);
+        (elements * self.dtype.size()) as u64
+    }
+
+    fn can_fuse(&self) -> bool {
+        self.activation != Activation::None
+    }
+
+    fn passes(&self, form: Form) -> Vec<u64> {
+        self.epilogue(self.input_count()).passes(form, self.bytes())
+    }
+
+    fn default_config(&self, limits: &Limits) -> Config {
+        products::config(self.name(), self.product().default_tiling(limits))
+    }
+
+    fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
+        products::tuning_space(self.name(), limits)
+    }
+
+    fn single_config(&self) -> Option<Config> {
+        Some(products::config(self.name(), Tiling::SINGLE))
+    }
+
+    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
+        products::geometry(self.name(), config)
+    }
+
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported> {
+        let tiling = products::tiling(self.name(), config).expect("it has a geometry");
+        let (shader, inputs) = (Self::shader(self.float(), tiling), self.input_count());
+        let dispatches = |product: &Product| product.dispatches(&shader, tiling, limits);
+        Ok(self
+            .epilogue(inputs)
+            .plan(form, self.product(), inputs, limits, dispatches))
+    }
+
+    fn flops(&self) -> u64 {
+        self.sum_flops()
+    }
+
+    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
+        Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Gemm {
+    const TEST_CASES: &[&str] = &[
+        "m=127 n=125 k=19 trans_b=1 alpha=1.7 beta=0.3",
+        "m=33 n=129 k=9 trans_a=1 beta=2 bias=1 activation=gelu dtype=f16",
+    ];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
         arguments.allow(Vocabulary {
             inputs: &["a", "b", "c", "bias"],
             sizes: &["m", "n", "k"],
@@ -179,187 +341,32 @@ impl Gemm {
         })
     }
 
-    fn product(&self) -> Product {
-        let ([a, b], lengths) = (self.strides(), self.operands().map(Stored::length));
-        let sizes = [a, b, lengths]
-            .into_iter()
-            .flatten()
-            .map(|size| size as u32);
-        let bias = self.epilogue(self.input_count()).steps.bias;
-        Product {
-            rows: self.m,
-            columns: self.n,
-            depth: self.sum_length(),
-            count: 1,
-            // An absent input is never read, but its binding still needs a buffer.
-            arrays: vec![0, 1, self.updated_input().unwrap_or(0), bias.unwrap_or(0)],
-            parameters: sizes
-                .chain([self.alpha, self.beta].map(f32::to_bits))
-                .collect(),
-        }
+    fn prebuilt() -> Vec<Shader> {
+        let tiled = FloatType::ALL
+            .map(|float| products::PREBUILT.map(|tiling| Self::shader(float, tiling)));
+        [tiled.concat(), epilogue::prebuilt()].concat()
     }
 
-    fn input_count(&self) -> usize {
-        2 + usize::from(self.beta != 0.0) + usize::from(self.has_bias)
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        let [a, b] = self.operands();
+        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))?;
+        a.check("lda").and(b.check("ldb"))
     }
 
-    /// For this many inputs, of which a bias is the last.
-    fn epilogue(&self, inputs: usize) -> Epilogue {
-        Epilogue {
-            steps: Steps {
-                bias: self.has_bias.then(|| inputs - 1),
-                batch_norm: None,
-                activation: self.activation,
-            },
-            dtype: self.dtype,
-            shape: [self.m, self.n, 1],
-        }
-    }
-
-    fn operands(&self) -> [Stored; 2] {
-        [
-            Stored::new(transposed([self.m, self.k], self.trans_a), self.lda),
-            Stored::new(transposed([self.k, self.n], self.trans_b), self.ldb),
-        ]
-    }
-
-    /// The strides of `a` by row and depth, and of `b` by depth and column.
-    fn strides(&self) -> [[usize; 2]; 2] {
-        let [a, b] = self.operands().map(|operand| [operand.row_stride(), 1]);
-        [transposed(a, self.trans_a), transposed(b, self.trans_b)]
-    }
-
-    fn with_scales(&self, alpha: f32, beta: f32) -> Self {
-        self.scaled(
-            replace_scale(self.alpha, alpha),
-            replace_scale(self.beta, beta),
-        )
-    }
-}
-
-fn transposed<T>([row, column]: [T; 2], swap: bool) -> [T; 2] {
-    if swap { [column, row] } else { [row, column] }
-}
-
-impl Op for Gemm {
-    fn name(&self) -> &str {
-        "gemm"
-    }
-
-    fn element_type(&self) -> DType {
-        self.dtype
+    fn archetype(&self) -> Self {
+        self.with_scales(TYPICAL_SCALE, TYPICAL_SCALE)
     }
 
     fn key_sizes(&self) -> [usize; 4] {
         [self.m, self.n, self.k, 0]
     }
 
-    fn dimensions(&self) -> Vec<(&'static str, usize)> {
-        vec![("m", self.m), ("n", self.n), ("k", self.k)]
-    }
-
-    fn settings(&self) -> Vec<(&'static str, String)> {
-        let settings = [
-            setting("alpha", self.alpha, 1.0),
-            setting("beta", self.beta, 0.0),
-            setting("trans_a", self.trans_a, false),
-            setting("trans_b", self.trans_b, false),
-            setting("bias", self.has_bias, false),
-            setting("activation", self.activation, Activation::None),
-            self.lda.map(|lda| ("lda", lda.to_string())),
-            self.ldb.map(|ldb| ("ldb", ldb.to_string())),
-        ];
-        settings.into_iter().flatten().collect()
-    }
-
-    fn inputs(&self) -> Vec<Array> {
-        let [a, b] = self.operands();
-        let mut inputs = vec![a.array("a", self.dtype), b.array("b", self.dtype)];
-        inputs.extend(
-            self.updated_input()
-                .into_iter()
-                .flat_map(|_| self.outputs()),
-        );
-        inputs.extend(
-            self.has_bias
-                .then(|| Array::new("bias", self.dtype, [self.n])),
-        );
-        inputs
-    }
-
-    fn updated_input(&self) -> Option<usize> {
-        (self.beta != 0.0).then_some(2)
-    }
-
     fn is_strided(&self) -> bool {
         self.lda.or(self.ldb).is_some()
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        let [a, b] = self.operands();
-        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))?;
-        a.check("lda")
-            .and(b.check("ldb"))
-            .and(check_float(self.dtype))
-    }
-
-    fn archetype(&self) -> Operation {
-        self.with_scales(TYPICAL_SCALE, TYPICAL_SCALE).into()
-    }
-
-    fn outputs(&self) -> Vec<Array> {
-        vec![Array::new("c", self.dtype, [self.m, self.n])]
-    }
-
-    fn bytes(&self) -> u64 {
-        let (Self { m, n, k, .. }, reads_c) = (*self, usize::from(self.beta != 0.0));
-        let elements = (m + n) * k + m * n * (1 + reads_c) + n * usize::from(self.has_bias);
-        (elements * self.dtype.size()) as u64
-    }
-
-    fn can_fuse(&self) -> bool {
-        self.activation != Activation::None
-    }
-
-    fn passes(&self, form: Form) -> Vec<u64> {
-        self.epilogue(self.input_count()).passes(form, self.bytes())
-    }
-
-    fn default_config(&self, limits: &Limits) -> Config {
-        products::config(self.name(), self.product().default_tiling(limits))
-    }
-
-    fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
-        products::tuning_space(self.name(), limits)
-    }
-
-    fn single_config(&self) -> Option<Config> {
-        Some(products::config(self.name(), Tiling::SINGLE))
-    }
-
-    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
-        products::geometry(self.name(), config)
-    }
-
-    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String> {
-        let tiling = products::tiling(self.name(), config).expect("it has a geometry");
-        let (shader, inputs) = (Self::shader(self.dtype, tiling), self.input_count());
-        let dispatches = |product: &Product| product.dispatches(&shader, tiling, limits);
-        Ok(self
-            .epilogue(inputs)
-            .plan(form, self.product(), inputs, limits, dispatches))
-    }
-
     fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        with_float!(self.dtype, T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
-    }
-
-    fn flops(&self) -> u64 {
-        self.sum_flops()
-    }
-
-    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
-        Box::new(self.within_rounding(inputs))
+        with_float!(self.float(), T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

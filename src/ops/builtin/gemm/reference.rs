@@ -2,7 +2,7 @@
 
 use super::Gemm;
 use crate::ops::builtin::Activation;
-use crate::ops::check::judge::Sums;
+use crate::ops::builtin::sums::Sums;
 use crate::ops::check::reference::{Bounded, Expected, integer_sum};
 
 fn a(op: &Gemm, inputs: &[&[f32]], row: usize, depth: usize) -> f32 {

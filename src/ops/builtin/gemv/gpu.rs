@@ -2,12 +2,12 @@
 
 use super::Gemv;
 use crate::kernel::Shader;
-use crate::ops::builtin::floats::{self, FLOATS};
+use crate::ops::builtin::Builtin;
 use crate::ops::builtin::vector::update::{self, UpdateArrays};
 use crate::ops::cpu::matrix::Stored;
 use crate::ops::gpu::streams;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Array, Dispatch, Op, Plan};
+use crate::ops::{Array, Dispatch, FloatType, Op, Plan};
 use crate::path::Limits;
 use crate::tensor::DType;
 
@@ -21,27 +21,28 @@ const LANES: usize = 16;
 /// The most partial sums of an element that the update adds up.
 const MOST_PARTS: usize = 128;
 
-fn shader(dtype: DType, of_columns: bool, width: u32) -> Shader {
-    floats::shader("gemv", include_str!("../../../../shaders/gemv.comp"), dtype)
+fn shader(float: FloatType, of_columns: bool, width: u32) -> Shader {
+    float
+        .shader("gemv", include_str!("../../../../shaders/gemv.comp"))
         .define_if(of_columns, "COLUMNS")
         .specialized([width])
 }
 
 pub fn prebuilt() -> Vec<Shader> {
     let width = streams::WIDTH;
-    let of_type = |dtype| {
+    let of_type = |float| {
         [
-            shader(dtype, false, width),
-            shader(dtype, true, width),
-            update::shader(dtype, true, width),
+            shader(float, false, width),
+            shader(float, true, width),
+            update::shader(float, true, width),
         ]
     };
-    FLOATS.map(of_type).concat()
+    FloatType::ALL.map(of_type).concat()
 }
 
 /// One use of `shaders/gemv.comp`.
 struct Pass {
-    dtype: DType,
+    float: FloatType,
     of_columns: bool,
     matrix: Stored,
     x_walk: [u32; 2],
@@ -58,7 +59,7 @@ pub fn plan(op: &Gemv, width: u32, limits: &Limits) -> Plan {
         result,
     };
     let mut next = (update.alpha.is_some() && update.y.n > 0).then(|| Pass {
-        dtype: op.dtype,
+        float: op.float(),
         of_columns: op.trans_a,
         matrix: op.matrix(),
         x_walk: op.vectors()[0].walk(),
@@ -74,7 +75,7 @@ pub fn plan(op: &Gemv, width: u32, limits: &Limits) -> Plan {
         places.parts = Some([parts, part_stride]);
         // Too many partial sums are a matrix in turn, whose columns are summed.
         next = (parts > MOST_PARTS.min(limits.sum_length)).then(|| Pass {
-            dtype: DType::F32,
+            float: FloatType::F32,
             of_columns: true,
             matrix: Stored::new([parts, update.y.n], Some(part_stride)),
             x_walk: [0, 0],
@@ -82,7 +83,7 @@ pub fn plan(op: &Gemv, width: u32, limits: &Limits) -> Plan {
         });
     }
     plan.dispatches
-        .extend(update.dispatches(op.dtype, places, width, limits));
+        .extend(update.dispatches(op.float(), places, width, limits));
     plan
 }
 
@@ -122,7 +123,7 @@ impl Pass {
         ]
         .concat();
         let dispatches = group_runs(groups, work_per_group, limits).map(|run| Dispatch {
-            shader: shader(self.dtype, self.of_columns, width),
+            shader: shader(self.float, self.of_columns, width),
             arrays: vec![self.places[0], self.places[1], sums],
             groups: [run.len() as u32, 1, 1],
             push_constants: [&[run.start][..], &parameters].concat(),

@@ -7,18 +7,18 @@ mod reference;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
-use super::floats::{check_float, with_float};
 use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
+use super::sums::Sums;
 use super::vector::update::Update;
 use super::vector::{Vector, check_increment, setting, streamed};
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::judge::Sums;
 use crate::ops::cpu::matrix::Stored;
+use crate::ops::float::with_float;
 use crate::ops::gpu::streams;
-use crate::ops::{Array, Config, Form, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, Form, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// `y = alpha * a x + beta * y`, for a row-major matrix or its transpose.
 ///
@@ -105,39 +105,6 @@ impl Gemv {
         Self { dtype, ..self }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        gpu::prebuilt()
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["a", "x", "y"],
-            sizes: &["m", "n"],
-            settings: &["alpha", "beta", "trans_a", "incx", "incy", "lda"],
-        })?;
-        let (trans_a, beta) = (arguments.flag("trans_a")?, arguments.number("beta", 0.0)?);
-        let (incx, incy) = (arguments.increment("incx")?, arguments.increment("incy")?);
-        arguments.require("a", &["m", "n"])?;
-        let [of_x, of_y] = if trans_a { ["m", "n"] } else { ["n", "m"] };
-        let has_y =
-            beta != 0.0 || arguments.arrays.is_empty() || arguments.arrays.contains_key("y");
-        let mut spare = [arguments.vector("x", of_x, incx, incx != 1)?, 0];
-        if has_y {
-            spare[1] = arguments.vector("y", of_y, incy, incy != 1)?;
-        }
-        let [m, n] = ["m", "n"].map(|letter| arguments.size(letter, 1024));
-        let op = Self {
-            lda: arguments.leading_dimension("lda")?,
-            spare,
-            makes_y: !has_y && incy.unsigned_abs() > 1,
-            ..Self::new(m, n).scaled(arguments.number("alpha", 1.0)?, beta)
-        };
-        Ok(op
-            .transposed(trans_a)
-            .strides(incx, incy)
-            .dtype(arguments.float_type()))
-    }
-
     fn matrix(&self) -> Stored {
         Stored::new([self.m, self.n], self.lda)
     }
@@ -180,16 +147,8 @@ impl Op for Gemv {
 
     streamed!(op => op.m * op.n.div_ceil(4));
 
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.m, self.n, 0, 0]
-    }
-
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
         vec![("m", self.m), ("n", self.n)]
-    }
-
-    fn is_strided(&self) -> bool {
-        (self.incx, self.incy, self.lda) != (1, 1, None)
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -225,27 +184,13 @@ impl Op for Gemv {
         vec![self.vectors()[1].array("y", self.dtype)]
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))?;
-        check_increment("incx", self.incx).and(check_increment("incy", self.incy))?;
-        self.matrix().check("lda").and(check_float(self.dtype))
-    }
-
-    fn archetype(&self) -> Operation {
-        self.with_scales(TYPICAL_SCALE, TYPICAL_SCALE).into()
-    }
-
     fn bytes(&self) -> u64 {
         let [x, y] = self.vectors().map(|vector| vector.n);
         ((x * y + x + y + y * usize::from(self.beta != 0.0)) * self.dtype.size()) as u64
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         Ok(gpu::plan(self, streams::width(config), limits))
-    }
-
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        with_float!(self.dtype, T => cpu::run::<T>(self, inputs[0].of(), inputs[1].of(), outputs[0].of()));
     }
 
     fn flops(&self) -> u64 {
@@ -254,6 +199,70 @@ impl Op for Gemv {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Gemv {
+    const TEST_CASES: &[&str] = &[
+        "m=300 n=9 trans_a=1 incx=2",
+        "m=9 n=8200 incx=-1 beta=2 incy=-2 dtype=f16",
+        "m=9 n=301 beta=2 incy=-2",
+        "m=9 n=300 trans_a=1 beta=2 dtype=f16",
+    ];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        arguments.allow(Vocabulary {
+            inputs: &["a", "x", "y"],
+            sizes: &["m", "n"],
+            settings: &["alpha", "beta", "trans_a", "incx", "incy", "lda"],
+        })?;
+        let (trans_a, beta) = (arguments.flag("trans_a")?, arguments.number("beta", 0.0)?);
+        let (incx, incy) = (arguments.increment("incx")?, arguments.increment("incy")?);
+        arguments.require("a", &["m", "n"])?;
+        let [of_x, of_y] = if trans_a { ["m", "n"] } else { ["n", "m"] };
+        let has_y =
+            beta != 0.0 || arguments.arrays.is_empty() || arguments.arrays.contains_key("y");
+        let mut spare = [arguments.vector("x", of_x, incx, incx != 1)?, 0];
+        if has_y {
+            spare[1] = arguments.vector("y", of_y, incy, incy != 1)?;
+        }
+        let [m, n] = ["m", "n"].map(|letter| arguments.size(letter, 1024));
+        let op = Self {
+            lda: arguments.leading_dimension("lda")?,
+            spare,
+            makes_y: !has_y && incy.unsigned_abs() > 1,
+            ..Self::new(m, n).scaled(arguments.number("alpha", 1.0)?, beta)
+        };
+        Ok(op
+            .transposed(trans_a)
+            .strides(incx, incy)
+            .dtype(arguments.float_type()))
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        gpu::prebuilt()
+    }
+
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        check_scale("alpha", self.alpha).and(check_scale("beta", self.beta))?;
+        check_increment("incx", self.incx).and(check_increment("incy", self.incy))?;
+        self.matrix().check("lda")
+    }
+
+    fn archetype(&self) -> Self {
+        self.with_scales(TYPICAL_SCALE, TYPICAL_SCALE)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.m, self.n, 0, 0]
+    }
+
+    fn is_strided(&self) -> bool {
+        (self.incx, self.incy, self.lda) != (1, 1, None)
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.float(), T => cpu::run::<T>(self, inputs[0].of(), inputs[1].of(), outputs[0].of()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

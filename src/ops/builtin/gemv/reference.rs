@@ -1,7 +1,7 @@
 //! GEMV from its definition. It shares no indexing with the code that it judges.
 
 use super::Gemv;
-use crate::ops::check::judge::Sums;
+use crate::ops::builtin::sums::Sums;
 use crate::ops::check::reference::{Expected, integer_sum};
 
 impl Gemv {

@@ -10,7 +10,9 @@ use rayon::prelude::*;
 use super::broadcast::{Grid, MAX_AXES, Mask, elements};
 use super::loops::{self, Operand};
 use super::schedule::{Location, Schedule, Step};
+use crate::ops::FloatType;
 use crate::ops::cpu::simd::convert;
+use crate::ops::float::with_float;
 use crate::tensor::{DType, Float, Shape, Slice, SliceMut};
 
 /// Short enough that the prefetcher keeps memory busy while the later steps run.
@@ -131,28 +133,23 @@ impl Run<'_> {
         });
     }
 
-    fn size(&self, place: Location) -> (usize, DType) {
+    fn size(&self, place: Location) -> (usize, FloatType) {
         let storage = self.schedule.storage(place);
-        (elements(self.shape, storage.mask), storage.dtype)
+        (elements(self.shape, storage.mask), storage.float)
     }
 
     fn view<'a>(&self, place: Location, array: &'a [f32]) -> Slice<'a> {
-        match self.size(place) {
-            (length, DType::F16) => cast_slice::<_, f16>(array)[..length].into(),
-            (length, _) => array[..length].into(),
-        }
+        let (length, float) = self.size(place);
+        with_float!(float, T => cast_slice::<_, T>(array)[..length].into())
     }
 
     fn view_mut<'a>(&self, place: Location, array: &'a mut Vec<f32>) -> SliceMut<'a> {
-        let (length, dtype) = self.size(place);
-        let words = (length * dtype.size()).div_ceil(size_of::<f32>());
+        let (length, float) = self.size(place);
+        let words = (length * float.dtype().size()).div_ceil(size_of::<f32>());
         if array.len() < words {
             *array = vec![0.0; words];
         }
-        match dtype {
-            DType::F16 => (&mut cast_slice_mut::<_, f16>(array)[..length]).into(),
-            _ => (&mut array[..length]).into(),
-        }
+        with_float!(float, T => (&mut cast_slice_mut::<_, T>(array)[..length]).into())
     }
 
     /// The values that meet a `span` of the elements of `target`: where they lie if they can be
@@ -175,11 +172,11 @@ impl Run<'_> {
         };
         let [mask, written] = [place, target].map(|it| self.schedule.storage(it).mask);
         let (start, grid) = (span.start, || Grid::new(self.shape, written, &[mask]));
-        match (source.values::<f32>(), mask == written) {
-            (Some(values), true) => return &values[span],
-            (Some(values), false) => gather(values, &grid(), mask, start, room),
-            (None, true) => convert(&source.of::<f16>()[span], room),
-            (None, false) => {
+        match (FloatType::of(source.dtype()), mask == written) {
+            (FloatType::F32, true) => return &source.of()[span],
+            (FloatType::F32, false) => gather(source.of(), &grid(), mask, start, room),
+            (FloatType::F16, true) => convert(&source.of::<f16>()[span], room),
+            (FloatType::F16, false) => {
                 let halves = &mut [f16::ZERO; BLOCK][..room.len()];
                 gather(source.of(), &grid(), mask, start, halves);
                 convert(halves, room);
@@ -230,10 +227,8 @@ struct Pass {
 
 impl Pass {
     fn run(&self, target: &mut SliceMut, work: &BlockWork) {
-        match target.values::<f32>() {
-            Some(values) => self.in_tasks(values, work),
-            None => self.in_tasks(target.of::<f16>(), work),
-        }
+        let float = FloatType::of(target.as_slice().dtype());
+        with_float!(float, T => self.in_tasks(target.of::<T>(), work));
     }
 
     fn in_tasks<T: Float>(&self, values: &mut [T], work: &BlockWork) {

@@ -8,10 +8,10 @@ use super::graph::{Graph, Node};
 use super::schedule::{Location, Schedule, Step, Storage};
 use crate::kernel::Shader;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Array, Dispatch, Plan};
+use crate::ops::{Array, Dispatch, FloatType, Plan, Unsupported};
 use crate::path::Limits;
 use crate::select::Vendor;
-use crate::tensor::{DType, Shape};
+use crate::tensor::Shape;
 
 /// About what the dearest function costs.
 const WORK_PER_STEP: u64 = 32;
@@ -33,18 +33,18 @@ enum Access {
 }
 
 /// The elements that one invocation computes: 16 bytes of them.
-pub fn pack_length(dtype: DType) -> usize {
-    16 / dtype.size()
+pub fn pack_length(float: FloatType) -> usize {
+    16 / float.dtype().size()
 }
 
 /// With a `kind` of 0, it takes the kind of step from the push constants.
-pub fn step_shader(dtype: DType, width: u32, kind: u32) -> Shader {
-    Shader::new(
-        "map_step",
-        include_str!("../../../../shaders/map_step.comp"),
-    )
-    .define_if(dtype == DType::F16, "HALF")
-    .specialized([width, kind])
+pub fn step_shader(float: FloatType, width: u32, kind: u32) -> Shader {
+    float
+        .shader(
+            "map_step",
+            include_str!("../../../../shaders/map_step.comp"),
+        )
+        .specialized([width, kind])
 }
 
 /// Plans one form of an expression.
@@ -52,18 +52,18 @@ pub struct Planner<'a> {
     pub graph: &'a Graph,
     pub schedule: &'a Schedule,
     pub shape: &'a Shape,
-    pub dtype: DType,
+    pub float: FloatType,
     pub width: u32,
     pub limits: &'a Limits,
 }
 
 impl Planner<'_> {
-    pub fn fused(&self) -> Result<Plan, String> {
+    pub fn fused(&self) -> Result<Plan, Unsupported> {
         let (needed, limit) = (self.graph.names.len() + 1, self.limits.bindings);
         if needed > limit {
-            return Err(format!(
+            return Err(Unsupported(format!(
                 "fused, it binds {needed} buffers, and the device allows {limit}"
-            ));
+            )));
         }
         // In the order of use, so that the kernel does not depend on the inputs' names or order.
         let inputs = self.graph.nodes.iter().filter_map(|node| match *node {
@@ -79,7 +79,7 @@ impl Planner<'_> {
             "map_{:08x}",
             Shader::new("", source.clone()).digests().0 >> 32
         );
-        let shader = Shader::new(&name, source).define_if(self.dtype == DType::F16, "HALF");
+        let shader = self.float.shader(&name, source);
         places.push(Location::Output);
         let steps = self.schedule.steps.len();
         let dispatches = self.dispatches(
@@ -96,8 +96,12 @@ impl Planner<'_> {
         let array = |(index, storage): (usize, &Storage)| {
             // A pack of f32 may be two quads.
             let length =
-                elements(self.shape, storage.mask).next_multiple_of(pack_length(self.dtype));
-            Array::new(format!("intermediate {index}"), storage.dtype, [length])
+                elements(self.shape, storage.mask).next_multiple_of(pack_length(self.float));
+            Array::new(
+                format!("intermediate {index}"),
+                storage.float.dtype(),
+                [length],
+            )
         };
         Plan {
             dispatches: self
@@ -123,7 +127,10 @@ impl Planner<'_> {
             self.mask(step.target),
             &Vec::from_iter(step.reads().map(|it| self.mask(it))),
         );
-        let is_half = |place| u32::from(self.schedule.storage(place).dtype == DType::F16);
+        let is_half = |place| match self.schedule.storage(place).float {
+            FloatType::F32 => 0,
+            FloatType::F16 => 1u32,
+        };
         let mut kind = step.function as u32 | (grid.rank as u32) << 4 | is_half(step.target) << 8;
         // A binding that is not read still needs an array, and not the one that is written.
         let (mut places, mut words) = (
@@ -152,7 +159,7 @@ impl Planner<'_> {
         } else {
             kind
         };
-        let shader = step_shader(self.dtype, self.width, baked);
+        let shader = step_shader(self.float, self.width, baked);
         self.dispatches(&shader, &grid, &places, 1, [kind, words[0], words[1]])
     }
 
@@ -162,7 +169,7 @@ impl Planner<'_> {
 
     fn access(&self, grid: &Grid, place: Location, target: Location) -> Access {
         let stays_in_a_row =
-            grid.rank == 1 || grid.sizes[0].is_multiple_of(pack_length(self.dtype));
+            grid.rank == 1 || grid.sizes[0].is_multiple_of(pack_length(self.float));
         match self.mask(place) {
             mask if mask == self.mask(target) => Access::Whole,
             0 => Access::Repeated,
@@ -187,7 +194,7 @@ impl Planner<'_> {
             Location::Output | Location::Number(_) => inputs,
         };
         let count: usize = grid.sizes.iter().product();
-        let per_group = self.width as usize * pack_length(self.dtype);
+        let per_group = self.width as usize * pack_length(self.float);
         let work = per_group as u64
             * (places.len() as u64 * WORK_PER_ELEMENT_MOVED + steps as u64 * WORK_PER_STEP);
         let sizes = grid.sizes.map(|size| size as u32);

@@ -20,13 +20,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::arguments::Arguments;
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
 use crate::ops::gpu::streams;
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, TestInput};
+use crate::ops::{
+    Array, Config, FloatType, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported,
+};
 use crate::path::Limits;
 use crate::suggest;
 use crate::tensor::{DType, Shape, Slice, SliceMut};
-use crate::work::Operation;
 pub use error::ExprError;
 pub use expr::Expr;
 use graph::Graph;
@@ -53,7 +56,7 @@ pub struct Map(Arc<Body>);
 
 struct Body {
     graph: Graph,
-    dtype: DType,
+    float: FloatType,
     /// Of the inputs.
     shapes: Vec<Shape>,
     // The rest follows from those.
@@ -107,37 +110,22 @@ impl Map {
     }
 
     fn assemble(graph: Graph, dtype: DType, shapes: Vec<Shape>) -> Result<Self, String> {
-        if !matches!(dtype, DType::F32 | DType::F16) {
-            return Err(format!("it computes in f32 or f16, not in {dtype}"));
-        } else if shapes.is_empty() {
+        let float = FloatType::new(dtype)
+            .ok_or_else(|| format!("it computes in f32 or f16, not in {dtype}"))?;
+        if shapes.is_empty() {
             return Err(format!("the expression `{graph}` reads no input"));
         }
         let shape = broadcast::result_shape(&graph.names, &shapes)?;
         let masks: Vec<_> = shapes.iter().map(broadcast::mask_of).collect();
         let forms = [Form::Fused, Form::Separate, Form::Naive];
         Ok(Self(Arc::new(Body {
-            schedules: forms.map(|form| Schedule::new(&graph, &masks, dtype, form)),
+            schedules: forms.map(|form| Schedule::new(&graph, &masks, float, form)),
             hash: rustc_hash::FxBuildHasher.hash_one((&graph.nodes, &shapes)) as usize,
             graph,
-            dtype,
+            float,
             shapes,
             shape,
         })))
-    }
-
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        let mut shaders = Vec::new();
-        let expr = request::DEFAULT_EXPRESSION.parse().expect("an expression");
-        for dtype in [DType::F32, DType::F16] {
-            let map = Self::new(&expr, dtype, &[("a", &[2]), ("b", &[2])]).expect("its inputs");
-            let config = streams::config(map.name(), streams::WIDTH);
-            let fused = map
-                .plan(&config, Form::Fused, &Limits::baseline(None))
-                .expect("three bindings");
-            shaders.extend(fused.dispatches.into_iter().map(|dispatch| dispatch.shader));
-            shaders.push(gpu::step_shader(dtype, streams::WIDTH, 0));
-        }
-        shaders
     }
 
     fn schedule(&self, form: Form) -> &Schedule {
@@ -167,7 +155,7 @@ impl Op for Map {
     }
 
     fn element_type(&self) -> DType {
-        self.0.dtype
+        self.0.float.dtype()
     }
 
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
@@ -182,27 +170,15 @@ impl Op for Map {
         settings.into_iter().filter(|it| !it.1.is_empty()).collect()
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        Ok(())
-    }
-
-    fn archetype(&self) -> Operation {
-        self.into()
-    }
-
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.0.hash, 0, 0, 0]
-    }
-
     fn inputs(&self) -> Vec<Array> {
         let inputs = self.0.graph.names.iter().zip(&self.0.shapes);
         inputs
-            .map(|(name, shape)| Array::new(name.clone(), self.0.dtype, shape.clone()))
+            .map(|(name, shape)| Array::new(name.clone(), self.0.float.dtype(), shape.clone()))
             .collect()
     }
 
     fn outputs(&self) -> Vec<Array> {
-        vec![Array::new("y", self.0.dtype, self.0.shape.clone())]
+        vec![Array::new("y", self.0.float.dtype(), self.0.shape.clone())]
     }
 
     fn flops(&self) -> u64 {
@@ -221,8 +197,9 @@ impl Op for Map {
             return vec![self.bytes()];
         }
         let schedule = self.schedule(form);
-        let bytes =
-            |place| self.elements(form, place) * schedule.storage(place).dtype.size() as u64;
+        let bytes = |place| {
+            self.elements(form, place) * schedule.storage(place).float.dtype().size() as u64
+        };
         let steps = schedule.steps.iter();
         steps
             .map(|step| step.reads().chain([step.target]).map(bytes).sum())
@@ -234,7 +211,7 @@ impl Op for Map {
             .0
             .shape
             .elements()
-            .div_ceil(gpu::pack_length(self.0.dtype));
+            .div_ceil(gpu::pack_length(self.0.float));
         streams::default_config(self.name(), packs, limits)
     }
 
@@ -250,12 +227,12 @@ impl Op for Map {
         streams::geometry(self.name(), config)
     }
 
-    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         let planner = gpu::Planner {
             graph: &self.0.graph,
             schedule: self.schedule(form),
             shape: &self.0.shape,
-            dtype: self.0.dtype,
+            float: self.0.float,
             width: streams::width(config),
             limits,
         };
@@ -266,6 +243,44 @@ impl Op for Map {
         } else {
             Ok(planner.in_steps())
         }
+    }
+
+    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
+        Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Map {
+    const TEST_CASES: &[&str] = &[
+        "n=1027",
+        "m=3 n=43 shapes=b:n,c:m1 dtype=f16 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
+        "m=3 n=40 shapes=b:n,c:m1 dtype=f16 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
+        "m=3 n=43 shapes=b:n,c:m1 expr=min(gelu(a-b),tanh(c)/sigmoid(a))*max(exp(-b),log(sqrt(abs(a))))",
+        "n=2061 dtype=f16",
+    ];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        Self::requested_by(arguments)
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        let mut shaders = Vec::new();
+        let expr = request::DEFAULT_EXPRESSION.parse().expect("an expression");
+        for float in FloatType::ALL {
+            let map =
+                Self::new(&expr, float.dtype(), &[("a", &[2]), ("b", &[2])]).expect("its inputs");
+            let config = streams::config(map.name(), streams::WIDTH);
+            let fused = map
+                .plan(&config, Form::Fused, &Limits::baseline(None))
+                .expect("three bindings");
+            shaders.extend(fused.dispatches.into_iter().map(|dispatch| dispatch.shader));
+            shaders.push(gpu::step_shader(float, streams::WIDTH, 0));
+        }
+        shaders
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.0.hash, 0, 0, 0]
     }
 
     fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
@@ -281,26 +296,15 @@ impl Op for Map {
         }
     }
 
-    fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
-        Box::new(self.within_rounding(inputs))
-    }
-
     fn test_inputs(&self) -> Vec<TestInput> {
         vec![self.on_periodic_inputs()]
-    }
-}
-
-impl From<&Map> for Operation {
-    #[inline]
-    fn from(map: &Map) -> Self {
-        map.clone().into()
     }
 }
 
 impl PartialEq for Map {
     fn eq(&self, other: &Self) -> bool {
         let (a, b) = (&self.0, &other.0);
-        Arc::ptr_eq(a, b) || (a.dtype, &a.graph, &a.shapes) == (b.dtype, &b.graph, &b.shapes)
+        Arc::ptr_eq(a, b) || (a.float, &a.graph, &a.shapes) == (b.float, &b.graph, &b.shapes)
     }
 }
 
@@ -323,7 +327,7 @@ impl From<Map> for Description {
     fn from(Map(body): Map) -> Self {
         Self {
             expr: body.graph.to_string(),
-            dtype: body.dtype,
+            dtype: body.float.dtype(),
             inputs: body
                 .graph
                 .names

@@ -6,10 +6,10 @@ use smallvec::SmallVec;
 use super::Map;
 use super::graph::Node;
 use super::outcomes::Outcomes;
+use crate::ops::builtin::TestInput;
 use crate::ops::check::judge::{ByElement, Expectation};
-use crate::ops::{Array, Judge, Op, TestInput};
-use crate::tensor::{DType, Shape, Slice, Tensor};
-use crate::work::{Operation, Work};
+use crate::ops::{Array, FloatType, Judge, Op, WrongAnswer};
+use crate::tensor::{Shape, Slice, Tensor};
 
 /// What working out one node costs, in multiply-adds.
 const PRODUCTS_PER_NODE: usize = 64;
@@ -30,10 +30,9 @@ impl Map {
             });
         }
         let result = values[values.len() - 1];
-        if self.0.dtype == DType::F16 {
-            result.narrowed()
-        } else {
-            result
+        match self.0.float {
+            FloatType::F32 => result,
+            FloatType::F16 => result.narrowed(),
         }
     }
 
@@ -77,16 +76,12 @@ impl Map {
                 })
             });
         let expected = (0..PERIOD).map(|index| self.outcomes(|input| periods[input][index]));
-        TestInput {
-            work: Work {
-                chain: Operation::from(self).into(),
-                inputs: inputs.collect(),
-            },
-            judge: Box::new(Periodic {
-                output,
-                expected: expected.collect(),
-            }),
-        }
+        let expected = expected.collect();
+        TestInput::new(
+            self.clone(),
+            inputs.collect(),
+            Box::new(Periodic { output, expected }),
+        )
     }
 }
 
@@ -106,7 +101,7 @@ struct Periodic {
 }
 
 impl Judge for Periodic {
-    fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
+    fn check(&self, _: &[Slice], outputs: &[Slice]) -> Result<f64, WrongAnswer> {
         let values = outputs[0].to_f32();
         let mistake = values
             .par_chunks(PERIOD)
@@ -123,12 +118,12 @@ impl Judge for Periodic {
             return Ok(0.0);
         };
         let (place, wanted) = (
-            self.output.place(index),
+            self.output.element_name(index),
             self.expected[index % PERIOD].value() as f32,
         );
-        Err(format!(
+        Err(WrongAnswer(format!(
             "on repeating inputs {place} is {}, not {wanted}",
             values[index]
-        ))
+        )))
     }
 }

@@ -19,7 +19,7 @@ fn letters(rank: usize) -> &'static [&'static str] {
 }
 
 impl Map {
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+    pub(super) fn requested_by(arguments: &mut Arguments) -> Result<Self, RequestError> {
         // An input may have any name.
         let arrays = std::mem::take(&mut arguments.arrays);
         arguments.allow(Vocabulary {

@@ -3,8 +3,7 @@
 use super::broadcast::Mask;
 use super::function::Function;
 use super::graph::{Graph, Node};
-use crate::ops::Form;
-use crate::tensor::DType;
+use crate::ops::{FloatType, Form};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Location {
@@ -19,7 +18,7 @@ pub enum Location {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Storage {
     pub mask: Mask,
-    pub dtype: DType,
+    pub float: FloatType,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,8 +39,8 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    pub fn new(graph: &Graph, masks: &[Mask], dtype: DType, form: Form) -> Self {
-        let mut storages = storages(graph, masks, dtype);
+    pub fn new(graph: &Graph, masks: &[Mask], float: FloatType, form: Form) -> Self {
+        let mut storages = storages(graph, masks, float);
         let last = graph.nodes.len() - 1;
         let output = storages[last];
         if form == Form::Fused {
@@ -55,7 +54,7 @@ impl Schedule {
         }
         let mut schedule = Self {
             steps: Vec::new(),
-            inputs: masks.iter().map(|&mask| Storage { mask, dtype }).collect(),
+            inputs: masks.iter().map(|&mask| Storage { mask, float }).collect(),
             output,
             scratch: Vec::new(),
         };
@@ -107,14 +106,14 @@ impl Schedule {
         let is_alike = |&place: &Location| {
             !matches!(place, Location::Number(_)) && self.storage(place) == target
         };
-        target.dtype == DType::F32 && step.operands.iter().all(is_alike)
+        target.float == FloatType::F32 && step.operands.iter().all(is_alike)
     }
 
     pub fn storage(&self, place: Location) -> Storage {
         match place {
             Location::Number(_) => Storage {
                 mask: 0,
-                dtype: DType::F32,
+                float: FloatType::F32,
             },
             Location::Input(input) => self.inputs[input],
             Location::Output => self.output,
@@ -139,7 +138,7 @@ impl Step {
 }
 
 /// An intermediate is `f32`, unless storing it in the output's type cannot change the output.
-fn storages(graph: &Graph, masks: &[Mask], dtype: DType) -> Vec<Storage> {
+fn storages(graph: &Graph, masks: &[Mask], float: FloatType) -> Vec<Storage> {
     let mut storages: Vec<Storage> = Vec::new();
     for node in &graph.nodes {
         let mask = match *node {
@@ -147,13 +146,13 @@ fn storages(graph: &Graph, masks: &[Mask], dtype: DType) -> Vec<Storage> {
             Node::Number(_) => 0,
             Node::Apply(_, [first, second]) => storages[first].mask | storages[second].mask,
         };
-        storages.push(Storage { mask, dtype });
+        storages.push(Storage { mask, float });
     }
     for (index, function, operands) in graph.steps().rev() {
-        if storages[index].dtype != dtype || !function.commutes_with_rounding() {
+        if storages[index].float != float || !function.commutes_with_rounding() {
             operands
                 .iter()
-                .for_each(|&operand| storages[operand].dtype = DType::F32);
+                .for_each(|&operand| storages[operand].float = FloatType::F32);
         }
     }
     storages

@@ -4,9 +4,10 @@ use std::ops::RangeInclusive;
 
 use rayon::prelude::*;
 
-use crate::ops::builtin::floats::with_float;
+use crate::ops::FloatType;
 use crate::ops::builtin::rescale::rows_per_block;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::float::with_float;
 use crate::tensor::{Float, Slice};
 
 /// Sums of squares that have neither overflowed nor lost anything by underflow.
@@ -14,7 +15,7 @@ const SAFE_SQUARES: RangeInclusive<f32> = 1e-20..=f32::MAX;
 
 /// `x` is `f32` or `f16`, in rows of `d`.
 pub fn run<U: Float>(x: Slice, d: usize, y: &mut [U]) {
-    with_float!(x.dtype(), T => in_blocks(x.of::<T>(), d, y));
+    with_float!(FloatType::of(x.dtype()), T => in_blocks(x.of::<T>(), d, y));
 }
 
 fn in_blocks<T: Float, U: Float>(x: &[T], d: usize, y: &mut [U]) {

@@ -6,14 +6,13 @@ mod reference;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::Arguments;
-use super::floats::{check_float, with_float};
-use super::rescale;
+use super::{Builtin, TestInput, rescale};
 use crate::kernel::Shader;
+use crate::ops::float::with_float;
 use crate::ops::gpu::teams::Teams;
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// Divides each row of `x` by its Euclidean length. A row of zeros stays as it is.
 ///
@@ -41,15 +40,6 @@ impl Normalize {
     pub fn dtype(self, dtype: DType) -> Self {
         Self { dtype, ..self }
     }
-
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        rescale::prebuilt(false)
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        let (n, d, dtype) = rescale::from_arguments(arguments)?;
-        Ok(Self { n, d, dtype })
-    }
 }
 
 impl Op for Normalize {
@@ -67,18 +57,35 @@ impl Op for Normalize {
 
     rescale::shared_methods!();
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         let teams = rescale::teams(config, self.d, limits);
         rescale::dispatches(teams, [self.n, self.d], [self.dtype; 2], &[0, 1], limits)
             .map(Plan::from)
     }
 
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        with_float!(self.dtype, T => cpu::run(inputs[0], self.d, outputs[0].of::<T>()));
-    }
-
     fn judge(&self, _: &[Slice]) -> Box<dyn Judge> {
         reference::judge(self, self.d)
+    }
+}
+
+impl Builtin for Normalize {
+    const TEST_CASES: &[&str] = &["n=3 d=768 dtype=f16"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        let (n, d, dtype) = rescale::from_arguments(arguments)?;
+        Ok(Self { n, d, dtype })
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        rescale::prebuilt(false)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.n, self.d, 0, 0]
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.float(), T => cpu::run(inputs[0], self.d, outputs[0].of::<T>()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

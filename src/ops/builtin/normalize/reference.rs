@@ -1,10 +1,11 @@
 //! The right answer to `normalize`.
 
 use super::Normalize;
+use crate::ops::builtin::TestInput;
 use crate::ops::builtin::rescale::ByRow;
-use crate::ops::check::reference::{ROOT_ROUNDINGS, before_narrowing, relative_error};
-use crate::ops::{Judge, TestInput};
-use crate::tensor::{DType, Slice, Tensor};
+use crate::ops::check::reference::{ROOT_ROUNDINGS, admits_stored, relative_error};
+use crate::ops::{FloatType, Judge, WrongAnswer};
+use crate::tensor::{Slice, Tensor};
 
 /// Squares of ones and twos sum exactly in a row up to this long.
 const LONGEST_EXACT_ROW: usize = 1 << 22;
@@ -32,11 +33,11 @@ pub fn judge(op: &Normalize, roundings: usize) -> Box<dyn Judge> {
             let admits = |answer: f32| {
                 (f64::from(answer) - wanted).abs() <= bound || answer.is_nan() && wanted.is_nan()
             };
-            if !(admits(found) || dtype == DType::F16 && admits(before_narrowing(found, wanted))) {
+            if !admits_stored(FloatType::of(dtype), found, wanted, admits) {
                 let wanted = wanted as f32;
-                return Err(format!(
+                return Err(WrongAnswer(format!(
                     "y[{row}, {column}] is {found}, not {wanted} within {bound:.1e}"
-                ));
+                )));
             }
             max_error = max_error.max((f64::from(found) - wanted).abs());
         }

@@ -5,14 +5,14 @@ mod reference;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
-use super::floats::{FLOATS, check_float, with_float};
 use super::vector::{Vector, check_increment, reduction, setting, streamed};
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
+use crate::ops::float::with_float;
 use crate::ops::gpu::streams;
-use crate::ops::{Array, Config, Form, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, FloatType, Form, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// The Euclidean norm of a vector.
 ///
@@ -53,26 +53,6 @@ impl Nrm2 {
         Self { dtype, ..self }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        FLOATS
-            .map(|dtype| reduction::shader(dtype, streams::WIDTH))
-            .into()
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["x"],
-            sizes: &["n"],
-            settings: &["incx"],
-        })?;
-        let [x] = arguments.vectors([("x", "incx")])?;
-        let op = Self {
-            spare: x.spare,
-            ..Self::new(x.n)
-        };
-        Ok(op.stride(x.inc).dtype(arguments.float_type()))
-    }
-
     fn vector(&self) -> Vector {
         Vector::new(self.n, self.incx, self.spare)
     }
@@ -85,16 +65,8 @@ impl Op for Nrm2 {
 
     streamed!(op => op.n.div_ceil(4));
 
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.n, 0, 0, 0]
-    }
-
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
         vec![("n", self.n)]
-    }
-
-    fn is_strided(&self) -> bool {
-        self.incx != 1
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -109,30 +81,17 @@ impl Op for Nrm2 {
         vec![Array::new("result", DType::F32, [])]
     }
 
-    fn archetype(&self) -> Operation {
-        (*self).into()
-    }
-
-    fn check_parameters(&self) -> Result<(), String> {
-        check_increment("incx", self.incx).and(check_float(self.dtype))
-    }
-
     fn bytes(&self) -> u64 {
         (self.n * self.dtype.size() + size_of::<f32>()) as u64
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         Ok(reduction::plan(
             &[self.vector()],
-            self.dtype,
+            self.float(),
             streams::width(config),
             limits,
         ))
-    }
-
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        outputs[0].of()[0] =
-            with_float!(self.dtype, T => reduction::norm::<T>(self.vector(), inputs[0].of()));
     }
 
     fn flops(&self) -> u64 {
@@ -141,6 +100,47 @@ impl Op for Nrm2 {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         reference::judge(*self, self.n, inputs)
+    }
+}
+
+impl Builtin for Nrm2 {
+    const TEST_CASES: &[&str] = &["n=4099"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        arguments.allow(Vocabulary {
+            inputs: &["x"],
+            sizes: &["n"],
+            settings: &["incx"],
+        })?;
+        let [x] = arguments.vectors([("x", "incx")])?;
+        let op = Self {
+            spare: x.spare,
+            ..Self::new(x.n)
+        };
+        Ok(op.stride(x.inc).dtype(arguments.float_type()))
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        FloatType::ALL
+            .map(|float| reduction::shader(float, streams::WIDTH))
+            .into()
+    }
+
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        check_increment("incx", self.incx)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.n, 0, 0, 0]
+    }
+
+    fn is_strided(&self) -> bool {
+        self.incx != 1
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        outputs[0].of()[0] =
+            with_float!(self.float(), T => reduction::norm::<T>(self.vector(), inputs[0].of()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

@@ -1,11 +1,12 @@
 //! The norm from its definition.
 
 use super::Nrm2;
-use crate::ops::check::judge::{ByElement, small_integers};
+use crate::ops::builtin::TestInput;
+use crate::ops::builtin::sums::small_integers;
+use crate::ops::check::judge::ByElement;
 use crate::ops::check::reference::{Bounded, ROOT_ROUNDINGS, relative_error};
-use crate::ops::{Judge, Op, TestInput};
+use crate::ops::{Judge, Op};
 use crate::tensor::{Slice, slices};
-use crate::work::{Operation, Work};
 
 /// For a sum of squares that rounds this often. The root halves that error.
 pub fn judge(op: Nrm2, roundings: usize, inputs: &[Slice]) -> Box<dyn Judge> {
@@ -38,11 +39,6 @@ pub fn judge(op: Nrm2, roundings: usize, inputs: &[Slice]) -> Box<dyn Judge> {
 /// On small integers the sum of squares is exact, and only the root rounds.
 pub fn on_integers(op: Nrm2) -> TestInput {
     let inputs = small_integers(&op, op.n, [1, 1]);
-    TestInput {
-        judge: judge(op, 0, &slices(&inputs)),
-        work: Work {
-            chain: Operation::from(op).into(),
-            inputs,
-        },
-    }
+    let judge = judge(op, 0, &slices(&inputs));
+    TestInput::new(op, inputs, judge)
 }

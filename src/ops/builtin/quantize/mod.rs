@@ -6,14 +6,13 @@ mod reference;
 use serde::{Deserialize, Serialize};
 
 use super::arguments::Arguments;
-use super::floats::{check_float, with_float};
-use super::rescale;
+use super::{Builtin, TestInput, rescale};
 use crate::kernel::Shader;
+use crate::ops::float::with_float;
 use crate::ops::gpu::teams::Teams;
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// The code of a row's largest magnitude.
 const LARGEST_CODE: f32 = 127.0;
@@ -48,15 +47,6 @@ impl Quantize {
     pub fn dtype(self, dtype: DType) -> Self {
         Self { dtype, ..self }
     }
-
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        rescale::prebuilt(true)
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        let (n, d, dtype) = rescale::from_arguments(arguments)?;
-        Ok(Self { n, d, dtype })
-    }
 }
 
 impl Op for Quantize {
@@ -77,7 +67,7 @@ impl Op for Quantize {
 
     rescale::shared_methods!();
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         let (teams, types) = (
             rescale::teams(config, self.d, limits),
             [self.dtype, DType::I8],
@@ -85,14 +75,31 @@ impl Op for Quantize {
         rescale::dispatches(teams, [self.n, self.d], types, &[0, 1, 2], limits).map(Plan::from)
     }
 
+    fn judge(&self, _: &[Slice]) -> Box<dyn Judge> {
+        reference::judge(self)
+    }
+}
+
+impl Builtin for Quantize {
+    const TEST_CASES: &[&str] = &["n=3 d=768", "n=3 d=512 dtype=f16"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        let (n, d, dtype) = rescale::from_arguments(arguments)?;
+        Ok(Self { n, d, dtype })
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        rescale::prebuilt(true)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.n, self.d, 0, 0]
+    }
+
     fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
         let (codes, scales) = outputs.split_at_mut(1);
         let (codes, scales) = (codes[0].of(), scales[0].of());
-        with_float!(self.dtype, T => cpu::run(inputs[0].of::<T>(), self.d, codes, scales));
-    }
-
-    fn judge(&self, _: &[Slice]) -> Box<dyn Judge> {
-        reference::judge(self)
+        with_float!(self.float(), T => cpu::run(inputs[0].of::<T>(), self.d, codes, scales));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

@@ -1,9 +1,10 @@
 //! The right answer to `quantize`.
 
 use super::{LARGEST_CODE, LEAST_MAGNITUDE, Quantize};
+use crate::ops::builtin::TestInput;
 use crate::ops::builtin::rescale::ByRow;
 use crate::ops::check::reference::{DIVISION_ROUNDINGS, relative_error};
-use crate::ops::{Judge, TestInput};
+use crate::ops::{Judge, WrongAnswer};
 use crate::tensor::{Slice, Tensor};
 
 /// A code may go either way only where its quotient is within rounding of a half. The error that
@@ -28,7 +29,9 @@ pub fn judge(op: &Quantize) -> Box<dyn Judge> {
         };
         if !is_right {
             let [found, scale] = [found, scale].map(|it| it as f32);
-            return Err(format!("scales[{row}] is {found}, not {scale}"));
+            return Err(WrongAnswer(format!(
+                "scales[{row}] is {found}, not {scale}"
+            )));
         }
 
         let codes = outputs[0].rows(row..row + 1, d).of::<i8>();
@@ -42,7 +45,9 @@ pub fn judge(op: &Quantize) -> Box<dyn Judge> {
             if (f64::from(code) - wanted).abs() > 0.5 + 2.0 * relative * wanted.abs() && !is_flushed
             {
                 let wanted = wanted.round_ties_even();
-                return Err(format!("codes[{row}, {column}] is {code}, not {wanted}"));
+                return Err(WrongAnswer(format!(
+                    "codes[{row}, {column}] is {code}, not {wanted}"
+                )));
             }
         }
         Ok(error.max(0.0))

@@ -3,18 +3,18 @@
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
-use super::floats::{FLOATS, check_float, with_float};
 use super::scale::{TYPICAL_SCALE, check_scale, replace_scale};
+use super::sums::Sums;
 use super::vector::update::{self, Update, UpdateArrays};
 use super::vector::{Vector, check_increment, setting, streamed};
+use super::{Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::judge::Sums;
 use crate::ops::check::reference::{Expected, integer_sum};
+use crate::ops::float::with_float;
 use crate::ops::gpu::streams;
-use crate::ops::{Array, Config, Form, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, FloatType, Form, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
-use crate::work::Operation;
 
 /// `x = alpha * x`, in place.
 ///
@@ -58,26 +58,6 @@ impl Scal {
         Self { dtype, ..self }
     }
 
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        FLOATS
-            .map(|dtype| update::shader(dtype, false, streams::WIDTH))
-            .into()
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        arguments.allow(Vocabulary {
-            inputs: &["x"],
-            sizes: &["n"],
-            settings: &["alpha", "incx"],
-        })?;
-        let [x] = arguments.vectors([("x", "incx")])?;
-        let op = Self {
-            spare: x.spare,
-            ..Self::new(x.n, arguments.number("alpha", 1.0)?)
-        };
-        Ok(op.stride(x.inc).dtype(arguments.float_type()))
-    }
-
     fn vector(&self) -> Vector {
         Vector::new(self.n, self.incx, self.spare)
     }
@@ -106,16 +86,8 @@ impl Op for Scal {
 
     streamed!(op => op.n.div_ceil(4));
 
-    fn key_sizes(&self) -> [usize; 4] {
-        [self.n, 0, 0, 0]
-    }
-
     fn dimensions(&self) -> Vec<(&'static str, usize)> {
         vec![("n", self.n)]
-    }
-
-    fn is_strided(&self) -> bool {
-        self.incx != 1
     }
 
     fn settings(&self) -> Vec<(&'static str, String)> {
@@ -138,21 +110,11 @@ impl Op for Scal {
         self.inputs()
     }
 
-    fn check_parameters(&self) -> Result<(), String> {
-        check_scale("alpha", self.alpha)?;
-        check_increment("incx", self.incx)?;
-        check_float(self.dtype)
-    }
-
-    fn archetype(&self) -> Operation {
-        self.with_scale(TYPICAL_SCALE).into()
-    }
-
     fn bytes(&self) -> u64 {
         (2 * self.n * self.dtype.size()) as u64
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         let places = UpdateArrays {
             x: 0,
             parts: None,
@@ -161,12 +123,8 @@ impl Op for Scal {
         };
         Ok(self
             .update()
-            .dispatches(self.dtype, places, streams::width(config), limits)
+            .dispatches(self.float(), places, streams::width(config), limits)
             .into())
-    }
-
-    fn run_on_cpu(&self, _: Form, _: &[Slice], outputs: &mut [SliceMut]) {
-        with_float!(self.dtype, T => self.update().run::<T, T>(&[], outputs[0].of()));
     }
 
     fn flops(&self) -> u64 {
@@ -175,6 +133,51 @@ impl Op for Scal {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(self.within_rounding(inputs))
+    }
+}
+
+impl Builtin for Scal {
+    const TEST_CASES: &[&str] = &["n=1027 alpha=1.7 incx=3 dtype=f16"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        arguments.allow(Vocabulary {
+            inputs: &["x"],
+            sizes: &["n"],
+            settings: &["alpha", "incx"],
+        })?;
+        let [x] = arguments.vectors([("x", "incx")])?;
+        let op = Self {
+            spare: x.spare,
+            ..Self::new(x.n, arguments.number("alpha", 1.0)?)
+        };
+        Ok(op.stride(x.inc).dtype(arguments.float_type()))
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        FloatType::ALL
+            .map(|float| update::shader(float, false, streams::WIDTH))
+            .into()
+    }
+
+    fn check_parameters(&self) -> Result<(), RequestError> {
+        check_scale("alpha", self.alpha)?;
+        check_increment("incx", self.incx)
+    }
+
+    fn archetype(&self) -> Self {
+        self.with_scale(TYPICAL_SCALE)
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        [self.n, 0, 0, 0]
+    }
+
+    fn is_strided(&self) -> bool {
+        self.incx != 1
+    }
+
+    fn run_on_cpu(&self, _: Form, _: &[Slice], outputs: &mut [SliceMut]) {
+        with_float!(self.float(), T => self.update().run::<T, T>(&[], outputs[0].of()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

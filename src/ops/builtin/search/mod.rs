@@ -6,14 +6,13 @@ mod reference;
 
 use serde::{Deserialize, Serialize};
 
-use super::Distances;
 use super::arguments::{Arguments, Vocabulary};
 use super::distances::kernels::Scorer;
+use super::{Builtin, Distances, TestInput};
 use crate::kernel::Shader;
-use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, TestInput};
+use crate::ops::{Array, Config, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut, Tensor};
-use crate::work::Operation;
 
 const DEFAULT_K: usize = 10;
 
@@ -41,29 +40,6 @@ impl Search {
     pub fn kept(&self) -> usize {
         self.k.min(self.distances.n)
     }
-
-    pub(crate) fn prebuilt() -> Vec<Shader> {
-        vec![plan::selector(), plan::merger()]
-    }
-
-    pub(crate) fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
-        // A parameter of one letter is easily taken for a size, so it may be given as either.
-        if let Some((k, _)) = arguments.sizes.remove("k")
-            && arguments
-                .settings
-                .insert("k".into(), k.to_string())
-                .is_some()
-        {
-            return Err(arguments.refusal("k is given twice, by --shape and by --set".into()));
-        }
-        arguments.allow(Vocabulary {
-            inputs: &["queries", "corpus", "scales"],
-            sizes: &["q", "n", "d"],
-            settings: &["k", "metric", "normalized", "quantized"],
-        })?;
-        let k = arguments.setting("k", DEFAULT_K, "a whole number", |text| text.parse().ok())?;
-        Ok(Self::new(Distances::from_allowed_arguments(arguments)?, k))
-    }
 }
 
 impl Op for Search {
@@ -83,19 +59,6 @@ impl Op for Search {
         let mut settings = self.distances.settings();
         settings.extend((self.k != DEFAULT_K).then(|| ("k", self.k.to_string())));
         settings
-    }
-
-    fn check_parameters(&self) -> Result<(), String> {
-        self.distances.check_parameters()
-    }
-
-    fn archetype(&self) -> Operation {
-        (*self).into()
-    }
-
-    fn key_sizes(&self) -> [usize; 4] {
-        let Distances { q, n, d, .. } = self.distances;
-        [q, n, d, self.k]
     }
 
     fn inputs(&self) -> Vec<Array> {
@@ -130,17 +93,12 @@ impl Op for Search {
         self.distances.geometry(config, limits)
     }
 
-    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, String> {
+    fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
         plan::plan(
             self,
             Scorer::chosen(&self.distances, config, limits),
             limits,
         )
-    }
-
-    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
-        let (scores, indices) = outputs.split_at_mut(1);
-        cpu::run(self, inputs, scores[0].of(), indices[0].of());
     }
 
     fn random_input(&self, position: usize, random: &mut fastrand::Rng) -> Tensor {
@@ -149,6 +107,43 @@ impl Op for Search {
 
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(reference::Ranking::new(self, inputs))
+    }
+}
+
+impl Builtin for Search {
+    const TEST_CASES: &[&str] = &["n=9 d=13 quantized=true k=3", "n=1030 d=3 k=300 metric=dot"];
+
+    fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
+        // A parameter of one letter is easily taken for a size, so it may be given as either.
+        if let Some((k, _)) = arguments.sizes.remove("k")
+            && arguments
+                .settings
+                .insert("k".into(), k.to_string())
+                .is_some()
+        {
+            return Err(arguments.refusal("k is given twice, by --shape and by --set".into()));
+        }
+        arguments.allow(Vocabulary {
+            inputs: &["queries", "corpus", "scales"],
+            sizes: &["q", "n", "d"],
+            settings: &["k", "metric", "normalized", "quantized"],
+        })?;
+        let k = arguments.setting("k", DEFAULT_K, "a whole number", |text| text.parse().ok())?;
+        Ok(Self::new(Distances::from_allowed_arguments(arguments)?, k))
+    }
+
+    fn prebuilt() -> Vec<Shader> {
+        vec![plan::selector(), plan::merger()]
+    }
+
+    fn key_sizes(&self) -> [usize; 4] {
+        let Distances { q, n, d, .. } = self.distances;
+        [q, n, d, self.k]
+    }
+
+    fn run_on_cpu(&self, _: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        let (scores, indices) = outputs.split_at_mut(1);
+        cpu::run(self, inputs, scores[0].of(), indices[0].of());
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

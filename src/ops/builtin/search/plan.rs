@@ -5,7 +5,7 @@ use crate::kernel::Shader;
 use crate::ops::builtin::Distances;
 use crate::ops::builtin::distances::kernels::{self, Scorer, TILE};
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Array, Dispatch, Op, Plan};
+use crate::ops::{Array, Dispatch, Op, Plan, Unsupported};
 use crate::path::Limits;
 use crate::tensor::{DType, MAX_ELEMENTS};
 
@@ -67,7 +67,7 @@ fn passes(n: usize, k: usize) -> Vec<Pass> {
     std::iter::successors(Some(sorting(n)), next).collect()
 }
 
-pub fn plan(op: &Search, scorer: Scorer, limits: &Limits) -> Result<Plan, String> {
+pub fn plan(op: &Search, scorer: Scorer, limits: &Limits) -> Result<Plan, Unsupported> {
     let (distances, k) = (&op.distances, op.kept());
     let Distances { q, n, .. } = *distances;
     if q == 0 || k == 0 {

@@ -8,9 +8,9 @@ use super::Search;
 use crate::ops::builtin::distances::kernels::QUERIES_FOR_TILES;
 use crate::ops::builtin::distances::reference::{Score, score};
 use crate::ops::builtin::distances::test_inputs::{Pairs, of_sums};
-use crate::ops::builtin::{Distances, Metric};
+use crate::ops::builtin::{Distances, Metric, TestInput};
 use crate::ops::check::judge::{Expectation, checked_indices, widened};
-use crate::ops::{Judge, TestInput};
+use crate::ops::{Judge, WrongAnswer};
 use crate::tensor::Slice;
 
 /// Up to this many products, every query is held against the whole corpus. Beyond, a sample is.
@@ -59,27 +59,35 @@ impl Ranking {
     }
 
     /// Needs no reference: the indices are rows, each once, in the order of the scores given.
-    fn check_order(&self, query: usize, scores: &[f32], indices: &[u32]) -> Result<(), String> {
+    fn check_order(
+        &self,
+        query: usize,
+        scores: &[f32],
+        indices: &[u32],
+    ) -> Result<(), WrongAnswer> {
         let Distances { n, metric, .. } = self.op.distances;
         let result = |place: usize| (f64::from(scores[place]), indices[place]);
         for (place, &index) in indices.iter().enumerate() {
             if index as usize >= n {
-                return Err(format!(
+                return Err(WrongAnswer(format!(
                     "indices[{query}, {place}] is {index}, in a corpus of {n}"
-                ));
+                )));
             }
             if place > 0 && precedence(metric, result(place - 1), result(place)).is_gt() {
                 let (score, before) = (scores[place], scores[place - 1]);
-                return Err(format!(
+                return Err(WrongAnswer(format!(
                     "for query {query}, row {index} with {score} comes after row {} with {before}",
                     indices[place - 1]
-                ));
+                )));
             }
         }
         let mut rows = indices.to_vec();
         rows.sort_unstable();
         match rows.windows(2).find(|pair| pair[0] == pair[1]) {
-            Some(pair) => Err(format!("query {query} has row {} twice", pair[0])),
+            Some(pair) => Err(WrongAnswer(format!(
+                "query {query} has row {} twice",
+                pair[0]
+            ))),
             None => Ok(()),
         }
     }
@@ -90,7 +98,7 @@ impl Ranking {
         (query, all): &(usize, Vec<Score>),
         scores: &[f32],
         indices: &[u32],
-    ) -> Result<(), String> {
+    ) -> Result<(), WrongAnswer> {
         let metric = self.op.distances.metric;
         let last = (
             f64::from(scores[scores.len() - 1]),
@@ -107,12 +115,12 @@ impl Ranking {
                 infinite => infinite,
             };
             if precedence(metric, (worst, row), last).is_lt() {
-                return Err(format!(
+                return Err(WrongAnswer(format!(
                     "for query {query}, row {row} with {} is left out for row {} with {}",
                     score.value() as f32,
                     last.1,
                     last.0 as f32
-                ));
+                )));
             }
         }
         Ok(())
@@ -120,7 +128,7 @@ impl Ranking {
 }
 
 impl Judge for Ranking {
-    fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, String> {
+    fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, WrongAnswer> {
         let (distances, k) = (&self.op.distances, self.op.kept());
         let (scores, indices) = (outputs[0].of::<f32>(), outputs[1].of::<u32>());
         if scores.is_empty() {
@@ -136,14 +144,14 @@ impl Judge for Ranking {
                 let error = (f64::from(found) - wanted).abs();
                 return Ok(if found.is_finite() { error } else { 0.0 });
             }
-            Err(format!(
+            Err(WrongAnswer(format!(
                 "scores[{}, {}] is {found}, but row {} scores {} within {:.1e}",
                 at / k,
                 at % k,
                 indices[at],
                 wanted as f32,
                 expected.tolerance()
-            ))
+            )))
         };
         let mut max_error = 0f64;
         for known @ (query, all) in &self.known {

@@ -113,13 +113,13 @@ impl Vector {
     }
 }
 
-pub fn check_increment(name: &str, inc: isize) -> Result<(), String> {
+pub fn check_increment(name: &str, inc: isize) -> Result<(), RequestError> {
     if (1..=MAX_ELEMENTS).contains(&inc.unsigned_abs()) {
         Ok(())
     } else {
-        Err(format!(
+        Err(RequestError(format!(
             "{name} must be from 1 to {MAX_ELEMENTS}, or the negative of that, not {inc}"
-        ))
+        )))
     }
 }
 
@@ -135,7 +135,7 @@ pub fn setting<T: PartialEq + ToString>(
 impl Arguments {
     pub(super) fn increment(&self, name: &str) -> Result<isize, RequestError> {
         let inc = self.setting(name, 1, "a whole number", |text| text.parse().ok())?;
-        check_increment(name, inc).map_err(|why| self.refusal(why))?;
+        check_increment(name, inc).map_err(|why| self.refusal(why.0))?;
         Ok(inc)
     }
 

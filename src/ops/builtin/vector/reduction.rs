@@ -6,10 +6,9 @@ use rayon::prelude::*;
 
 use super::{GATHER_BLOCK, THREAD_BLOCK, Vector};
 use crate::kernel::Shader;
-use crate::ops::builtin::floats;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Array, Dispatch, Plan};
+use crate::ops::{Array, Dispatch, FloatType, Plan};
 use crate::path::Limits;
 use crate::tensor::{DType, Float};
 
@@ -28,17 +27,14 @@ enum Terms {
     PartialSums,
 }
 
-pub fn shader(dtype: DType, width: u32) -> Shader {
-    floats::shader(
-        "reduce",
-        include_str!("../../../../shaders/reduce.comp"),
-        dtype,
-    )
-    .specialized([width])
+pub fn shader(float: FloatType, width: u32) -> Shader {
+    float
+        .shader("reduce", include_str!("../../../../shaders/reduce.comp"))
+        .specialized([width])
 }
 
 /// The dot product of two vectors, or the norm of one. They are the inputs.
-pub fn plan(vectors: &[Vector], mut dtype: DType, width: u32, limits: &Limits) -> Plan {
+pub fn plan(vectors: &[Vector], mut float: FloatType, width: u32, limits: &Limits) -> Plan {
     let (mut plan, result) = (Plan::default(), vectors.len());
     let is_norm = vectors.len() == 1;
     let mut terms = if is_norm {
@@ -72,7 +68,7 @@ pub fn plan(vectors: &[Vector], mut dtype: DType, width: u32, limits: &Limits) -
         let work_per_group = 8 * quads_each as u64 * u64::from(width) * WORK_PER_ELEMENT_MOVED;
         plan.dispatches.extend(
             group_runs(groups, work_per_group, limits).map(|run| Dispatch {
-                shader: shader(dtype, width),
+                shader: shader(float, width),
                 arrays: vec![x_place, y_place, target],
                 groups: [run.len() as u32, 1, 1],
                 push_constants: [&[run.start][..], &parameters].concat(),
@@ -82,7 +78,7 @@ pub fn plan(vectors: &[Vector], mut dtype: DType, width: u32, limits: &Limits) -
         if groups == 1 {
             return plan;
         }
-        (terms, dtype) = (Terms::PartialSums, DType::F32);
+        (terms, float) = (Terms::PartialSums, FloatType::F32);
         operands = [(target, Vector::new(4 * groups, 1, 0)); 2];
     }
 }

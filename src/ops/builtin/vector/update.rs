@@ -4,12 +4,11 @@ use rayon::prelude::*;
 
 use super::{GATHER_BLOCK, THREAD_BLOCK, Vector};
 use crate::kernel::Shader;
-use crate::ops::Dispatch;
-use crate::ops::builtin::floats;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
+use crate::ops::{Dispatch, FloatType};
 use crate::path::Limits;
-use crate::tensor::{DType, Float};
+use crate::tensor::Float;
 
 /// A term with no factor is not read.
 #[derive(Clone, Copy)]
@@ -30,8 +29,9 @@ pub struct UpdateArrays {
     pub result: usize,
 }
 
-pub fn shader(dtype: DType, of_sums: bool, width: u32) -> Shader {
-    floats::shader("axpy", include_str!("../../../../shaders/axpy.comp"), dtype)
+pub fn shader(float: FloatType, of_sums: bool, width: u32) -> Shader {
+    float
+        .shader("axpy", include_str!("../../../../shaders/axpy.comp"))
         .define_if(of_sums, "SUMS")
         .specialized([width])
 }
@@ -47,7 +47,7 @@ impl Update {
 
     pub fn dispatches(
         self,
-        dtype: DType,
+        float: FloatType,
         places: UpdateArrays,
         width: u32,
         limits: &Limits,
@@ -77,7 +77,7 @@ impl Update {
             limits,
         );
         let dispatches = runs.map(|groups| Dispatch {
-            shader: shader(dtype, places.parts.is_some(), width),
+            shader: shader(float, places.parts.is_some(), width),
             arrays: vec![places.x, places.y.unwrap_or(places.x), places.result],
             groups: [groups.len() as u32, 1, 1],
             push_constants: [&[groups.start][..], &parameters].concat(),

@@ -9,7 +9,7 @@ pub use blocks::{Block, Blocking, PARALLEL_PRODUCTS};
 pub use operands::{MOST_TERMS, Matrix, Panels, Right};
 pub use product::Product;
 
-use crate::ops::Array;
+use crate::ops::{Array, RequestError};
 use crate::tensor::{DType, MAX_ELEMENTS};
 
 /// How a row-major matrix lies in its array.
@@ -48,12 +48,14 @@ impl Stored {
         }
     }
 
-    pub fn check(self, name: &str) -> Result<(), String> {
+    pub fn check(self, name: &str) -> Result<(), RequestError> {
         let least = self.shape[1].max(1);
         match self.leading {
-            Some(leading) if !(least..=MAX_ELEMENTS).contains(&leading) => Err(format!(
-                "{name} must be from a row's length, {least}, to {MAX_ELEMENTS}, not {leading}"
-            )),
+            Some(leading) if !(least..=MAX_ELEMENTS).contains(&leading) => {
+                Err(RequestError(format!(
+                    "{name} must be from a row's length, {least}, to {MAX_ELEMENTS}, not {leading}"
+                )))
+            }
             _ => Ok(()),
         }
     }

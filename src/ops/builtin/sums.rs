@@ -1,0 +1,194 @@
+//! How operations that sum products are judged: by a rounding bound, and exactly on small integers.
+
+use super::{Builtin, TestInput};
+use crate::ops::check::judge::{ByElement, SEED, widened};
+use crate::ops::check::reference::{Bounded, Expected};
+use crate::ops::{FloatType, Op};
+use crate::tensor::{Slice, Tensor, slices};
+
+/// Twice this, and the addends, is still below 2^24, where `f32` stops counting exactly.
+const MAX_INTEGER_SUM: usize = (1 << 23) - 32;
+/// The same for an `f16` output, which counts exactly up to 2,048.
+const MAX_HALF_SUM: usize = 1000;
+
+/// An operation with one output, each element of which is a sum of products.
+pub(crate) trait Sums: Builtin {
+    /// How many products are summed into one element.
+    fn sum_length(&self) -> usize;
+    /// One element, computed plainly in `f64`.
+    fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected;
+    /// What any later steps make of that sum.
+    fn finished(&self, _inputs: &[&[f32]], _index: usize, sum: Expected) -> Bounded {
+        sum.bounded()
+    }
+    /// The stride and the length of the first input's outermost axis that a sum runs along.
+    fn summed_axis(&self) -> [usize; 2] {
+        [1, 1]
+    }
+    /// The same operation with no later steps, and with scale factors other than 0 and 1 replaced by 2 or -2, so that integers
+    /// give integers.
+    fn with_integer_scales(&self) -> Self;
+    /// The sum of the whole output when inputs and scale factors are integers, at about the cost
+    /// of reading the inputs.
+    fn expected_total(&self, inputs: &[&[f32]]) -> i128;
+
+    /// A multiply and an add for each term of each sum.
+    fn sum_flops(&self) -> u64 {
+        2 * self.outputs()[0].shape.elements() as u64 * self.sum_length() as u64
+    }
+
+    /// Judges by the rounding bound.
+    fn within_rounding(&self, inputs: &[Slice]) -> ByElement<Bounded> {
+        let op = self.clone();
+        let reference =
+            move |inputs: &[&[f32]], index| op.finished(inputs, index, op.expected(inputs, index));
+        ByElement::new(
+            self.outputs().remove(0),
+            self.sum_length(),
+            inputs,
+            reference,
+        )
+    }
+
+    /// The operation's shapes on [`small_integers`].
+    fn on_integers(&self) -> TestInput {
+        let op = self.with_integer_scales();
+        let inputs = small_integers(&op, self.sum_length(), self.summed_axis());
+        let mut judge = op.within_rounding(&slices(&inputs));
+        judge.exact_total = Some(widened(&slices(&inputs), |inputs| {
+            op.expected_total(inputs)
+        }));
+        TestInput::new(op, inputs, Box::new(judge))
+    }
+}
+
+/// Inputs on which every order of summation is exact, and a dropped term always changes the answer,
+/// which a rounding bound cannot promise for long sums.
+pub(crate) fn small_integers(
+    op: &dyn Op,
+    terms: usize,
+    [stride, length]: [usize; 2],
+) -> Vec<Tensor> {
+    let most = match FloatType::of(op.outputs()[0].dtype) {
+        FloatType::F32 => MAX_INTEGER_SUM,
+        FloatType::F16 => MAX_HALF_SUM,
+    };
+    let largest = (most / terms.max(1)).isqrt().clamp(1, 7) as u8;
+    // Where even ones would sum to too much, a first stretch of the axis cancels most of the rest.
+    let terms_each = terms.div_ceil(length.max(1)).max(1);
+    let cancels = (most + 1..=MAX_INTEGER_SUM).contains(&terms) && 2 * terms_each <= most;
+    let negated = if cancels {
+        (terms / terms_each - most / terms_each).div_ceil(2)
+    } else {
+        0
+    };
+    // Failing that, the first input gets zeros, with a factor of two to spare.
+    let one_in = if terms > most && !cancels {
+        2 * terms.div_ceil(most)
+    } else {
+        1
+    };
+
+    let mut random = fastrand::Rng::with_seed(SEED);
+    let inputs = op.inputs().into_iter().enumerate();
+    let inputs = inputs.map(|(position, input)| {
+        Tensor::from_fn(input.dtype, input.shape, |index| {
+            if position == 0 && one_in > 1 && random.usize(..one_in) != 0 {
+                0.0
+            } else if position == 0 && cancels && index / stride % length < negated {
+                -1.0
+            } else {
+                random.u8(1..=largest).into()
+            }
+        })
+    });
+    inputs.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::any::Any;
+
+    use super::*;
+    use crate::ops::Form;
+    use crate::ops::WrongAnswer;
+    use crate::ops::builtin::Gemm;
+    use crate::ops::check::judge::checked_indices;
+    use crate::tensor::DType;
+
+    fn right_values(test: &TestInput) -> Vec<f32> {
+        let operation = (&*test.op as &dyn Any).downcast_ref::<Gemm>().unwrap();
+        let mut values = vec![0.0f32; operation.outputs()[0].shape.elements()];
+        operation.run_on_cpu(
+            Form::Fused,
+            &slices(&test.inputs),
+            &mut [(&mut values).into()],
+        );
+        values
+    }
+
+    fn verdict(test_input: &TestInput, values: &[f32]) -> Result<f64, WrongAnswer> {
+        test_input
+            .judge
+            .check(&slices(&test_input.inputs), &[values.into()])
+    }
+
+    #[test]
+    fn zero_passes_the_rounding_bound_of_a_long_sum_but_not_the_exact_check() {
+        let op = Gemm::new(1, 1, 200_000);
+        let mut random = fastrand::Rng::with_seed(0);
+        let inputs = Vec::from_iter((0..2).map(|it| op.random_input(it, &mut random)));
+        let judge = op.judge(&slices(&inputs));
+        assert!(verdict(&TestInput::new(op, inputs, judge), &[0.0]).is_ok());
+        let exact = op.on_integers();
+        let complaint = verdict(&exact, &[0.0]).unwrap_err().0;
+        assert!(complaint.starts_with("on small integers c[0, 0] is 0"));
+        assert_eq!(verdict(&exact, &right_values(&exact)), Ok(0.0));
+    }
+
+    #[test]
+    fn a_sum_longer_than_f32_can_count_is_still_checked_exactly() {
+        let exact = Gemm::new(1, 1, 9_000_000).on_integers();
+        let right = right_values(&exact);
+        assert!((1 << 20..1 << 24).contains(&(right[0] as u32)));
+        assert_eq!(verdict(&exact, &right), Ok(0.0));
+    }
+
+    #[test]
+    fn each_term_counts_in_a_sum_longer_than_f16_can_count() {
+        let op = Gemm::new(1, 1, 100_001).dtype(DType::F16);
+        let TestInput { inputs, judge, .. } = op.on_integers();
+        let inputs = slices(&inputs);
+        let terms = Vec::from_iter((0..op.k).map(|at| inputs[0].get(at) * inputs[1].get(at)));
+        let passes = |sum: f64| {
+            judge
+                .check(&inputs, &[(&[half::f16::from_f64(sum)]).into()])
+                .is_ok()
+        };
+        let sum: f64 = terms.iter().sum();
+        assert!(passes(sum) && !passes(0.0));
+        assert!(terms.iter().step_by(997).all(|term| !passes(sum - term)));
+    }
+
+    #[test]
+    fn mistakes_outside_the_sample_are_caught_by_the_total_or_their_nan() {
+        let exact = Gemm::new(400, 400, 400).on_integers();
+        let sample = checked_indices(&[400, 400].into(), 400);
+        let sampled = |index| sample.binary_search(&index).is_ok();
+        assert!(
+            (0..400).all(|i| [i, 399 * 400 + i, 400 * i, 400 * i + 399].map(sampled) == [true; 4])
+        );
+        let unsampled = (0..).find(|&index| !sampled(index)).unwrap();
+
+        let right = right_values(&exact);
+        assert_eq!(verdict(&exact, &right), Ok(0.0));
+        for (value, cause) in [(right[unsampled] - 2.0, "sums to"), (f32::NAN, "is NaN")] {
+            let mut wrong = right.clone();
+            wrong[unsampled] = value;
+            assert!(
+                verdict(&exact, &wrong).unwrap_err().0.contains(cause),
+                "{cause}"
+            );
+        }
+    }
+}
