@@ -33,6 +33,8 @@ pub mod suggest;
 #[doc(hidden)]
 pub mod terminal;
 
+mod expression;
+
 #[doc(hidden)]
 pub mod file;
 

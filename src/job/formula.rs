@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::document::{Entry, Value};
 use super::number::Number;
+use crate::expression::{Language, Parser, SyntaxError};
 use crate::suggest;
 
 /// Bounds the depth of a formula too.
@@ -11,15 +12,6 @@ const MAX_LENGTH: usize = 256;
 
 type Binary = fn(f64, f64) -> f64;
 
-/// The operators, from the loosest.
-const LEVELS: [&[(char, Binary)]; 2] = [
-    &[('+', |a, b| a + b), ('-', |a, b| a - b)],
-    &[
-        ('*', |a, b| a * b),
-        ('/', |a, b| a / b),
-        ('%', |a, b| a % b),
-    ],
-];
 /// Each function, and how many arguments it takes.
 const FUNCTIONS: [(&str, usize, Binary); 7] = [
     ("ceil", 1, |a, _| a.ceil()),
@@ -110,102 +102,61 @@ impl Scope {
         if text.len() > MAX_LENGTH {
             return Err(entry.refusal(format!("a formula has at most {MAX_LENGTH} characters")));
         }
-        let mut parser = Parser {
-            rest: text,
-            scope: self,
-            index,
-        };
-        let formula = parser.level(0).and_then(|all| match parser.rest.trim() {
-            "" => Ok(all),
-            _ => Err(parser.expected("an operator")),
-        });
-        formula.map_err(|why| entry.refusal(format!("in {} = {text:?}, {why}", entry.key)))
+        let formula = Parser::new(Names { scope: self, index }, text).last_sum();
+        formula.map_err(|it| entry.refusal(format!("in {} = {text:?}, {}", entry.key, it.why)))
     }
 }
 
-struct Parser<'a> {
-    rest: &'a str,
+struct Names<'a> {
     scope: &'a Scope,
     index: Option<&'a str>,
 }
 
-impl<'a> Parser<'a> {
-    fn eat(&mut self, sign: char) -> bool {
-        let rest = self.rest.trim_start().strip_prefix(sign);
-        rest.map(|rest| self.rest = rest).is_some()
+impl Language for Names<'_> {
+    type Value = Formula;
+    const PRODUCTS: &'static [&'static str] = &["*", "/", "%"];
+    const MAX_NESTING: usize = MAX_LENGTH;
+    const POWER: &'static str = "pow(x, y)";
+
+    fn is_name_character(character: char) -> bool {
+        character.is_alphanumeric() || character == '_' || character == '.'
     }
 
-    fn require(&mut self, sign: char) -> Result<(), String> {
-        match self.eat(sign) {
-            true => Ok(()),
-            false => Err(self.expected(&format!("`{sign}`"))),
-        }
-    }
-
-    fn expected(&self, what: &str) -> String {
-        match self.rest.trim() {
-            "" => format!("{what} is missing at the end"),
-            rest => format!("{what} is missing before `{rest}`"),
-        }
-    }
-
-    /// A name or a number.
-    fn word(&mut self) -> &'a str {
-        let text = self.rest.trim_start();
-        let is_number = text.starts_with(|first: char| first.is_ascii_digit() || first == '.');
-        let is_end = |&(at, letter): &(usize, char)| match letter {
-            '+' | '-' => !(is_number && text[..at].ends_with(['e', 'E'])),
-            _ => !(letter.is_alphanumeric() || letter == '_' || letter == '.'),
-        };
-        let end = text
-            .char_indices()
-            .find(is_end)
-            .map_or(text.len(), |it| it.0);
-        self.rest = &text[end..];
-        &text[..end]
-    }
-
-    fn level(&mut self, level: usize) -> Result<Formula, String> {
-        let Some(operators) = LEVELS.get(level) else {
-            return self.operand();
-        };
-        let mut left = self.level(level + 1)?;
-        while let Some(&(_, function)) = operators.iter().find(|it| self.eat(it.0)) {
-            left = Formula::Apply(function, [left, self.level(level + 1)?].into());
-        }
-        Ok(left)
-    }
-
-    fn operand(&mut self) -> Result<Formula, String> {
-        let none = Formula::Number(0.0);
-        if self.eat('-') {
-            return Ok(Formula::Apply(|a, _| -a, [self.operand()?, none].into()));
-        } else if self.eat('(') {
-            let inner = self.level(0)?;
-            return self.require(')').map(|()| inner);
-        }
-        let word = self.word();
-        if word.is_empty() {
-            return Err(self.expected("a number or a name"));
-        } else if !self.eat('(') {
-            return self.value(word);
+    fn word(parser: &mut Parser<Self>, word: &str, at: usize) -> Result<Formula, SyntaxError> {
+        let value = if parser.peek() != "(" {
+            parser.language.value(word)
         } else if word == "len" {
-            let name = format!("len({})", self.word());
-            return self.require(')').and_then(|()| self.value(&name));
-        }
-        let Some(&(_, arguments, function)) = FUNCTIONS.iter().find(|it| it.0 == word) else {
+            let name = format!("len{}{})", parser.take(), parser.take());
+            parser.expect(")", "`)`")?;
+            parser.language.value(&name)
+        } else if let Some(&(_, count, function)) = FUNCTIONS.iter().find(|it| it.0 == word) {
+            let mut given = parser.arguments(word, count)?.into_iter();
+            let pair = [(); 2].map(|()| given.next().unwrap_or(Formula::Number(0.0)));
+            Ok(Formula::Apply(function, pair.into()))
+        } else {
             let known = FUNCTIONS.iter().map(|it| it.0).chain(["len"]);
-            return Err(suggest::unknown("function", word, known));
+            Err(suggest::unknown("function", word, known))
         };
-        let mut pair = [self.level(0)?, none];
-        if arguments == 2 {
-            self.require(',')?;
-            pair[1] = self.level(0)?;
-        }
-        self.require(')')?;
-        Ok(Formula::Apply(function, pair.into()))
+        value.map_err(|why| SyntaxError { at, why })
     }
 
+    fn operate(operator: &str, left: Formula, right: Formula) -> Formula {
+        let function: Binary = match operator {
+            "+" => |a, b| a + b,
+            "-" => |a, b| a - b,
+            "*" => |a, b| a * b,
+            "/" => |a, b| a / b,
+            _ => |a, b| a % b,
+        };
+        Formula::Apply(function, [left, right].into())
+    }
+
+    fn negate(value: Formula) -> Formula {
+        Formula::Apply(|a, _| -a, [value, Formula::Number(0.0)].into())
+    }
+}
+
+impl Names<'_> {
     fn value(&self, word: &str) -> Result<Formula, String> {
         if Some(word) == self.index {
             return Ok(Formula::Index);
@@ -254,10 +205,11 @@ mod tests {
     #[test]
     fn a_mistake_is_pointed_at() {
         for (text, cause) in [
-            ("n +", "a number or a name is missing at the end"),
-            ("n n", "an operator is missing before `n`"),
-            ("(n", "`)` is missing"),
-            ("min(n)", "`,` is missing before `)`"),
+            ("n +", "a name or `(`, but the expression ends"),
+            ("n n", "expected an operator, but found `n`"),
+            ("(n", "expected an operator or `)`"),
+            ("min(n)", "min takes two arguments"),
+            ("n ** 2", "write pow(x, y)"),
             ("ciel(n)", "`ceil`"),
             ("len(y)", "is called `len(y)`"),
             (&"(".repeat(100_000), "at most 256 characters"),

@@ -34,7 +34,10 @@ fn the_judge_admits_any_order_that_rounding_could_give_and_no_other() {
         ([2.0, more, f32::NAN], [0, 2, 5], "left out for row 5"),
     ] {
         let complaint = verdict(scores, indices).unwrap_err();
-        assert!(complaint.contains(cause), "{cause}: {complaint}");
+        assert!(
+            complaint.to_string().contains(cause),
+            "{cause}: {complaint}"
+        );
     }
 }
 
