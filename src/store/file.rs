@@ -184,8 +184,7 @@ pub fn open_to_read(path: &Path) -> Result<Connection, Unusable> {
 }
 
 fn require_plain_file(found: &fs::Metadata) -> Result<(), Unusable> {
-    (found.is_file().then_some(()))
-        .ok_or_else(|| Unusable::Other("it is not a plain file".into()))
+    (found.is_file().then_some(())).ok_or_else(|| Unusable::Other("it is not a plain file".into()))
 }
 
 /// A sound file, and its format.
