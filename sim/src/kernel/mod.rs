@@ -166,6 +166,10 @@ impl File {
 
     pub fn ioctl(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {
         let result = self.handle(argument);
+        // A client that polls a fence must not take a core from the threads that run its job.
+        if result == Err(libc::ETIME) {
+            std::thread::yield_now();
+        }
         if let Some(violation) = argument.take_lack() {
             let mut state = self.lock();
             // A client may try again and again.
