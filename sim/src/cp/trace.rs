@@ -34,7 +34,7 @@ pub(super) fn dispatch(state: &DispatchState) {
 }
 
 /// The same for what a dispatch did, and `GPUDERBY_SIM_COUNTS`.
-pub(super) fn counts(mut counters: shader::Counters) {
+pub(super) fn counts(counters: shader::Counters) {
     let Some(path) = &*COUNTS else { return };
     let words = counters
         .named()

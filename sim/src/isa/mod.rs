@@ -16,8 +16,8 @@ pub use decode::{DecodeError, decode};
 pub use generation::{Generation, WaveSize};
 pub use instruction::Instruction;
 pub(crate) use instruction::{
-    Addressing, Aperture, Fill, Location, Operand, Operation, Scope, Select, Shuffle, Space,
-    register,
+    Addressing, Aperture, Fill, Location, Operand, Operation, Pattern, Scope, Select, Shuffle,
+    Space, register,
 };
 pub(crate) use op::{
     AtomicOp, Condition, ControlOp, Conversion, FloatOp, Form, IntOp, LaneOp, Logic, MatrixOp,

@@ -70,8 +70,7 @@ pub(super) fn execute(
                 .broken(format!("the simulator lacks message {immediate:#x}"));
         }
         ControlOp::ReadClock => wave.set_scalar(&operation.result, Value::defined(clock))?,
-        ControlOp::Branch(condition) if holds(condition, wave)? => return Ok(Flow::Branch),
-        ControlOp::Branch(_) => {}
+        ControlOp::Branch(_) => unreachable!("the interpreter takes branches itself"),
         ControlOp::GetPc => {
             wave.set_scalar(&operation.result, program_counter(step, generation))?
         }

@@ -9,6 +9,7 @@ use super::vector::{self, VectorUnit};
 use super::wave::Wave;
 use super::{Counters, Violation, scalar};
 use crate::finding::Action;
+use crate::isa::ControlOp;
 
 /// How often undefined values may decide the way of a wave that only looks for what it would write to.
 const GUESSES_ASTRAY: u32 = 1 << 16;
@@ -46,22 +47,21 @@ impl Units<'_> {
                 wave.flight.check(index, wave.who, wave.active(), judge);
             } else if let Unit::Run(run) = &step.unit
                 && self.group.instructions + run.instructions <= end
-                && run.multiply_adds.run(wave)
+                && run.arithmetic.run(wave, &mut self.counters)
             {
-                self.counters.vector_instructions += run.vector_instructions;
-                self.counters.paired_instructions +=
-                    run.multiply_adds.len() as u64 - run.vector_instructions;
-                self.counters.multiply_adds +=
-                    run.multiply_adds.len() as u64 * u64::from(wave.active().count_ones());
                 self.group.instructions += run.instructions;
                 index = run.next;
                 continue;
             }
             self.group.instructions += 1;
             match self.execute(index, step, wave, bus, judge) {
-                Ok(Flow::Next) => index = step.next,
+                Ok(Flow::Next) => {
+                    self.group.instructions += u64::from(step.hints);
+                    index = step.next;
+                }
                 Ok(Flow::Branch) => index = step.target,
                 Ok(Flow::Pause) => {
+                    self.group.instructions += u64::from(step.hints);
                     index = step.next;
                     break Ok(None);
                 }
@@ -109,6 +109,10 @@ impl Units<'_> {
             }
             Unit::Scalar(op) => scalar::execute(*op, &operations[0], wave, launch)?,
             Unit::Exchange => scalar::exchange(&operations[0], wave)?,
+            Unit::Control(ControlOp::Branch(condition)) if control::holds(*condition, wave)? => {
+                return Ok(Flow::Branch);
+            }
+            Unit::Control(ControlOp::Branch(_)) => {}
             Unit::Control(op) => return control::execute(*op, index, wave, &mut self.group, judge),
             Unit::Lds(op) => self.lds.execute(*op, &operations[0], wave, judge)?,
             Unit::ScalarLoad(size) => {

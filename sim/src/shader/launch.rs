@@ -6,7 +6,7 @@ use super::error::{Result, Rule};
 use super::grid::Grid;
 use super::hazard::Who;
 use super::mode::FloatMode;
-use super::simd::{ROW, mask_of, row_of};
+use super::simd::{ROW, row_of};
 use super::wave::Wave;
 use super::{Dispatch, ShaderError};
 use crate::isa::{Generation, Location, Operand, WaveSize, register};
@@ -330,17 +330,20 @@ impl<'a> Launch<'a> {
         wave.define(register::EXEC + 1, 0);
         for half in 0..wave.banks.len() {
             let first = (index as usize * wave.banks.len() + half) * ROW;
-            let active = mask_of(|lane| first + lane < (width * height * depth) as usize);
-            let (mut ids, mut id) = ([[0; ROW]; 3], group.invocation(first as u32));
-            let [xs, ys, zs] = &mut ids;
-            for (next, ((x, y), z)) in (first as u32 + 1..).zip(xs.iter_mut().zip(ys).zip(zs)) {
-                (*x, *y, *z) = id.into();
-                id = match id {
-                    _ if group.tile_bits != [0; 2] => group.invocation(next),
-                    [x, y, z] if x + 1 < width => [x + 1, y, z],
-                    [_, y, z] if y + 1 < height => [0, y + 1, z],
-                    [_, _, z] => [0, 0, z + 1],
-                };
+            let items = (width * height * depth).saturating_sub(first as u32);
+            let active = !u32::MAX.unbounded_shl(items);
+            let mut ids = [row_of(|lane| (first + lane) as u32), [0; ROW], [0; ROW]];
+            if height * depth > 1 {
+                let ([xs, ys, zs], mut id) = (&mut ids, group.invocation(first as u32));
+                for (next, ((x, y), z)) in (first as u32 + 1..).zip(xs.iter_mut().zip(ys).zip(zs)) {
+                    (*x, *y, *z) = id.into();
+                    id = match id {
+                        _ if group.tile_bits != [0; 2] => group.invocation(next),
+                        [x, y, z] if x + 1 < width => [x + 1, y, z],
+                        [_, y, z] if y + 1 < height => [0, y + 1, z],
+                        [_, _, z] => [0, 0, z + 1],
+                    };
+                }
             }
             wave.define(register::EXEC + half as u8, active);
             if self.dispatch.generation >= Generation::Gfx11 {

@@ -8,6 +8,7 @@
 //! those are tracked instead of refused, until one reaches memory or an address.
 
 mod access;
+mod bank;
 mod control;
 mod cores;
 mod dispatch;
@@ -84,30 +85,29 @@ pub struct Counters {
     pub barriers: u64,
 }
 
-impl std::ops::AddAssign for Counters {
-    fn add_assign(&mut self, mut more: Self) {
-        for ((_, total), (_, more)) in self.named().zip(more.named()) {
-            *total = total.saturating_add(*more);
+/// Defines what is done alike to each count.
+macro_rules! each_count {
+    ($($name:ident)*) => {
+        impl std::ops::AddAssign for Counters {
+            fn add_assign(&mut self, Self { $($name),* }: Self) {
+                $(self.$name = self.$name.saturating_add($name);)*
+            }
         }
-    }
+
+        impl Counters {
+            /// Each count, under the name of its field.
+            pub(crate) fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
+                [$((stringify!($name), self.$name)),*].into_iter()
+            }
+        }
+    };
 }
 
-impl Counters {
-    /// Each count, under the name of its field.
-    pub(crate) fn named(&mut self) -> impl Iterator<Item = (&'static str, &mut u64)> {
-        macro_rules! named {
-            ($($name:ident)*) => {{
-                let Self { $($name),* } = self;
-                [$((stringify!($name), $name)),*].into_iter()
-            }};
-        }
-        named!(
-            groups groups_left_out groups_astray waves wave_instructions vector_instructions paired_instructions matrix_instructions
-            lane_operations multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded
-            sector_bytes_loaded bytes_stored barriers
-        )
-    }
-}
+each_count!(
+    groups groups_left_out groups_astray waves wave_instructions vector_instructions paired_instructions
+    matrix_instructions lane_operations multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded
+    sector_bytes_loaded bytes_stored barriers
+);
 
 /// Runs every work-group of `dispatch` to its end, in at most `budget` wave instructions.
 pub fn run(

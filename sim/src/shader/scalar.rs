@@ -6,6 +6,7 @@ use super::launch::Launch;
 use super::wave::{Value, Wave};
 use crate::isa::{Logic, Operand, Operation, ScalarOp, Type, register};
 
+#[inline(always)]
 pub(super) fn execute(
     op: ScalarOp,
     operation: &Operation,
@@ -89,6 +90,7 @@ pub(super) fn exchange(operation: &Operation, wave: &mut Wave) -> Result<()> {
 }
 
 /// Sets SCC to whether `value`, at the width of `result`, has any bit set.
+#[inline(always)]
 fn test_for_ones(value: Value, result: &Operand, wave: &mut Wave) -> Value {
     let width = ones(result.ty.bits());
     let any = value.bits & value.known & width != 0;
@@ -138,6 +140,7 @@ fn quads(bits: u64) -> impl Iterator<Item = u32> {
 }
 
 /// The number that `bits` stand for.
+#[inline(always)]
 fn number(bits: u64, ty: Type) -> i128 {
     match ty {
         Type::I32 => (bits as i32).into(),
@@ -147,6 +150,7 @@ fn number(bits: u64, ty: Type) -> i128 {
 }
 
 /// The result's bits, and the new SCC if the operation sets it.
+#[inline(always)]
 fn arithmetic(op: ScalarOp, operation: &Operation, [a, b, carry]: [u64; 3]) -> (u64, Option<bool>) {
     let (ty, result_ty) = (operation.sources[0].ty, operation.result.ty);
     let width = ty.bits();

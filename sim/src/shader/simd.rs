@@ -16,6 +16,12 @@ const LANE_BITS: Row = {
     bits
 };
 
+#[cfg(target_arch = "x86_64")]
+static HAS_AVX2: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+    use std::is_x86_feature_detected as has;
+    has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
+});
+
 /// Runs `work`, compiled for AVX2 and FMA if the host has them.
 ///
 /// Only code that is inlined into `work` gains, hence the `#[inline(always)]` on hot paths. Without
@@ -23,15 +29,39 @@ const LANE_BITS: Row = {
 #[inline(always)]
 pub(super) fn accelerated<R>(work: impl FnOnce() -> R) -> R {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
-        #[target_feature(enable = "avx2,fma")]
+    if *HAS_AVX2 {
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
         fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
             work()
         }
-        // SAFETY: the host has both features.
+        // SAFETY: the host has all those features.
         return unsafe { with_avx2(work) };
     }
     work()
+}
+
+/// A function of some banks of registers, a list of uses, and two lane masks.
+pub(super) type Kernel<B, U> = Box<dyn Fn(&mut [B], &[U], u64, u64) -> u64 + Send + Sync>;
+
+/// As [`accelerated`], for a function that is kept. The host is asked only now.
+pub(super) fn accelerate<B, U, F>(work: F) -> Kernel<B, U>
+where
+    F: Fn(&mut [B], &[U], u64, u64) -> u64 + Send + Sync + 'static,
+{
+    #[cfg(target_arch = "x86_64")]
+    if *HAS_AVX2 {
+        #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+        fn with_avx2<B, U, F>(work: F) -> Kernel<B, U>
+        where
+            F: Fn(&mut [B], &[U], u64, u64) -> u64 + Send + Sync + 'static,
+        {
+            // A closure has the features of the function that it is written in.
+            Box::new(move |banks, uses, a, b| work(banks, uses, a, b))
+        }
+        // SAFETY: the host has all those features.
+        return unsafe { with_avx2(work) };
+    }
+    Box::new(work)
 }
 
 /// The row whose lanes are `value(lane)`.
@@ -52,6 +82,22 @@ pub(super) fn mask_of(holds: impl Fn(usize) -> bool) -> u32 {
         mask |= if holds(lane) { bit } else { 0 };
     }
     mask
+}
+
+/// The row with all bits set in the lanes of `mask`. A table keeps the compiler from treating each
+/// lane in a way of its own, after which nothing that uses the row would vectorise.
+#[inline(always)]
+pub(super) fn expand(mask: u32) -> Row {
+    static OCTETS: [[u32; 8]; 256] = {
+        let (mut octets, mut at) = ([[0; 8]; 256], 0);
+        while at < 8 * 256 {
+            octets[at / 8][at % 8] = ((at as u32 / 8) >> (at % 8) & 1).wrapping_neg();
+            at += 1;
+        }
+        octets
+    };
+    let octet = |index: u32| OCTETS[usize::from((mask >> (8 * index)) as u8)];
+    bytemuck::cast([octet(0), octet(1), octet(2), octet(3)])
 }
 
 /// Whether `mask` has `lane`.

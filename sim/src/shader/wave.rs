@@ -3,14 +3,12 @@
 use std::cell::Cell;
 use std::fmt;
 
+use super::bank::{Bank, POISON};
 use super::error::{Result, Rule};
 use super::hazard::{Arrival, Flight, Node, Registers, Who};
 use super::mode::FloatMode;
-use super::simd::{ROW, Row, has};
+use super::simd::{ROW, Row};
 use crate::isa::{Location, Operand, WaveSize, register};
-
-/// What undefined registers and LDS hold: a NaN, and a wild address.
-pub(super) const POISON: u32 = 0x7fba_dbad;
 
 /// How often undefined values may decide a wave's way. More is taken for a loop that they keep going.
 const GUESSES: u32 = 1 << 22;
@@ -65,33 +63,6 @@ impl fmt::Display for Origin {
             Self::Scc => f.write_str("scc"),
             Self::Lds => f.write_str("LDS"),
             Self::LeftOut => f.write_str("a buffer"),
-        }
-    }
-}
-
-/// The vector registers of 32 lanes.
-#[derive(Clone)]
-#[repr(C, align(64))]
-pub(super) struct Bank {
-    pub(super) rows: [Row; 256],
-    /// For each register, the lanes in which it is defined.
-    pub(super) known: [u32; 256],
-}
-
-impl Bank {
-    /// Writes the `active` lanes of register `index`.
-    #[inline(always)]
-    pub(super) fn write(&mut self, index: u8, row: &Row, known: u32, active: u32) {
-        let index = usize::from(index);
-        self.known[index] = self.known[index] & !active | known & active;
-        let target = &mut self.rows[index];
-        if active == !0 {
-            *target = *row;
-        } else {
-            for lane in 0..ROW {
-                let written = if has(active, lane) { !0 } else { 0 };
-                target[lane] = row[lane] & written | target[lane] & !written;
-            }
         }
     }
 }
@@ -164,27 +135,19 @@ const fn own_origins(vector: bool) -> [Origin; 256] {
 impl Wave {
     /// A wave that has ended, to be `reset` for each work-group.
     pub(super) fn new(size: WaveSize, mode: FloatMode) -> Self {
-        let bank = Bank {
-            rows: [[POISON; ROW]; 256],
-            known: [0; 256],
-        };
-        let banks = vec![bank; size.lanes() / ROW].into();
+        let banks = vec![Bank::new(); size.lanes() / ROW].into();
         let mut wave = Self::with(banks, Flight::default(), mode);
         wave.status = Status::Ended;
         wave
     }
 
-    /// Makes every register undefined, and the wave ready to run from the first step. Nothing may be
-    /// left in the first `vgprs` vector registers, or a run would depend on the groups before it.
+    /// Makes every register undefined, and the wave ready to run from the first step.
     pub(super) fn reset(&mut self, mode: FloatMode, vgprs: usize) {
         let (mut banks, mut flight) = (
             std::mem::take(&mut self.banks),
             std::mem::take(&mut self.flight),
         );
-        for bank in &mut banks {
-            bank.known[..vgprs].fill(0);
-            bank.rows[..vgprs].as_flattened_mut().fill(POISON);
-        }
+        banks.iter_mut().for_each(|bank| bank.reset(vgprs));
         flight.reset();
         *self = Self::with(banks, flight, mode);
     }
@@ -284,6 +247,17 @@ impl Wave {
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn is_defined(&self, index: u8) -> bool {
+        self.scalars_known[usize::from(index)] == !0
+    }
+
+    /// A scalar register that is known to be defined.
+    #[inline(always)]
+    pub(super) fn bits(&self, index: u8) -> u32 {
+        self.scalars[usize::from(index)]
     }
 
     #[inline(always)]

@@ -2,12 +2,13 @@
 
 use super::{atomic, data};
 use crate::isa::{AtomicOp, MemoryOp, Operation, Type};
+use crate::shader::bank::POISON;
 use crate::shader::error::{Result, Rule};
 use crate::shader::hazard::{Judge, Kind, Lanes, SharedRaces};
 use crate::shader::launch::MAX_LDS_BYTES;
 use crate::shader::piece::{Piece, difference};
 use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of, row_of};
-use crate::shader::wave::{Origin, POISON, Wave};
+use crate::shader::wave::{Origin, Wave};
 
 /// With room to read four dwords at any 16-bit address, so that loads need no test in each lane.
 const CAPACITY: usize = MAX_LDS_BYTES as usize + 16;

@@ -3,9 +3,9 @@
 //! Hardware never lends one slot to two waves at once. Here every group is given the same addresses, so
 //! each keeps their contents to itself.
 
+use crate::shader::bank::POISON;
 use crate::shader::memory::{Data, Part};
 use crate::shader::simd::lanes_of;
-use crate::shader::wave::POISON;
 
 const PAGE: u64 = 4096;
 

@@ -42,23 +42,26 @@ pub(super) enum Unit {
     Lacking(&'static str),
 }
 
-/// One instruction, linked to those that can follow it.
+/// One instruction, linked to those that can follow it. What every run of it needs comes first.
+#[repr(C, align(64))]
 pub(super) struct Step {
     pub(super) unit: Unit,
     pub(super) next: usize,
+    /// The instructions that do nothing on the way to `next`.
+    pub(super) hints: u32,
+    /// Where it counts until it has completed, if it does not complete at once.
+    pub(super) queue: Option<Queue>,
     /// Where a taken branch goes.
     pub(super) target: usize,
     /// The registers that it reads or writes. For a run, those of all its steps.
     pub(super) names: Registers,
-    /// Where it counts until it has completed, if it does not complete at once.
-    pub(super) queue: Option<Queue>,
     /// For a load or an atomic, the waves whose writes it can be waiting for.
     pub(super) polls: Scope,
-    pub(super) reads: Registers,
+    pub(super) instruction: Instruction,
     pub(super) writes: Registers,
+    pub(super) reads: Registers,
     pub(super) idioms: Idioms,
     pub(super) address: u64,
-    pub(super) instruction: Instruction,
 }
 
 impl Step {
@@ -72,6 +75,7 @@ impl Step {
         Self {
             unit: unit_for(&instruction, queue, generation),
             next: 0,
+            hints: 0,
             target: 0,
             names,
             queue,
@@ -222,7 +226,8 @@ impl Program {
             }
         }
         self.join_exchanges(first_new);
-        self.join_runs(first_new);
+        self.join_runs(first_new, launch);
+        self.skip_hints(first_new);
         Ok(code)
     }
 

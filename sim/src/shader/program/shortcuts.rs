@@ -1,15 +1,16 @@
 //! Sequences of steps that run as one.
 
+use std::collections::BTreeSet;
+
 use super::{Program, Step, Unit};
 use crate::isa::{Location, Logic, ScalarOp};
-use crate::shader::vector::MultiplyAdds;
+use crate::shader::launch::Launch;
+use crate::shader::vector::Arithmetic;
 
-/// Consecutive multiply-adds, with the hints between them.
-#[derive(Default)]
+/// Consecutive arithmetic, with the hints between them.
 pub(in crate::shader) struct Run {
-    pub(in crate::shader) multiply_adds: MultiplyAdds,
+    pub(in crate::shader) arithmetic: Arithmetic,
     pub(in crate::shader) instructions: u64,
-    pub(in crate::shader) vector_instructions: u64,
     /// The step after the run.
     pub(in crate::shader) next: usize,
 }
@@ -55,33 +56,56 @@ impl Program {
         }
     }
 
-    /// Marks the runs among the steps from `start` on. A branch into one takes the general path.
-    pub(super) fn join_runs(&mut self, mut start: usize) {
-        while start < self.steps.len() {
-            let mut run = Run {
-                next: start,
-                ..Run::default()
-            };
-            let mut names = self.steps[start].names;
-            for (index, step) in (start..).zip(&self.steps[start..]) {
+    /// Marks the runs among the steps from `start` on. Each later step of a run is one by itself, for a
+    /// wave that cannot take the whole.
+    pub(super) fn join_runs(&mut self, start: usize, launch: &Launch) {
+        let targets = BTreeSet::from_iter(
+            self.steps[start..]
+                .iter()
+                .flat_map(|step| matches!(step.unit, Unit::Control(_)).then_some(step.target)),
+        );
+        let mut end_of_run = start;
+        for first in start..self.steps.len() {
+            let (mut run, mut names) = (
+                Run {
+                    arithmetic: Arithmetic::new(launch.mode, launch.dispatch.wave_size.lanes()),
+                    instructions: 0,
+                    next: first,
+                },
+                self.steps[first].names,
+            );
+            for (index, step) in (first..).zip(&self.steps[first..]) {
+                let may_join = index == first || !targets.contains(&index);
                 match step.unit {
                     _ if index != run.next => break,
-                    Unit::Nothing if index > start => {}
-                    Unit::Vector if run.multiply_adds.push(&step.instruction.operations) => {
-                        run.vector_instructions += 1;
-                    }
+                    Unit::Nothing if index > first => {}
+                    Unit::Vector if index > first && first < end_of_run => break,
+                    Unit::Vector
+                        if may_join && run.arithmetic.push(&step.instruction.operations) => {}
                     _ => break,
                 }
                 run.instructions += 1;
                 run.next = step.next;
                 names.add(&step.names);
+                if !may_join {
+                    break;
+                }
             }
-            let len = run.instructions as usize;
-            if len > 0 {
-                (self.steps[start].unit, self.steps[start].names) =
+            if run.instructions > 0 {
+                end_of_run = end_of_run.max(first + run.instructions as usize);
+                (self.steps[first].unit, self.steps[first].names) =
                     (Unit::Run(Box::new(run)), names);
             }
-            start += len.max(1);
+        }
+    }
+
+    /// Lets each step from `start` on pass over the hints that follow it.
+    pub(super) fn skip_hints(&mut self, start: usize) {
+        for index in (start..self.steps.len()).rev() {
+            let next = &self.steps[self.steps[index].next];
+            if matches!(next.unit, Unit::Nothing) && self.steps[index].next > index {
+                (self.steps[index].next, self.steps[index].hints) = (next.next, next.hints + 1);
+            }
         }
     }
 }

@@ -3,19 +3,43 @@
 use half::f16;
 
 use super::float::{exponent, ldexp};
-use super::lanes::Lanes;
+use super::lanes::{Lanes, Operands};
 use super::rounding::Format;
 use crate::isa::{Conversion, Element, Operation, Type};
 use crate::shader::mode::{FloatMode, Rounding};
+
+/// The conversions that unpack weights and divide integers. Returns false for any other.
+///
+/// Rust's casts saturate and turn NaN into 0, as the hardware does.
+#[inline(always)]
+pub(super) fn compute_common(
+    op: Conversion,
+    from: Type,
+    to: Type,
+    lanes: &mut impl Operands,
+) -> bool {
+    use Type::{F16, F32, I16, I32, U16, U32};
+    match (op, from, to) {
+        (Conversion::Value, F16 | F32, F16 | F32) => lanes.map1(|a: u32| a),
+        (Conversion::Value, F16 | F32, U32) => lanes.map1(|a: f32| a as u32),
+        (Conversion::Value, U16 | U32, F16 | F32) => lanes.map1(|a: u32| a as f32),
+        (Conversion::Value, I16 | I32, F16 | F32) => lanes.map1(|a: i32| a as f32),
+        (Conversion::FromByte(index), ..) => {
+            lanes.map1(move |a: u32| f32::from((a >> (8 * index)) as u8))
+        }
+        _ => return false,
+    }
+    true
+}
 
 pub(super) fn compute(op: Conversion, operation: &Operation, lanes: &mut Lanes, mode: FloatMode) {
     let (from, to) = (operation.sources[0].ty, operation.result.ty);
     let pack = |low: u16, high: u16| u32::from(high) << 16 | u32::from(low);
     match op {
-        Conversion::Value => convert_value(from, to, lanes),
+        _ if compute_common(op, from, to, lanes) => {}
+        Conversion::Value | Conversion::FromByte(_) => convert_value(from, to, lanes),
         Conversion::Floor => lanes.map1(|a: f32| a.floor() as i32),
         Conversion::Nearest => lanes.map1(|a: f32| (f64::from(a) + 0.5).floor() as i32),
-        Conversion::FromByte(index) => lanes.map1(|a: u32| f32::from((a >> (8 * index)) as u8)),
         Conversion::FromHighHalf => lanes.map1(|a: u32| f16::from_bits((a >> 16) as u16).to_f32()),
         Conversion::IntoByte => lanes.map3(|a: f32, index: u32, into: u32| {
             let mut bytes = into.to_le_bytes();
@@ -23,46 +47,46 @@ pub(super) fn compute(op: Conversion, operation: &Operation, lanes: &mut Lanes, 
             u32::from_le_bytes(bytes)
         }),
         Conversion::PackTowardZero => {
-            lanes.map2(|a, b| pack(half_toward_zero(a), half_toward_zero(b)))
+            lanes.map2(move |a, b| pack(half_toward_zero(a), half_toward_zero(b)))
         }
         Conversion::PackSaturated if from.is_signed() => {
             let narrow = |a: i32| a.clamp(i16::MIN.into(), i16::MAX.into()) as u16;
-            lanes.map2(|a, b| pack(narrow(a), narrow(b)));
+            lanes.map2(move |a, b| pack(narrow(a), narrow(b)));
         }
         Conversion::PackSaturated => {
             let narrow = |a: u32| u16::try_from(a).unwrap_or(u16::MAX);
-            lanes.map2(|a, b| pack(narrow(a), narrow(b)));
+            lanes.map2(move |a, b| pack(narrow(a), narrow(b)));
         }
-        Conversion::PackUnorm => lanes.map2(|a, b| pack(unorm(a), unorm(b))),
+        Conversion::PackUnorm => lanes.map2(move |a, b| pack(unorm(a), unorm(b))),
         Conversion::PackSnorm => {
-            lanes.map2(|a, b| pack(snorm(a).cast_unsigned(), snorm(b).cast_unsigned()))
+            lanes.map2(move |a, b| pack(snorm(a).cast_unsigned(), snorm(b).cast_unsigned()))
         }
         Conversion::Normalized if to.is_signed() => lanes.map1(|a| i32::from(snorm(a))),
         Conversion::Normalized => lanes.map1(|a| u32::from(unorm(a))),
         Conversion::PackTruncated { signed } => {
-            let narrow = |a: f32| {
+            let narrow = move |a: f32| {
                 if signed {
                     (a as i16).cast_unsigned()
                 } else {
                     a as u16
                 }
             };
-            lanes.map2(|a, b| pack(narrow(a), narrow(b)));
+            lanes.map2(move |a, b| pack(narrow(a), narrow(b)));
         }
         Conversion::PackSaturatedBytes => lanes.map1(|a: u32| {
             let narrow = |half: u32| (half as i16).clamp(0, 255) as u32;
             narrow(a >> 16) << 8 | narrow(a)
         }),
         Conversion::FromNibble => lanes.map1(|a: i32| (a << 28 >> 28) as f32 / 16.0),
-        Conversion::Unpack(element) => lanes.map1(|a: u32| {
+        Conversion::Unpack(element) => lanes.map1(move |a: u32| {
             let [low, high, ..] = a
                 .to_le_bytes()
                 .map(|code| u64::from(from_float8(code, element).to_bits()));
             high << 32 | low
         }),
         Conversion::Pack(element) => {
-            let narrow = |a| u32::from(to_float8(a, element, mode.saturates_small_floats()));
-            lanes.map2(|a, b| narrow(b) << 8 | narrow(a));
+            let narrow = move |a| u32::from(to_float8(a, element, mode.saturates_small_floats()));
+            lanes.map2(move |a, b| narrow(b) << 8 | narrow(a));
         }
     }
 }
@@ -111,15 +135,10 @@ fn to_float8(value: f32, element: Element, saturates: bool) -> u8 {
     u8::from(value.is_sign_negative()) << 7 | code
 }
 
-/// Rust's casts saturate and turn NaN into 0, as the hardware does.
 fn convert_value(from: Type, to: Type, lanes: &mut Lanes) {
     use Type::{F16, F32, F64, I16, I32, U16, U32};
     match (from, to) {
-        (F16 | F32, F16 | F32) => lanes.result[0] = lanes.sources[0][0],
-        (F16 | F32, U32) => lanes.map1(|a: f32| a as u32),
         (F16 | F32, I32 | I16 | U16) => lanes.map1(|a: f32| a as i32),
-        (U16 | U32, F16 | F32) => lanes.map1(|a: u32| a as f32),
-        (I16 | I32, F16 | F32) => lanes.map1(|a: i32| a as f32),
         (F32, F64) => lanes.map1(|a: f32| f64::from(a)),
         (U32, F64) => lanes.map1(|a: u32| f64::from(a)),
         (I32, F64) => lanes.map1(|a: i32| f64::from(a)),

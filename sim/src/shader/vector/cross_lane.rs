@@ -1,11 +1,11 @@
 //! Moves between lanes, and between registers chosen at run time.
 
 use super::operand;
-use crate::isa::{Generation, LaneOp, Operand, Operation, Shuffle};
+use crate::isa::{Generation, LaneOp, Operand, Operation, Pattern, Shuffle};
 use crate::shader::control::register_index;
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::Launch;
-use crate::shader::simd::{ROW, Row};
+use crate::shader::simd::{ROW, Row, accelerated};
 use crate::shader::wave::{Value, Wave};
 
 /// One dword in every lane of a wave.
@@ -25,9 +25,10 @@ impl Column {
         known: !0,
     };
 
+    #[inline(always)]
     fn read(source: &Operand, wave: &Wave) -> Self {
         let mut column = Self {
-            known: 0,
+            known: absent_lanes(wave),
             ..Self::ZERO
         };
         let mut rows = [[0; ROW]; 2];
@@ -46,6 +47,7 @@ impl Column {
         )
     }
 
+    #[inline(always)]
     fn write(&self, result: &Operand, lanes: u64, wave: &mut Wave) {
         let Some(index) = result.vector() else { return };
         for half in 0..wave.banks.len() {
@@ -63,17 +65,61 @@ impl Column {
         self.known = self.known & !(1 << lane) | u64::from(value.is_defined()) << lane;
     }
 
-    /// Each lane takes the value of lane `source(lane)` if that is among `valid`, or else 0. Also
-    /// returns the lanes that found a value.
-    fn pull(&self, valid: u64, source: &dyn Fn(usize) -> Option<usize>) -> (Self, u64) {
-        let (mut pulled, mut found) = (Self::ZERO, 0);
-        for lane in 0..self.values.len() {
-            if let Some(from) = source(lane).filter(|&from| has(valid, from)) {
-                pulled.set(lane, self.get(from));
-                found |= 1 << lane;
-            }
+    /// Each lane takes the value of its source if that is among `valid`, or else 0. Also returns the
+    /// lanes that found a value.
+    #[inline(always)]
+    fn pull(&self, valid: u64, sources: &Sources) -> (Self, u64) {
+        let from = |lane: usize| usize::from(sources.lanes[lane]) % (2 * ROW);
+        let pulled = |mask: u64| match mask {
+            u64::MAX => mask,
+            _ => (0..2 * ROW).fold(0, |all, lane| all | (mask >> from(lane) & 1) << lane),
+        };
+        let found = pulled(valid) & sources.present;
+        let mut values = std::array::from_fn(|lane| self.values[from(lane)]);
+        if found != !0 {
+            let lanes = values.iter_mut().enumerate();
+            lanes.for_each(|(lane, value)| *value *= u32::from(has(found, lane)));
         }
-        (pulled, found)
+        let known = pulled(self.known) | !found;
+        (Self { values, known }, found)
+    }
+}
+
+/// The lane that each lane reads, and the lanes that have one.
+pub(super) struct Sources {
+    lanes: [u8; 2 * ROW],
+    present: u64,
+}
+
+impl Sources {
+    #[inline(always)]
+    fn of(source: impl Fn(usize) -> usize) -> Self {
+        Self {
+            lanes: std::array::from_fn(|lane| source(lane) as u8),
+            present: !0,
+        }
+    }
+}
+
+/// The lanes that `wave` does not have. Counting them as valid and defined spares the common case some work.
+fn absent_lanes(wave: &Wave) -> u64 {
+    u64::MAX.unbounded_shl((ROW * wave.banks.len()) as u32)
+}
+
+/// The sources of each pattern of DPP that has been used.
+#[derive(Default)]
+pub(super) struct Patterns(Vec<(Pattern, Sources)>);
+
+impl Patterns {
+    fn get(&mut self, pattern: Pattern) -> &Sources {
+        let index = (self.0.iter().position(|it| it.0 == pattern)).unwrap_or_else(|| {
+            let mut sources = Sources::of(|lane| pattern.source(lane).unwrap_or(lane));
+            let lanes = (0..2 * ROW).filter(|&lane| pattern.source(lane).is_some());
+            sources.present = lanes.fold(0, |all, lane| all | 1 << lane);
+            self.0.push((pattern, sources));
+            self.0.len() - 1
+        });
+        &self.0[index].1
     }
 }
 
@@ -86,49 +132,64 @@ pub(super) struct Shuffled {
 }
 
 impl Shuffled {
-    pub(super) fn gather(shuffle: Shuffle, source: &Operand, wave: &Wave) -> Box<[Self; 2]> {
+    #[inline(always)]
+    pub(super) fn gather(
+        shuffle: Shuffle,
+        source: &Operand,
+        wave: &Wave,
+        patterns: &mut Patterns,
+    ) -> [Self; 2] {
         let valid = if shuffle.fetch_inactive {
             !0
         } else {
-            wave.active()
+            wave.active() | absent_lanes(wave)
         };
-        let (pulled, found) =
-            Column::read(source, wave).pull(valid, &|lane| shuffle.pattern.source(lane));
-        let is_masked_in = |lane: &usize| {
-            has(shuffle.row_mask.into(), lane / 16) && has(shuffle.bank_mask.into(), lane / 4 % 4)
+        let (pulled, found) = Column::read(source, wave).pull(valid, patterns.get(shuffle.pattern));
+        let spread = |mask: u8, width: u32| {
+            (0..4).fold(0, |all, bit| {
+                all | (u64::from(mask >> bit & 1) * ((1 << width) - 1)) << (width * bit)
+            })
         };
-        let masked_in = (0..2 * ROW)
-            .filter(is_masked_in)
-            .fold(0_u64, |mask, lane| mask | 1 << lane);
+        let masked_in =
+            spread(shuffle.row_mask, 16) & (spread(shuffle.bank_mask, 4) * 0x0001_0001_0001_0001);
         let enabled = if shuffle.zero_if_invalid {
             masked_in
         } else {
             masked_in & found
         };
-        Box::new([0, 1].map(|half| {
+        [0, 1].map(|half| {
             let (&row, known) = pulled.half(half);
             Self {
                 row,
                 known,
                 enabled: (enabled >> (ROW * half)) as u32,
             }
-        }))
+        })
     }
 }
 
+#[inline(never)]
 pub(in crate::shader) fn execute(
     op: LaneOp,
     operation: &Operation,
     wave: &mut Wave,
     launch: &Launch,
 ) -> Result<()> {
+    accelerated(
+        #[inline(always)]
+        || exchange(op, operation, wave, launch),
+    )
+}
+
+#[inline(always)]
+fn exchange(op: LaneOp, operation: &Operation, wave: &mut Wave, launch: &Launch) -> Result<()> {
     let Operation {
         result,
         sources: [first, second, third],
         ..
     } = operation;
     let (lanes, active) = (ROW * wave.banks.len(), wave.active());
-    let source = Column::read(first, wave);
+    let (source, valid) = (Column::read(first, wave), active | absent_lanes(wave));
     let selector = |operand: &Operand| match operand.vector() {
         Some(_) => Rule::UnknownInstruction.broken("a lane is chosen by a vector register"),
         None => wave.required(operand, "the choice of lane"),
@@ -157,8 +218,8 @@ pub(in crate::shader) fn execute(
             let [fetch_inactive, zero_if_invalid] =
                 [0, 1].map(|bit| has(operation.immediate.into(), bit));
             let from =
-                |lane: usize| Some(lane & !15 ^ other_row | picks.values[lane] as usize & 15);
-            let (mut pulled, found) = source.pull(if fetch_inactive { !0 } else { active }, &from);
+                Sources::of(|lane| lane & !15 ^ other_row | picks.values[lane] as usize & 15);
+            let (mut pulled, found) = source.pull(if fetch_inactive { !0 } else { valid }, &from);
             pulled.known &= picks.known;
             (
                 pulled,
@@ -170,7 +231,7 @@ pub(in crate::shader) fn execute(
             )
         }
         LaneOp::SwapHalves if lanes == ROW => return Ok(()),
-        LaneOp::SwapHalves => (source.pull(!0, &|lane| Some(lane ^ ROW)).0, active),
+        LaneOp::SwapHalves => (source.pull(!0, &Sources::of(|lane| lane ^ ROW)).0, active),
         LaneOp::MoveFromIndexed => (
             Column::read(&launch.displaced(first, register_index(wave)?)?, wave),
             active,
@@ -186,7 +247,9 @@ pub(in crate::shader) fn execute(
         LaneOp::Swizzle => {
             let pattern = operation.addressing.offset as usize;
             (
-                source.pull(active, &|lane| Some(swizzled(pattern, lane))).0,
+                source
+                    .pull(valid, &Sources::of(|lane| swizzled(pattern, lane)))
+                    .0,
                 active,
             )
         }
@@ -203,8 +266,8 @@ pub(in crate::shader) fn execute(
             let data = Column::read(second, wave);
             let mut moved = Column::ZERO;
             if op != LaneOp::Push {
-                let valid = if op == LaneOp::PullAny { !0 } else { active };
-                moved = data.pull(valid, &|lane| Some(partner(lane))).0;
+                let valid = if op == LaneOp::PullAny { !0 } else { valid };
+                moved = data.pull(valid, &Sources::of(partner)).0;
                 moved.known &= source.known;
             } else if active & !source.known != 0 {
                 return wave.undefined("the choice of lane");

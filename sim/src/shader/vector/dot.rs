@@ -3,7 +3,7 @@
 use half::f16;
 
 use super::adder::{Adder, Terms};
-use super::lanes::Lanes;
+use super::lanes::{Lanes, Operands};
 use super::operand::scale_and_clamp;
 use crate::isa::{Element, Generation, Operation, Type};
 use crate::shader::mode::{FloatMode, flush_f32};
@@ -75,7 +75,7 @@ pub(super) fn floats(
     mode: FloatMode,
 ) {
     if mode.generation < Generation::Gfx11 {
-        lanes.map3(|a, b, c| rounded_once(a, b, c, mode));
+        lanes.map3(move |a, b, c| rounded_once(a, b, c, mode));
     } else {
         let adder = Adder::new(elements, operation.result.ty, mode);
         let ([[a, _], [b, _], [addends, _]], [sums, _]) = (&lanes.sources, &mut lanes.result);

@@ -8,7 +8,7 @@ use std::f64::consts::TAU;
 use half::f16;
 use num_traits::Float;
 
-use super::lanes::{Lane, Lanes};
+use super::lanes::{Lane, Lanes, Operands};
 use super::{division, special};
 use crate::isa::FloatOp;
 use crate::shader::mode::flush_f32;
@@ -40,6 +40,14 @@ pub(super) fn compute_double(op: FloatOp, lanes: &mut Lanes) {
 
 #[inline(always)]
 pub(super) fn compute<T: Real>(op: FloatOp, lanes: &mut Lanes) {
+    if !compute_common::<T>(op, lanes) {
+        compute_rare::<T>(op, lanes);
+    }
+}
+
+/// Returns false for an operation that is not common.
+#[inline(always)]
+pub(super) fn compute_common<T: Real>(op: FloatOp, lanes: &mut impl Operands) -> bool {
     match op {
         FloatOp::Add => lanes.map2(|a: T, b: T| a + b),
         FloatOp::Sub => lanes.map2(|a: T, b: T| a - b),
@@ -50,9 +58,10 @@ pub(super) fn compute<T: Real>(op: FloatOp, lanes: &mut Lanes) {
         FloatOp::Min => lanes.map2(min::<T>),
         FloatOp::Max => lanes.map2(max::<T>),
         FloatOp::Rcp => lanes.map1(T::recip),
-        FloatOp::Compare(predicate) => lanes.test2(|a: T, b: T| predicate.holds(a, b)),
-        _ => compute_rare::<T>(op, lanes),
+        FloatOp::Compare(predicate) => lanes.test2(move |a: T, b: T| predicate.holds(a, b)),
+        _ => return false,
     }
+    true
 }
 
 #[inline(never)]

@@ -4,7 +4,7 @@ use std::num::FpCategory;
 
 use half::f16;
 
-use super::lanes::Lanes;
+use super::lanes::{Lanes, Operands};
 use super::{dot, sad};
 use crate::isa::{IntOp, Operation, Type};
 use crate::shader::simd::row_of;
@@ -33,21 +33,34 @@ fn ones(count: u32) -> u32 {
     !(u32::MAX << (count % 32))
 }
 
-/// The operations that address arithmetic and control flow are made of.
+/// The type that decides the width and the sign of `operation`.
 #[inline(always)]
-pub(super) fn compute(op: IntOp, operation: &Operation, lanes: &mut Lanes, half: usize) {
-    let ty = if operation.result.is_present() {
+pub(super) fn type_of(operation: &Operation) -> Type {
+    if operation.result.is_present() {
         operation.result.ty
     } else {
         operation.sources[0].ty
-    };
+    }
+}
+
+#[inline(always)]
+pub(super) fn compute(op: IntOp, operation: &Operation, lanes: &mut Lanes, half: usize) {
+    let ty = type_of(operation);
+    if !compute_common(op, ty, lanes) {
+        compute_rare(op, operation, ty, lanes, half);
+    }
+}
+
+/// The operations that address arithmetic, control flow and unpacking are made of. Returns false for any other.
+#[inline(always)]
+pub(super) fn compute_common(op: IntOp, ty: Type, lanes: &mut impl Operands) -> bool {
     let (signed, wide) = (ty.is_signed(), ty.bits() == 64);
     let shift_mask = ty.bits() - 1;
     // Flipping the sign bit makes an unsigned comparison order signed values.
     let bias = u32::from(signed) << 31;
     match op {
-        IntOp::Move => lanes.result[0] = lanes.sources[0][0],
-        IntOp::Select => lanes.map_masked(|a: u32, b: u32, _: u32, second| {
+        IntOp::Move => lanes.map1(|a: u32| a),
+        IntOp::Select => lanes.map_masked(move |a: u32, b: u32, _: u32, second| {
             a ^ (a ^ b) & u32::from(second).wrapping_neg()
         }),
         IntOp::And => lanes.map2(|a: u32, b: u32| a & b),
@@ -59,19 +72,27 @@ pub(super) fn compute(op: IntOp, operation: &Operation, lanes: &mut Lanes, half:
         IntOp::Sub => lanes.map2(u32::wrapping_sub),
         IntOp::SubReversed => lanes.map2(|a, b: u32| b.wrapping_sub(a)),
         IntOp::AddCarry => {
-            lanes.map_masked(|a: u32, b, _: u32, carry| {
+            lanes.test_masked(|a: u32, b: u32, _: u32, carry| (a > !b) | (carry & (a == !b)));
+            lanes.map_masked(move |a: u32, b, _: u32, carry| {
                 a.wrapping_add(b).wrapping_add(carry.into())
             });
-            lanes.test_masked(|a: u32, b: u32, _: u32, carry| (a > !b) | (carry & (a == !b)));
         }
         IntOp::SubBorrow | IntOp::SubBorrowReversed => {
-            if op == IntOp::SubBorrowReversed {
-                lanes.sources.swap(0, 1);
-            }
-            lanes.map_masked(|a: u32, b, _: u32, borrow| {
+            let ordered = move |a: u32, b: u32| {
+                if op == IntOp::SubBorrow {
+                    (a, b)
+                } else {
+                    (b, a)
+                }
+            };
+            lanes.test_masked(move |a, b, _: u32, borrow| {
+                let (a, b) = ordered(a, b);
+                (a < b) | (borrow & (a == b))
+            });
+            lanes.map_masked(move |a, b, _: u32, borrow| {
+                let (a, b) = ordered(a, b);
                 a.wrapping_sub(b).wrapping_sub(borrow.into())
             });
-            lanes.test_masked(|a: u32, b: u32, _: u32, borrow| (a < b) | (borrow & (a == b)));
         }
         IntOp::Add3 => lanes.map3(|a: u32, b, c| a.wrapping_add(b).wrapping_add(c)),
         IntOp::ShiftAdd => lanes.map3(|a: u32, b, c| a.wrapping_shl(b).wrapping_add(c)),
@@ -79,35 +100,45 @@ pub(super) fn compute(op: IntOp, operation: &Operation, lanes: &mut Lanes, half:
         IntOp::ShiftOr => lanes.map3(|a: u32, b, c: u32| a.wrapping_shl(b) | c),
         IntOp::Mul => lanes.map2(u32::wrapping_mul),
         IntOp::MulHigh => {
-            lanes.map2(|a, b| (extend(a, signed).wrapping_mul(extend(b, signed)) >> 32) as u32)
+            lanes.map2(move |a, b| (extend(a, signed).wrapping_mul(extend(b, signed)) >> 32) as u32)
         }
-        IntOp::Mul24 => lanes.map2(|a, b| low24(a, signed).wrapping_mul(low24(b, signed))),
-        IntOp::Mad24 => lanes.map3(|a, b, c| {
+        IntOp::Mul24 => lanes.map2(move |a, b| low24(a, signed).wrapping_mul(low24(b, signed))),
+        IntOp::Mad24 => lanes.map3(move |a, b, c| {
             low24(a, signed)
                 .wrapping_mul(low24(b, signed))
                 .wrapping_add(c)
         }),
         IntOp::MadWide if !signed => {
             let product = |a: u32, b: u32| u64::from(a).wrapping_mul(b.into());
-            lanes.map3(|a, b, c| product(a, b).wrapping_add(c));
-            lanes.test_masked(|a, b, c: u64, _| product(a, b) > !c);
+            lanes.test_masked(move |a, b, c: u64, _| product(a, b) > !c);
+            lanes.map3(move |a, b, c| product(a, b).wrapping_add(c));
         }
-        IntOp::Min => lanes.map2(|a: u32, b: u32| (a ^ bias).min(b ^ bias) ^ bias),
-        IntOp::Max => lanes.map2(|a: u32, b: u32| (a ^ bias).max(b ^ bias) ^ bias),
+        IntOp::Min => lanes.map2(move |a: u32, b: u32| (a ^ bias).min(b ^ bias) ^ bias),
+        IntOp::Max => lanes.map2(move |a: u32, b: u32| (a ^ bias).max(b ^ bias) ^ bias),
         IntOp::ShiftLeft if wide => lanes.map2(|by, a: u64| a.wrapping_shl(by)),
-        IntOp::ShiftLeft => lanes.map2(|by: u32, a: u32| a.wrapping_shl(by & shift_mask)),
+        IntOp::ShiftLeft => lanes.map2(move |by: u32, a: u32| a.wrapping_shl(by & shift_mask)),
         IntOp::ShiftRight if !wide && signed => {
-            lanes.map2(|by: u32, a: i32| a.wrapping_shr(by & shift_mask))
+            lanes.map2(move |by: u32, a: i32| a.wrapping_shr(by & shift_mask))
         }
-        IntOp::ShiftRight if !wide => lanes.map2(|by: u32, a: u32| a.wrapping_shr(by & shift_mask)),
+        IntOp::ShiftRight if !wide => {
+            lanes.map2(move |by: u32, a: u32| a.wrapping_shr(by & shift_mask))
+        }
         IntOp::FieldExtract if !signed => {
             lanes.map3(|a: u32, from, width| a.wrapping_shr(from) & ones(width))
         }
+        IntOp::FieldExtract => lanes.map3(move |a: i32, from, width: u32| {
+            let unused = 32 - width % 32;
+            a.wrapping_shr(from)
+                .unbounded_shl(unused)
+                .unbounded_shr(unused)
+        }),
+        IntOp::FieldInsert => lanes.map3(|mask: u32, a: u32, b: u32| mask & a | !mask & b),
         IntOp::Compare(predicate) if !wide => {
-            lanes.test2(|a: u32, b: u32| predicate.holds(a ^ bias, b ^ bias))
+            lanes.test2(move |a: u32, b: u32| predicate.holds(a ^ bias, b ^ bias))
         }
-        _ => compute_rare(op, operation, ty, lanes, half),
+        _ => return false,
     }
+    true
 }
 
 /// The rest, compiled once and for any host.
@@ -148,15 +179,6 @@ fn compute_rare(op: IntOp, operation: &Operation, ty: Type, lanes: &mut Lanes, h
         IntOp::MinMax => &|a, b, c| max(min(a, b), c),
         IntOp::MaxMin => &|a, b, c| min(max(a, b), c),
         IntOp::FieldMask => &|width, from, _| ones(width).wrapping_shl(from),
-        IntOp::FieldExtract => &|a, from, width| {
-            let unused = 32 - width % 32;
-            a.cast_signed()
-                .wrapping_shr(from)
-                .unbounded_shl(unused)
-                .unbounded_shr(unused)
-                .cast_unsigned()
-        },
-        IntOp::FieldInsert => &|mask, a, b| mask & a | !mask & b,
         IntOp::AlignBit => &|high, low, by| (joined(high, low) >> (by % 32)) as u32,
         IntOp::AlignByte => &|high, low, by| (joined(high, low) >> (by % 4 * 8)) as u32,
         IntOp::PermuteBytes => &|high, low, picks| permute_bytes(joined(high, low), picks),
@@ -181,21 +203,21 @@ fn compute_rare(op: IntOp, operation: &Operation, ty: Type, lanes: &mut Lanes, h
         }
         IntOp::MadWide => {
             let sum = |a: i32, b: i32, c: i64| i128::from(a) * i128::from(b) + i128::from(c);
-            lanes.map3(|a, b, c| sum(a, b, c) as i64);
-            return lanes.test_masked(|a, b, c, _| sum(a, b, c) < 0);
+            lanes.map3(move |a, b, c| sum(a, b, c) as i64);
+            return lanes.test_masked(move |a, b, c, _| sum(a, b, c) < 0);
         }
         IntOp::ShiftRight if signed => return lanes.map2(|by, a: i64| a.wrapping_shr(by)),
         IntOp::ShiftRight => return lanes.map2(|by, a: u64| a.wrapping_shr(by)),
         IntOp::Compare(predicate) => {
             let bias = u64::from(bias) << 32;
-            return lanes.test2(|a: u64, b: u64| predicate.holds(a ^ bias, b ^ bias));
+            return lanes.test2(move |a: u64, b: u64| predicate.holds(a ^ bias, b ^ bias));
         }
         IntOp::Class => {
-            return lanes.test2(|bits: u64, classes: u32| classes >> class(bits, ty) & 1 != 0);
+            return lanes.test2(move |bits: u64, classes: u32| classes >> class(bits, ty) & 1 != 0);
         }
         _ => unreachable!("{op:?} is a common operation"),
     };
-    lanes.map3(each);
+    lanes.map_borrowing(|a, b, c, _| each(a, b, c));
 }
 
 /// Each byte of `picks` chooses a byte of `bytes`, the sign of one of its words, or a constant.

@@ -7,19 +7,21 @@ mod division;
 mod dot;
 mod float;
 mod integer;
+mod kernel;
 mod lanes;
 mod matrix;
-mod multiply_add;
 mod operand;
 mod rounding;
+mod run;
 mod sad;
 mod saturate;
+mod source;
 mod special;
 
 pub(super) use cross_lane::execute as cross_lanes;
 pub(super) use matrix::execute as multiply_matrices;
-pub(super) use multiply_add::MultiplyAdds;
-pub(super) use operand::write_part;
+pub(super) use operand::{extract_field, write_part};
+pub(super) use run::Arithmetic;
 
 use super::Counters;
 use super::control::register_index;
@@ -28,13 +30,14 @@ use super::launch::Launch;
 use super::simd::accelerated;
 use super::wave::{Value, Wave};
 use crate::isa::{Conversion, FloatOp, Form, IntOp, Op, Operation, Type, register};
-use cross_lane::Shuffled;
+use cross_lane::{Patterns, Shuffled};
 use lanes::Lanes;
 
 /// Room for the two operations that an instruction can have.
 #[derive(Default)]
 pub(super) struct VectorUnit {
     lanes: [Lanes; 2],
+    patterns: Patterns,
 }
 
 impl VectorUnit {
@@ -61,20 +64,25 @@ impl VectorUnit {
         wave: &mut Wave,
         counters: &mut Counters,
     ) -> Result<()> {
-        let first = &operations[0];
-        let shuffled = first
-            .shuffle
-            .map(|shuffle| Shuffled::gather(shuffle, &first.sources[0], wave));
-        let mut mask = Value::defined(0);
-        for half in 0..wave.banks.len() {
-            let shuffled = shuffled.as_ref().map(|halves| &halves[half]);
-            let active = wave.exec(half) & shuffled.map_or(!0, |shuffled| shuffled.enabled);
-            if active == 0 {
-                continue;
-            }
-            accelerated(
-                #[inline(always)]
-                || {
+        let (first, mut mask) = (&operations[0], Value::defined(0));
+        accelerated(
+            #[inline(always)]
+            || {
+                let gathered;
+                let shuffled = match first.shuffle {
+                    Some(shuffle) => {
+                        gathered =
+                            Shuffled::gather(shuffle, &first.sources[0], wave, &mut self.patterns);
+                        Some(&gathered)
+                    }
+                    None => None,
+                };
+                for half in 0..wave.banks.len() {
+                    let shuffled = shuffled.map(|halves| &halves[half]);
+                    let active = wave.exec(half) & shuffled.map_or(!0, |shuffled| shuffled.enabled);
+                    if active == 0 {
+                        continue;
+                    }
                     for (operation, lanes) in operations.iter().zip(&mut self.lanes) {
                         evaluate(operation, lanes, wave, half, active, shuffled);
                         counters.multiply_adds +=
@@ -83,11 +91,11 @@ impl VectorUnit {
                     for (operation, lanes) in operations.iter().zip(&self.lanes) {
                         operand::write(operation, lanes, wave, half, active);
                     }
-                },
-            );
-            mask.bits |= u64::from(self.lanes[0].mask_out & active) << (32 * half);
-            mask.known &= !(u64::from(!self.lanes[0].known[1] & active) << (32 * half));
-        }
+                    mask.bits |= u64::from(self.lanes[0].mask_out & active) << (32 * half);
+                    mask.known &= !(u64::from(!self.lanes[0].known[1] & active) << (32 * half));
+                }
+            },
+        );
         if first.opcode.form == Form::ExecOut {
             wave.set_scalar(&wave.mask_register(register::EXEC), mask)?;
         }

@@ -55,7 +55,7 @@ pub(super) fn read(
 
 /// These have no denormals at single precision, whatever the mode.
 #[inline(always)]
-fn always_flushes(op: Op) -> bool {
+pub(super) fn always_flushes(op: Op) -> bool {
     use FloatOp::{Exp2, Log2, Mad, MadZeroWins, Rcp, Rsq, Sqrt};
     matches!(
         op,
@@ -79,22 +79,15 @@ pub(super) fn widen(source: &Operand, rows: &mut [Row; 2], op: Op, mode: FloatMo
     }
 }
 
+#[inline(always)]
 fn extract(source: &Operand, rows: &mut [Row; 2]) {
     let (shift, selected) = source.select.field();
     let type_bits = source.ty.bits().min(32);
-    let mut narrow = |shift: u32, width: u32, signed: bool| match signed {
-        true => update(&mut rows[0], |bits| {
-            ((bits >> shift << (32 - width)).cast_signed() >> (32 - width)).cast_unsigned()
-        }),
-        false => update(&mut rows[0], |bits| {
-            bits >> shift & u32::MAX >> (32 - width)
-        }),
-    };
     if selected < 32 {
-        narrow(shift, selected, source.sign_extend);
+        extract_field(&mut rows[0], shift, selected, source.sign_extend);
     }
     if type_bits == 16 {
-        narrow(0, 16, source.ty.is_signed());
+        extract_field(&mut rows[0], 0, 16, source.ty.is_signed());
     }
     if let Select::Words(low, high) = source.select {
         update(&mut rows[0], |bits| {
@@ -104,6 +97,15 @@ fn extract(source: &Operand, rows: &mut [Row; 2]) {
     if source.abs || source.neg || source.neg_high {
         apply_signs(source, &mut rows[usize::from(source.dwords > 1)]);
     }
+}
+
+#[inline(always)]
+pub(in crate::shader) fn extract_field(row: &mut Row, shift: u32, width: u32, signed: bool) {
+    let (up, down) = ((32 - width - shift) % 32, (32 - width) % 32);
+    *row = match signed {
+        true => row_of(|lane| ((row[lane] << up).cast_signed() >> down).cast_unsigned()),
+        false => row_of(|lane| row[lane] << up >> down),
+    };
 }
 
 /// Applies a source's `abs` and `neg` to the row that holds its sign.

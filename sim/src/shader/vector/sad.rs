@@ -1,6 +1,6 @@
 //! Sums of absolute differences.
 
-use super::lanes::Lanes;
+use super::lanes::{Lanes, Operands};
 use crate::isa::IntOp;
 
 /// The sum over the parts of `width` bits. If `masked`, a part that is 0 in `reference` adds nothing.
@@ -16,14 +16,14 @@ fn differences(bits: u32, reference: u32, width: u32, masked: bool) -> u32 {
 }
 
 pub(super) fn compute(op: IntOp, saturates: bool, lanes: &mut Lanes) {
-    let add = |sum: u64, more: u32, width: u32| {
+    let add = move |sum: u64, more: u32, width: u32| {
         let most = u64::MAX >> (64 - width);
         let sum = (sum & most) + u64::from(more);
         if saturates { sum.min(most) } else { sum & most }
     };
     // A sum of `width` bits for each window of four bytes, from byte `first` on.
     let windows = |lanes: &mut Lanes, first: u32, width: u32, masked: bool| {
-        lanes.map3(|bytes: u64, reference: u32, sums: u64| {
+        lanes.map3(move |bytes: u64, reference: u32, sums: u64| {
             let sum = |index: u32| {
                 let more = differences(
                     (bytes >> (8 * (first + index))) as u32,
@@ -44,7 +44,7 @@ pub(super) fn compute(op: IntOp, saturates: bool, lanes: &mut Lanes) {
         IntOp::SadMasked => (8, true, 0),
         _ => unreachable!("{op:?} is no sum of differences"),
     };
-    lanes.map3(|a, b, sum: u32| {
+    lanes.map3(move |a, b, sum: u32| {
         add(sum.into(), differences(a, b, width, masked) << shift, 32) as u32
     });
 }

@@ -1,7 +1,7 @@
 //! The clamp on integer arithmetic, which stops a result at the ends of its type's range.
 
 use super::integer::low24;
-use super::lanes::{Lane, Lanes};
+use super::lanes::{Lane, Lanes, Operands};
 use crate::isa::{IntOp, Operation, Type};
 use crate::shader::simd::{ROW, has, row_of};
 
