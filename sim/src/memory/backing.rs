@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::PAGE;
+use crate::shader::{Part, lanes_of};
 
 /// The sparse file that holds all buffers of one open node, each at its `mmap` offset.
 pub(crate) struct Store {
@@ -126,6 +127,26 @@ impl Backing {
             self.pointer(offset, data.len())
                 .copy_to_nonoverlapping(data.as_mut_ptr(), data.len())
         };
+    }
+
+    /// Hands `take` each lane of `part`, which starts at `offset`, and its bytes.
+    #[inline(always)]
+    pub fn read_lanes<const BYTES: usize>(
+        &self,
+        part: &Part,
+        offset: u64,
+        mut take: impl FnMut(usize, [u8; BYTES]),
+    ) {
+        let start = self.pointer(offset, part.reach as usize + BYTES);
+        let mut read = |lane: usize| {
+            let place = start.wrapping_add(part.offsets[lane].min(part.reach) as usize);
+            // SAFETY: `pointer` checked the range, which is mapped by the invariant.
+            take(lane, unsafe { place.cast::<[u8; BYTES]>().read() });
+        };
+        match part.lanes {
+            u32::MAX => (0..32).for_each(&mut read),
+            lanes => lanes_of(lanes).for_each(&mut read),
+        }
     }
 
     #[inline]

@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::Backing;
 use super::line::History;
-use crate::shader::{Contents, Data, Part, lanes_of};
+use crate::shader::{Contents, Data, Part};
 
 /// Where a buffer lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +79,23 @@ impl Buffer {
         self.flags & Self::ALWAYS_VALID != 0
     }
 
+    fn gather_narrow<const BYTES: usize>(&self, part: &Part, offset: u64, row: &mut [u32; 32]) {
+        self.bytes.read_lanes::<BYTES>(part, offset, |lane, bytes| {
+            let mut dword = [0; 4];
+            dword[..BYTES].copy_from_slice(&bytes);
+            row[lane] |= u32::from_le_bytes(dword) << (part.at % 4 * 8);
+        });
+    }
+
+    fn gather_dwords<const BYTES: usize>(&self, part: &Part, offset: u64, rows: &mut [[u32; 32]]) {
+        let rows = &mut rows[..BYTES / 4];
+        self.bytes.read_lanes::<BYTES>(part, offset, |lane, bytes| {
+            for (row, &dword) in rows.iter_mut().zip(bytes.as_chunks().0) {
+                row[lane] = u32::from_le_bytes(dword);
+            }
+        });
+    }
+
     pub(super) fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -86,19 +103,18 @@ impl Buffer {
 
 impl Contents for Buffer {
     fn gather(&self, part: &Part, to_offset: u64, data: &mut Data) {
-        // A size that the compiler knows makes each copy one instruction.
-        macro_rules! by_size {
-            ($($size:literal)*) => {
-                match part.size {
-                    $($size => for lane in lanes_of(part.lanes) {
-                        let offset = part.addresses[lane].wrapping_add(to_offset);
-                        self.bytes.read(offset, &mut data[lane][part.at.into()..][..$size]);
-                    })*
-                    size => unreachable!("no lane loads {size} bytes"),
-                }
-            };
+        let (offset, dwords) = (
+            part.start.wrapping_add(to_offset),
+            &mut data[usize::from(part.at / 4)..],
+        );
+        match part.size {
+            1 => self.gather_narrow::<1>(part, offset, &mut dwords[0]),
+            2 => self.gather_narrow::<2>(part, offset, &mut dwords[0]),
+            4 => self.gather_dwords::<4>(part, offset, dwords),
+            8 => self.gather_dwords::<8>(part, offset, dwords),
+            12 => self.gather_dwords::<12>(part, offset, dwords),
+            _ => self.gather_dwords::<16>(part, offset, dwords),
         }
-        by_size!(1 2 4 8 12 16);
     }
 
     fn is_incomplete(&self) -> bool {

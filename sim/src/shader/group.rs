@@ -1,6 +1,6 @@
 //! Runs one work-group after another, and within each its waves in turn.
 
-use super::access::{Bus, Footprint, Lds, MemoryUnit};
+use super::access::{Bus, Footprint, Lds, Log, MemoryUnit};
 use super::control::GroupState;
 use super::error::Failure;
 use super::hazard::{Barriers, Hazards, Judge, Order};
@@ -50,6 +50,8 @@ pub(super) struct Core<'a> {
     barriers: Barriers,
     hazards: Hazards,
     pub(super) order: Order,
+    /// For the next groups that run ahead.
+    pub(super) log: Log,
 }
 
 impl<'a> Core<'a> {
@@ -71,6 +73,7 @@ impl<'a> Core<'a> {
             barriers: Barriers::default(),
             hazards: Hazards::default(),
             order: Order::default(),
+            log: Log::default(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! What the cores need from the memory system.
 
+use super::part::{Data, Part};
 use super::piece::Piece;
-use super::simd::ROW;
 
 /// The GPU ignores the sign extension that drivers give to high addresses.
 pub(super) const ADDRESS_BITS: u64 = (1 << 48) - 1;
@@ -100,34 +100,13 @@ pub(crate) struct Window<'a> {
 }
 
 pub(crate) trait Contents {
-    /// Copies the lanes of `part` into `data`.
+    /// Copies the lanes of `part` into `data`, which holds zeros there.
     fn gather(&self, part: &Part, to_offset: u64, data: &mut Data);
 
     /// Whether work-groups that a sample left out would have written to it.
     fn is_incomplete(&self) -> bool;
 
     fn mark_incomplete(&self);
-}
-
-/// The most that one lane of an instruction moves, for each lane of a row.
-pub(crate) type Data = [[u8; 16]; ROW];
-
-/// Some lanes of a row, each with an access of the same size.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Part {
-    /// Cut to 48 bits. Those of other lanes are arbitrary.
-    pub(crate) addresses: [u64; ROW],
-    pub(crate) lanes: u32,
-    pub(crate) size: u8,
-    /// Where the bytes lie in each lane's data.
-    pub(crate) at: u8,
-}
-
-impl Part {
-    #[inline(always)]
-    pub(super) fn bytes(&self) -> u64 {
-        u64::from(self.lanes.count_ones()) * u64::from(self.size)
-    }
 }
 
 /// Any memory as a [`System`] with no windows.

@@ -21,6 +21,7 @@ mod interpreter;
 mod launch;
 mod memory;
 mod mode;
+mod part;
 mod piece;
 mod program;
 mod scalar;
@@ -36,7 +37,8 @@ pub use dispatch::Dispatch;
 pub use error::{ShaderError, Violation};
 pub use group::Moment;
 pub use memory::{Access, Memory, MemoryFault, Port, Span};
-pub(crate) use memory::{Contents, Data, Map, Part, System, Window};
+pub(crate) use memory::{Contents, Map, System, Window};
+pub(crate) use part::{Data, Part};
 pub(crate) use piece::{LINE, Piece, difference};
 pub(crate) use simd::lanes_of;
 

@@ -1,8 +1,8 @@
 //! The bytes that a row of lanes touches, line by line.
 
 use super::hazard::Kind;
-use super::memory::{Data, Part};
-use super::simd::{ROW, has, lanes_of};
+use super::part::{Data, Part, lane_bytes};
+use super::simd::{ROW, Row, lanes_of, mask_of};
 
 /// The bytes in a line. A set of them is a 64-bit mask.
 pub(crate) const LINE: u64 = 64;
@@ -27,25 +27,6 @@ impl Default for Hull {
 }
 
 impl Hull {
-    #[inline(always)]
-    pub(super) fn of(part: &Part) -> Self {
-        // Signed, as hosts compare those faster.
-        let first = part.addresses[part.lanes.trailing_zeros() as usize % ROW].cast_signed();
-        let (mut least, mut most) = (first, first);
-        for (lane, address) in part.addresses.iter().enumerate() {
-            let address = if has(part.lanes, lane) {
-                address.cast_signed()
-            } else {
-                first
-            };
-            (least, most) = (least.min(address), most.max(address));
-        }
-        Self {
-            start: least.cast_unsigned(),
-            end: most.cast_unsigned() + u64::from(part.size),
-        }
-    }
-
     #[inline(always)]
     pub(super) fn moved(self, by: u64) -> Self {
         Self {
@@ -86,8 +67,8 @@ impl Piece {
     /// The line as the lanes of `part` write it.
     pub(super) fn image_of(&self, part: &Part, data: &Data) -> Image {
         self.image(|lane| {
-            let bytes = u128::from_le_bytes(data[lane]) >> (8 * part.at);
-            (part.addresses[lane], bytes.to_le_bytes())
+            let bytes = u128::from_le_bytes(lane_bytes(data, lane)) >> (8 * part.at);
+            (part.address(lane), bytes.to_le_bytes())
         })
     }
 
@@ -117,53 +98,56 @@ impl Piece {
 
 /// The mask of the bytes at which two lines differ.
 pub(crate) fn difference(left: &Image, right: &Image) -> u64 {
-    let pairs = left.iter().zip(right).enumerate();
-    pairs.fold(0, |mask, (index, (left, right))| {
-        mask | u64::from(left != right) << index
-    })
+    let ([left, right], mut mask) = ([left, right].map(|it| it.as_chunks::<32>().0), 0);
+    for (half, (left, right)) in left.iter().zip(right).enumerate() {
+        mask |= u64::from(mask_of(|byte| left[byte] != right[byte])) << (32 * half);
+    }
+    mask
 }
 
-/// Adds the pieces of an access of `size` bytes by each of `lanes`, in lane order. Unless it is a write,
-/// it leaves out a lane that adds nothing to the piece before it.
+/// Adds the pieces of an access of `size` bytes by each of `lanes`, at `offsets` from `start`, in lane
+/// order. Unless it is a write, it leaves out a lane that adds nothing to the piece before it.
 #[inline(always)]
 pub(super) fn cut(
-    address: impl Fn(usize) -> u64,
-    lanes: u32,
+    (start, offsets): (u64, &Row),
+    mut lanes: u32,
     size: u8,
     kind: Kind,
     pieces: &mut Vec<Piece>,
 ) {
-    let ones = (1_u64 << size) - 1;
-    let mut last = Piece {
-        line: u64::MAX,
-        bytes: 0,
-        lanes: 0,
-        skipped: 0,
-    };
-    let mut replace = |last: &mut Piece, line, bytes, lane: usize, skipped| {
-        if last.bytes != 0 {
-            pieces.push(*last);
-        }
-        *last = Piece {
+    let (ones, merges) = ((1_u64 << size) - 1, kind != Kind::Write);
+    let address = |lanes: u32| start + u64::from(offsets[lanes.trailing_zeros() as usize % ROW]);
+    let (last_whole, mut skipped) = (LINE - u64::from(size), 0);
+    while lanes != 0 {
+        let line = (address(lanes) + skipped) & !(LINE - 1);
+        let mut piece = Piece {
             line,
-            bytes,
-            lanes: 1 << lane,
-            skipped,
+            bytes: 0,
+            lanes: 0,
+            skipped: skipped as u8,
         };
-    };
-    for lane in lanes_of(lanes) {
-        let address = address(lane);
-        let (line, first) = (address & !(LINE - 1), address % LINE);
-        let bytes = ones << first;
-        if line == last.line && last.bytes >> first == 0 {
-            (last.bytes, last.lanes) = (last.bytes | bytes, last.lanes | 1 << lane);
-        } else if line != last.line || kind == Kind::Write || bytes & !last.bytes != 0 {
-            replace(&mut last, line, bytes, lane, 0);
+        if skipped > 0 {
+            (piece.bytes, piece.lanes) = (
+                ones >> std::mem::take(&mut skipped),
+                1 << lanes.trailing_zeros(),
+            );
+            lanes ^= piece.lanes;
         }
-        if first + u64::from(size) > LINE {
-            let skipped = LINE - first;
-            replace(&mut last, line + LINE, ones >> skipped, lane, skipped as u8);
+        while lanes != 0
+            && let first @ ..LINE = address(lanes).wrapping_sub(line)
+        {
+            let (lane, bytes) = (lanes & lanes.wrapping_neg(), ones << first);
+            if piece.bytes >> first == 0 {
+                (piece.bytes, piece.lanes) = (piece.bytes | bytes, piece.lanes | lane);
+            } else if !merges || bytes & !piece.bytes != 0 {
+                break;
+            }
+            if first > last_whole {
+                skipped = LINE - first;
+                break;
+            }
+            lanes ^= lane;
         }
+        pieces.push(piece);
     }
-    replace(&mut last, 0, 0, 0, 0);
 }

@@ -22,7 +22,7 @@ use super::program::Program;
 /// A group that runs longer than this waits for its turn: stale data may be what keeps it going.
 const MOST_AHEAD: u64 = 1 << 24;
 /// The instructions in a batch of small groups, and the least that is worth a thread.
-const BATCH_INSTRUCTIONS: u64 = 1 << 13;
+const BATCH_INSTRUCTIONS: u64 = 1 << 12;
 const MOST_IN_BATCH: u64 = 32;
 /// The batches for each thread that may wait to be applied.
 const BACKLOG: usize = 4;
@@ -196,7 +196,10 @@ impl Schedule<'_> {
 }
 
 fn run_batch(core: &mut Core, program: &Program, groups: Range<u64>, allowed: u64) -> Batch {
-    let (mut outcomes, mut log) = (Vec::new(), Log::default());
+    let (mut outcomes, mut log) = (
+        Vec::with_capacity(groups.clone().count()),
+        std::mem::take(&mut core.log),
+    );
     for index in groups.clone() {
         core.start(index);
         let ended = core.advance(program, &mut Bus::Ahead(&mut log), (allowed, allowed), None);
@@ -206,6 +209,7 @@ fn run_batch(core: &mut Core, program: &Program, groups: Range<u64>, allowed: u6
         }
         outcomes.push((outcome, log.end_group()));
     }
+    core.log = log.successor();
     Batch {
         groups,
         outcomes,

@@ -4,15 +4,15 @@ use super::buffer::Descriptor;
 use crate::isa::{Generation, Operand, Operation, Space, register};
 use crate::shader::error::{Result, Rule};
 use crate::shader::launch::Launch;
-use crate::shader::memory::{ADDRESS_BITS, Part};
+use crate::shader::memory::ADDRESS_BITS;
+use crate::shader::part::Part;
 use crate::shader::simd::{ROW, Row, lanes_of, mask_of, row_of};
 use crate::shader::wave::Wave;
 
 /// The bytes that one row of an instruction touches. Those that are out of range are in no part.
 #[derive(Default)]
 pub(super) struct Plan {
-    parts: [Part; 16],
-    len: usize,
+    parts: Vec<Part>,
     /// Whether this is scratch memory.
     pub(super) is_private: bool,
 }
@@ -20,7 +20,7 @@ pub(super) struct Plan {
 impl Plan {
     #[inline(always)]
     pub(super) fn parts(&self) -> &[Part] {
-        &self.parts[..self.len]
+        &self.parts
     }
 
     /// Plans an access of `size` bytes a lane.
@@ -33,7 +33,8 @@ impl Plan {
         half: usize,
         launch: &Launch,
     ) -> Result<()> {
-        (self.len, self.is_private) = (0, false);
+        self.parts.clear();
+        self.is_private = false;
         let at = &operation.addressing;
         match at.space {
             Space::Buffer => self.buffer(size, operation, wave, half, launch),
@@ -43,9 +44,12 @@ impl Plan {
                     .required(&at.base, "the address")?
                     .wrapping_add_signed(at.offset.into());
                 let [low, high] = address_rows(&operation.sources[0], wave, half)?;
-                self.add(wave.exec(half), size, 0, |lane| {
-                    base.wrapping_add(u64::from(high[lane]) << 32 | u64::from(low[lane]))
-                });
+                match operation.sources[0].dwords {
+                    2 => self.add_far(base, [low, high], wave.exec(half), size, 0),
+                    _ => self
+                        .parts
+                        .push(Part::new(base, low, wave.exec(half), size, 0)),
+                }
                 Ok(())
             }
         }
@@ -54,11 +58,13 @@ impl Plan {
     /// Plans a scalar load of `len` bytes, with a lane for each dword.
     #[inline(always)]
     pub(super) fn make_scalar(&mut self, address: u64, len: usize) {
-        (self.len, self.is_private) = (0, false);
-        let lanes = (1 << len.div_ceil(4)) - 1;
-        self.add(lanes, len.min(4) as u8, 0, |lane| {
-            address.wrapping_add(4 * lane as u64)
-        });
+        self.parts.clear();
+        self.is_private = false;
+        if len > 0 {
+            let (offsets, lanes) = (row_of(|lane| 4 * lane as u32), (1 << len.div_ceil(4)) - 1);
+            self.parts
+                .push(Part::new(address, &offsets, lanes, len.min(4) as u8, 0));
+        }
     }
 
     #[inline(always)]
@@ -80,16 +86,40 @@ impl Plan {
         let offsets = row_of(|lane| offsets[lane].wrapping_add_signed(at.offset));
         if !at.has_index
             && let Some(last) = descriptor.last_plain_offset(scalar_offset, size)
-            && active & mask_of(|lane| offsets[lane] > last) == 0
         {
-            self.add(active, size, 0, |lane| base + u64::from(offsets[lane]));
-            return Ok(());
+            let part = self.parts.push_mut(Part::new(0, &offsets, active, size, 0));
+            if part.start + u64::from(part.reach) <= last.into() {
+                part.start = (part.start + base) & ADDRESS_BITS;
+                return Ok(());
+            }
+            self.parts.clear();
         }
 
+        let rows = (at.has_index.then_some(first), &offsets);
+        self.any_buffer(
+            size,
+            (&descriptor, scalar_offset),
+            rows,
+            (half, active),
+            launch,
+        )
+    }
+
+    /// Plans a buffer access that has an index, is swizzled, or leaves its range.
+    #[inline(never)]
+    fn any_buffer(
+        &mut self,
+        size: u8,
+        (descriptor, scalar_offset): (&Descriptor, u32),
+        (indices, offsets): (Option<&Row>, &Row),
+        (half, active): (usize, u32),
+        launch: &Launch,
+    ) -> Result<()> {
+        let base = descriptor.base + u64::from(scalar_offset);
         self.is_private = descriptor.adds_lane;
         let (mut records, mut lens) = ([0; ROW], [0; ROW]);
         for lane in lanes_of(active) {
-            let index = at.has_index.then(|| first[lane]);
+            let index = indices.map(|it| it[lane]);
             records[lane] = index.unwrap_or(0);
             if descriptor.adds_lane {
                 check_scratch(offsets[lane], size, launch)?;
@@ -99,13 +129,13 @@ impl Plan {
             lens[lane] = descriptor.bytes_in_range(record, offsets[lane], scalar_offset, size);
         }
         let locate = |lane: usize, offset| base + descriptor.locate(records[lane], offset);
-        if descriptor.interleave.is_none() {
+        if descriptor.interleave.is_none() && !self.is_private {
             let whole = mask_of(|lane| lens[lane] == size);
             self.add(whole, size, 0, |lane| locate(lane, offsets[lane]));
             lens = lens.map(|len| len % size);
-            self.add_elements(4, &lens, &offsets, &locate);
+            self.add_elements(4, &lens, offsets, &locate);
         } else {
-            self.add_interleaved(size, &lens, &offsets, &locate);
+            self.add_interleaved(size, &lens, offsets, &locate);
         }
         Ok(())
     }
@@ -145,17 +175,22 @@ impl Plan {
         Ok(())
     }
 
+    /// Adds a part for each high half among the lanes' offsets from `base`.
     #[inline(always)]
+    fn add_far(&mut self, base: u64, [low, high]: [&Row; 2], mut lanes: u32, size: u8, at: u8) {
+        while let Some(first) = lanes_of(lanes).next() {
+            let alike = lanes & mask_of(|lane| high[lane] == high[first]);
+            let base = base.wrapping_add(u64::from(high[first]) << 32);
+            self.parts.push(Part::new(base, low, alike, size, at));
+            lanes &= !alike;
+        }
+    }
+
     fn add(&mut self, lanes: u32, size: u8, at: u8, address: impl Fn(usize) -> u64) {
-        if lanes == 0 {
-            return;
+        if lanes != 0 {
+            let [low, high] = [0, 32].map(|shift| row_of(|lane| (address(lane) >> shift) as u32));
+            self.add_far(0, [&low, &high], lanes, size, at);
         }
-        let part = &mut self.parts[self.len];
-        (part.lanes, part.size, part.at) = (lanes, size, at);
-        for (lane, slot) in part.addresses.iter_mut().enumerate() {
-            *slot = address(lane) & ADDRESS_BITS;
-        }
-        self.len += 1;
     }
 
     /// Adds the first `lens` bytes of each lane, where each dword has an address of its own.

@@ -2,28 +2,14 @@
 
 use crate::isa::{Operand, Operation, Select, Type};
 use crate::shader::simd::{ROW, Row};
-use crate::shader::vector::write_part;
+use crate::shader::vector::{extract_field, write_part};
 use crate::shader::wave::Wave;
 
+/// Extends the low `size` bytes of each lane to a dword, as `ty` asks.
 #[inline(always)]
-pub(super) fn read_dword(bytes: &[u8], at: usize) -> u32 {
-    u32::from_le_bytes(bytes[at..].as_chunks().0[0])
-}
-
-/// One lane's dwords, end to end.
-#[inline(always)]
-pub(super) fn lane_bytes(rows: &[Row; 4], lane: usize) -> [u8; 16] {
-    bytemuck::cast(rows.each_ref().map(|row| row[lane].to_le_bytes()))
-}
-
-/// The low `size` bytes of `bits`, extended to a dword as `ty` asks.
-#[inline(always)]
-pub(super) fn extend(bits: u32, size: u8, ty: Type) -> u32 {
-    let unused = 32 - 8 * u32::from(size.min(4));
-    if ty.is_signed() {
-        ((bits << unused).cast_signed() >> unused).cast_unsigned()
-    } else {
-        bits << unused >> unused
+pub(super) fn extend(row: &mut Row, size: u8, ty: Type) {
+    if size < 4 {
+        extract_field(row, 0, 8 * u32::from(size), ty.is_signed());
     }
 }
 
@@ -39,9 +25,7 @@ pub(super) fn write_loaded(
     half: usize,
 ) {
     let result = &operation.result;
-    if size < 4 {
-        *row = row.map(|bits| extend(bits, size, result.ty));
-    }
+    extend(row, size, result.ty);
     match (result.select, result.vector()) {
         (Select::Dword, Some(first)) => {
             wave.set_vector(half, first + dword, row, known, wave.exec(half))
@@ -62,7 +46,7 @@ pub(super) fn read_stored(source: &Operand, wave: &Wave, half: usize) -> ([Row; 
         (rows[usize::from(dword)], known[usize::from(dword)]) = (*row, defined);
     }
     if source.select == Select::Word(1) {
-        rows[0] = rows[0].map(|bits| bits >> 16);
+        extract_field(&mut rows[0], 16, 16, false);
     }
     (rows, known)
 }

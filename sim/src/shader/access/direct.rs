@@ -2,7 +2,8 @@
 
 use crate::shader::error::Result;
 use crate::shader::hazard::{Event, Judge, Node, Shadow};
-use crate::shader::memory::{Data, Part, System};
+use crate::shader::memory::System;
+use crate::shader::part::{Data, Part, byte_mut};
 use crate::shader::piece::{Image, LINE, Piece, difference};
 use crate::shader::simd::{ROW, lanes_of};
 use crate::shader::{Access, Span};
@@ -45,7 +46,7 @@ impl Spans {
 
     fn of(part: &Part) -> Self {
         let mut spans = Self::new();
-        lanes_of(part.lanes).for_each(|lane| spans.push(part.addresses[lane], part.size.into()));
+        lanes_of(part.lanes).for_each(|lane| spans.push(part.address(lane), part.size.into()));
         spans
     }
 }
@@ -55,16 +56,23 @@ impl Direct<'_> {
         let (spans, mut packed) = (Spans::of(part), [0; ROW_BYTES]);
         (self.system).load(access, &spans.list[..spans.len], &mut packed[..spans.bytes])?;
         for (lane, bytes) in lanes_of(part.lanes).zip(packed.chunks(part.size.into())) {
-            data[lane][part.at.into()..][..bytes.len()].copy_from_slice(bytes);
+            for (at, byte) in (usize::from(part.at)..).zip(bytes) {
+                *byte_mut(data, lane, at) = *byte;
+            }
         }
         Ok(())
     }
 
     /// Stores what nothing can race with.
-    pub(super) fn store_private(&mut self, access: Access, part: &Part, data: &Data) -> Result<()> {
+    pub(super) fn store_private(
+        &mut self,
+        access: Access,
+        part: &Part,
+        data: &mut Data,
+    ) -> Result<()> {
         let (spans, mut packed) = (Spans::of(part), [0; ROW_BYTES]);
-        for (lane, bytes) in lanes_of(part.lanes).zip(packed.chunks_mut(part.size.into())) {
-            bytes.copy_from_slice(&data[lane][part.at.into()..][..part.size.into()]);
+        for ((lane, _, at), byte) in part.each_byte().zip(&mut packed) {
+            *byte = *byte_mut(data, lane, at);
         }
         Ok((self.system).store(access, &spans.list[..spans.len], &packed[..spans.bytes])?)
     }

@@ -6,8 +6,9 @@ use crate::shader::bank::POISON;
 use crate::shader::error::{Result, Rule};
 use crate::shader::hazard::{Judge, Kind, Lanes, SharedRaces};
 use crate::shader::launch::MAX_LDS_BYTES;
+use crate::shader::part::lane_bytes;
 use crate::shader::piece::{Piece, difference};
-use crate::shader::simd::{ROW, Row, accelerated, has, lanes_of, row_of};
+use crate::shader::simd::{ROW, Row, accelerated, expand, has, lanes_of, row_of};
 use crate::shader::wave::{Origin, Wave};
 
 /// With room to read four dwords at any 16-bit address, so that loads need no test in each lane.
@@ -101,11 +102,9 @@ impl Lds {
         };
         for (element, &offset) in offsets.iter().enumerate() {
             let (addresses, mut lowest, mut highest) = (&mut self.addresses[element], u32::MAX, 0);
-            for lane in 0..ROW {
-                addresses[lane] = bases[lane].wrapping_add(offset);
-                let mask = if has(active, lane) { !0 } else { 0 };
-                lowest = lowest.min(addresses[lane] | !mask);
-                highest = highest.max(addresses[lane] & mask);
+            *addresses = row_of(|lane| bases[lane].wrapping_add(offset));
+            for (address, mask) in addresses.iter().zip(expand(active)) {
+                (lowest, highest) = (lowest.min(address | !mask), highest.max(address & mask));
             }
             if highest.saturating_add(size.into()) > self.size {
                 return out_of_bounds(highest, size, self.size);
@@ -142,8 +141,7 @@ impl Lds {
         };
         let changes = |piece: &Piece| {
             let old = &self.bytes[piece.line as usize..].as_chunks().0[0];
-            let new =
-                |rows| piece.image(|lane| (addresses[lane].into(), data::lane_bytes(rows, lane)));
+            let new = |rows| piece.image(|lane| (addresses[lane].into(), lane_bytes(rows, lane)));
             rows.map_or(0, |rows| difference(old, &new(rows)))
         };
         let event = judge.event(wave, kind, true, half, size);

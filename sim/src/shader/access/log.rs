@@ -10,9 +10,9 @@ use super::Direct;
 use crate::shader::Access;
 use crate::shader::error::{Failure, Result, Rule};
 use crate::shader::hazard::{Event, Judge, Kind};
-use crate::shader::memory::{Data, Part, Window};
+use crate::shader::memory::Window;
+use crate::shader::part::{Data, Part, byte_mut};
 use crate::shader::piece::{Hull, Image, LINE, Piece, cut};
-use crate::shader::simd::lanes_of;
 
 /// A group with more pieces than this waits for its turn.
 const MOST_PIECES: usize = 1 << 20;
@@ -43,6 +43,16 @@ pub(in crate::shader) struct Log {
 }
 
 impl Log {
+    /// An empty log with the room that this one has needed.
+    pub(in crate::shader) fn successor(&self) -> Self {
+        Self {
+            entries: Vec::with_capacity(self.entries.len()),
+            pieces: Vec::with_capacity(self.pieces.len() + self.pieces.len() / 8),
+            images: Vec::with_capacity(self.images.len()),
+            ..Self::default()
+        }
+    }
+
     /// Ends a work-group, and returns its entries.
     pub(in crate::shader) fn end_group(&mut self) -> Range<usize> {
         let entries = self.starts.0..self.entries.len();
@@ -58,7 +68,6 @@ impl Log {
         access: Access,
         event: &Event,
         part: &Part,
-        hull: Hull,
         window: &Window,
     ) -> Result<&Entry> {
         let first = self.pieces.len();
@@ -66,7 +75,7 @@ impl Log {
             return out_of_turn();
         }
         cut(
-            |lane| part.addresses[lane],
+            (part.start, &part.offsets),
             part.lanes,
             part.size,
             event.stamp.kind,
@@ -76,23 +85,23 @@ impl Log {
             event: *event,
             access,
             to_home: window.to_home,
-            hull: hull.moved(window.to_home),
+            hull: part.hull().moved(window.to_home),
             pieces: first..self.pieces.len(),
             images: self.images.len(),
         }))
     }
 
-    /// Loads `part`, whose bytes lie within `hull` and `window`.
+    /// Loads `part`, whose bytes lie within `window`.
     #[inline(always)]
     pub(super) fn load(
         &mut self,
         access: Access,
         event: &Event,
-        (part, hull): (&Part, Hull),
+        part: &Part,
         window: &Window,
         data: &mut Data,
     ) -> Result<()> {
-        let homes = self.add(access, event, part, hull, window)?.hull;
+        let homes = self.add(access, event, part, window)?.hull;
         window.buffer.gather(part, window.to_offset, data);
         if homes.meets(self.written) {
             self.forward(part, window.to_home, data);
@@ -104,11 +113,11 @@ impl Log {
         &mut self,
         access: Access,
         event: &Event,
-        (part, hull): (&Part, Hull),
+        part: &Part,
         window: &Window,
         data: &Data,
     ) -> Result<()> {
-        let entry = self.add(access, event, part, hull, window)?;
+        let entry = self.add(access, event, part, window)?;
         let (homes, pieces) = (entry.hull, entry.pieces.clone());
         self.written.add(homes);
         let images = self.pieces[pieces]
@@ -134,16 +143,14 @@ impl Log {
             }
         }
         let mut latest = (u64::MAX, None);
-        for lane in lanes_of(part.lanes) {
-            let bytes = &mut data[lane][part.at.into()..][..part.size.into()];
-            for (home, byte) in (part.addresses[lane].wrapping_add(to_home)..).zip(bytes) {
-                let (line, index) = (home & !(LINE - 1), home % LINE);
-                if latest.0 != line {
-                    latest = (line, self.own_lines.get(&line));
-                }
-                if let Some((_, own)) = latest.1.filter(|(bytes, _)| bytes >> index & 1 != 0) {
-                    *byte = own[index as usize];
-                }
+        for (lane, address, at) in part.each_byte() {
+            let home = address.wrapping_add(to_home);
+            let (line, index) = (home & !(LINE - 1), home % LINE);
+            if latest.0 != line {
+                latest = (line, self.own_lines.get(&line));
+            }
+            if let Some((_, own)) = latest.1.filter(|(bytes, _)| bytes >> index & 1 != 0) {
+                *byte_mut(data, lane, at) = own[index as usize];
             }
         }
     }

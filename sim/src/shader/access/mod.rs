@@ -19,17 +19,15 @@ pub(super) use route::{Bus, Footprint};
 
 use super::error::{Result, Rule};
 use super::hazard::{Judge, Kind};
-use super::memory::{Data, Map, Part};
-use super::simd::{ROW, accelerated, has, row_of};
+use super::memory::Map;
+use super::part::{Data, lane_bytes};
+use super::simd::{ROW, accelerated, lanes_of, row_of};
 use super::wave::{Origin, Value, Wave};
 use super::{Access, Counters, Port, Span};
 use crate::isa::{AtomicOp, Location, MemoryOp, Operand, Operation, Scope, Space, register};
 use address::Plan;
 use buffer::Descriptor;
 use route::{Loaded, Router};
-
-/// The unit in which coalescing is counted.
-const SECTOR: u64 = 32;
 
 /// A core's side of the memory system.
 pub(super) struct MemoryUnit<'a> {
@@ -107,8 +105,8 @@ impl<'a> MemoryUnit<'a> {
             return Ok(());
         };
         let dwords = if first == register::NULL { 0 } else { dwords };
-        for (index, bytes) in (first..first + dwords).zip(&self.data) {
-            let bits = data::extend(data::read_dword(bytes, 0), size, ty);
+        data::extend(&mut self.data[0], size, ty);
+        for (index, bits) in (first..first + dwords).zip(self.data[0]) {
             let value = Value::defined_if(bits.into(), known == !0);
             wave.set_scalar(&Operand::scalar(index, 1), value)?;
         }
@@ -133,7 +131,10 @@ impl<'a> MemoryUnit<'a> {
                     #[inline(always)]
                     || self.load(size, operation, wave, half, bus, judge),
                 )?,
-                MemoryOp::Store(size) => self.store(size, operation, wave, half, bus, judge)?,
+                MemoryOp::Store(size) => accelerated(
+                    #[inline(always)]
+                    || self.store(size, operation, wave, half, bus, judge),
+                )?,
                 MemoryOp::Atomic(op) => self.atomic(op, operation, wave, half, bus, judge)?,
                 MemoryOp::LoadTransposed(size) => {
                     return self.load_transposed(size, operation, wave, bus, judge);
@@ -200,7 +201,7 @@ impl<'a> MemoryUnit<'a> {
             traffic.bytes_loaded += bytes;
             traffic.vector_bytes_loaded += bytes;
             traffic.wide_bytes_loaded += u64::from(size == 16) * bytes;
-            traffic.sector_bytes_loaded += SECTOR * sectors(part, &mut self.end_of_lanes);
+            traffic.sector_bytes_loaded += part.sector_bytes(&mut self.end_of_lanes);
         }
         self.fetch(access(Port::Vector, operation), wave, half, bus, judge)
     }
@@ -216,14 +217,14 @@ impl<'a> MemoryUnit<'a> {
         judge: &mut Judge,
     ) -> Result<()> {
         let known = self.fetch_vector(size, operation, wave, half, bus, judge)?;
-        for dword in 0..operation.result.dwords.min(4) {
-            let mut row = row_of(|lane| data::read_dword(&self.data[lane], 4 * usize::from(dword)));
-            data::write_loaded(operation, size, dword, &mut row, known, wave, half);
+        for (dword, row) in (0..operation.result.dwords).zip(&mut self.data) {
+            data::write_loaded(operation, size, dword, row, known, wave, half);
         }
         Ok(())
     }
 
     /// In a wave64, the last four of a lane's elements go to the lane 32 above it.
+    #[inline(never)]
     fn load_transposed(
         &mut self,
         size: u8,
@@ -245,7 +246,8 @@ impl<'a> MemoryUnit<'a> {
             for dword in 0..dwords {
                 let first = 4 * (half * usize::from(dwords) + usize::from(dword));
                 let byte = |lane: usize, at: usize| {
-                    self.data[lane & !7 | (at / element)][lane % 8 * element + at % element]
+                    lane_bytes(&self.data, lane & !7 | (at / element))
+                        [lane % 8 * element + at % element]
                 };
                 let mut row = row_of(|lane| {
                     u32::from_le_bytes([0, 1, 2, 3].map(|at| byte(lane, first + at)))
@@ -256,6 +258,7 @@ impl<'a> MemoryUnit<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn store(
         &mut self,
         size: u8,
@@ -266,14 +269,12 @@ impl<'a> MemoryUnit<'a> {
         judge: &mut Judge,
     ) -> Result<()> {
         self.plan.make(size, operation, wave, half, judge.launch)?;
-        let (rows, known) = data::read_stored(&operation.sources[1], wave, half);
+        let known;
+        (self.data, known) = data::read_stored(&operation.sources[1], wave, half);
         let stored = (self.plan.parts().iter()).fold(0, |lanes, part| lanes | part.lanes);
         // Scratch takes spilled registers, whose lanes need not all be defined.
         if !self.plan.is_private && known.iter().any(|known| stored & !known != 0) {
             wave.doubt("the stored value")?;
-        }
-        for (lane, bytes) in self.data.iter_mut().enumerate() {
-            *bytes = data::lane_bytes(&rows, lane);
         }
         for part in self.plan.parts() {
             if self.plan.is_private {
@@ -290,6 +291,7 @@ impl<'a> MemoryUnit<'a> {
     }
 
     /// Lanes take their turns one by one, as several may name the same address.
+    #[inline(never)]
     fn atomic(
         &mut self,
         op: AtomicOp,
@@ -308,27 +310,28 @@ impl<'a> MemoryUnit<'a> {
         if self.plan.is_private {
             return Rule::NotSimulated.broken("the simulator lacks atomics on scratch");
         }
-        let whole = self.plan.parts().first().filter(|part| part.size == size);
-        let part = whole.copied().unwrap_or_default();
-        let mut atomics = atomic::Row::read(op, operation, wave, half);
-        if part.lanes & !atomics.known != 0 {
-            wave.doubt("the atomic's value")?;
-        }
-        if !self.router.footprint.is_astray {
-            let (system, len) = (&mut *bus.direct()?.system, usize::from(size));
-            for lane in (0..ROW).filter(|&lane| has(part.lanes, lane)) {
-                let (spans, mut bytes) = ([Span::new(part.addresses[lane], len)], [0; 8]);
+        let (mut atomics, mut loaded) = (
+            atomic::Row::read(op, operation, wave, half),
+            Loaded::default(),
+        );
+        let parts = || self.plan.parts().iter().filter(|part| part.size == size);
+        for part in parts() {
+            if part.lanes & !atomics.known != 0 {
+                wave.doubt("the atomic's value")?;
+            }
+            for lane in lanes_of(part.lanes).filter(|_| !self.router.footprint.is_astray) {
+                let (system, len) = (&mut *bus.direct()?.system, usize::from(size));
+                let (spans, mut bytes) = ([Span::new(part.address(lane), len)], [0; 8]);
                 system.load(access, &spans, &mut bytes[..len])?;
                 let new = atomics.apply(lane, u64::from_le_bytes(bytes));
                 system.store(access, &spans, &new.to_le_bytes()[..len])?;
             }
+            self.traffic.bytes_loaded += part.bytes();
+            self.traffic.bytes_stored += part.bytes();
         }
-        self.traffic.bytes_loaded += part.bytes();
-        self.traffic.bytes_stored += part.bytes();
-        let mut loaded = Loaded::default();
-        if part.lanes != 0 {
+        for part in parts() {
             let event = judge.event(wave, atomics.kind(), false, half, size);
-            (self.router).load((access, &event), &part, None, &mut loaded, bus, judge)?;
+            (self.router).load((access, &event), part, None, &mut loaded, bus, judge)?;
         }
         let known = self.learn(loaded, wave, judge);
         atomics.write_back(known, wave, half);
@@ -342,29 +345,4 @@ fn access(port: Port, operation: &Operation) -> Access {
         port,
         bypasses_caches: operation.addressing.scope == Scope::Device,
     }
-}
-
-/// The sectors that `part` touches, where a lane shares one only with the lane that ends at its start.
-/// That end is carried from part to part.
-#[inline(always)]
-fn sectors(part: &Part, end: &mut u64) -> u64 {
-    let size = u64::from(part.size);
-    let count = |address: u64, end: u64| {
-        let is_shared = address == end && !address.is_multiple_of(SECTOR);
-        (address % SECTOR + size).div_ceil(SECTOR) - u64::from(is_shared)
-    };
-    let addresses = &part.addresses;
-    if part.lanes == !0 {
-        let first = count(
-            addresses[0],
-            std::mem::replace(end, addresses[ROW - 1] + size),
-        );
-        return (1..ROW).fold(first, |all, lane| {
-            all + count(addresses[lane], addresses[lane - 1] + size)
-        });
-    }
-    let lanes = super::simd::lanes_of(part.lanes).map(|lane| addresses[lane]);
-    lanes
-        .map(|address| count(address, std::mem::replace(end, address + size)))
-        .sum()
 }

@@ -5,8 +5,9 @@ use super::scratch::Scratch;
 use super::{Direct, Log};
 use crate::shader::error::Result;
 use crate::shader::hazard::{Event, Judge, Kind, Node};
-use crate::shader::memory::{Data, Map, Part, Window};
-use crate::shader::piece::{Hull, Image, Piece, cut};
+use crate::shader::memory::{Map, Window};
+use crate::shader::part::{Data, Part};
+use crate::shader::piece::{Image, Piece, cut};
 use crate::shader::simd::{lanes_of, mask_of};
 use crate::shader::{Access, Port};
 
@@ -88,27 +89,24 @@ impl<'a> Router<'a> {
 
     /// The window that holds all of `part`, if one does.
     #[inline(always)]
-    fn find(&mut self, part: &Part) -> (Hull, Option<(Window<'a>, bool)>) {
-        let hull = Hull::of(part);
-        (
-            hull,
-            self.window(hull.start).filter(|(it, _)| hull.end <= it.end),
-        )
+    fn find(&mut self, part: &Part) -> Option<(Window<'a>, bool)> {
+        self.window(part.start)
+            .filter(|(it, _)| part.hull().end <= it.end)
     }
 
     /// Divides `part` among the windows. `None` if it has no lane in any, or has only one lane.
     #[cold]
     fn split(&mut self, part: &Part) -> Option<[Part; 2]> {
-        let in_window = |lane: usize| self.window(part.addresses[lane]).map(|(it, _)| (lane, it));
+        let in_window = |lane: usize| self.window(part.address(lane)).map(|(it, _)| (lane, it));
         let (first, window) = lanes_of(part.lanes).find_map(in_window)?;
         let fits =
             |address: u64| window.start <= address && address + u64::from(part.size) <= window.end;
-        let inside = match part.lanes & mask_of(|lane| fits(part.addresses[lane])) {
+        let inside = match part.lanes & mask_of(|lane| fits(part.address(lane))) {
             0 => 1 << first,
             lanes => lanes,
         };
         (inside != part.lanes)
-            .then(|| [inside, part.lanes & !inside].map(|lanes| Part { lanes, ..*part }))
+            .then(|| [inside, part.lanes & !inside].map(|lanes| part.narrowed(lanes)))
     }
 
     /// Loads or stores a part of scratch memory.
@@ -124,13 +122,11 @@ impl<'a> Router<'a> {
             port: Port::Scratch,
             bypasses_caches: false,
         };
-        let (hull, window) = self.find(part);
-        match (
-            window.is_some_and(|(it, _)| it.is_writable && hull.end <= it.requested_end),
-            kind,
-        ) {
-            (true, Kind::Read) => self.scratch.exchange(part, data, |own, lane| *lane = *own),
-            (true, _) => self.scratch.exchange(part, data, |own, lane| *own = *lane),
+        let window = self.find(part);
+        let is_plain =
+            window.is_some_and(|(it, _)| it.is_writable && part.hull().end <= it.requested_end);
+        match (is_plain, kind) {
+            (true, _) => self.scratch.exchange(part, data, kind == Kind::Write),
             (false, Kind::Read) => bus.direct()?.load(access, part, data)?,
             (false, _) => bus.direct()?.store_private(access, part, data)?,
         }
@@ -148,13 +144,13 @@ impl<'a> Router<'a> {
         bus: &mut Bus,
         judge: &mut Judge,
     ) -> Result<()> {
-        let (hull, window) = self.find(part);
+        let window = self.find(part);
         if let Some((_, true)) = window {
             (loaded.doubtful, self.footprint.is_doubtful) = (loaded.doubtful | part.lanes, true);
         }
         match (bus, window, data.as_deref_mut()) {
             (Bus::Ahead(log), Some((window, _)), Some(data)) if !self.footprint.is_astray => {
-                log.load(access, event, (part, hull), &window, data)
+                log.load(access, event, part, &window, data)
             }
             (bus, ..) => self.load_slowly((access, event), part, data, loaded, bus, judge),
         }
@@ -170,7 +166,7 @@ impl<'a> Router<'a> {
         bus: &mut Bus,
         judge: &mut Judge,
     ) -> Result<()> {
-        let window = self.find(part).1.map(|(window, _)| window);
+        let window = self.find(part).map(|(window, _)| window);
         if window.is_none()
             && let Some(parts) = self.split(part)
         {
@@ -218,7 +214,7 @@ impl<'a> Router<'a> {
         bus: &mut Bus,
         judge: &mut Judge,
     ) -> Result<()> {
-        let (hull, window) = self.find(part);
+        let window = self.find(part);
         let window = window.map(|(window, _)| window);
         if window.is_none()
             && let Some(parts) = self.split(part)
@@ -229,9 +225,7 @@ impl<'a> Router<'a> {
         self.note_written(window);
         match (bus, window) {
             _ if self.footprint.is_astray => Ok(()),
-            (Bus::Ahead(log), Some(window)) => {
-                log.store(access, event, (part, hull), &window, data)
-            }
+            (Bus::Ahead(log), Some(window)) => log.store(access, event, part, &window, data),
             (bus, _) => {
                 self.cut(part, event);
                 self.images.clear();
@@ -248,7 +242,7 @@ impl<'a> Router<'a> {
     fn cut(&mut self, part: &Part, event: &Event) {
         self.pieces.clear();
         cut(
-            |lane| part.addresses[lane],
+            (part.start, &part.offsets),
             part.lanes,
             part.size,
             event.stamp.kind,

@@ -5,7 +5,7 @@
 
 use super::{Event, Judge, Kind, Node, Shadow};
 use crate::shader::piece::{Piece, cut};
-use crate::shader::simd::{ROW, Row};
+use crate::shader::simd::Row;
 
 /// The most reads that are put aside, so that a loop with no barrier does not fill the memory.
 const MOST_ASIDE: usize = 1 << 12;
@@ -20,7 +20,7 @@ pub(in crate::shader) struct Lanes<'a> {
 
 struct Aside {
     event: Event,
-    addresses: [u16; ROW],
+    addresses: Row,
     active: u32,
     regions: u64,
 }
@@ -69,7 +69,7 @@ impl SharedRaces {
             self.regions_aside |= regions;
             self.aside.push(Aside {
                 event: *event,
-                addresses: addresses.map(|address| address as u16),
+                addresses: *addresses,
                 active,
                 regions,
             });
@@ -90,7 +90,7 @@ impl SharedRaces {
         self.pieces.clear();
         let stamp = &event.stamp;
         cut(
-            |lane| addresses[lane].into(),
+            (0, addresses),
             active,
             stamp.size,
             stamp.kind,
@@ -108,13 +108,7 @@ impl SharedRaces {
     fn record_reads(&mut self, regions: u64, judge: &mut Judge) {
         let mut aside = std::mem::take(&mut self.aside);
         for read in aside.extract_if(.., |read| read.regions & regions != 0) {
-            self.record(
-                &read.event,
-                &read.addresses.map(u32::from),
-                read.active,
-                judge,
-                &|_| 0,
-            );
+            self.record(&read.event, &read.addresses, read.active, judge, &|_| 0);
         }
         self.regions_aside = aside.iter().fold(0, |all, read| all | read.regions);
         self.aside = aside;
