@@ -17,6 +17,7 @@ mod modes;
 mod products;
 mod redundancy;
 mod rules;
+mod runs;
 mod scalar;
 mod special;
 mod vector;
