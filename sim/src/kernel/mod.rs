@@ -75,6 +75,9 @@ const IOCTLS: &[(u8, &str, Handler)] = &[
 /// How often a thread looks at a fence or syncobj of another file, which does not wake it.
 const SHARED_POLL: Duration = Duration::from_millis(1);
 
+/// How long a poll of a fence may be held up. Linux cannot time a shorter sleep well.
+const POLL_PAUSES: Range<Duration> = Duration::from_micros(100)..Duration::from_millis(2);
+
 /// One open file of a node.
 pub(crate) struct File {
     pub gpu: Gpu,
@@ -166,9 +169,8 @@ impl File {
 
     pub fn ioctl(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {
         let result = self.handle(argument);
-        // A client that polls a fence must not take a core from the threads that run its job.
         if result == Err(libc::ETIME) {
-            std::thread::yield_now();
+            self.pause_poller();
         }
         if let Some(violation) = argument.take_lack() {
             let mut state = self.lock();
@@ -179,6 +181,16 @@ impl File {
             }
         }
         result
+    }
+
+    /// Keeps a client that spins on a fence from taking a core from the threads that run its job. The
+    /// pause is short beside what that job has taken so far, and ends with it.
+    fn pause_poller(&self) {
+        let state = self.lock();
+        let running = state.queue.running_since.map(|since| since.elapsed() / 16);
+        if let Some(pause) = running.filter(|&pause| pause >= POLL_PAUSES.start) {
+            drop(self.sleep(state, pause.min(POLL_PAUSES.end)));
+        }
     }
 
     fn handle(self: &Arc<Self>, argument: &Argument) -> Result<(), Errno> {

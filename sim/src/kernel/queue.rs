@@ -46,6 +46,8 @@ pub(crate) struct Queue {
     pub(super) submitted: JobNumber,
     pub(super) completed: JobNumber,
     pub(super) spare_request: Request,
+    /// When the cores began the job that they are running.
+    pub(super) running_since: Option<Instant>,
     /// The latest job that a client has blocked on.
     awaited: JobNumber,
     jobs: VecDeque<Queued>,
@@ -81,6 +83,7 @@ impl Queue {
             submitted: 0,
             completed: 0,
             spare_request: Request::default(),
+            running_since: None,
             awaited: 0,
             jobs: VecDeque::new(),
             fences: VecDeque::new(),
@@ -186,9 +189,11 @@ fn run<'a>(
         }
         _ if file.gpu.null => None,
         _ => {
+            state.queue.running_since = Some(Instant::now());
             drop(state);
             let outcome = execute(processor, &queued.job);
             state = file.lock();
+            state.queue.running_since = None;
             state.record(outcome).then(|| state.reset_for(file, queued))
         }
     };
