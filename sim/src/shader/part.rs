@@ -25,6 +25,7 @@ pub(super) fn byte_mut(data: &mut Data, lane: usize, at: usize) -> &mut u8 {
 
 /// Some lanes of a row, each with an access of the same size.
 #[derive(Clone, Copy, Default)]
+#[repr(C, align(64))]
 pub(crate) struct Part {
     /// Each lane's distance from `start`. That of any other lane is 0.
     pub(crate) offsets: Row,
@@ -106,10 +107,8 @@ impl Part {
         );
         let follows =
             std::mem::replace(end, self.address(last) + u64::from(size)) == self.address(first);
-        let mut before = [0; ROW];
-        if self.lanes.count_ones() as usize == last + 1 - first {
-            before[1..].copy_from_slice(&self.offsets[..ROW - 1]);
-        } else {
+        let mut before = row_of(|lane| self.offsets[(lane + ROW - 1) % ROW]);
+        if self.lanes.count_ones() as usize != last + 1 - first {
             for (previous, lane) in lanes_of(self.lanes).zip(lanes_of(self.lanes).skip(1)) {
                 before[lane] = self.offsets[previous];
             }

@@ -83,18 +83,20 @@ impl Plan {
         let base = descriptor.base + u64::from(scalar_offset);
         let [first, second] = address_rows(&operation.sources[0], wave, half)?;
         let offsets = if at.has_index { second } else { first };
-        let offsets = row_of(|lane| offsets[lane].wrapping_add_signed(at.offset));
         if !at.has_index
             && let Some(last) = descriptor.last_plain_offset(scalar_offset, size)
         {
-            let part = self.parts.push_mut(Part::new(0, &offsets, active, size, 0));
-            if part.start + u64::from(part.reach) <= last.into() {
-                part.start = (part.start + base) & ADDRESS_BITS;
+            let part = self.parts.push_mut(Part::new(0, offsets, active, size, 0));
+            if let Some(least) = part.start.checked_add_signed(at.offset.into())
+                && least + u64::from(part.reach) <= last.into()
+            {
+                part.start = (least + base) & ADDRESS_BITS;
                 return Ok(());
             }
             self.parts.clear();
         }
 
+        let offsets = row_of(|lane| offsets[lane].wrapping_add_signed(at.offset));
         let rows = (at.has_index.then_some(first), &offsets);
         self.any_buffer(
             size,

@@ -30,10 +30,12 @@ use buffer::Descriptor;
 use route::{Loaded, Router};
 
 /// A core's side of the memory system.
+#[repr(C, align(64))]
 pub(super) struct MemoryUnit<'a> {
+    /// First, so that no row straddles two of the host's cache lines.
+    data: Data,
     router: Router<'a>,
     plan: Plan,
-    data: Data,
     /// The bytes that the work-group has loaded and stored.
     traffic: Counters,
     /// Where the last lane of the instruction's last part ended.
@@ -196,6 +198,7 @@ impl<'a> MemoryUnit<'a> {
         judge: &mut Judge,
     ) -> Result<u32> {
         self.plan.make(size, operation, wave, half, judge.launch)?;
+        let known = self.fetch(access(Port::Vector, operation), wave, half, bus, judge)?;
         for part in self.plan.parts() {
             let (traffic, bytes) = (&mut self.traffic, part.bytes());
             traffic.bytes_loaded += bytes;
@@ -203,7 +206,7 @@ impl<'a> MemoryUnit<'a> {
             traffic.wide_bytes_loaded += u64::from(size == 16) * bytes;
             traffic.sector_bytes_loaded += part.sector_bytes(&mut self.end_of_lanes);
         }
-        self.fetch(access(Port::Vector, operation), wave, half, bus, judge)
+        Ok(known)
     }
 
     #[inline(always)]

@@ -54,7 +54,10 @@ fn with_operands(form: &str, random: &mut fastrand::Rng) -> String {
             && name.contains("_f32")
             && !name.starts_with("v_c")
         {
-            text += &format!("; v_max_f32 {result} 0xff7fffff, {}", result.trim_end_matches(','));
+            text += &format!(
+                "; v_max_f32 {result} 0xff7fffff, {}",
+                result.trim_end_matches(',')
+            );
         }
     }
     text
@@ -101,7 +104,10 @@ fn a_run_of_arithmetic_gives_the_general_paths_bits_and_counts() {
                 "{target:?}: {listing:#?} gives {:x?}",
                 Vec::from_iter(differences.take(4))
             );
-            assert!(short.0.is_some() || listing.iter().any(|it| it.contains("dpp")), "{target:?} {listing:#?}");
+            assert!(
+                short.0.is_some() || listing.iter().any(|it| it.contains("dpp")),
+                "{target:?} {listing:#?}"
+            );
         }
     }
 }
