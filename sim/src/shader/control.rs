@@ -21,7 +21,7 @@ const CLOCK_AT_START: u64 = 1 << 40;
 #[derive(Default)]
 pub(super) struct GroupState {
     /// The instructions that they have executed. Every clock counts these, so that a reading depends
-    /// neither on the host nor on the other groups.
+    /// neither on the host nor on the dispatch's other groups.
     pub(super) instructions: u64,
     /// The most barriers that any of them has signalled.
     signalled: u64,
@@ -49,7 +49,7 @@ pub(super) fn execute(
         wave.signalled += 1;
         wave.arrival = Arrival::of(wave, index, judge);
     };
-    let clock = CLOCK_AT_START + group.instructions;
+    let clock = CLOCK_AT_START + judge.launch.earlier_instructions + group.instructions;
     let operation = &step.instruction.operations[0];
     let (source, immediate) = (&operation.sources[0], operation.immediate);
     match op {

@@ -33,11 +33,13 @@ pub(crate) struct Report {
     pub(crate) findings: Vec<Finding>,
 }
 
-/// What one dispatch leaves for the next, to save time.
+/// What one dispatch leaves for the next.
 #[derive(Default)]
 pub(crate) struct Cores {
     programs: Programs,
     shadow: Shadow,
+    /// The wave instructions of all dispatches so far.
+    instructions: u64,
 }
 
 impl Cores {
@@ -62,6 +64,7 @@ impl Cores {
             findings: Vec::new(),
         };
         report.outcome = Launch::new(dispatch).and_then(|mut launch| {
+            launch.earlier_instructions = self.instructions;
             report.dispatch.group_size = launch.full_size;
             let program = self.programs.get(&launch, system)?;
             report.dispatch.kernel = format!("{:016x}", program.hash);
@@ -83,6 +86,7 @@ impl Cores {
             };
             run_groups(schedule, program, options, &mut report)
         });
+        self.instructions += (report.outcome.as_ref()).map_or(0, |it| it.wave_instructions);
         report
     }
 }

@@ -29,6 +29,8 @@ pub(super) struct Launch<'a> {
     /// Whether all waves of a group run on one compute unit, and so share its vector cache.
     pub(super) has_one_cache: bool,
     pub(super) grid: Grid,
+    /// Those of earlier dispatches, from which each group's clock counts on.
+    pub(super) earlier_instructions: u64,
     /// With any shared ones, which come last.
     vgprs: u32,
     first_shared: Option<u8>,
@@ -134,6 +136,7 @@ impl<'a> Launch<'a> {
             // `WGP_MODE` spreads them over two.
             has_one_cache: generation == Generation::Gfx9 || field(rsrc1, 29, 1) == 0,
             grid: Grid::new(dispatch.start, dispatch.groups),
+            earlier_instructions: 0,
             vgprs: (own_vgprs + shared_vgprs).min(256),
             first_shared: own_vgprs.try_into().ok().filter(|_| shared_vgprs > 0),
             sgprs: match generation {

@@ -174,6 +174,17 @@ fn groups_that_run_ahead_act_as_if_each_had_waited_for_its_turn() {
 }
 
 #[test]
+fn the_clock_runs_on_from_one_dispatch_to_the_next() {
+    let output = alone(&[], || {
+        let gpu = Gpu::open();
+        assert!(gpu.run("reads_the_clock", 2) && gpu.run("reads_the_clock", 2));
+        let [_, earlier, later] = gpu.contents();
+        assert!(earlier[..256].iter().max() < later[..256].iter().min());
+    });
+    assert_eq!(printed(&output), [""; 0]);
+}
+
+#[test]
 fn a_sample_has_neighbours_and_both_ends() {
     let output = alone(&[("GPUDERBY_SIM", "gfx1100,sample=6")], || {
         let gpu = Gpu::open();

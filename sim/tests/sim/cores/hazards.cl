@@ -265,3 +265,8 @@ KERNEL(smooths) {
     IN_ORDER;
     z[I] = s[T ^ 64];
 }
+
+KERNEL(reads_the_clock) {
+    y[I] = z[I];
+    z[I] = __builtin_readcyclecounter();
+}
