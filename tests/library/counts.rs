@@ -135,35 +135,41 @@ fn radv_spills_nothing_of_any_prebuilt_kernel() {
         }
         return;
     }
-    let mut drivers = Vec::from(CHIPS.map(|chip| (chip, None)));
-    match std::env::var_os("GPUDERBY_MESA25") {
-        Some(folder) => drivers.push(("gfx1201", Some(std::path::PathBuf::from(folder)))),
-        None => println!("skipped gfx1201: GPUDERBY_MESA25 is not set"),
+    for chip in CHIPS {
+        assert_radv_spills_nothing(chip, None);
     }
-    for (chip, folder) in drivers {
-        let mut command = child("counts::radv_spills_nothing_of_any_prebuilt_kernel", chip);
-        command
-            .env("RADV_DEBUG", "shaderstats,nocache")
-            .env("GPUDERBY_CACHE", "off");
-        if let Some(folder) = folder {
-            command.env(
-                "LD_LIBRARY_PATH",
-                folder.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)),
-            );
-            command.env(
-                "VK_ICD_FILENAMES",
-                folder.join("usr/share/vulkan/icd.d/radeon_icd.json"),
-            );
-        }
-        let output = command.output().unwrap();
-        let log = String::from_utf8_lossy(&output.stderr);
-        assert!(output.status.success(), "{log}");
-        let reports = Vec::from_iter(log.split("Loading ").skip(1));
-        assert_eq!(reports.len(), gpuderby::prebuilt_shaders().len());
-        for report in reports {
-            for line in ["Spilled SGPRs: 0", "Spilled VGPRs: 0", "Scratch size: 0"] {
-                assert!(report.lines().any(|it| it == line), "on {chip}: {report}");
-            }
+}
+
+#[test]
+#[ignore = "needs scripts/fetch-mesa25"]
+fn nor_does_radv_25_spill_on_gfx12() {
+    let folder = std::env::var_os("GPUDERBY_MESA25").expect("GPUDERBY_MESA25");
+    assert_radv_spills_nothing("gfx1201", Some(folder.into()));
+}
+
+fn assert_radv_spills_nothing(chip: &str, folder: Option<std::path::PathBuf>) {
+    let mut command = child("counts::radv_spills_nothing_of_any_prebuilt_kernel", chip);
+    command
+        .env("RADV_DEBUG", "shaderstats,nocache")
+        .env("GPUDERBY_CACHE", "off");
+    if let Some(folder) = folder {
+        command.env(
+            "LD_LIBRARY_PATH",
+            folder.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)),
+        );
+        command.env(
+            "VK_ICD_FILENAMES",
+            folder.join("usr/share/vulkan/icd.d/radeon_icd.json"),
+        );
+    }
+    let output = command.output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{log}");
+    let reports = Vec::from_iter(log.split("Loading ").skip(1));
+    assert_eq!(reports.len(), gpuderby::prebuilt_shaders().len());
+    for report in reports {
+        for line in ["Spilled SGPRs: 0", "Spilled VGPRs: 0", "Scratch size: 0"] {
+            assert!(report.lines().any(|it| it == line), "on {chip}: {report}");
         }
     }
 }

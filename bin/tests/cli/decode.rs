@@ -55,10 +55,9 @@ fn raw_dwords_are_read_from_standard_input() {
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn a_capture_of_radv_is_read() {
-    let Some(data) = std::env::var_os("GPUDERBY_REFERENCE_DATA") else {
-        return eprintln!("skipped: GPUDERBY_REFERENCE_DATA is not set");
-    };
+    let data = std::env::var_os("GPUDERBY_REFERENCE_DATA").expect("GPUDERBY_REFERENCE_DATA");
     let user = User::new();
     fs::copy(
         Path::new(&data).join("captures/radv25-navi31-barrier.txt"),

@@ -274,36 +274,40 @@ fn a_difference_with_no_reason_is_found() {
     );
 }
 
-/// On an APU the result is read in place, so no later submission makes the driver notice.
 #[test]
-fn a_reset_in_the_last_job_is_reported_whichever_mesa_lost_it() {
-    let folders = [None]
-        .into_iter()
-        .chain(std::env::var_os("GPUDERBY_MESA25").map(Some));
-    for mesa in folders.map(|folder| Mesa { folder }) {
-        for name in ["vulkan", "opengl"] {
-            let user = mesa.user();
-            let kernel = "#version 450
-                layout(binding = 0) buffer Y { float y[]; };
-                void main() { y[0] = 7.0; }";
-            let job = "source = 'k.comp'\ngroups = [1]\n[[buffer]]\nname = 'y'\nshape = [1]";
-            std::fs::write(user.file("k.comp"), kernel).unwrap();
-            std::fs::write(user.file("k.toml"), job).unwrap();
-            // Each job in turn, until the reset comes too late to strike any.
-            let run = |job| {
-                let device = format!("sim:gfx1036,fault=reset@{job}");
-                user.run(&format!(
-                    "run k.toml --path {name} --device {device} --out y=y.npy"
-                ))
-            };
-            let lost = (1..9).map(run).take_while(|it| it.status != Some(0));
-            let is_reported =
-                |it: &Finished| it.stderr.contains("reset") || it.stderr.contains("lost");
-            let lost = Vec::from_iter(lost);
-            assert!(!lost.is_empty() && lost.iter().all(is_reported), "{lost:?}");
-            let written = std::fs::read(user.file("y.npy")).unwrap();
-            assert!(written.ends_with(&7_f32.to_le_bytes()), "{name}");
-        }
+fn a_reset_in_the_last_job_is_reported() {
+    assert_last_reset_is_reported(&Mesa { folder: None });
+}
+
+#[test]
+#[ignore = "needs scripts/fetch-mesa25"]
+fn so_it_is_under_mesa_25_which_hides_it() {
+    assert_last_reset_is_reported(&Mesa::fetched());
+}
+
+/// On an APU the result is read in place, so no later submission makes the driver notice.
+fn assert_last_reset_is_reported(mesa: &Mesa) {
+    for name in ["vulkan", "opengl"] {
+        let user = mesa.user();
+        let kernel = "#version 450
+            layout(binding = 0) buffer Y { float y[]; };
+            void main() { y[0] = 7.0; }";
+        let job = "source = 'k.comp'\ngroups = [1]\n[[buffer]]\nname = 'y'\nshape = [1]";
+        std::fs::write(user.file("k.comp"), kernel).unwrap();
+        std::fs::write(user.file("k.toml"), job).unwrap();
+        // Each job in turn, until the reset comes too late to strike any.
+        let run = |job| {
+            let device = format!("sim:gfx1036,fault=reset@{job}");
+            user.run(&format!(
+                "run k.toml --path {name} --device {device} --out y=y.npy"
+            ))
+        };
+        let lost = (1..9).map(run).take_while(|it| it.status != Some(0));
+        let is_reported = |it: &Finished| it.stderr.contains("reset") || it.stderr.contains("lost");
+        let lost = Vec::from_iter(lost);
+        assert!(!lost.is_empty() && lost.iter().all(is_reported), "{lost:?}");
+        let written = std::fs::read(user.file("y.npy")).unwrap();
+        assert!(written.ends_with(&7_f32.to_le_bytes()), "{name}");
     }
 }
 
@@ -317,13 +321,17 @@ fn every_built_in_operation_is_judged() {
 
 /// A module with one test a chip, so that they run side by side.
 macro_rules! judged_by {
-    ($module:ident, $judge:ident: $($chip:ident),+) => {
+    ($module:ident, $judge:ident: $($(#[$mark:meta])? $chip:ident),+) => {
         mod $module {
             $(#[test]
+            $(#[$mark])?
             fn $chip() {
                 super::$judge(stringify!($chip));
             })+
         }
+    };
+    ($module:ident, $judge:ident, $needs:literal: $($chip:ident),+) => {
+        judged_by!($module, $judge: $(#[ignore = $needs] $chip),+);
     };
 }
 
@@ -332,14 +340,9 @@ fn system_mesa(chip: &str) {
 }
 
 fn mesa_25(chip: &str) {
-    match std::env::var_os("GPUDERBY_MESA25") {
-        None => {
-            println!("skipped: GPUDERBY_MESA25 is not set; scripts/fetch-mesa25 makes that folder")
-        }
-        folder => Mesa { folder }.judge(chip),
-    }
+    Mesa::fetched().judge(chip);
 }
 
 // Debian 12's Mesa is older than gfx1151 and gfx1201.
 judged_by!(the_systems_mesa_agrees_on, system_mesa: gfx900, gfx90c, gfx1010, gfx1030, gfx1036, gfx1100);
-judged_by!(mesa_25_agrees_on, mesa_25: gfx900, gfx90c, gfx1010, gfx1030, gfx1036, gfx1100, gfx1151, gfx1201);
+judged_by!(mesa_25_agrees_on, mesa_25, "needs scripts/fetch-mesa25": gfx900, gfx90c, gfx1010, gfx1030, gfx1036, gfx1100, gfx1151, gfx1201);

@@ -23,17 +23,14 @@ const FILES: [(&str, Generation); 6] = [
     ("gfx12", Gfx12),
 ];
 
-fn reference(folder: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("GPUDERBY_REFERENCE_DATA");
-    if root.is_none() {
-        eprintln!("skipped: GPUDERBY_REFERENCE_DATA is not set");
-    }
-    Some(PathBuf::from(root?).join(folder))
+fn reference(folder: &str) -> PathBuf {
+    let root = std::env::var_os("GPUDERBY_REFERENCE_DATA").expect("GPUDERBY_REFERENCE_DATA");
+    PathBuf::from(root).join(folder)
 }
 
-fn load(file: &str) -> Option<Value> {
-    let text = fs::read(reference("registers")?.join(format!("{file}.json"))).unwrap();
-    Some(serde_json::from_slice(&text).unwrap())
+fn load(file: &str) -> Value {
+    let text = fs::read(reference("registers").join(format!("{file}.json"))).unwrap();
+    serde_json::from_slice(&text).unwrap()
 }
 
 fn assert_fields(database: &Value, register_type: &str, fields: &[Field], generation: Generation) {
@@ -58,9 +55,10 @@ fn assert_fields(database: &Value, register_type: &str, fields: &[Field], genera
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn registers_and_their_fields_are_mesas() {
     for (file, generation) in FILES {
-        let Some(database) = load(file) else { return };
+        let database = load(file);
         for register in registers::REGISTERS {
             // From GFX10 on, the first four masks have a second name.
             let alias = register
@@ -90,10 +88,9 @@ fn registers_and_their_fields_are_mesas() {
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn packet_fields_and_events_are_mesas() {
-    let Some((packet_data, gfx9)) = load("pkt3").zip(load("gfx9")) else {
-        return;
-    };
+    let (packet_data, gfx9) = (load("pkt3"), load("gfx9"));
     assert_fields(&packet_data, "GCR_CNTL", gcr::FIELDS, Gfx11);
     assert_fields(&packet_data, "IB_CONTROL", packets::IB_CONTROL, Gfx11);
     assert_fields(
@@ -182,10 +179,9 @@ fn defined_bits(layout: &Value) -> u32 {
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn no_packet_sets_a_bit_that_amd_reserves_on_its_ring() {
-    let Some(folder) = reference("packets") else {
-        return;
-    };
+    let folder = reference("packets");
     // The prefetch parser hands most of the graphics ring's packets on to the micro engine.
     let engines = [(Ring::Compute, &["mec"][..]), (Ring::Gfx, &["pfp", "meg"])];
     for (file, generation) in [("gfx11", Gfx11), ("gfx12", Gfx12)] {
@@ -218,10 +214,9 @@ fn no_packet_sets_a_bit_that_amd_reserves_on_its_ring() {
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn every_captured_packet_and_compute_register_is_named_as_in_the_capture() {
-    let Some(folder) = reference("captures") else {
-        return;
-    };
+    let folder = reference("captures");
     let packets = |text: &str| -> Vec<(String, String)> {
         let lines = text.lines().filter(|line| !line.starts_with(['#', ' ']));
         let name = |remark: &str| remark.split([' ', '(']).next().unwrap().to_owned();

@@ -295,10 +295,9 @@ mod tests {
     use super::*;
 
     #[test]
+    #[ignore = "needs GPUDERBY_REFERENCE_DATA"]
     fn every_packet_in_mesas_captures_parses_under_its_name() {
-        let Some(data) = std::env::var_os("GPUDERBY_REFERENCE_DATA") else {
-            return println!("skipped: GPUDERBY_REFERENCE_DATA is not set");
-        };
+        let data = std::env::var_os("GPUDERBY_REFERENCE_DATA").expect("GPUDERBY_REFERENCE_DATA");
         let mut parsed = 0;
         for file in std::fs::read_dir(std::path::Path::new(&data).join("captures")).unwrap() {
             let text = std::fs::read_to_string(file.unwrap().path()).unwrap();

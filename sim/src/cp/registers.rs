@@ -260,10 +260,9 @@ mod tests {
     }
 
     #[test]
+    #[ignore = "needs GPUDERBY_REFERENCE_DATA"]
     fn offsets_and_valid_bits_are_mesas() {
-        let Some(data) = std::env::var_os("GPUDERBY_REFERENCE_DATA") else {
-            return println!("skipped: GPUDERBY_REFERENCE_DATA is not set");
-        };
+        let data = std::env::var_os("GPUDERBY_REFERENCE_DATA").expect("GPUDERBY_REFERENCE_DATA");
         let files = [
             ("gfx9", Gfx9),
             ("gfx10", Gfx10_1),

@@ -8,12 +8,9 @@ use gpuderby::select::Summary;
 use super::playback::{self, Recording};
 use super::{USUAL_BUDGET, cache, read_text, timings};
 
-fn reference(name: &str) -> Option<PathBuf> {
-    let root = std::env::var_os("GPUDERBY_REFERENCE_DATA");
-    if root.is_none() {
-        eprintln!("skipped {name}: GPUDERBY_REFERENCE_DATA is not set");
-    }
-    Some(PathBuf::from(root?).join(name))
+fn reference(name: &str) -> PathBuf {
+    let root = std::env::var_os("GPUDERBY_REFERENCE_DATA").expect("GPUDERBY_REFERENCE_DATA");
+    PathBuf::from(root).join(name)
 }
 
 /// The median of the samples after the first `seen`. A candidate that ever failed has none.
@@ -27,10 +24,9 @@ fn best_score<'a>(all: impl IntoIterator<Item = &'a Recording>, seen: usize) -> 
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn four_samples_choose_a_path_within_0_6_percent_and_never_a_failed_one() {
-    let Some(folder) = reference("path-timings") else {
-        return;
-    };
+    let folder = reference("path-timings");
     let files = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
     let files: Vec<_> = files
         .filter(|it| it.extension() == Some("csv".as_ref()))
@@ -52,9 +48,7 @@ fn four_samples_choose_a_path_within_0_6_percent_and_never_a_failed_one() {
 }
 
 fn assert_median_regret(name: &str, limit: f64) {
-    let Some(file) = reference(&format!("tuning-spaces/{name}.json.gz")) else {
-        return;
-    };
+    let file = reference(&format!("tuning-spaces/{name}.json.gz"));
     let space = cache::parse(&read_text(&file).unwrap(), None)
         .unwrap()
         .configurations;
@@ -69,11 +63,13 @@ fn assert_median_regret(name: &str, limit: f64) {
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn the_tuner_comes_within_3_percent_on_an_mi250x_convolution() {
     assert_median_regret("convolution_MI250X", 0.03);
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn the_tuner_comes_within_3_percent_on_a_w7800_dedispersion() {
     assert_median_regret("dedispersion_W7800", 0.03);
 }

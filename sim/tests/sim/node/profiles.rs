@@ -22,10 +22,9 @@ fn heaps(client: &Client) -> [(u64, u64); 3] {
 }
 
 #[test]
+#[ignore = "needs GPUDERBY_REFERENCE_DATA"]
 fn the_dumped_chips_answer_as_the_real_boards_did() {
-    let Some(data) = std::env::var_os("GPUDERBY_REFERENCE_DATA") else {
-        return println!("skipped: GPUDERBY_REFERENCE_DATA is not set");
-    };
+    let data = std::env::var_os("GPUDERBY_REFERENCE_DATA").expect("GPUDERBY_REFERENCE_DATA");
     for name in ["vega10", "navi21", "raphael_mendocino", "navi31"] {
         let file = std::path::Path::new(&data).join(format!("devices/{name}.json"));
         let dump: Value = serde_json::from_slice(&std::fs::read(file).unwrap()).unwrap();
