@@ -1,14 +1,13 @@
 //! Finding what `--device` names, and the simulator that only this program has.
 
-use std::time::Duration;
-
 use gpuderby::doctor::GATE_SIMULATED_VARIABLE;
 use gpuderby::exec::{self, Device, SIMULATION_VARIABLE, Workers};
 use gpuderby::{Error, suggest};
-use gpuderby_sim::{Inspector, SpecError};
+use gpuderby_sim::SpecError;
 
 use crate::console;
 use crate::failure::Failure;
+use crate::spy::Simulator;
 
 /// This program again, as the worker of every path.
 pub fn workers() -> Result<Workers, Failure> {
@@ -29,18 +28,7 @@ pub fn in_workers() -> Result<exec::Options, Failure> {
 }
 
 pub fn serve() -> Result<(), Failure> {
-    fn spy(action: &mut dyn FnMut()) -> (u64, Duration) {
-        let nodes = Inspector::all();
-        let ioctls = || {
-            nodes
-                .iter()
-                .flat_map(|node| node.counters().ioctls.into_values())
-                .sum::<u64>()
-        };
-        let (before, ((), inside)) = (ioctls(), gpuderby_sim::time_in_ioctls(action));
-        (ioctls() - before, inside)
-    }
-    exec::serve(Some(spy)).map_err(Failure::usage)
+    exec::serve(Some(&Simulator)).map_err(Failure::usage)
 }
 
 /// Resolves a `--device` that must name one device.

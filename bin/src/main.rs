@@ -8,6 +8,7 @@ mod device;
 mod failure;
 mod options;
 mod output;
+mod spy;
 mod sweep;
 
 use std::path::{Path, PathBuf};
@@ -38,7 +39,7 @@ enum Command {
     Overhead(commands::overhead::Arguments),
     /// Say why each path wins or loses at WORK, and what to try next
     Explain(Traced<commands::explain::Arguments>),
-    /// Find races in any GPU program, by running it on the simulator
+    /// Find races in a job or in any GPU program, by running it on the simulator
     Check(commands::check::Arguments),
     /// List, export, import and compare the stored results
     #[command(subcommand)]

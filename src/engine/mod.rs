@@ -2,6 +2,7 @@
 //! drift, and tune.
 
 mod blame;
+mod check;
 mod decisions;
 mod entrants;
 mod explain;
@@ -22,6 +23,7 @@ use crate::store::{Origin, Settings, Status, Store, Subject, Suspect};
 use crate::work::{Chain, Choice, Variant, Work};
 use crate::{Error, doctor};
 pub use blame::list_gpus_in_process;
+pub use check::Check;
 pub use decisions::Stale;
 pub use explain::{Current, Explanation, Peaks};
 pub use options::{Options, Retry};
@@ -243,6 +245,7 @@ impl Engine {
 
     /// Runs a race, and keeps nothing of it but blame and any disagreement.
     fn hold(&mut self, entrants: &mut [Entrant], work: &Work, protocol: &Protocol) -> Results {
+        self.screen(entrants, work);
         let suspects: Vec<Suspect> = (entrants.iter())
             .map(|entrant| self.suspect(&entrant.choice, &work.chain))
             .collect();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::ops::Finding;
+use super::Audit;
 use crate::path::{Identity, Limits, PathError, pool};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
@@ -43,8 +43,8 @@ pub trait Candidate: Send {
     fn download(&mut self) -> Result<Outputs, PathError>;
 
     /// Runs the [audit](crate::ops::Op::audit) once on the uploaded inputs, if the work has one here.
-    fn audit(&mut self) -> Result<Vec<Finding>, PathError> {
-        Ok(Vec::new())
+    fn audit(&mut self) -> Result<Audit, PathError> {
+        Ok(Audit::default())
     }
 
     /// Times the copies that a call needs, if it needs any. They leave every array as it is.

@@ -10,6 +10,7 @@ mod gpu;
 mod host;
 pub mod overhead;
 pub(crate) mod poison;
+mod spy;
 mod worker;
 
 use std::num::NonZeroUsize;
@@ -25,7 +26,8 @@ pub use device::Device;
 pub use gpu::GpuContext;
 pub use host::{CustomVariant, HostContext, check_threads, processor_name};
 use overhead::{ColdStart, Meter};
-pub use worker::{SIMULATION_VARIABLE, Spy, Worker, Workers, serve, serve_if_worker};
+pub use spy::{Access, Audit, Coverage, Hazard, Spy};
+pub use worker::{SIMULATION_VARIABLE, Worker, Workers, serve, serve_if_worker};
 
 /// How paths are opened.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use super::Job;
 use super::launch::{Bound, Launch};
 use crate::kernel::amdgpu::Region;
 use crate::kernel::{OwnKernel, canary};
-use crate::ops::{Config, Finding, Plan};
+use crate::ops::{Config, Finding, Plan, Severity};
 use crate::path::{DeviceKind, Limits};
 use crate::tensor::Tensor;
 
@@ -56,7 +56,10 @@ impl Job {
             Some(bytes)
         };
         let reports = Vec::from_iter(launches.iter_mut().map(instrument));
-        (reports.iter().any(Option::is_some)).then(|| self.plan_of(launches, &reports))
+        // The simulator watches a code object too, which reports nothing itself.
+        let is_watched = matches!(subject, Subject::Strays);
+        (is_watched || reports.iter().any(Option::is_some))
+            .then(|| self.plan_of(launches, &reports))
     }
 
     pub(super) fn read_reports(
@@ -71,11 +74,15 @@ impl Job {
         let mut findings = Vec::new();
         for (launch, report) in launches.iter().zip(reports).filter(|it| has_news(it.1)) {
             match subject {
-                Subject::Loops => findings.push(Finding::Wrong(format!(
-                    "this software driver stopped the loops of {} early, as it does after \
-                     65,535 iterations in one invocation",
-                    launch.source.name
-                ))),
+                Subject::Loops => findings.push(Finding::new(
+                    "loop-limit",
+                    Severity::Wrong,
+                    format!(
+                        "this software driver stopped the loops of {} early, as it does after \
+                         65,535 iterations in one invocation",
+                        launch.source.name
+                    ),
+                )),
                 Subject::Strays => {
                     let audited = subject.instrument(&launch.own)?.0;
                     findings.extend(self.strays(launch, &audited, report.slice().bytes()))
@@ -107,9 +114,15 @@ impl Job {
             if stray.site.line.is_none() {
                 text = format!("{}: {text}", launch.source.name);
             }
-            match launch.source.unchecked {
-                true => Finding::Unsafe(format!("{text}, with `unchecked = true`")),
-                false => Finding::Note(format!("{text}, which the bounds check stopped")),
+            let (severity, outcome) = match launch.source.unchecked {
+                true => (Severity::Unsafe, "with `unchecked = true`"),
+                false => (Severity::Note, "which the bounds check stopped"),
+            };
+            Finding {
+                step: Some(launch.source.name.clone()),
+                source: stray.site.line.as_ref().map(ToString::to_string),
+                count: stray.count,
+                ..Finding::new("out-of-bounds", severity, format!("{text}, {outcome}"))
             }
         });
         findings.collect()

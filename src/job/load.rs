@@ -15,6 +15,7 @@ use super::reader::Reader;
 use super::{Data, Expected, Job, Spec, names, source};
 use crate::file;
 use crate::kernel::source::describe_foreign;
+use crate::ops::Finding;
 use crate::tensor::{self, MAX_ELEMENTS};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -28,7 +29,7 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
         .map_err(|why| {
             describe_foreign(path).map_or(why, |what| format!("{shown} is not a job file: {what}"))
         })?;
-    let own = ["buffer", "step", "sizes", "flops"];
+    let own = ["buffer", "step", "sizes", "flops", "allow"];
     root.allow("a job", &[&source::KEYS[..], &own].concat())?;
     let applied = overrides::apply(&mut root, &overrides.settings)?;
     let (root, folder) = (&root, path.parent().unwrap_or(Path::new("")));
@@ -118,6 +119,7 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
             sizes,
             settings: Vec::from_iter(settings.map(|it| (it.0.trim().into(), it.1.trim().into()))),
             flops: flops.transpose()?.unwrap_or(0) as u64,
+            allowed: allowed(root)?,
             scope,
             buffers,
             steps,
@@ -126,6 +128,19 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
         data: Arc::new(data),
     };
     job.rehearse().map(|()| job)
+}
+
+fn allowed(root: &Entry) -> Result<Vec<String>, String> {
+    let rule = |entry: &Entry| {
+        let place = overrides::find(
+            "rule that a job can allow",
+            entry.text()?,
+            &Finding::ALLOWABLE,
+        );
+        Ok(Finding::ALLOWABLE[place.map_err(|why| entry.refusal(why))?].to_owned())
+    };
+    let entries = root.get("allow").map_or(&[][..], Entry::items);
+    entries.iter().map(rule).collect()
 }
 
 /// Comments and layout do not count.

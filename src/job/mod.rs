@@ -77,6 +77,8 @@ struct Spec {
     /// What `--set` gave.
     settings: Vec<(String, String)>,
     flops: u64,
+    /// What `allow` lists.
+    allowed: Vec<String>,
     scope: Scope,
     buffers: Vec<Buffer>,
     /// Each with its rival sources.

@@ -45,6 +45,7 @@ impl Op for Job {
             file: &self.spec.path,
             task: &self.spec.task,
             edition: &self.spec.edition,
+            allowed: &self.spec.allowed,
         })
     }
 

@@ -7,6 +7,7 @@ mod check;
 mod config;
 pub mod cpu;
 mod error;
+mod finding;
 mod float;
 mod form;
 pub mod gpu;
@@ -17,11 +18,12 @@ pub use array::Array;
 pub use check::judge::{Basis, Judge};
 pub use config::{Config, Geometry};
 pub use error::{RequestError, Unsupported, WrongAnswer};
+pub use finding::{Finding, Severity};
 pub use float::FloatType;
 pub use form::{Form, Fusion};
 pub use op::{Op, Provenance};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
-pub use plan::{BufferSetup, Dispatch, Finding, Plan};
+pub use plan::{BufferSetup, Dispatch, Plan};
 
 /// The slices of a call. No built-in operation needs the heap for them.
 pub(crate) type Few<T> = smallvec::SmallVec<[T; 8]>;

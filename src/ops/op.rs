@@ -16,6 +16,8 @@ pub struct Provenance<'a> {
     pub task: &'a str,
     /// Changes with the file, its kernels and its settings.
     pub edition: &'a str,
+    /// The rules whose findings its author has judged harmless.
+    pub allowed: &'a [String],
 }
 
 /// A built-in operation or a job. Slices follow the order of [`Op::inputs`] and [`Op::outputs`], and have been checked

@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::Array;
 use crate::kernel::Shader;
 use crate::path::Limits;
@@ -35,17 +33,6 @@ pub struct BufferSetup {
     pub fixed: Vec<(usize, Vec<u8>)>,
     /// Arrays that are copied to others before each run, outside its time.
     pub resets: Vec<(usize, usize)>,
-}
-
-/// What an audit found.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Finding {
-    /// Bounds checks made it harmless.
-    Note(String),
-    /// The kernel must not run as it is.
-    Unsafe(String),
-    /// The answer is not the kernel's.
-    Wrong(String),
 }
 
 impl From<Vec<Dispatch>> for Plan {

@@ -71,6 +71,10 @@ pub trait Path: Send + Sized + 'static {
     /// What the host can do to a buffer in place. Such a transfer waits only for the work that uses
     /// the buffer, and any other for all work.
     fn reach(buffer: &Self::Buffer) -> HostAccess;
+    /// Where kernels find a buffer, if the driver says.
+    fn address(_buffer: &Self::Buffer) -> Option<u64> {
+        None
+    }
     /// Copies bytes into a buffer, and returns once they are there.
     fn upload(&mut self, to: &Self::Buffer, offset: usize, bytes: &[u8]) -> Result<(), PathError>;
     /// Copies bytes out of a buffer, and fails if the work that wrote them did.

@@ -7,7 +7,7 @@ use super::outcome::Outcome;
 use super::protocol::{Protocol, Step, Tally};
 use super::verifier::Verifier;
 use crate::exec::{Candidate, Context, Outputs, Sample};
-use crate::ops::{Finding, WrongAnswer};
+use crate::ops::{Severity, WrongAnswer};
 use crate::path::{DeviceKind, PathError};
 use crate::select::Objective;
 use crate::store::{SampleRecord, Status};
@@ -32,6 +32,10 @@ pub struct Entrant {
     pub context: Result<Arc<dyn Context>, PathError>,
     /// Why it sits this race out.
     pub skip_reason: Option<String>,
+    /// Why its answer cannot be trusted, so that it does not run at all.
+    pub flaw: Option<String>,
+    /// What its user should know, unless the simulator checks all of the work in this race.
+    pub caveats: Vec<String>,
     /// Whether it is timed. If not, it is only checked.
     pub is_timed: bool,
     /// Whether it is the one in use, which keeps its place in a tie.
@@ -39,6 +43,8 @@ pub struct Entrant {
     /// Its prepared work, while that is right. One that was only checked keeps it after the race.
     pub candidate: Option<Box<dyn Candidate>>,
     pub(super) outcome: Outcome,
+    /// Whether the simulator has watched its work in this race.
+    is_watched: bool,
     has_power_sensor: bool,
     spent: Duration,
 }
@@ -49,11 +55,14 @@ impl Entrant {
         Self {
             context,
             skip_reason: None,
+            flaw: None,
+            caveats: Vec::new(),
             is_timed: false,
             is_incumbent: false,
             candidate: None,
             outcome: Outcome::new(choice.clone(), None),
             choice,
+            is_watched: false,
             has_power_sensor: false,
             spent: Duration::ZERO,
         }
@@ -81,7 +90,10 @@ impl Entrant {
         let qualified = match (lost.map_or(self.context.clone(), Err), &self.skip_reason) {
             (Err(error), _) => Err(error),
             (_, Some(reason)) => Err(PathError::Unavailable(reason.clone())),
-            (Ok(context), None) => self.first_checks(&*context, tests, real),
+            (Ok(context), None) => match &self.flaw {
+                Some(flaw) => Err(PathError::Wrong(flaw.clone())),
+                None => self.first_checks(&*context, tests, real),
+            },
         };
         self.note(qualified);
     }
@@ -119,18 +131,20 @@ impl Entrant {
         outcome.compile += setup.compile;
         outcome.record.variant = Some(setup.variant.clone());
         candidate.upload(&verifier.inputs())?;
-        let findings = match candidate.audit() {
+        match candidate.audit() {
             // On a software driver, only the audit shows whether the answer is whole.
             Err(PathError::Unavailable(why)) if outcome.is_simulated() => {
-                vec![Finding::Note(format!("it could not be audited: {why}"))]
+                outcome
+                    .notes
+                    .push(format!("it could not be audited: {why}"));
             }
-            findings => findings?,
-        };
-        for finding in findings {
-            match finding {
-                Finding::Note(note) => outcome.notes.push(note),
-                Finding::Unsafe(why) => return Err(PathError::Failed(why)),
-                Finding::Wrong(why) => return Err(PathError::Wrong(why)),
+            audit => {
+                let audit = audit?;
+                self.is_watched = audit.coverage.is_some();
+                let hazard = (audit.findings.iter()).find(|it| it.severity == Severity::Wrong);
+                self.flaw = hazard.filter(|_| self.is_watched).map(ToString::to_string);
+                audit.verdict()?;
+                (outcome.notes).extend(audit.findings.iter().map(ToString::to_string));
             }
         }
         let sample = candidate.run(Duration::ZERO)?;
@@ -138,6 +152,25 @@ impl Entrant {
         candidate
             .download()
             .map(|outputs| (candidate, sample, outputs))
+    }
+
+    /// Holds what the simulator found on one path against the same kernels on every other.
+    pub(super) fn share_findings(entrants: &mut [Self]) {
+        for index in 0..entrants.len() {
+            let own = &entrants[index];
+            let is_witness =
+                |it: &&Self| it.is_watched && it.outcome.variant == own.outcome.variant;
+            let witnesses = || entrants.iter().filter(is_witness);
+            let flaw = witnesses().find_map(|it| it.flaw.clone());
+            let is_covered = witnesses().any(|it| it.outcome.status == Status::Ok);
+            let own = &mut entrants[index];
+            match flaw {
+                _ if own.outcome.status != Status::Ok => {}
+                Some(flaw) => own.note(Err(PathError::Wrong(flaw))),
+                None if is_covered => {}
+                None => own.outcome.notes.append(&mut own.caveats),
+            }
+        }
     }
 
     /// Why another cannot go on, if this one has taken down the context that they share.

@@ -69,6 +69,7 @@ pub fn race(
         rest[0].qualify(lost, &tests, &verifier);
         Entrant::spread_failure(entrants, index);
     }
+    Entrant::share_findings(entrants);
     let mut disagreement = agreement::cross_check(&verifier, entrants);
 
     let is_on_host = |it: &Entrant| it.is_ranked() && it.outcome.kind() == Some(DeviceKind::Host);

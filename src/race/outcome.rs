@@ -163,7 +163,20 @@ impl Results {
         }
         let counts =
             |it: &&Outcome| it.status.is_fault() || !is_answered && it.status != Status::Ok;
-        let causes = Vec::from_iter(self.outcomes.iter().filter(counts).map(Outcome::complaint));
+        let mut groups = Vec::from_iter(self.outcomes.iter().filter(counts).map(|it| vec![it]));
+        // A finding is long, and is every path's reason.
+        groups.dedup_by(|next, kept| {
+            let is_same = |it: &Outcome| it.status == Status::Wrong && it.reason == kept[0].reason;
+            let joins = is_same(next[0]) && is_same(kept[0]);
+            kept.extend(joins.then_some(next[0]));
+            joins
+        });
+        let causes = Vec::from_iter(groups.iter().map(|group| {
+            let others = group[..group.len() - 1]
+                .iter()
+                .map(|it| format!("{}, ", it.choice));
+            String::from_iter(others) + &group[group.len() - 1].complaint()
+        }));
         match faults().next() {
             Some(_) => Some(Error::Failed(causes.join("; "))),
             None => (!is_answered).then(|| Error::Unavailable(causes.join("; "))),

@@ -54,9 +54,16 @@ pub fn race(results: &Results) -> String {
         ));
         rows.push(row);
     }
+    let mut above = None;
     rows.extend(others.into_iter().map(|outcome| {
-        let reason = outcome.reason.clone().unwrap_or_default();
-        vec![label(results, outcome), outcome.status.to_string(), reason]
+        let reason = outcome.reason.as_deref().unwrap_or_default();
+        let is_repeat = above.replace(reason) == Some(reason) && outcome.status == Status::Wrong;
+        let reason = if is_repeat { "the same" } else { reason };
+        vec![
+            label(results, outcome),
+            outcome.status.to_string(),
+            reason.into(),
+        ]
     }));
     format!(
         "{}\n\n{}\n{}\n",

@@ -82,6 +82,8 @@ pub enum Topic {
     Fusion,
     /// Answers that differed.
     Disagreement,
+    /// What the simulator found in a job's kernels.
+    Check,
 }
 
 /// One search of the tuner, by which it resumes.

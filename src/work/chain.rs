@@ -54,6 +54,11 @@ impl Chain {
         self.last().provenance().is_some()
     }
 
+    /// The rules whose findings its author has judged harmless.
+    pub fn allowed(&self) -> &[String] {
+        self.last().provenance().map_or(&[], |it| it.allowed)
+    }
+
     /// Whether an answer to it can be checked only against another.
     pub fn needs_witness(&self) -> bool {
         !self.last().outputs_without_expect().is_empty()

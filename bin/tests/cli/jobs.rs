@@ -6,6 +6,7 @@ mod code_objects;
 mod constants;
 mod examples;
 mod files;
+mod hazards;
 mod init;
 mod views;
 

@@ -2,6 +2,7 @@
 
 mod device;
 mod flight;
+mod hazards;
 mod setup;
 
 use std::ops::Range;
@@ -12,8 +13,9 @@ use bytemuck::cast_slice;
 
 use super::context::{Candidate, Context, Flight, Outputs, Sample, Setup, Transfer, last_run};
 use super::poison::{is_all_poison, poisoned};
+use super::spy::{self, Audit};
 use crate::kernel::{Kernel, Shader};
-use crate::ops::{Array, BufferSetup, Config, Dispatch, Finding, Plan};
+use crate::ops::{Array, BufferSetup, Config, Dispatch, Plan};
 use crate::path::gpu::Gpu;
 use crate::path::pool::{self, Pool};
 use crate::path::sensors::Sensors;
@@ -117,7 +119,7 @@ struct GpuCandidate<P: Path> {
     on_host: Vec<Tensor>,
     buffer_setup: Option<BufferSetup>,
     /// None until it is first needed.
-    audit: Option<Option<Audit<P>>>,
+    audit: Option<Option<RecordedAudit<P>>>,
     /// Where among them the last step's outputs are.
     results: Range<usize>,
     device: Arc<Mutex<Resources<P>>>,
@@ -129,7 +131,7 @@ struct GpuCandidate<P: Path> {
 }
 
 /// The work's audit, recorded over the candidate's arrays.
-struct Audit<P: Path> {
+struct RecordedAudit<P: Path> {
     batches: Vec<Recording<P>>,
     config: Config,
     plan: Plan,
@@ -151,7 +153,7 @@ impl<P: Path> GpuCandidate<P> {
     }
 
     /// Runs the audit in place of the work, if there is one.
-    fn run_audit(&mut self) -> Result<Option<Vec<Finding>>, PathError> {
+    fn run_audit(&mut self) -> Result<Option<Audit>, PathError> {
         if self.audit.is_none() {
             self.audit = Some(self.record_audit()?);
         }
@@ -160,18 +162,25 @@ impl<P: Path> GpuCandidate<P> {
         };
         let device = &mut *lock(&self.device);
         reset(&mut device.path, &self.arrays, audit.plan.setup.as_ref())?;
-        run(&mut device.path, &mut audit.batches)?;
-        device.report(&mut audit.batches)?;
-        let reports = self.arrays[audit.plan.reports.clone()].iter();
-        let reports: Result<Vec<_>, _> = reports.map(|it| fetch(&mut device.path, it)).collect();
-        Ok(Some((self.chain.last()).findings(
-            &audit.config,
-            &self.limits,
-            &reports?,
-        )))
+        let (ran, seen, coverage) = spy::watch(|| run(&mut device.path, &mut audit.batches));
+        let chip = self.limits.chip.as_deref().unwrap_or_default();
+        let mut findings = hazards::explain(seen, &audit.plan.dispatches, &self.arrays, chip);
+        if ran.is_ok() {
+            device.report(&mut audit.batches)?;
+            let reports = self.arrays[audit.plan.reports.clone()].iter();
+            let reports: Result<Vec<_>, _> =
+                reports.map(|it| fetch(&mut device.path, it)).collect();
+            findings.extend((self.chain.last()).findings(&audit.config, &self.limits, &reports?));
+        }
+        (findings.iter_mut()).for_each(|finding| finding.excuse(self.chain.allowed()));
+        Ok(Some(Audit {
+            findings,
+            coverage: coverage.filter(|_| self.limits.kind == DeviceKind::Simulated),
+            failure: ran.err(),
+        }))
     }
 
-    fn record_audit(&mut self) -> Result<Option<Audit<P>>, PathError> {
+    fn record_audit(&mut self) -> Result<Option<RecordedAudit<P>>, PathError> {
         let config = self.chain.configs(&self.choice, &self.limits).remove(0);
         let Some(plan) = self.chain.last().audit(&config, &self.limits) else {
             return Ok(None);
@@ -180,7 +189,7 @@ impl<P: Path> GpuCandidate<P> {
         let (mut device, arrays) = (lock(&self.device), Vec::from_iter(&self.arrays));
         device.load_missing(&plan.dispatches)?;
         let batches = device.record(&plan.dispatches, &arrays, &self.limits, true)?;
-        Ok(Some(Audit {
+        Ok(Some(RecordedAudit {
             batches,
             config,
             plan,
@@ -361,7 +370,7 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         Ok(answer)
     }
 
-    fn audit(&mut self) -> Result<Vec<Finding>, PathError> {
+    fn audit(&mut self) -> Result<Audit, PathError> {
         Ok(self.run_audit()?.unwrap_or_default())
     }
 
@@ -377,14 +386,13 @@ impl<P: Path> Candidate for GpuCandidate<P> {
         let span = span!("upload to", self.choice.path, bytes = bytes_of(inputs));
         upload(&mut lock(&self.device).path, &self.arrays, inputs)?;
         drop(span);
-        let findings = match self.limits.kind {
+        let audit = match self.limits.kind {
             DeviceKind::Software => self.run_audit()?,
             _ => None,
         };
         let device = &mut *lock(&self.device);
-        match findings.as_deref() {
-            Some([Finding::Wrong(why), ..]) => return Err(PathError::Wrong(why.clone())),
-            Some(_) => {}
+        match audit {
+            Some(audit) => audit.verdict()?,
             None => {
                 reset(&mut device.path, &self.arrays, self.buffer_setup.as_ref())?;
                 run(&mut device.path, &mut self.batches)?;

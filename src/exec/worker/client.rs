@@ -9,10 +9,9 @@ use super::wire::{CandidateCall, MeterCall, Request};
 use super::{Worker, Workers};
 use crate::Error;
 use crate::exec::overhead::{ColdStart, Exercise, Meter, Observed, Waiting};
-use crate::exec::{Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer};
-use crate::ops::Finding;
+use crate::exec::{Audit, Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer};
 use crate::path::gpu::Gpu;
-use crate::path::{Identity, Limits, PathError, PathKind};
+use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
 use crate::work::{Chain, Choice};
@@ -51,13 +50,22 @@ impl Workers {
             device.simulation.as_deref(),
             options.paths.vulkan.waves_of_32,
         )?;
-        let (identity, limits) = worker.ask(&Request::Open(path, device.gpu.clone(), options))?;
-        let worker = Arc::new(worker);
-        Ok(Arc::new(RemoteContext {
-            worker,
-            identity,
-            limits,
-        }))
+        RemoteContext::open(worker, &Request::Open(path, device.gpu.clone(), options))
+    }
+
+    /// The direct path on a simulated host, to check a job on. It needs no gate, as it reaches no GPU.
+    pub fn open_checker(&self, simulation: &str) -> Result<Arc<dyn Context>, PathError> {
+        let checkers = Self {
+            only_check: true,
+            ..self.clone()
+        };
+        let worker = Worker::start(&checkers, Some(simulation), false)?;
+        let gpus: Vec<Gpu> = worker.ask(&Request::ListGpus(false))?;
+        let gpu = gpus.into_iter().find(|it| it.kind == DeviceKind::Simulated);
+        let gpu =
+            gpu.ok_or_else(|| PathError::Unavailable("its workers have no simulator".into()))?;
+        let request = Request::Open(PathKind::Direct, Some(gpu), Options::default());
+        RemoteContext::open(worker, &request)
     }
 
     pub(in crate::exec) fn open_meter(
@@ -77,6 +85,17 @@ struct RemoteContext {
     worker: Arc<Worker>,
     identity: Identity,
     limits: Option<Limits>,
+}
+
+impl RemoteContext {
+    fn open(worker: Worker, request: &Request) -> Result<Arc<dyn Context>, PathError> {
+        let (identity, limits) = worker.ask(request)?;
+        Ok(Arc::new(Self {
+            worker: Arc::new(worker),
+            identity,
+            limits,
+        }))
+    }
 }
 
 impl Context for RemoteContext {
@@ -159,8 +178,9 @@ impl Candidate for RemoteCandidate {
         Ok(Outputs { arrays, overrun })
     }
 
-    fn audit(&mut self) -> Result<Vec<Finding>, PathError> {
-        Ok(self.call(CandidateCall::Audit, &[])?.0)
+    fn audit(&mut self) -> Result<Audit, PathError> {
+        let call = CandidateCall::Audit(self.worker.options.only_check);
+        Ok(self.call(call, &[])?.0)
     }
 
     fn transfer(&mut self) -> Result<Option<Transfer>, PathError> {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::path::SUBMISSION_DEADLINE;
 pub use process::Worker;
-pub use server::{Spy, serve, serve_if_worker};
+pub use server::{serve, serve_if_worker};
 
 /// Makes a program that has the simulator's hooks simulate a host.
 pub const SIMULATION_VARIABLE: &str = "GPUDERBY_SIM";
@@ -31,6 +31,9 @@ pub struct Workers {
     pub take_cpu: bool,
     /// The time for one run of a user's kernels, and why a path that takes longer is unavailable.
     pub budget: Option<(Duration, &'static str)>,
+    /// Whether they only check a job on the simulator. A profiler then does not hear of their work,
+    /// and a broken rule is theirs to report.
+    pub only_check: bool,
     /// Hears each line that our own code prints in a worker.
     pub relay: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -47,6 +50,7 @@ impl Workers {
             deadline: Self::USUAL_DEADLINE,
             take_cpu: false,
             budget: None,
+            only_check: false,
             relay: Arc::new(relay),
         }
     }

@@ -34,6 +34,7 @@ pub struct Worker {
 
 struct Process {
     relay: Arc<dyn Fn(&str) + Send + Sync>,
+    only_checks: bool,
     child: Child,
     socket: UnixStream,
     /// Its stdout and stderr, kept off the terminal because drivers chatter.
@@ -68,6 +69,7 @@ impl Worker {
             command.stdout(log.try_clone()?).stderr(log.try_clone()?);
             Ok(Process {
                 relay: options.relay.clone(),
+                only_checks: options.only_check,
                 child: { command }.spawn()?,
                 socket,
                 log,
@@ -111,7 +113,7 @@ impl Worker {
 impl Process {
     /// Passes on what the worker has to tell a profiler, if one runs.
     fn relay_events(&mut self, deadline: Duration) -> Result<(), PathError> {
-        if trace::is_on() {
+        if trace::is_on() && !self.only_checks {
             let (events, _) = self.call::<Vec<Event>>(&Request::Events, &[], deadline)?;
             events.iter().for_each(trace::relay);
         }
@@ -140,7 +142,7 @@ impl Process {
         };
         let (result, arrays) = exchange().map_err(|error| self.end(&error, deadline))?;
         // A driver may hide a job that the simulator failed, or report it with no cause.
-        if let Some(broken_rule) = self.read_log() {
+        if let Some(broken_rule) = self.read_log().filter(|_| !self.only_checks) {
             return Err(PathError::Lost(match result {
                 // Only the path knows whose buffer it was.
                 Err(PathError::Lost(own)) if own.starts_with("out-of-bounds") => own,
@@ -187,7 +189,8 @@ impl Process {
         }
         let text = String::from_utf8_lossy(&bytes);
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
-            if line.starts_with("gpuderby") || std::env::var_os(LOG_VARIABLE).is_some() {
+            let is_ours = line.starts_with("gpuderby") && !self.only_checks;
+            if is_ours || std::env::var_os(LOG_VARIABLE).is_some() {
                 (self.relay)(line);
             }
             line.trim().clone_into(&mut self.last_line);

@@ -15,13 +15,11 @@ use serde::Serialize;
 use super::wire::{self, CandidateCall, MeterCall, Request};
 use super::{VERSION, VERSION_VARIABLE};
 use crate::exec::overhead::{self, Meter, Observed};
-use crate::exec::{Candidate, Context, open_past_the_gate};
+use crate::exec::{Candidate, Context, Spy, open_past_the_gate, spy};
 use crate::path::{PathError, gpu, sensors};
 use crate::tensor::{Tensor, slices};
 use crate::trace::{self, Event, EventKind, Tap};
-
-/// Calls a function, and gives the ioctls that the simulator served meanwhile and the time inside them.
-pub type Spy = fn(&mut dyn FnMut()) -> (u64, Duration);
+use crate::work::Chain;
 
 /// Serves as a worker and exits, if a [`Builder::workers`](crate::Builder::workers) started this process
 /// as one. Otherwise it returns at once. Call it first in `main`.
@@ -36,7 +34,7 @@ pub fn serve_if_worker() {
 }
 
 /// Answers the parent at the other end of standard input, until it has no more to ask.
-pub fn serve(spy: Option<Spy>) -> io::Result<()> {
+pub fn serve(spy: Option<&'static dyn Spy>) -> io::Result<()> {
     match std::env::var(VERSION_VARIABLE) {
         Ok(version) if version == VERSION => {}
         Ok(other) => {
@@ -48,13 +46,14 @@ pub fn serve(spy: Option<Spy>) -> io::Result<()> {
     }
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     std::thread::Builder::new().spawn(die_with_the_parent)?;
+    spy.inspect(|&spy| spy::employ(spy));
     let mut server = Server::default();
     loop {
         let (request, arrays) = match wire::receive(&socket) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             received => received?,
         };
-        (server.answer(&socket, request, &arrays, spy))
+        (server.answer(&socket, request, &arrays))
             .unwrap_or_else(|error| wire::send(&socket, &Err::<(), _>(error), &[]))?;
     }
 }
@@ -70,7 +69,7 @@ fn die_with_the_parent() {
 
 #[derive(Default)]
 struct Server {
-    candidates: HashMap<u32, Box<dyn Candidate>>,
+    candidates: HashMap<u32, (Box<dyn Candidate>, Chain)>,
     prepared: u32,
     context: Option<Arc<dyn Context>>,
     meter: Option<Box<dyn Meter>>,
@@ -80,6 +79,16 @@ struct Server {
 
 fn reply(socket: &UnixStream, value: impl Serialize, arrays: &[Tensor]) -> io::Result<()> {
     wire::send(socket, &Ok::<_, PathError>(value), &slices(arrays))
+}
+
+/// Does some of a chain's work. A hazard that the simulator sees in a user's kernels makes the answer
+/// wrong. In ours it is a broken rule like any other.
+fn watched<T>(chain: &Chain, work: impl FnOnce() -> Result<T, PathError>) -> Result<T, PathError> {
+    if !chain.has_users_kernels() {
+        return work();
+    }
+    let (done, hazards, _) = spy::watch(work);
+    done.and_then(|done| spy::refuse(hazards, chain.allowed()).map(|()| done))
 }
 
 fn out_of_turn() -> PathError {
@@ -93,7 +102,6 @@ impl Server {
         socket: &UnixStream,
         request: Request,
         arrays: &[Tensor],
-        spy: Option<Spy>,
     ) -> Result<io::Result<()>, PathError> {
         let context = self.context.as_ref().ok_or_else(out_of_turn);
         Ok(match request {
@@ -124,15 +132,26 @@ impl Server {
             Request::Prepare(chain, choice) => {
                 let candidate = context?.prepare(&chain, &choice)?;
                 self.prepared += 1;
-                let candidate = self.candidates.entry(self.prepared).or_insert(candidate);
+                let (candidate, _) =
+                    (self.candidates.entry(self.prepared)).or_insert((candidate, chain));
                 reply(socket, (self.prepared, candidate.setup()), &[])
             }
             Request::Candidate(number, call) => {
-                let candidate = self.candidates.get_mut(&number).ok_or_else(out_of_turn)?;
+                let (candidate, prepared) =
+                    self.candidates.get_mut(&number).ok_or_else(out_of_turn)?;
                 match call {
                     CandidateCall::Upload => reply(socket, candidate.upload(&slices(arrays))?, &[]),
-                    CandidateCall::Run(lead_in) => reply(socket, candidate.run(lead_in)?, &[]),
-                    CandidateCall::Audit => reply(socket, candidate.audit()?, &[]),
+                    CandidateCall::Run(lead_in) => {
+                        reply(socket, watched(prepared, || candidate.run(lead_in))?, &[])
+                    }
+                    CandidateCall::Audit(keeps_findings) => {
+                        let mut audit = candidate.audit()?;
+                        audit
+                            .failure
+                            .take_if(|_| !keeps_findings)
+                            .map_or(Ok(()), Err)?;
+                        reply(socket, audit, &[])
+                    }
                     CandidateCall::Transfer => reply(socket, candidate.transfer()?, &[]),
                     CandidateCall::Download => {
                         let outputs = candidate.download()?;
@@ -143,7 +162,9 @@ impl Server {
                         let mut outputs =
                             Vec::from_iter(arrays_out.map(|it| Tensor::zeros(it.dtype, it.shape)));
                         let mut targets = Vec::from_iter(outputs.iter_mut().map(Tensor::slice_mut));
-                        candidate.compute(&chain, &slices(arrays), &mut targets)?;
+                        watched(&chain, || {
+                            candidate.compute(&chain, &slices(arrays), &mut targets)
+                        })?;
                         reply(socket, (), &outputs)
                     }
                     CandidateCall::Drop => {
@@ -170,8 +191,9 @@ impl Server {
                     MeterCall::IsRight => reply(socket, meter.is_right()?, &[]),
                     MeterCall::Observe(exercise, times) => {
                         let mut repeated = Ok(Duration::ZERO);
-                        let seen =
-                            spy.map(|spy| spy(&mut || repeated = meter.repeat(exercise, times)));
+                        let seen = spy::get().map(|spy| {
+                            spy.ioctls(&mut || repeated = meter.repeat(exercise, times))
+                        });
                         let observed = seen.map(|(ioctls, inside)| Observed {
                             ioctls: ioctls as f64 / f64::from(times),
                             simulator_ns: inside.as_nanos() as f64 / f64::from(times),

@@ -38,7 +38,8 @@ pub enum CandidateCall {
     Upload,
     Run(Duration),
     Download,
-    Audit,
+    /// With `true`, work that fails still gives its findings.
+    Audit(bool),
     Transfer,
     Compute(Chain),
     Drop,

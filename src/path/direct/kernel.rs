@@ -38,13 +38,12 @@ fn load_lowered(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathErr
 /// Whether a shader of ours can be loaded on a chip. Where there is no clang, this compiles nothing,
 /// and finds only what is prebuilt or cached.
 pub fn has_code(shader: &Shader, chip: &str) -> bool {
-    let target = Chip::named(chip).map(|chip| chip.generation().generic_target());
-    let is_found = |target| {
-        shader
-            .kernel()
-            .is_ok_and(|kernel| compile(&kernel, target).is_ok())
-    };
-    shader.is_prebuilt() || target.is_some_and(is_found)
+    shader.is_prebuilt() || (shader.kernel()).is_ok_and(|it| code_object(&it, chip).is_some())
+}
+
+/// What a kernel compiles to for a chip.
+pub fn code_object(kernel: &Kernel, chip: &str) -> Option<Vec<u8>> {
+    compile(kernel, Chip::named(chip)?.generation().generic_target()).ok()
 }
 
 fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::kernel::Kernel;
 use crate::select::Footprint;
-pub use kernel::has_code;
+pub use kernel::{code_object, has_code};
 
 /// How the direct path submits.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -165,6 +165,10 @@ impl Path for Direct {
 
     fn set_length(buffer: &mut Buffer, bytes: usize) {
         buffer.bytes = bytes.min(buffer.raw.size() as usize);
+    }
+
+    fn address(buffer: &Buffer) -> Option<u64> {
+        Some(buffer.raw.address())
     }
 
     fn reach(Buffer { raw, .. }: &Buffer) -> HostAccess {

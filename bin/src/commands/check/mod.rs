@@ -1,5 +1,6 @@
 //! `gpuderby check`.
 
+mod job;
 mod program;
 mod report;
 mod steering;
@@ -8,9 +9,13 @@ use std::ffi::OsString;
 
 use crate::device;
 use crate::failure::Failure;
+use crate::options::WorkOptions;
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// A job file
+    #[arg(required_unless_present = "program", conflicts_with = "program")]
+    job: Option<String>,
     /// The simulated GPU
     #[arg(long, value_name = "sim:CHIP", default_value = "sim:gfx1100")]
     device: String,
@@ -18,8 +23,10 @@ pub struct Arguments {
     #[arg(long)]
     json: bool,
     /// A program that computes through Vulkan, OpenGL or OpenCL, and its arguments
-    #[arg(last = true, required = true, value_name = "PROGRAM")]
+    #[arg(last = true, value_name = "PROGRAM", conflicts_with = "WorkOptions")]
     program: Vec<OsString>,
+    #[command(flatten)]
+    what: WorkOptions,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
@@ -28,5 +35,9 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         Failure::usage("check runs on the simulator: name a chip, as in --device sim:gfx1100")
     })?;
     device::check_simulation(Some(host)).map_err(Failure::usage)?;
-    program::check(host, &arguments.program, arguments.json)?.deliver(arguments.json)
+    let report = match &arguments.job {
+        Some(file) => job::check(host, file, &arguments.what),
+        None => program::check(host, &arguments.program, arguments.json),
+    };
+    report?.deliver(arguments.json)
 }

@@ -7,8 +7,9 @@ use std::process::Command;
 
 use gpuderby::exec::SIMULATION_VARIABLE;
 use gpuderby_sim::Finding;
+use serde_json::json;
 
-use super::report::Report;
+use super::report::{Item, Report};
 use super::steering;
 use crate::carried::Library;
 use crate::child;
@@ -46,7 +47,14 @@ pub fn check(host: &str, words: &[OsString], keeps_stdout: bool) -> Result<Repor
     let findings = fs::read_to_string(findings).and_then(|text| Finding::parse_lines(&text));
     let jobs = fs::read_to_string(jobs).map_err(lost)?;
     let dispatches = jobs.lines().flat_map(str::parse::<u64>).sum();
-    let mut report = Report::new(host, dispatches, findings.map_err(lost)?);
+    let mut report = Report::new(host);
+    report.dispatches = dispatches;
+    for finding in findings.map_err(lost)? {
+        match &*finding.rule {
+            "not-simulated" | "simulator-bug" => report.gaps.push(finding.to_string()),
+            _ => report.findings.push(item(&finding)),
+        }
+    }
     let name = words[0].display();
     if dispatches == 0 && report.is_empty() {
         let hint = match jobs.is_empty() {
@@ -67,4 +75,38 @@ fn with_latency(host: &str) -> String {
         words.join(",")
     });
     Vec::from_iter(gpus).join("+")
+}
+
+fn item(finding: &Finding) -> Item {
+    let mut details = Vec::from_iter(finding.location.iter().map(|it| format!("at {it}")));
+    details.extend(finding.accesses.iter().map(ToString::to_string));
+    details.extend(finding.dispatch.iter().map(|it| {
+        format!(
+            "in dispatch {}: kernel {}, {:?} groups of {:?}",
+            it.ordinal, it.kernel, it.groups, it.group_size
+        )
+    }));
+    let outcome = match (finding.fatal, finding.can_change_answer) {
+        (true, _) => ", and it stopped its submission",
+        (false, false) => ", and could not change the answer of this run",
+        (false, true) => "",
+    };
+    let whole = finding.to_string();
+    Item {
+        headline: format!("{}: {}", finding.rule, finding.message),
+        details,
+        seen: (finding.count, outcome),
+        json: json!({
+            "rule": finding.rule,
+            "message": whole.split_once(": ").map_or(&*whole, |(_, rest)| rest),
+            "step": null,
+            "source": null,
+            "count": finding.count,
+            "can_change_answer": finding.can_change_answer,
+            "fatal": finding.fatal,
+            "dispatch": finding.dispatch,
+            "location": finding.location,
+            "accesses": finding.accesses,
+        }),
+    }
 }

@@ -1,29 +1,37 @@
 //! A check's findings and verdict, as text and as JSON.
 
-use gpuderby_sim::Finding;
+use gpuderby::terminal::printable;
 use serde_json::{Value, json};
 
 use crate::console;
 use crate::failure::Failure;
 
+/// One finding, ready to print.
+pub struct Item {
+    pub headline: String,
+    pub details: Vec<String>,
+    /// How often, and what came of it.
+    pub seen: (u64, &'static str),
+    pub json: Value,
+}
+
+#[derive(Default)]
 pub struct Report {
     host: String,
-    dispatches: u64,
+    pub dispatches: u64,
     /// What is wrong with the work.
-    findings: Vec<Finding>,
+    pub findings: Vec<Item>,
+    /// The findings that a job allows.
+    pub notes: Vec<String>,
     /// Why part of the work went unchecked.
     pub gaps: Vec<String>,
 }
 
 impl Report {
-    pub fn new(host: &str, dispatches: u64, mut findings: Vec<Finding>) -> Self {
-        let is_ours = |it: &mut Finding| ["not-simulated", "simulator-bug"].contains(&&*it.rule);
-        let gaps = findings.extract_if(.., is_ours).map(|it| it.to_string());
+    pub fn new(host: &str) -> Self {
         Self {
             host: host.into(),
-            dispatches,
-            gaps: gaps.collect(),
-            findings,
+            ..Self::default()
         }
     }
 
@@ -52,12 +60,13 @@ impl Report {
                 "verdict": verdict,
                 "device": format!("sim:{}", self.host),
                 "dispatches": self.dispatches,
-                "findings": Vec::from_iter(self.findings.iter().map(to_json)),
+                "findings": Vec::from_iter(self.findings.iter().map(|it| &it.json)),
+                "notes": self.notes,
                 "incomplete": self.gaps,
             }))?;
         } else {
             (self.findings.iter()).for_each(|finding| console::relay(to_text(finding)));
-            self.gaps.iter().for_each(console::note);
+            self.notes.iter().chain(&self.gaps).for_each(console::note);
         }
         outcome.inspect(|()| console::note(format_args!("no finding in {work}")))
     }
@@ -67,39 +76,15 @@ fn counted(count: u64, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })
 }
 
-fn to_text(finding: &Finding) -> String {
-    let mut lines = vec![format!("{}: {}", finding.rule, finding.message)];
-    lines.extend(finding.location.iter().map(|it| format!("  at {it}")));
-    lines.extend(finding.accesses.iter().map(|it| format!("  {it}")));
-    lines.extend(finding.dispatch.iter().map(|it| {
-        format!(
-            "  in dispatch {}: kernel {}, {:?} groups of {:?}",
-            it.ordinal, it.kernel, it.groups, it.group_size
-        )
-    }));
-    let mut seen = format!("  seen {}", counted(finding.count, "time", "times"));
-    if finding.fatal {
-        seen += ", and it stopped its submission";
-    } else if !finding.can_change_answer {
-        seen += ", and could not change the answer of this run";
-    }
-    lines.push(seen);
-    lines.join("\n")
-}
-
-fn to_json(finding: &Finding) -> Value {
-    let whole = finding.to_string();
-    let message = whole.split_once(": ").map_or(&*whole, |(_, rest)| rest);
-    json!({
-        "rule": finding.rule,
-        "message": message,
-        "step": null,
-        "source": null,
-        "count": finding.count,
-        "can_change_answer": finding.can_change_answer,
-        "fatal": finding.fatal,
-        "dispatch": finding.dispatch,
-        "location": finding.location,
-        "accesses": finding.accesses,
-    })
+fn to_text(item: &Item) -> String {
+    let seen = format!(
+        "seen {}{}",
+        counted(item.seen.0, "time", "times"),
+        item.seen.1
+    );
+    let lines = [&item.headline]
+        .into_iter()
+        .chain(&item.details)
+        .chain([&seen]);
+    Vec::from_iter(lines.map(|line| printable(line))).join("\n  ")
 }

@@ -82,7 +82,8 @@ fn run_heeds_a_disagreement_until_its_parties_agree() {
     // A race, which subgroups of 8 and of 32 lose differently. With 0, nothing is added.
     let user = rivals(&["y[0] += s; y[1] = 1;"], &ramp("i + 1"), 2);
     // Only the disagreement is to give it away.
-    let user = user.with("GPUDERBY_SIM_FINDINGS", "/dev/null");
+    let job = std::fs::read_to_string(user.file("a.toml")).unwrap();
+    std::fs::write(user.file("a.toml"), format!("allow = 'buffer-race'\n{job}")).unwrap();
     probe(&user).assert_refused(1, &["disagree"]);
     for options in ["", "--path vulkan", "--path opengl --reprobe"] {
         let refused = user.run(&format!("run a.toml --out y=y.npy {options}"));
