@@ -37,19 +37,30 @@ pub(super) fn string(words: &[u32]) -> String {
     String::from_utf8_lossy(&bytes).replace(char::is_control, "?")
 }
 
+/// Each instruction's place, its opcode, and its other words if the module has them all.
+pub(super) fn split(module: &[u32]) -> impl Iterator<Item = (usize, u32, Option<&[u32]>)> {
+    let mut next = HEADER_WORDS;
+    std::iter::from_fn(move || {
+        let (at, head) = (next, *module.get(next)?);
+        let words = module.get(at + 1..at + (head as usize >> 16));
+        next = words.map_or(module.len(), |words| at + 1 + words.len());
+        Some((at, head & 0xffff, words))
+    })
+}
+
 /// The instructions after the header.
 pub(super) fn statements(module: &[u32]) -> Result<Vec<Statement<'_>>, String> {
     static GRAMMAR: LazyLock<HashMap<u32, &grammar::Instruction>> = LazyLock::new(|| {
         let table = INSTRUCTION_TABLE.iter();
         table.map(|it| (it.opcode as u32, it)).collect()
     });
-    let (mut statements, mut at) = (Vec::new(), HEADER_WORDS);
-    while let Some(&head) = module.get(at) {
-        let (count, opcode) = (head as usize >> 16, head & 0xffff);
-        let grammar = (GRAMMAR.get(&opcode).filter(|_| count > 0))
+    let mut statements = Vec::new();
+    for (at, opcode, words) in split(module) {
+        let head = module[at];
+        let grammar = (GRAMMAR.get(&opcode).filter(|_| head >> 16 > 0))
             .ok_or_else(|| format!("word {at}, {head:#010x}, starts no known instruction"))?;
         let refuse = |why: &str| format!("Op{} at word {at} {why}", grammar.opname);
-        let words = (module.get(at + 1..at + count)).ok_or_else(|| refuse("runs past the end"))?;
+        let words = words.ok_or_else(|| refuse("runs past the end"))?;
         let mut reader = Reader {
             rest: words,
             statement: Statement {
@@ -65,7 +76,6 @@ pub(super) fn statements(module: &[u32]) -> Result<Vec<Statement<'_>>, String> {
             return Err(refuse("has too many operands"));
         }
         statements.push(reader.statement);
-        at += count;
     }
     Ok(statements)
 }

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use rspirv::spirv::{Decoration, Op};
 
+use super::grammar::split;
 use super::{Binding, Constants, Interface, Kernel, KernelError};
-
-const HEADER_WORDS: usize = 5;
 
 /// A user's kernel.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -94,48 +93,27 @@ impl Native {
 /// A module with new defaults for some specialization constants, given by id and bits. This serves
 /// constants of every width, and on every path alike.
 pub fn with_defaults(module: &[u32], values: &[(u32, u64)]) -> Vec<u32> {
-    let mut words = module.to_vec();
-    let mut targets = Vec::new();
-    let mut rest = words.get_mut(HEADER_WORDS..).unwrap_or_default();
-    while let Some(length) = rest.first().map(|first| (first >> 16).max(1) as usize) {
-        let Some(instruction) = rest.split_off_mut(..length) else {
-            break;
-        };
-        let value = |id: u32| {
-            targets
-                .iter()
-                .find(|it: &&(u32, u64)| it.0 == id)
-                .map(|it| it.1)
-        };
-        match (Op::from_u32(instruction[0] & 0xFFFF), instruction) {
-            (Some(Op::Decorate), &mut [_, target, decoration, id])
+    let (mut words, mut targets) = (module.to_vec(), Vec::<(u32, u64)>::new());
+    for (at, opcode, operands) in split(module) {
+        let value = |id: u32| targets.iter().find(|it| it.0 == id).map(|it| it.1);
+        match (Op::from_u32(opcode), operands.unwrap_or_default()) {
+            (Some(Op::Decorate), &[target, decoration, id])
                 if decoration == Decoration::SpecId as u32 =>
             {
-                targets.extend(
-                    values
-                        .iter()
-                        .rfind(|it| it.0 == id)
-                        .map(|it| (target, it.1)),
-                );
+                let given = values.iter().rfind(|it| it.0 == id);
+                targets.extend(given.map(|it| (target, it.1)));
             }
-            (Some(Op::SpecConstant), [_, _, result, literal @ ..]) => {
-                if let Some(bits) = value(*result) {
-                    let halves = [bits as u32, (bits >> 32) as u32];
-                    literal
-                        .iter_mut()
-                        .zip(halves)
-                        .for_each(|(word, half)| *word = half);
-                }
+            (Some(Op::SpecConstant), [_, result, literal @ ..])
+                if let Some(bits) = value(*result) =>
+            {
+                let (halves, count) = ([bits as u32, (bits >> 32) as u32], literal.len().min(2));
+                words[at + 3..][..count].copy_from_slice(&halves[..count]);
             }
-            (Some(Op::SpecConstantTrue | Op::SpecConstantFalse), [first, _, result]) => {
-                if let Some(bits) = value(*result) {
-                    let op = if bits == 0 {
-                        Op::SpecConstantFalse
-                    } else {
-                        Op::SpecConstantTrue
-                    };
-                    *first = *first & !0xFFFF | op as u32;
-                }
+            (Some(Op::SpecConstantTrue | Op::SpecConstantFalse), &[_, result])
+                if let Some(bits) = value(result) =>
+            {
+                let op = [Op::SpecConstantFalse, Op::SpecConstantTrue][usize::from(bits != 0)];
+                words[at] = words[at] & !0xffff | op as u32;
             }
             _ => {}
         }

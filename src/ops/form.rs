@@ -27,11 +27,7 @@ impl Form {
 
 impl fmt::Display for Form {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Fused => "on",
-            Self::Separate => "off",
-            Self::Naive => "naive",
-        })
+        self.serialize(f)
     }
 }
 

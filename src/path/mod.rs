@@ -204,12 +204,7 @@ pub enum DeviceKind {
 
 impl fmt::Display for DeviceKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Hardware => "hardware",
-            Self::Software => "software",
-            Self::Host => "host",
-            Self::Simulated => "simulated",
-        })
+        self.serialize(f)
     }
 }
 

@@ -33,16 +33,7 @@ pub enum ProbeReason {
 
 impl fmt::Display for ProbeReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::FirstRun => "first_run",
-            Self::SizeChanged => "size_changed",
-            Self::DeviceChanged => "device_changed",
-            Self::DriverChanged => "driver_changed",
-            Self::KernelChanged => "kernel_changed",
-            Self::Expired => "expired",
-            Self::Drift => "drift",
-            Self::Manual => "manual",
-        })
+        self.serialize(f)
     }
 }
 

@@ -61,21 +61,6 @@ impl Store {
     pub fn save_peak(&mut self, peak: &PeakRecord) {
         self.write(|store| insert(store, "peak_rows", &peak.origin, peak));
     }
-
-    /// The peaks that were last measured on this host, with this path, device and driver.
-    pub fn last_peak(&mut self, path: PathKind, identity: &Identity) -> Option<PeakRecord> {
-        let host = Origin::new(None, None).host_id;
-        self.read(|store| {
-            let mut query = store.prepare(
-                "SELECT * FROM peaks WHERE host_id = ? AND path = ? AND device = ? AND device_kind = ? AND driver = ?
-                 ORDER BY unix_time DESC LIMIT 1",
-            )?;
-            let kind = identity.kind.to_string();
-            let values = [&host, path.name(), &identity.device, &kind, &identity.driver];
-            let mut found = query.query_map(values, |row| Ok(rows::record(row).ok()))?;
-            Ok(found.next().transpose()?.flatten())
-        })
-    }
 }
 
 pub(super) fn insert(

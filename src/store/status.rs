@@ -46,13 +46,6 @@ impl From<&PathError> for Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Ok => "ok",
-            Self::Wrong => "wrong",
-            Self::Unavailable => "unavailable",
-            Self::Failed => "failed",
-            Self::Crashed => "crashed",
-            Self::Timeout => "timeout",
-        })
+        self.serialize(f)
     }
 }

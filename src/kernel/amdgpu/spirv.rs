@@ -9,10 +9,9 @@ use rspirv::grammar::{self, INSTRUCTION_TABLE, OperandKind, reflect};
 use rspirv::spirv::{Capability, Decoration, ExecutionModel, MAGIC_NUMBER, Op};
 
 use super::error::{LowerError, Result, SourceLine, malformed, require, unsupported};
+use crate::kernel::grammar::{HEADER_WORDS, split};
 
 pub type Id = u32;
-
-const HEADER_WORDS: usize = 5;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Instruction<'m> {
@@ -202,7 +201,7 @@ impl<'m> Module<'m> {
             ..Self::default()
         };
         let mut entry_points = Vec::new();
-        let mut stream = module.split(&words[HEADER_WORDS..])?.into_iter();
+        let mut stream = module.decode(words)?.into_iter();
         while let Some(instruction) = stream.next() {
             match instruction.op {
                 Op::EntryPoint if instruction.word(0)? == ExecutionModel::GLCompute as u32 => {
@@ -252,16 +251,12 @@ impl<'m> Module<'m> {
     }
 
     /// Decodes every instruction, and returns those that are more than debug information.
-    fn split(&mut self, mut words: &'m [u32]) -> Result<Vec<Instruction<'m>>> {
+    fn decode(&mut self, words: &'m [u32]) -> Result<Vec<Instruction<'m>>> {
         let (mut instructions, mut line) = (Vec::new(), None);
-        while let Some(&head) = words.first() {
-            let (count, opcode) = (head as usize >> 16, head & 0xffff);
-            require(
-                (1..=words.len()).contains(&count),
-                "an instruction is empty or runs past the end",
-            )?;
-            let instruction = Instruction::decode(opcode, &words[1..count], line)?;
-            words = &words[count..];
+        for (_, opcode, operands) in split(words) {
+            let operands = operands
+                .ok_or_else(|| malformed("an instruction is empty or runs past the end"))?;
+            let instruction = Instruction::decode(opcode, operands, line)?;
             let Instruction {
                 op,
                 result,

@@ -8,7 +8,7 @@ use rspirv::spirv::{Capability, Op};
 
 use crate::kernel::amdgpu::spirv::Id;
 use crate::kernel::amdgpu::{self, LowerError};
-use crate::kernel::grammar::{HEADER_WORDS, Statement, statements, string};
+use crate::kernel::grammar::{HEADER_WORDS, Statement, split, statements, string};
 
 /// The limit in the specification. Readers allocate a table this long.
 const MAX_BOUND: u32 = 4_194_303;
@@ -52,13 +52,9 @@ pub(super) fn unknown_extension(words: &[u32]) -> Option<String> {
     );
     let capabilities = (0..=u16::MAX.into()).filter_map(Capability::from_u32);
     known.extend(capabilities.flat_map(|it| Operand::from(it).required_extensions()));
-    let (mut rest, mut unknown) = (words.get(HEADER_WORDS..)?, Vec::new());
-    while let Some(&head) = rest.first() {
-        let operands = rest.split_off(..head as usize >> 16)?.get(1..)?;
-        if head & 0xFFFF == Op::Extension as u32 {
-            unknown.extend(Some(string(operands)).filter(|it| !known.contains(&**it)));
-        }
-    }
+    let extensions = split(words).filter(|it| it.1 == Op::Extension as u32);
+    let names = extensions.filter_map(|it| it.2.map(string));
+    let unknown = Vec::from_iter(names.filter(|it| !known.contains(&**it)));
     (!unknown.is_empty() && statements(words).is_err()).then(|| {
         format!(
             "it uses the SPIR-V extension {}, which no path supports yet: compile the shader without it",

@@ -45,7 +45,7 @@ impl Metric {
 
 impl fmt::Display for Metric {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(["dot", "cosine", "euclidean"][*self as usize])
+        self.serialize(f)
     }
 }
 
