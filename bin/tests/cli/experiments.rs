@@ -133,6 +133,17 @@ fn a_busy_host_flags_the_cpu_path_and_makes_the_choice_provisional() {
 }
 
 #[test]
+fn power_is_read_only_once_the_sensors_filter_has_settled() {
+    let probe = User::new().json(
+        "probe gemm --shape m=64,n=64,k=64 --path direct --device sim:gfx1030,live-sensors \
+         --warmup 0 --samples 1 --objective energy",
+    );
+    // The card draws 120 W at work and 20 W at rest.
+    let watts = &path(&probe, "direct")["watts"]["median"];
+    assert!(watts.as_f64() > Some(100.0), "{watts}");
+}
+
+#[test]
 fn power_is_recorded_from_either_sensor_and_is_null_with_none() {
     for (sensor, watts) in [
         ("average", json!(120.0)),
