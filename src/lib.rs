@@ -113,6 +113,7 @@ pub use half::f16;
 #[doc(hidden)]
 pub fn prebuilt_shaders() -> Vec<kernel::Shader> {
     let mut shaders = work::prebuilt();
+    shaders.extend(ops::moves::prebuilt());
     shaders.extend(doctor::shaders());
     shaders.push(exec::overhead::shader());
     // Operations share some.

@@ -54,6 +54,17 @@ pub fn choices(known: impl IntoIterator<Item: AsRef<str>>) -> String {
     }
 }
 
+/// Notes of one kind, of which a large job could have thousands: the first few, and a count of the rest.
+pub fn first_few(notes: impl IntoIterator<Item = String>) -> Vec<String> {
+    const SHOWN: usize = 8;
+    let mut notes = notes.into_iter();
+    let mut shown = Vec::from_iter(notes.by_ref().take(SHOWN));
+    if let (Some(last), more @ 1..) = (shown.last_mut(), notes.count()) {
+        *last += &format!(" (and there are {more} more notes like this)");
+    }
+    shown
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

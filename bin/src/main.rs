@@ -35,7 +35,7 @@ enum Command {
     Run(Traced<commands::run::Arguments>),
     /// Advise on work-groups and tiles for WORK, or with --budget search for the best
     Tune(Traced<commands::tune::Arguments>),
-    /// Measure what it costs to submit on each path, with a kernel that does next to nothing
+    /// Measure what it costs the host to submit on each path: some work, or next to none
     Overhead(commands::overhead::Arguments),
     /// Say why each path wins or loses at WORK, and what to try next
     Explain(Traced<commands::explain::Arguments>),

@@ -101,16 +101,21 @@ impl Buffer {
     /// Starts a copy of a range of bytes to the same range of another buffer, after all submitted
     /// work that uses either. If there is none, it runs beside the kernels that were submitted before.
     pub fn start_copy(&self, to: &Self, range: Range<u64>) -> Result<Job> {
+        self.start_copy_to(range.clone(), to, range.start)
+    }
+
+    /// As [`Self::start_copy`], to any offset of the other buffer.
+    pub fn start_copy_to(&self, range: Range<u64>, to: &Self, offset: u64) -> Result<Job> {
         let length = range.end.saturating_sub(range.start) as usize;
         self.check_range(range.start, length)?;
-        to.check_range(range.start, length)?;
+        to.check_range(offset, length)?;
         if Arc::ptr_eq(&self.allocation, &to.allocation) || !Arc::ptr_eq(&self.gpu, &to.gpu) {
             return Err(Error::InvalidArgument(
                 "a copy needs two buffers of one device".into(),
             ));
         }
-        let ends = [&*self.allocation, &*to.allocation];
-        let job = lock(&self.transfers).start_copy(&self.gpu, ends, range.start, length)?;
+        let ends = [(&*self.allocation, range.start), (&*to.allocation, offset)];
+        let job = lock(&self.transfers).start_copy(&self.gpu, ends, length)?;
         Ok(Job(job))
     }
 

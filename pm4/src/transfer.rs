@@ -113,12 +113,11 @@ impl Transfers {
         Ok(())
     }
 
-    /// Submits a copy between the same places of two allocations, and returns its last job.
+    /// Submits a copy between offsets of two allocations, and returns its last job.
     pub fn start_copy(
         &mut self,
         gpu: &Gpu,
-        [from, to]: [&Allocation; 2],
-        offset: u64,
+        [from, to]: [(&Allocation, u64); 2],
         length: usize,
     ) -> Result<u64> {
         // All at once, so that no later copy allocates.
@@ -127,10 +126,10 @@ impl Transfers {
             errand.commands.reserve(gpu, STARTED_COMMAND_BYTES)?;
             self.started.push_back(errand);
         }
-        let mut job = from.last_job().max(to.last_job());
+        let mut job = from.0.last_job().max(to.0.last_job());
         for done in (0..length).step_by(MAX_STARTED_PIECE) {
-            let (at, bytes) = (offset + done as u64, MAX_STARTED_PIECE.min(length - done));
-            job = self.started[0].copy(gpu, (from, at), (to, at), bytes)?;
+            let [from, to] = [from, to].map(|(memory, offset)| (memory, offset + done as u64));
+            job = self.started[0].copy(gpu, from, to, MAX_STARTED_PIECE.min(length - done))?;
             self.started.rotate_left(1);
         }
         Ok(job)

@@ -34,9 +34,9 @@ impl Engine {
             return (!supports).then(|| "it does not support this work".into());
         }
         let context = self.context(choice).ok()?;
-        let checked = chain
-            .last()
-            .check_path(choice.variant.config(), context.limits());
+        let checked = (chain.steps.iter()).try_for_each(|it| {
+            (it.operation).check_path(choice.variant.config(), context.limits())
+        });
         checked.err().map(|why| why.0)
     }
 

@@ -10,6 +10,7 @@ use crate::path::{DeviceKind, PathKind};
 use crate::race::{EarlyStop, Protocol, Results};
 use crate::select::ProbeReason;
 use crate::store::PeakRecord;
+use crate::tensor::slices;
 use crate::work::{Choice, Operation, Work};
 
 const SAMPLES: usize = 15;
@@ -26,12 +27,25 @@ pub struct Peaks {
     pub gflops: Option<f64>,
 }
 
+/// What one step of a job takes, by the device's clock.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct StepTime {
+    /// Its place in the job, from 1.
+    pub step: usize,
+    /// Its label, its kernel or its file.
+    pub name: String,
+    /// From the end of the step before it to its own.
+    pub ns: f64,
+}
+
 /// A race, and all that is known beside it.
 pub struct Explanation {
     /// The race.
     pub results: Results,
     /// Of each path that was timed.
     pub peaks: Vec<(PathKind, Peaks)>,
+    /// For a job of several steps: each timed path's steps, the longest first.
+    pub steps: Vec<(PathKind, Vec<StepTime>)>,
     /// What `run` would use.
     pub current: Option<Current>,
 }
@@ -70,12 +84,33 @@ impl Engine {
             shape: shape.unwrap_or_default(),
             is_new,
         });
-        let peaks = self.peaks(&results);
+        let timed = results.path_ranking().into_iter();
+        let steps = timed.filter_map(|it| Some((it.path, self.step_times(work, &it.choice)?)));
+        let (steps, peaks) = (steps.collect(), self.peaks(&results));
         Explanation {
+            steps,
             results,
             peaks,
             current,
         }
+    }
+
+    /// None unless the work is a job of several steps, and the path can time each.
+    fn step_times(&self, work: &Work, choice: &Choice) -> Option<Vec<StepTime>> {
+        let (job, context) = (work.chain.last().job()?, self.context(choice).ok()?);
+        let config = work.chain.configs(choice, context.limits()?).pop()?;
+        let names = job.step_names(&config).filter(|names| names.len() > 1)?;
+        let mut candidate = context.prepare(&work.chain, choice).ok()?;
+        candidate.upload(&slices(&work.inputs)).ok()?;
+        let times = candidate.time_steps().ok().filter(|it| !it.is_empty())?;
+        let step = |((step, name), time): ((usize, &str), Duration)| StepTime {
+            step,
+            name: name.into(),
+            ns: time.as_nanos() as f64,
+        };
+        let mut steps = Vec::from_iter((1..).zip(names).zip(times).map(step));
+        steps.sort_by(|a, b| b.ns.total_cmp(&a.ns));
+        Some(steps)
     }
 
     /// Races the candidates of some paths, and keeps no decision.

@@ -25,7 +25,7 @@ use crate::{Error, doctor};
 pub use blame::list_gpus_in_process;
 pub use check::Check;
 pub use decisions::Stale;
-pub use explain::{Current, Explanation, Peaks};
+pub use explain::{Current, Explanation, Peaks, StepTime};
 pub use options::{Options, Retry};
 pub use run::{Answer, Selection};
 pub use tuning::{Advice, PathTuning, Tuned};
@@ -235,10 +235,11 @@ impl Engine {
             host: self.origin.host.clone(),
             devices: self.devices.clone(),
             path: path.map(|path| (path, driver(path).unwrap_or_default())),
-            code: match chain.last().provenance() {
-                Some(job) => format!("{} {}", self.shaders, job.edition),
-                None => self.shaders.clone(),
-            },
+            code: (chain
+                .steps
+                .iter()
+                .filter_map(|it| it.operation.provenance()))
+            .fold(self.shaders.clone(), |code, job| code + " " + job.edition),
             work: chain.kind(),
         }
     }

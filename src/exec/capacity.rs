@@ -3,16 +3,27 @@
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::Error;
-use crate::work::Chain;
+use crate::job::Job;
+use crate::work::{Chain, Step};
 
 /// The real arrays and the integer ones, the checker's and at least one candidate's.
 const COPIES: u64 = 4;
 
-/// Fails if the host lacks the memory to check this work.
+/// Fails if the host lacks the memory to check this work, or if a job's mapped file has changed.
 pub fn check(chain: &Chain) -> Result<(), Error> {
+    chain
+        .jobs()
+        .try_for_each(Job::check_files)
+        .map_err(Error::Invalid)?;
+    let bytes_of = |Step { operation, .. }: &Step| {
+        let (copied, on_the_device) = operation
+            .job()
+            .map_or_else(|| (operation.bytes(), 0), Job::data_bytes);
+        COPIES * copied + on_the_device
+    };
     let address_space = getrlimit(Resource::RLIMIT_AS).ok().map(|(soft, _)| soft);
     let (needed, limit) = (
-        COPIES * chain.bytes(),
+        chain.steps.iter().map(bytes_of).sum::<u64>(),
         free_memory().into_iter().chain(address_space).min(),
     );
     match limit.filter(|&limit| needed > limit) {

@@ -5,6 +5,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 
 use super::Audit;
+use super::overhead::Observed;
+use crate::ops::Span;
 use crate::path::{Identity, Limits, PathError, pool};
 use crate::select::Reading;
 use crate::tensor::{Slice, SliceMut, Tensor};
@@ -53,8 +55,8 @@ pub trait Candidate: Send {
     }
 
     /// Does real work: from the inputs that are not resident to the last step's outputs.
-    /// `chain` may differ from the prepared one in its scale factors. Resident inputs are those
-    /// last uploaded. The only check is for loops that a software driver cuts short.
+    /// `chain` may differ from the prepared one in its scale factors and parameters. Resident inputs are those
+    /// last uploaded. The only checks are for loops that a software driver cuts short, and of indirect counts.
     fn compute(
         &mut self,
         chain: &Chain,
@@ -63,10 +65,50 @@ pub trait Candidate: Send {
     ) -> Result<(), PathError>;
 
     /// Room for one more run to be in flight, if it can work while the host goes on. The resident
-    /// inputs are the candidate's.
-    fn flight(&mut self) -> Result<Option<Box<dyn Flight>>, PathError> {
+    /// inputs are the candidate's, and `chain` is as for [`Candidate::compute`].
+    fn flight(&mut self, _chain: &Chain) -> Result<Option<Box<dyn Flight>>, PathError> {
         Ok(None)
     }
+
+    /// Takes a job on its own apart. Each write takes the next of `data`, and each read gives bytes.
+    fn perform(&mut self, _actions: &[Action], _data: &[Slice]) -> Result<Vec<Tensor>, PathError> {
+        Err(runs_no_kernels())
+    }
+
+    /// How long each step of a job on its own takes, by the device's clock. Empty if it has no real one.
+    fn time_steps(&mut self) -> Result<Vec<Duration>, PathError> {
+        Ok(Vec::new())
+    }
+
+    /// Submits the work and waits for it, some times over and with nothing in between. Gives the time
+    /// of all. With `afresh` it is recorded anew each time.
+    fn submit_repeatedly(&mut self, _afresh: bool, _times: u32) -> Result<Duration, PathError> {
+        Err(runs_no_kernels())
+    }
+
+    /// Does the same under the simulator's eye. Only a worker that has the simulator can.
+    fn observe(&mut self, _afresh: bool, _times: u32) -> Result<Option<Observed>, PathError> {
+        Ok(None)
+    }
+}
+
+fn runs_no_kernels() -> PathError {
+    PathError::Unavailable("it runs no kernels".into())
+}
+
+/// A piece of a run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Action {
+    /// Readies the arrays.
+    Begin,
+    /// Runs the job's step with this index.
+    Run(usize),
+    /// Downloads some bytes.
+    Read(Span),
+    /// Uploads some bytes.
+    Write(Span),
+    /// Gathers the outputs, and puts the inputs back.
+    End,
 }
 
 /// Real work as [`Candidate::compute`] does it, in steps of which only the last waits. It takes one
@@ -93,6 +135,10 @@ pub struct Setup {
     pub dispatches: usize,
     /// Submissions in one run.
     pub submissions: usize,
+    /// Barriers within them.
+    pub barriers: usize,
+    /// Launches that bind bytes which an earlier one writes, or the reverse, where their job allows no barrier.
+    pub unordered: usize,
     /// What preparing it spent on translating and loading kernels. Those that the context had cost nothing.
     pub compile: Duration,
     /// What it spent on checking and recording launches.

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::path::gpu::Gpu;
 use crate::path::{self, Path, PathError, PathKind, WithPath, direct};
 use crate::trace::span;
-pub use context::{Candidate, Context, Flight, Outputs, Sample, Setup, Transfer};
+pub use context::{Action, Candidate, Context, Flight, Outputs, Sample, Setup, Transfer};
 pub use device::Device;
 pub use gpu::GpuContext;
 pub use host::{CustomVariant, HostContext, check_threads, processor_name};

@@ -66,6 +66,16 @@ pub struct Observed {
     pub simulator_ns: f64,
 }
 
+impl Observed {
+    /// From what was seen of an exercise done some times over.
+    pub(super) fn each((ioctls, inside): (u64, Duration), times: u32) -> Self {
+        Self {
+            ioctls: ioctls as f64 / f64::from(times),
+            simulator_ns: inside.as_nanos() as f64 / f64::from(times),
+        }
+    }
+}
+
 /// An opened path that does exercises.
 pub trait Meter {
     /// The device and driver.

@@ -3,9 +3,10 @@
 use gpuderby_pm4::{Chip, CodeObject, Generation};
 use serde::{Deserialize, Serialize};
 
-use super::buffer::{Buffer, Declared, Usage};
+use super::buffer::Buffer;
 use super::document::Entry;
 use super::object::{Object, choose};
+use super::ranges::{Bytes, Declarations};
 use super::source::{Levels, Mismatch};
 use crate::kernel::bundle;
 use crate::path::Limits;
@@ -100,27 +101,24 @@ impl Builds {
         bytes.starts_with(b"\x7fELF") || bundle::is_in(bytes)
     }
 
+    /// `first` is the index of the file's first code object among the job's.
     pub fn new(
-        bytes: Vec<u8>,
+        (first, file): (usize, &Unbundled),
         levels: Levels,
         params: &[Entry],
-        buffers: &[Declared],
-        usages: &mut [Usage],
+        buffers: &mut Declarations,
     ) -> Result<Self, Mismatch> {
-        let Unbundled {
-            objects,
-            mut targets,
-        } = Unbundled::new(bytes).map_err(Mismatch::OfTheKernel)?;
+        let objects = (first..).zip(file.objects.iter().map(|it| &it.1));
+        let mut targets = file.targets.clone();
         // `#if` may leave a kernel out of some of them.
         let entry = levels.get("entry").map(Entry::text).transpose()?;
-        let (having, lacking): (Vec<_>, Vec<_>) = objects
-            .into_iter()
-            .partition(|it| choose(&it.1, entry).is_ok());
+        let (having, lacking): (Vec<_>, Vec<_>) =
+            objects.partition(|it| choose(it.1, entry).is_ok());
         if !having.is_empty() && !lacking.is_empty() {
             targets = Vec::from_iter(having.iter().filter_map(|it| it.1.target())).join(", ");
         }
         let objects = if having.is_empty() { lacking } else { having };
-        let object = |it| Object::new(it, levels, params, buffers, usages);
+        let object = |it| Object::new(it, levels, params, buffers);
         let objects = objects.into_iter().map(object).collect::<Result<_, _>>()?;
         Ok(Self { objects, targets })
     }
@@ -154,10 +152,10 @@ impl Builds {
         })
     }
 
-    pub fn learn_roles(&mut self, buffers: &[Buffer]) {
+    pub fn learn_roles(&mut self, buffers: &[Buffer], ranges: &[Bytes]) {
         self.objects
             .iter_mut()
-            .for_each(|it| it.learn_roles(buffers));
+            .for_each(|it| it.learn_roles(buffers, ranges));
     }
 
     pub fn parameters(&self) -> Vec<String> {

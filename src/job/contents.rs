@@ -8,7 +8,7 @@ use super::formula::{Formula, Scope};
 use super::number::{Number, vector};
 use super::views::Views;
 use crate::ops::Array;
-use crate::tensor::{self, DType, Losses, Tensor};
+use crate::tensor::{self, DType, FileRange, Losses, Mapper, Tensor};
 
 /// Values, or a rule that makes them when they are needed.
 #[derive(Clone)]
@@ -67,14 +67,25 @@ impl Contents {
             .ok_or_else(|| entry.refusal(format!("{low} up to {high} does not fit {dtype}")))
     }
 
+    /// Where the values are mapped from, if they are.
+    pub fn file(&self) -> Option<FileRange> {
+        match self {
+            Self::Values(values) => values.slice().file(),
+            _ => None,
+        }
+    }
+
     pub fn make(&self, array: &Array, random: &mut fastrand::Rng) -> Arc<Tensor> {
         let (dtype, shape) = (array.dtype, array.shape.clone());
         Arc::new(match self {
             Self::Values(values) => return values.clone(),
             Self::Same(bits) => {
                 let (mut values, size) = (Tensor::zeros(dtype, shape), dtype.size());
-                (values.slice_mut().bytes().chunks_mut(size))
-                    .for_each(|element| element.copy_from_slice(&bits.to_le_bytes()[..size]));
+                // Zeros that are never written take no memory.
+                if *bits != 0 {
+                    (values.slice_mut().bytes().chunks_mut(size))
+                        .for_each(|element| element.copy_from_slice(&bits.to_le_bytes()[..size]));
+                }
                 values
             }
             Self::Formula(formula) => Tensor::from_fn(dtype, shape, |index| formula.at(index)),
@@ -124,8 +135,12 @@ pub struct Given<'a> {
 }
 
 impl<'a> Given<'a> {
-    pub fn read(entry: &'a Entry, file: Option<&Path>) -> Result<Self, String> {
-        let values = file.map(tensor::read).transpose();
+    pub fn read(
+        entry: &'a Entry,
+        file: Option<&Path>,
+        mapper: &mut Mapper,
+    ) -> Result<Self, String> {
+        let values = file.map(|file| mapper.map(file)).transpose();
         Ok(Self {
             entry,
             name: file.map_or("the list".into(), |file| file.display().to_string()),

@@ -189,17 +189,46 @@ impl Entry {
         Ok(flat)
     }
 
-    /// Whether some formula in it has this name.
-    pub fn mentions(&self, name: &str) -> bool {
-        const NOT_FORMULAS: [&str; 7] = [
-            "source", "label", "name", "input", "expect", "output", "dtype",
+    /// Calls `visit` with each name in each of its formulas.
+    pub fn visit_names<'a>(&'a self, visit: &mut impl FnMut(&'a str)) {
+        const NOT_FORMULAS: [&str; 12] = [
+            "source", "label", "name", "input", "expect", "output", "dtype", "kernel", "buffer",
+            "copy", "to", "barriers",
         ];
         match &self.value {
             Value::Text(text) if !NOT_FORMULAS.contains(&self.key.as_str()) => (text
                 .split(|letter: char| letter != '_' && !letter.is_alphanumeric()))
-            .any(|word| word == name),
-            Value::List(all) | Value::Table(all) => all.iter().any(|entry| entry.mentions(name)),
-            _ => false,
+            .for_each(visit),
+            Value::List(all) | Value::Table(all) => all.iter().for_each(|it| it.visit_names(visit)),
+            _ => {}
+        }
+    }
+
+    /// Whether some formula in it has this name.
+    pub fn mentions(&self, name: &str) -> bool {
+        let mut is_there = false;
+        self.visit_names(&mut |word| is_there |= word == name);
+        is_there
+    }
+
+    /// The tables of an array of tables, such as `[[step]]`.
+    pub fn tables(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
+    }
+
+    /// Whether it is a float, or a formula with a point in it.
+    pub fn is_written_as_a_float(&self) -> bool {
+        match &self.value {
+            Value::Text(formula) => formula.contains('.'),
+            value => matches!(value, Value::Float(_)),
+        }
+    }
+
+    /// A 32-bit word, signed or not.
+    pub fn word(&self) -> Result<u32, String> {
+        match self.value {
+            Value::Integer(word @ -0x8000_0000..=0xFFFF_FFFF) => Ok(word as u32),
+            _ => Err(self.must_be("a word of 32 bits, such as 0x3f800000")),
         }
     }
 }

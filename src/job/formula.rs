@@ -1,5 +1,8 @@
 //! Arithmetic in a job file, such as `"ceil(n / TILE)"`.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use super::document::{Entry, Value};
@@ -25,7 +28,11 @@ const FUNCTIONS: [(&str, usize, Binary); 7] = [
 
 /// The numbers that formulas can name. A later one hides an earlier.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Scope(Vec<(String, f64)>);
+pub struct Scope {
+    /// Clones share these, as a job may have thousands.
+    shared: Arc<BTreeMap<String, f64>>,
+    latest: Vec<(String, f64)>,
+}
 
 /// A formula whose names have all been looked up, but for the index of an element.
 #[derive(Clone, Debug)]
@@ -47,7 +54,12 @@ impl Formula {
 
 impl Scope {
     pub fn define(&mut self, name: impl Into<String>, value: f64) {
-        self.0.push((name.into(), value));
+        self.latest.push((name.into(), value));
+    }
+
+    /// Makes all that is defined so far cheap to clone and to look up.
+    pub fn share(&mut self) {
+        Arc::make_mut(&mut self.shared).extend(self.latest.drain(..));
     }
 
     /// Defines an entry's key, if its value is one plain number.
@@ -58,8 +70,8 @@ impl Scope {
     }
 
     pub fn get(&self, name: &str) -> Option<f64> {
-        let mut latest_first = self.0.iter().rev();
-        latest_first.find(|it| it.0 == name).map(|it| it.1)
+        let latest = self.latest.iter().rfind(|it| it.0 == name).map(|it| it.1);
+        latest.or_else(|| self.shared.get(name).copied())
     }
 
     /// A number, or a formula in quotes.
@@ -163,7 +175,8 @@ impl Names<'_> {
         }
         let value = word.parse().ok().or_else(|| self.scope.get(word));
         value.map(Formula::Number).ok_or_else(|| {
-            let names = self.scope.0.iter().map(|it| it.0.as_str());
+            let latest = self.scope.latest.iter().map(|it| &it.0);
+            let names = latest.chain(self.scope.shared.keys()).map(String::as_str);
             let mut names = Vec::from_iter(names.filter(|name| name.parse::<u32>().is_err()));
             names.sort_unstable();
             names.dedup();

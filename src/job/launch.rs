@@ -1,30 +1,70 @@
-//! One configuration of a job as dispatches, and the arrays that they need.
+//! One configuration of a job as launches: each step's kernel, counts, bindings and parameters.
 
-use super::buffer::{Buffer, Role};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, OnceLock};
+
 use super::constants::{self, LOCAL_SIZE};
 use super::document::Entry;
 use super::formula::Scope;
-use super::module::Slot;
+use super::module::{Module, Slot};
 use super::number::Number;
 use super::source::{Code, Mismatch, Source};
 use super::{Job, Spec};
+use crate::kernel::source::Reflection;
 use crate::kernel::{Kernel, KernelError, OwnKernel, Shader, with_defaults};
-use crate::ops::{Array, BufferSetup, Config, Dispatch, Plan, WORK_PER_ELEMENT_MOVED};
-use crate::tensor::DType;
+use crate::ops::Config;
+use crate::path::lock;
 
-/// One step in one configuration.
-pub struct Launch<'a> {
-    pub source: &'a Source,
-    pub own: OwnKernel,
-    pub workgroup: [u32; 3],
+/// A search goes through thousands of configurations, and needs only the latest again.
+const REMEMBERED_KERNELS: usize = 4096;
+
+/// One dispatch step in one configuration.
+pub struct Launch {
+    /// What results call it.
+    pub name: String,
+    pub program: Arc<Program>,
     pub groups: [u32; 3],
     pub bound: Vec<Bound>,
-    push_constants: Vec<u8>,
+    pub push_constants: Vec<u32>,
+}
+
+/// For each step. One that copies or fills has none.
+pub type Launches = Arc<[Option<Arc<Launch>>]>;
+
+/// A kernel with its constants fixed. Steps that run the same one share it.
+pub struct Program {
+    pub name: String,
+    pub shader: Shader,
+    pub workgroup: [u32; 3],
+    /// None for a code object.
+    pub reflection: Option<Reflection>,
+    /// For each subject of an audit: the kernel that reports on it, and the bytes of its report.
+    pub instrumented: [OnceLock<Option<(Shader, usize)>>; 2],
 }
 
 pub enum Bound {
-    Buffer(usize),
+    /// One of the job's ranges, and whether the kernel may write it.
+    Range(usize, bool),
+    /// A uniform block of parameters.
     Bytes(Vec<u8>),
+}
+
+/// What has been worked out from a job already. A large one is planned many times over.
+#[derive(Default)]
+pub struct Memo {
+    programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
+    latest: Mutex<Option<(Config, Option<String>, Launches)>>,
+    /// The steps that each parameter has a part in.
+    pub(super) users: OnceLock<HashMap<String, Vec<usize>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct ProgramKey {
+    name: String,
+    shader: usize,
+    constants: Vec<(u32, u64)>,
+    unchecked: bool,
+    aliased: bool,
 }
 
 /// Why a configuration cannot be launched.
@@ -50,57 +90,114 @@ impl From<Refusal> for String {
     }
 }
 
-impl Spec {
-    pub(super) fn launches<'a>(&'a self, config: &'a Config) -> Result<Vec<Launch<'a>>, Refusal> {
-        self.launches_on(config, None)
+impl Launch {
+    pub fn invocations(&self) -> u64 {
+        let sizes = self.groups.into_iter().chain(self.program.workgroup);
+        sizes.map(u64::from).fold(1, u64::saturating_mul)
+    }
+}
+
+impl Program {
+    fn new(
+        name: &str,
+        own: OwnKernel,
+        workgroup: [u32; 3],
+        reflection: Option<Reflection>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            name: name.into(),
+            shader: Shader::own(name, own),
+            workgroup,
+            reflection,
+            instrumented: Default::default(),
+        })
     }
 
+    pub fn own(&self) -> &OwnKernel {
+        self.shader.own_kernel().expect("it was made from one")
+    }
+}
+
+impl Job {
     /// The chip decides only which code object of a bundle is launched.
-    pub(super) fn launches_on<'a>(
-        &'a self,
-        config: &'a Config,
+    pub(super) fn launches(
+        &self,
+        config: &Config,
         chip: Option<&str>,
-    ) -> Result<Vec<Launch<'a>>, Refusal> {
-        let foreign = || format!("{config} is not a configuration of this job");
-        let point = self.point(config).ok_or_else(foreign)?;
-        let launch = |source| self.launch(source, point.places, chip);
-        point.sources.iter().copied().map(launch).collect()
+    ) -> Result<Launches, Refusal> {
+        let (spec, chip) = (&self.spec, chip.filter(|_| !self.spec.objects.is_empty()));
+        let point = || {
+            spec.point(config)
+                .ok_or_else(|| format!("{config} is not a configuration of this job"))
+        };
+        let known = lock(&spec.memo.latest)
+            .as_ref()
+            .filter(|it| (&it.0, it.1.as_deref()) == (config, chip))
+            .map(|it| it.2.clone());
+        let launches = match known {
+            Some(launches) => launches,
+            None => {
+                let point = point()?;
+                let launch =
+                    |source: &Source| spec.launch(source, &source.params, point.places, chip);
+                let launches = point.sources.iter().map(|it| it.map(launch).transpose());
+                let launches: Launches = launches.collect::<Result<_, _>>()?;
+                *lock(&spec.memo.latest) =
+                    Some((config.clone(), chip.map(Into::into), launches.clone()));
+                launches
+            }
+        };
+        if self.params.is_empty() {
+            return Ok(launches);
+        }
+        let (point, mut launches) = (point()?, launches.to_vec());
+        for step in self.steps_with_new_params() {
+            let launch = |source| spec.launch(source, &self.params_of(source), point.places, chip);
+            launches[step] = point.sources[step].map(launch).transpose()?;
+        }
+        Ok(launches.into())
     }
 
-    fn launch<'a>(
+    /// Finds the mistakes that show only in a launch, for each choice of sources.
+    pub(super) fn rehearse(&self) -> Result<(), String> {
+        for config in self.spec.configs(false) {
+            if let Err(Refusal::Job(mistake)) = self.launches(&config, None) {
+                return Err(mistake);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Spec {
+    fn launch(
         &self,
-        source: &'a Source,
+        source: &Source,
+        params: &[Entry],
         places: &[u32],
         chip: Option<&str>,
-    ) -> Result<Launch<'a>, Refusal> {
+    ) -> Result<Arc<Launch>, Refusal> {
         let mut scope = self.scope.clone();
-        let plain = source
-            .params
+        let defines = source.defines.iter().map(|it| it.value(places));
+        params
             .iter()
-            .chain(source.defines.iter().map(|it| it.value(places)));
-        plain.for_each(|entry| scope.define_if_plain(entry));
-        let module = source.module(places);
-        let declared = module.map_or(&[][..], |module| &module.constants);
+            .chain(defines)
+            .for_each(|entry| scope.define_if_plain(entry));
+        let module = source.module(&self.shaders, places);
+        let declared = module.map_or(&[][..], |(_, module)| &module.compiled.constants);
         let entries = source.constants.iter().map(|it| it.value(places));
         let values = constants::assign(declared, entries, &mut scope)?;
         let blame = |why| source.grid.refusal(format!("{}: {why}", source.name));
-        let (words, kernel) = match module {
-            Some(module) => {
-                let words = with_defaults(&module.words, &values);
-                let kernel = Kernel::from_spirv(words.clone(), Default::default());
-                let refusal = |error| match constants::explain_empty(&error, declared, &scope) {
-                    Some(why) => Refusal::Job(blame(why)),
-                    None => Refusal::Kernel(error),
-                };
-                (words, Some(kernel.map_err(refusal)?))
-            }
-            None => (Vec::new(), None),
+        let refusal = |error| match constants::explain_empty(&error, declared, &scope) {
+            Some(why) => Refusal::Job(blame(why)),
+            None => Refusal::Kernel(error),
         };
-        let workgroup = match (&source.code, &kernel) {
+        let program = module
+            .map(|module| self.program(source, module, values).map_err(refusal))
+            .transpose()?;
+        let workgroup = match (&source.code, &program) {
             (Code::Object(builds), _) => builds.on(chip).workgroup(&scope)?,
-            (_, kernel) => kernel
-                .as_ref()
-                .map_or([0; 3], |it| it.interface().workgroup_size),
+            (_, program) => program.as_ref().map_or([0; 3], |it| it.workgroup),
         };
         if workgroup.contains(&0) {
             return Err(blame(format!("a work-group of {workgroup:?} is empty")).into());
@@ -111,7 +208,7 @@ impl Spec {
 
         // In order, so that `n = "n - 1"` means the size, and a later formula the parameter.
         let mut computed = Vec::new();
-        for entry in &source.params {
+        for entry in params {
             let numbers = numbers(entry, &scope)?;
             if let [only] = numbers[..] {
                 scope.define(&entry.key, only.to_f64());
@@ -128,47 +225,95 @@ impl Spec {
         }
         let placed = |error: Mismatch| error.placed(blame);
 
-        let (own, bound, push_constants) = match (&source.code, module) {
+        let (program, bound, push_constants) = match (&source.code, program.zip(module)) {
             (Code::Object(builds), _) => {
                 let object = builds.on(chip);
-                let launch = object.launch(&source.params, &value, &scope, &self.buffers);
-                let (native, arguments) = launch.map_err(placed)?;
-                (
-                    OwnKernel::Native(native),
-                    object.buffers().map(Bound::Buffer).collect(),
-                    arguments,
-                )
+                let (native, arguments) = object
+                    .launch(params, &value, &scope, self)
+                    .map_err(placed)?;
+                let program =
+                    Program::new(&source.name, OwnKernel::Native(native), workgroup, None);
+                let bound = object
+                    .ranges()
+                    .map(|(range, is_written)| Bound::Range(range, is_written));
+                (program, bound.collect(), arguments)
             }
-            (_, module) => {
-                let module = module.expect("SPIR-V has a module");
-                let reflection = module.reflect(&values).map_err(Refusal::Kernel)?;
+            (_, shader) => {
+                let (program, (_, module)) = shader.expect("SPIR-V has a module");
+                let reflection = program.reflection.as_ref().expect("SPIR-V is reflected");
                 module
-                    .check_lengths(&reflection, &self.buffers)
+                    .check_lengths(reflection, &self.buffers, &self.ranges)
                     .map_err(blame)?;
-                let blocks = module.fill(&reflection, &source.params, &value, &scope);
-                let mut blocks = blocks.map_err(placed)?.into_iter();
+                let mut blocks = module
+                    .fill(reflection, params, &value, &scope)
+                    .map_err(placed)?
+                    .into_iter();
                 let mut next = || blocks.next().unwrap_or_default();
                 let push_constants = next();
-                let bound = module.slots.iter().map(|slot| match slot {
-                    Slot::Buffer(buffer) => Bound::Buffer(*buffer),
-                    Slot::Params => Bound::Bytes(next()),
-                });
-                let unchecked = source.unchecked;
-                (
-                    OwnKernel::Spirv { words, unchecked },
-                    bound.collect(),
-                    push_constants,
-                )
+                let bound = module
+                    .slots
+                    .iter()
+                    .enumerate()
+                    .map(|(index, slot)| match slot {
+                        Slot::Range(range) => Bound::Range(
+                            *range,
+                            reflection
+                                .blocks
+                                .iter()
+                                .any(|it| it.slot == index && it.written),
+                        ),
+                        Slot::Params => Bound::Bytes(next()),
+                    });
+                let bound = bound.collect();
+                (program, bound, push_constants)
             }
         };
-        Ok(Launch {
-            source,
-            own,
-            workgroup,
+        Ok(Arc::new(Launch {
+            name: source.name.clone(),
+            program,
             groups,
             bound,
-            push_constants,
-        })
+            push_constants: bytemuck::pod_collect_to_vec(&push_constants),
+        }))
+    }
+
+    fn program(
+        &self,
+        source: &Source,
+        (shader, module): (usize, Module),
+        constants: Vec<(u32, u64)>,
+    ) -> Result<Arc<Program>, KernelError> {
+        let key = ProgramKey {
+            name: source.kernel.as_ref().unwrap_or(&source.name).clone(),
+            shader,
+            constants,
+            unchecked: source.unchecked,
+            aliased: module.is_aliased(&self.ranges),
+        };
+        let mut programs = lock(&self.memo.programs);
+        if let Some(known) = programs.get(&key) {
+            return Ok(known.clone());
+        }
+        let words = with_defaults(&module.compiled.words, &key.constants);
+        let workgroup = Kernel::from_spirv(words.clone(), Default::default())?
+            .interface()
+            .workgroup_size;
+        let own = OwnKernel::Spirv {
+            words,
+            unchecked: key.unchecked,
+            aliased: key.aliased,
+        };
+        let program = Program::new(
+            &key.name,
+            own,
+            workgroup,
+            Some(module.compiled.reflect(&key.constants)?),
+        );
+        if programs.len() == REMEMBERED_KERNELS {
+            programs.clear();
+        }
+        programs.insert(key, program.clone());
+        Ok(program)
     }
 }
 
@@ -178,88 +323,4 @@ fn numbers(entry: &Entry, scope: &Scope) -> Result<Vec<Number>, String> {
         .into_iter()
         .map(|leaf| scope.number(leaf))
         .collect()
-}
-
-impl Job {
-    /// Finds the mistakes that show only in a launch, for each choice of sources.
-    pub(super) fn rehearse(&self) -> Result<(), String> {
-        for config in self.spec.configs(false) {
-            if let Err(Refusal::Job(mistake)) = self.spec.launches(&config) {
-                return Err(mistake);
-            }
-        }
-        Ok(())
-    }
-
-    /// The dispatches and their arrays. In an audit, `reports` has the bytes of each launch's report, if
-    /// its kernel writes one.
-    pub(super) fn plan_of(&self, launches: Vec<Launch>, reports: &[Option<usize>]) -> Plan {
-        let buffers = &self.spec.buffers;
-        let (mut plan, mut setup) = (Plan::default(), BufferSetup::default());
-        // The array that a buffer's data arrives in, and the one that kernels are given.
-        let (mut starts, mut places) = (vec![None; buffers.len()], vec![0; buffers.len()]);
-        let lengths = &mut setup.lengths;
-        let mut add = |bytes| {
-            lengths.push(bytes);
-            lengths.len() - 1
-        };
-        let those =
-            |test: fn(&Buffer) -> bool| buffers.iter().enumerate().filter(move |it| test(it.1));
-        for (index, buffer) in those(|it| it.is_input) {
-            places[index] = *starts[index].insert(add(buffer.bound_bytes));
-        }
-        for (index, buffer) in those(|it| it.role == Role::Output) {
-            places[index] = add(buffer.bound_bytes);
-        }
-        for (index, buffer) in those(|it| it.role == Role::Scratch) {
-            places[index] = add(buffer.bound_bytes);
-            plan.scratch.push(buffer.array());
-        }
-        let mut fixed = |name: &'static str, length: usize, bytes: Vec<u8>| {
-            let array = Array::new(name, DType::U32, [length.div_ceil(4)]);
-            let place = add(plan.scratch.push_mut(array).bytes());
-            setup.fixed.push((place, bytes));
-            place
-        };
-
-        let written = || those(|it| it.role != Role::Constant);
-        let zeroed = written().filter(|it| starts[it.0].is_none());
-        let most = zeroed.map(|it| it.1.bound_bytes).max();
-        let zeros = fixed("zeros", most.unwrap_or(0), Vec::new());
-        let resets = written().map(|(index, _)| (starts[index].unwrap_or(zeros), places[index]));
-        setup.resets = resets.collect();
-
-        for launch in launches {
-            let arrays = launch.bound.into_iter().map(|bound| match bound {
-                Bound::Buffer(buffer) => places[buffer],
-                // A std140 block is read in whole quads.
-                Bound::Bytes(bytes) => {
-                    fixed("a uniform block", bytes.len().next_multiple_of(16), bytes)
-                }
-            });
-            let sizes = launch.groups.into_iter().chain(launch.workgroup);
-            plan.dispatches.push(Dispatch {
-                shader: Shader::own(&launch.source.name, launch.own),
-                arrays: arrays.collect(),
-                groups: launch.groups,
-                push_constants: bytemuck::pod_collect_to_vec(&launch.push_constants),
-                // The least that it can cost. Nothing tells how much more.
-                work: (sizes.map(u64::from))
-                    .fold(WORK_PER_ELEMENT_MOVED, u64::saturating_mul)
-                    .min(1 << 48),
-            });
-        }
-        if let Some(&most) = reports.iter().flatten().max() {
-            let zeros = fixed("zeros", most, Vec::new());
-            plan.reports = zeros + 1..zeros + 1 + reports.len();
-            for (dispatch, bytes) in plan.dispatches.iter_mut().zip(reports) {
-                let report = fixed("a report", bytes.unwrap_or(0), Vec::new());
-                setup.resets.push((zeros, report));
-                dispatch.arrays.extend(bytes.map(|_| report));
-            }
-        }
-        plan.dispatches.retain(|dispatch| dispatch.work > 0);
-        plan.setup = Some(setup);
-        plan
-    }
 }

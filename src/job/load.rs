@@ -1,25 +1,28 @@
 //! From a job file to a job that is known to plan.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
-use super::buffer::{Buffer, Declared, Role, Settled};
+use super::buffer::{Buffer, Role};
 use super::contents::Given;
+use super::declared::{Declared, Settled};
 use super::document::{Entry, Value};
 use super::formula::Scope;
 use super::overrides::{self, Overrides};
+use super::ranges::Declarations;
 use super::reader::Reader;
-use super::{Data, Expected, Job, Spec, names, source};
-use crate::file;
+use super::source::{Action, Step};
+use super::{Data, Expected, Job, Spec, names, ranges, source, steps};
 use crate::kernel::source::describe_foreign;
 use crate::ops::Finding;
-use crate::tensor::{self, MAX_ELEMENTS};
+use crate::tensor::{self, MAX_ELEMENTS, Mapper};
+use crate::{file, suggest};
 
-const MAX_FILE_BYTES: u64 = 1 << 20;
-const MAX_BUFFERS: usize = 64;
+const MAX_FILE_BYTES: u64 = 128 << 20;
 
 pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
     let shown = path.display().to_string();
@@ -29,29 +32,45 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
         .map_err(|why| {
             describe_foreign(path).map_or(why, |what| format!("{shown} is not a job file: {what}"))
         })?;
-    let own = ["buffer", "step", "sizes", "flops", "allow"];
+    let own = [
+        "buffer",
+        "part",
+        "kernel",
+        "step",
+        "sizes",
+        "flops",
+        "allow",
+        "barriers",
+        "checksums",
+    ];
     root.allow("a job", &[&source::KEYS[..], &own].concat())?;
     let applied = overrides::apply(&mut root, &overrides.settings)?;
     let (root, folder) = (&root, path.parent().unwrap_or(Path::new("")));
 
-    let mut declared = declare(root)?;
-    let mut reader = Reader::new(folder, &declared, &applied.left_over);
-    let mut steps = reader.steps(root)?;
-    let sources = Vec::from_iter(steps.iter().flatten());
-    names::check(root, &sources, &applied.left_over)?;
-    let sizes_a_group = |setting: &Entry| {
-        let mut modules = sources.iter().flat_map(|source| source.modules());
-        modules.any(|module| module.sizes_the_group(&setting.key))
-    };
-    let changes_the_answer =
-        applied.changes_the_answer || !applied.left_over.iter().all(sizes_a_group);
+    check_sums(root, folder)?;
+    let mut buffers = Declarations::new(root)?;
+    for name in &overrides.saved {
+        if let Some(saved) = buffers.called_like(name) {
+            buffers.all[saved].is_saved = true;
+        }
+    }
+    let mut reader = Reader::new(folder, buffers, &applied.left_over);
+    let mut steps = steps::read(root, &mut reader)?;
     let Reader {
-        usages,
+        buffers,
+        shaders,
+        objects,
         axes,
         mut files,
         digest,
         ..
     } = reader;
+    let (mentions, mut declared, usages) = buffers.finish();
+    let sources = Vec::from_iter(steps.iter().flat_map(Step::rivals));
+    names::check(root, &sources, &shaders, &applied.left_over)?;
+    let sizes_a_group = |setting: &Entry| shaders.iter().any(|it| it.sizes_the_group(&setting.key));
+    let changes_the_answer =
+        applied.changes_the_answer || !applied.left_over.iter().all(sizes_a_group);
     files.push(path.into());
 
     let keeps_expect =
@@ -73,7 +92,7 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
     let (mut buffers, mut data) = (Vec::new(), Data::default());
     for (declared, usage) in declared.into_iter().zip(&usages) {
         let (name, table) = (declared.name, declared.table);
-        if !usage.is_bound {
+        if !usage.is_bound && declared.part_of.is_none() {
             (data.notes).push(table.refusal(format!("no kernel binds the buffer {name}")));
         }
         if !keeps_expect && table.get("expect").is_some() && declared.expect.is_none() {
@@ -87,8 +106,14 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
             start,
             expected,
             destination,
-        } = declared.settle(usage, (&scope, folder), keeps_expect, &mut data.notes)?;
+        } = declared.settle(
+            usage,
+            (&scope, folder, &buffers),
+            keeps_expect,
+            &mut data.notes,
+        )?;
         scope.define(format!("len({name})"), buffer.shape.elements() as f64);
+        scope.share();
         data.inputs.extend(start);
         if buffer.role == Role::Output {
             (data.destinations).extend(destination.map(|file| (data.expected.len(), file)));
@@ -96,16 +121,34 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
         }
         buffers.push(buffer);
     }
-    if data.expected.is_empty() {
-        let why = (sources.iter().find_map(|source| source.images()))
+    if !buffers
+        .iter()
+        .any(|it| it.role == Role::Output && it.is_checked)
+    {
+        let why = (sources.iter().find_map(|source| source.images(&shaders)))
             .unwrap_or("no kernel writes a buffer that is not scratch".into());
         return Err(root.refusal(format!("the job has no output: {why}")));
     }
+    files.sort_unstable();
+    files.dedup();
     data.files = files;
-    steps
-        .iter_mut()
-        .flatten()
-        .for_each(|source| source.learn_roles(&buffers));
+    data.notes = suggest::first_few(data.notes);
+    let mut ranges = mentions.resolve(&buffers, &scope)?;
+    steps::fit_ranges(root, &steps, &buffers, &mut ranges)?;
+    for step in &mut steps {
+        if let Action::Dispatch(rivals) = &mut step.action {
+            rivals
+                .iter_mut()
+                .for_each(|source| source.learn_roles(&buffers, &ranges));
+        }
+    }
+    let mut in_layout = HashSet::new();
+    let layout = ["buffer", "part"]
+        .into_iter()
+        .filter_map(|key| root.get(key));
+    for entry in layout.chain(mentions.entries().filter(|it| it.text().is_err())) {
+        entry.visit_names(&mut |name| _ = in_layout.insert(name.to_owned()));
+    }
 
     let flops = root.get("flops").map(|entry| scope.count(entry, 1 << 62));
     let whole_path = path.canonicalize().unwrap_or_else(|_| path.into());
@@ -121,10 +164,21 @@ pub fn job(path: &Path, overrides: &Overrides) -> Result<Job, String> {
             flops: flops.transpose()?.unwrap_or(0) as u64,
             allowed: allowed(root)?,
             scope,
+            inputs: (0..buffers.len())
+                .filter(|&it| buffers[it].is_input)
+                .collect(),
+            taken: ranges::bytes_taken(&ranges, buffers.len()),
             buffers,
+            ranges,
+            shaders,
+            objects,
+            lists_barriers: steps::has_listed_barriers(root)?,
             steps,
             axes,
+            in_layout,
+            memo: Default::default(),
         }),
+        params: Arc::default(),
         data: Arc::new(data),
     };
     job.rehearse().map(|()| job)
@@ -161,13 +215,15 @@ fn task(root: &Entry, buffers: &[Buffer]) -> String {
     }
     let mut facts = BTreeSet::new();
     parameters(root, &mut facts);
-    let tables = root.get("buffer").map_or(&[][..], Entry::items);
-    for (buffer, table) in buffers.iter().zip(tables) {
+    for (buffer, table) in buffers
+        .iter()
+        .zip(root.tables("buffer").iter().chain(root.tables("part")))
+    {
         let start = ["input", "random", "fill"].map(|key| table.get(key).map(Entry::to_string));
         let Buffer {
             name, dtype, shape, ..
         } = buffer;
-        if buffer.role != Role::Scratch {
+        if buffer.role != Role::Scratch && buffer.is_checked {
             facts.insert(format!("{name} {dtype} {shape} {start:?}"));
         }
     }
@@ -175,26 +231,28 @@ fn task(root: &Entry, buffers: &[Buffer]) -> String {
     String::from_iter(hash[..4].iter().map(|byte| format!("{byte:02x}")))
 }
 
-fn declare(root: &Entry) -> Result<Vec<Declared<'_>>, String> {
-    let tables = root.get("buffer").map_or(&[][..], Entry::items);
-    let mut all: Vec<Declared> = Vec::new();
-    for table in tables {
-        let new = Declared::new(table)?;
-        let clash = |old: &Declared| match new.place.filter(|_| old.place == new.place) {
-            _ if old.name == new.name => Some(format!("two buffers are called {}", new.name)),
-            Some((_, binding)) => Some(format!(
-                "{} and {} both have binding {binding}",
-                old.name, new.name
-            )),
-            None => (all.len() == MAX_BUFFERS)
-                .then(|| format!("a job has at most {MAX_BUFFERS} buffers")),
-        };
-        if let Some(clash) = all.iter().find_map(clash) {
-            return Err(table.refusal(clash));
+/// Refuses a file that is not the one that the job was made with.
+fn check_sums(root: &Entry, folder: &Path) -> Result<(), String> {
+    let sum_of = |path: &Path| {
+        let (mut source, mut sum) = (
+            BufReader::with_capacity(1 << 18, file::open(path)?),
+            crc32fast::Hasher::new(),
+        );
+        while let piece @ [_, ..] = source.fill_buf()? {
+            let length = piece.len();
+            sum.update(piece);
+            source.consume(length);
         }
-        all.push(new);
+        io::Result::Ok(sum.finalize())
+    };
+    for entry in root.get("checksums").map_or(Ok(&[][..]), Entry::entries)? {
+        let (wanted, path) = (entry.word()?, folder.join(&entry.key));
+        let refusal = |why: String| entry.refusal(format!("{}: {why}", path.display()));
+        if sum_of(&path).map_err(|error| refusal(error.to_string()))? != wanted {
+            return Err(refusal("it is damaged, as its checksum is not the job's. If you changed it yourself, delete this line".into()));
+        }
     }
-    Ok(all)
+    Ok(())
 }
 
 /// `options` stand for `--in` and `--expect` in messages.
@@ -208,6 +266,7 @@ fn read_arrays<'a>(
     let names = Vec::from_iter(declared.iter().map(|buffer| buffer.name));
     let inputs = overrides::assign("--in", "buffer", &overrides.inputs, &names)?;
     let expected = overrides::assign("--expect", "buffer", &overrides.expected, &names)?;
+    let mut mapper = Mapper::default();
     let mut read = |option: &'a Entry, other: Option<&PathBuf>, own: Option<&'a Entry>| {
         let (entry, file) = match (other, own.map(|entry| (entry, &entry.value))) {
             (Some(file), _) => (option, Some(file.clone())),
@@ -219,9 +278,15 @@ fn read_arrays<'a>(
             _ => return Ok(None),
         };
         files.extend(file.as_deref().map(|file| tensor::file_of(file).into()));
-        Given::read(entry, file.as_deref()).map(Some)
+        Given::read(entry, file.as_deref(), &mut mapper).map(Some)
     };
     for ((buffer, input), expected) in declared.iter_mut().zip(inputs).zip(expected) {
+        if input.is_some() && buffer.part_of.is_some() {
+            return Err(format!(
+                "--in: {} is a part, and starts with the data of its buffer",
+                buffer.name
+            ));
+        }
         buffer.input = read(&options[0], input, buffer.table.get("input"))?;
         let own = buffer.table.get("expect").filter(|_| keeps_expect);
         buffer.expect = read(&options[1], expected, own)?;
@@ -272,5 +337,6 @@ fn scope(root: &Entry, sizes: &[(String, usize)], declared: &[Declared]) -> Resu
             );
         }
     }
+    scope.share();
     Ok(scope)
 }

@@ -5,6 +5,7 @@ mod buffer;
 mod builds;
 mod constants;
 mod contents;
+mod declared;
 mod document;
 mod formula;
 mod launch;
@@ -15,15 +16,20 @@ mod number;
 mod object;
 mod op;
 mod overrides;
+mod params;
+mod plan;
+mod ranges;
 mod reader;
 mod signature;
 mod source;
 mod space;
 mod starter;
+mod steps;
 mod tolerance;
 mod verdict;
 mod views;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -31,12 +37,16 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::ops::RequestError;
-use buffer::Buffer;
+use crate::tensor::FileRange;
+use buffer::{Buffer, Role};
 pub use constants::specialize;
 use contents::Contents;
 use formula::Scope;
+use launch::Memo;
+use module::Compiled;
 pub use overrides::Overrides;
-use source::Source;
+use ranges::Bytes;
+use source::Step;
 use space::Axis;
 pub use starter::starter;
 
@@ -57,6 +67,8 @@ pub use starter::starter;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     spec: Arc<Spec>,
+    /// Parameters that replace the file's, each with the bits of an `f64`.
+    params: Arc<[(String, u64)]>,
     /// A worker has no use for it.
     #[serde(skip)]
     data: Arc<Data>,
@@ -80,10 +92,24 @@ struct Spec {
     /// What `allow` lists.
     allowed: Vec<String>,
     scope: Scope,
+    /// The buffers, and then the parts.
     buffers: Vec<Buffer>,
-    /// Each with its rival sources.
-    steps: Vec<Vec<Source>>,
+    /// Which of them start with data.
+    inputs: Vec<usize>,
+    /// For each, how many of its bytes the steps take.
+    taken: Vec<usize>,
+    ranges: Vec<Bytes>,
+    shaders: Vec<Compiled>,
+    /// The bytes of each code object.
+    objects: Vec<Arc<[u8]>>,
+    steps: Vec<Step>,
+    /// Whether barriers stand only where it lists them.
+    lists_barriers: bool,
     axes: Vec<Axis>,
+    /// The names in the formulas of its buffers and ranges, which cannot change once it is read.
+    in_layout: HashSet<String>,
+    #[serde(skip)]
+    memo: Memo,
 }
 
 #[derive(Clone, Default)]
@@ -136,6 +162,53 @@ impl Job {
     pub fn files(&self) -> &[PathBuf] {
         &self.data.files
     }
+
+    /// How many barriers it lists between its steps, if they may stand nowhere else.
+    pub fn listed_barriers(&self) -> Option<usize> {
+        let listed = self.spec.steps[1..].iter().filter(|it| it.takes_barrier);
+        self.spec.lists_barriers.then(|| listed.count())
+    }
+
+    /// The bytes of its buffers that the host holds copies of, and of the others. The host copies the
+    /// outputs, and the inputs that are not mapped from files.
+    pub fn data_bytes(&self) -> (u64, u64) {
+        let is_copied = |it: &Buffer| it.role == Role::Output || (it.is_input && it.file.is_none());
+        let bytes = |copied| {
+            let those = self
+                .spec
+                .buffers
+                .iter()
+                .filter(|it| is_copied(it) == copied);
+            those
+                .filter(|it| copied || it.part_of.is_none())
+                .map(|it| it.bound_bytes as u64)
+                .sum()
+        };
+        (bytes(true), bytes(false))
+    }
+
+    /// Refuses it if a file that it has mapped has been written over since.
+    pub fn check_files(&self) -> Result<(), String> {
+        let expected = self
+            .data
+            .expected
+            .iter()
+            .flatten()
+            .map(|(Expected::Given(it) | Expected::Witnessed(it))| it);
+        let mut files = self
+            .data
+            .inputs
+            .iter()
+            .chain(expected)
+            .filter_map(Contents::file);
+        match files.find(FileRange::is_overwritten) {
+            Some(file) => Err(format!(
+                "{} has changed since the job was opened: open it again",
+                file.path().display()
+            )),
+            None => self.data.example.as_ref().map_or(Ok(()), Self::check_files),
+        }
+    }
 }
 
 impl PartialEq for Job {
@@ -145,7 +218,7 @@ impl PartialEq for Job {
             (&a.path, &a.edition, &a.sizes, &a.buffers)
                 == (&b.path, &b.edition, &b.sizes, &b.buffers)
         };
-        Arc::ptr_eq(a, b) || is_alike()
+        self.params == other.params && (Arc::ptr_eq(a, b) || is_alike())
     }
 }
 

@@ -1,16 +1,15 @@
 //! A user's SPIR-V, with the job's buffers and values matched to what it declares.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::buffer::{Buffer, Declared, Usage, check_length};
+use super::buffer::{Buffer, check_length};
 use super::constants::{self, Constant};
 use super::document::Entry;
 use super::formula::Scope;
 use super::number::Number;
-use super::overrides;
+use super::ranges::{Bytes, Declarations};
 use super::source::Mismatch;
 use crate::kernel::KernelError;
 use crate::kernel::source::{self as front_end, Block, Member, Reflection};
@@ -19,11 +18,10 @@ use crate::suggest;
 /// The most that any device binds as one uniform block.
 const MAX_BLOCK_BYTES: usize = 1 << 16;
 
+/// A shader that has been compiled and reflected. Every step that runs it shares it.
 #[derive(Serialize, Deserialize)]
-pub struct Module {
+pub struct Compiled {
     pub words: Arc<[u32]>,
-    /// For each of its bindings.
-    pub slots: Vec<Slot>,
     pub constants: Vec<Constant>,
     /// Under its defaults.
     reflection: Reflection,
@@ -31,10 +29,20 @@ pub struct Module {
     source: Option<front_end::Source>,
 }
 
+/// A shader as one step binds it.
+#[derive(Clone, Copy)]
+pub struct Module<'a> {
+    pub compiled: &'a Compiled,
+    /// For each of its bindings.
+    pub slots: &'a [Slot],
+    /// The words of its push constants, if the step gives those in place of parameters.
+    pub pushed: Option<&'a [u32]>,
+}
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Slot {
-    /// One of the job's.
-    Buffer(usize),
+    /// One of the job's ranges.
+    Range(usize),
     /// A uniform block that is filled from `[params]`.
     Params,
 }
@@ -52,65 +60,106 @@ pub fn names(block: &Block) -> Vec<&str> {
         .collect()
 }
 
-impl Module {
-    pub fn new(
-        source: front_end::Source,
-        reflection: Reflection,
-        bindings: &[Entry],
-        buffers: &[Declared],
-        usages: &mut [Usage],
-    ) -> Result<Self, Mismatch> {
-        let blocks = &reflection.blocks;
-        let mut slots = Vec::new();
-        for slot in 0..blocks.iter().map(|block| block.slot + 1).max().unwrap_or(0) {
-            let aliases = Vec::from_iter(blocks.iter().filter(|block| block.slot == slot));
-            let block = aliases[0];
-            slots.push(match buffer_for(&aliases, blocks, bindings, buffers)? {
-                Some(buffer) => {
-                    for block in aliases {
-                        usages[buffer].add(block, reflection.has_specialized_blocks);
-                    }
-                    Slot::Buffer(buffer)
-                }
-                None if block.uniform => Slot::Params,
-                None => return Err(Mismatch::OfTheKernel(unbound(block, buffers))),
-            });
-        }
-        Ok(Self {
+impl Compiled {
+    pub fn new(source: front_end::Source, reflection: Reflection) -> Self {
+        Self {
             words: source.spirv().into(),
-            slots,
             constants: constants::declared(&reflection),
             source: reflection.has_specialized_blocks.then_some(source),
             reflection,
-        })
+        }
+    }
+
+    /// What each of its bindings is given.
+    pub fn bind(
+        &self,
+        bindings: &[Entry],
+        buffers: &mut Declarations,
+    ) -> Result<Vec<Slot>, Mismatch> {
+        let (blocks, mut slots) = (&self.reflection.blocks, Vec::new());
+        for aliases in blocks.chunk_by(|a, b| a.slot == b.slot) {
+            slots.push(match range_for(aliases, blocks, bindings, buffers)? {
+                Some(range) => {
+                    for block in aliases {
+                        buffers.note_block(range, block, self.reflection.has_specialized_blocks);
+                    }
+                    Slot::Range(range)
+                }
+                None if aliases[0].uniform => Slot::Params,
+                None => return Err(Mismatch::OfTheKernel(unbound(&aliases[0], buffers))),
+            });
+        }
+        Ok(slots)
     }
 
     /// All that `bindings` can call its blocks.
     pub fn block_names(&self) -> impl Iterator<Item = String> {
         self.reflection.blocks.iter().flat_map(|block| {
-            let number = block.binding.map(|binding| binding.to_string());
-            names(block).into_iter().map(str::to_owned).chain(number)
+            let numbers = block
+                .binding
+                .map(|it| [it.to_string(), format!("{}.{it}", block.set)]);
+            (names(block).into_iter().map(str::to_owned)).chain(numbers.into_iter().flatten())
         })
     }
 
     /// Its blocks where its constants have these values.
-    pub fn reflect(&self, values: &[(u32, u64)]) -> Result<Cow<'_, Reflection>, KernelError> {
-        let Some(source) = &self.source else {
-            return Ok(Cow::Borrowed(&self.reflection));
-        };
-        source
-            .specialized(values)
-            .reflect(&Default::default())
-            .map(Cow::Owned)
+    pub fn reflect(&self, values: &[(u32, u64)]) -> Result<Reflection, KernelError> {
+        match &self.source {
+            Some(source) => source.specialized(values).reflect(&Default::default()),
+            None => Ok(self.reflection.clone()),
+        }
     }
 
-    /// Refuses a buffer that is shorter than its block.
-    pub fn check_lengths(&self, reflection: &Reflection, buffers: &[Buffer]) -> Result<(), String> {
-        let check = |block: &Block| match self.slots[block.slot] {
-            Slot::Buffer(buffer) => check_length(&buffers[buffer].array(), block.bytes),
-            Slot::Params => Ok(()),
-        };
-        reflection.blocks.iter().try_for_each(check)
+    /// The name of the constant that a key stands for.
+    pub fn name_of(&self, key: &str) -> Option<String> {
+        let constant = self.constants.iter().find(|it| it.is_called(key));
+        constant.map(|it| it.name.clone())
+    }
+
+    pub fn sizes_the_group(&self, key: &str) -> bool {
+        (self.constants.iter()).any(|it| it.sizes_the_group && it.is_called(key))
+    }
+}
+
+impl Module<'_> {
+    /// Refuses a range that is shorter than its block.
+    pub fn check_lengths(
+        &self,
+        reflection: &Reflection,
+        buffers: &[Buffer],
+        ranges: &[Bytes],
+    ) -> Result<(), String> {
+        for block in &reflection.blocks {
+            let Slot::Range(range) = self.slots[block.slot] else {
+                continue;
+            };
+            let (bytes, least) = (&ranges[range], block.bytes);
+            if least > 0 && bytes.is_whole(buffers) {
+                check_length(&buffers[bytes.named].array(), least)?;
+            } else if bytes.range.len() < least && (block.read || block.written) {
+                let (name, length) = (bytes.name(buffers), bytes.range.len());
+                return Err(format!(
+                    "{name} is {length} bytes, but the kernel's block has {least}"
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it writes bytes that it also reaches through another binding.
+    pub fn is_aliased(&self, ranges: &[Bytes]) -> bool {
+        let blocks = self.compiled.reflection.blocks.iter();
+        let mut used = blocks.filter_map(|block| match self.slots[block.slot] {
+            Slot::Range(range) if block.read || block.written => Some((block, &ranges[range])),
+            _ => None,
+        });
+        let others = used.clone();
+        used.any(|(block, bytes)| {
+            block.written
+                && others
+                    .clone()
+                    .any(|other| other.0.slot != block.slot && other.1.overlaps(bytes))
+        })
     }
 
     /// The length and the members of the push constants, and of each block that `[params]` fills.
@@ -119,17 +168,15 @@ impl Module {
         let uniform = slots
             .map(|it| &it[0])
             .filter(|it| self.slots[it.slot] == Slot::Params);
-        [(
-            reflection.push_constant_bytes,
-            &reflection.push_constants[..],
-        )]
-        .into_iter()
-        .chain(uniform.map(|block| (block.bytes, &block.members[..])))
-        .collect()
+        let members = self.pushed.map_or(&reflection.push_constants[..], |_| &[]);
+        [(reflection.push_constant_bytes, members)]
+            .into_iter()
+            .chain(uniform.map(|block| (block.bytes, &block.members[..])))
+            .collect()
     }
 
     fn fields(&self) -> impl Iterator<Item = &Member> {
-        (self.parameter_blocks(&self.reflection).into_iter()).flat_map(|block| block.1)
+        (self.parameter_blocks(&self.compiled.reflection).into_iter()).flat_map(|block| block.1)
     }
 
     /// The keys that its fields take from `params`, in order. A module with no names left takes them
@@ -143,16 +190,6 @@ impl Module {
             true => params.iter().map(|entry| entry.key.clone()).collect(),
             false => self.fields().map(|field| field.name.clone()).collect(),
         }
-    }
-
-    /// The name of the constant that a key stands for.
-    pub fn name_of(&self, key: &str) -> Option<String> {
-        let constant = self.constants.iter().find(|it| it.is_called(key));
-        constant.map(|it| it.name.clone())
-    }
-
-    pub fn sizes_the_group(&self, key: &str) -> bool {
-        (self.constants.iter()).any(|it| it.sizes_the_group && it.is_called(key))
     }
 
     /// The push constants, and then each uniform block that is filled from `params`.
@@ -185,6 +222,16 @@ impl Module {
                 })?;
             }
         }
+        if let Some(words) = self.pushed {
+            let (length, given) = (blocks[0].len(), size_of_val(words));
+            if given < length {
+                let why = format!(
+                    "`push_constants` gives {given} bytes, and the kernel's block has {length}"
+                );
+                return Err(Mismatch::OfTheKernel(why));
+            }
+            blocks[0].copy_from_slice(&bytemuck::cast_slice(words)[..length]);
+        }
         Ok(blocks)
     }
 }
@@ -206,13 +253,13 @@ fn write(field: &Member, numbers: &[Number], block: &mut [u8]) -> Result<(), Str
 }
 
 /// By the step's `bindings`, or else by a buffer's `binding`, or else by its name.
-fn buffer_for(
-    aliases: &[&Block],
+fn range_for(
+    aliases: &[Block],
     all: &[Block],
     bindings: &[Entry],
-    buffers: &[Declared],
+    buffers: &mut Declarations,
 ) -> Result<Option<usize>, String> {
-    let block = aliases[0];
+    let block = &aliases[0];
     // OpenGL numbers uniform and storage blocks apart.
     let is_shadowed = |other: &Block| {
         (other.set, other.binding, other.uniform) == (block.set, block.binding, false)
@@ -220,25 +267,23 @@ fn buffer_for(
     let number = block
         .binding
         .filter(|_| !(block.uniform && all.iter().any(is_shadowed)));
-    let called = Vec::from_iter(aliases.iter().flat_map(|block| names(block)));
+    let called = Vec::from_iter(aliases.iter().flat_map(names));
     let is_it = |entry: &&Entry| {
-        called.contains(&&*entry.key) || number.is_some_and(|it| entry.key.parse() == Ok(it))
+        let (set, binding) = (entry.key.split_once('.'))
+            .map_or((Ok(block.set), &*entry.key), |it| (it.0.parse(), it.1));
+        called.contains(&&*entry.key)
+            || number.is_some_and(|it| set == Ok(block.set) && binding.parse() == Ok(it))
     };
     if let Some(entry) = bindings.iter().rfind(is_it) {
-        let known = Vec::from_iter(buffers.iter().map(|buffer| buffer.name));
-        let found = overrides::find("buffer", entry.text()?, &known);
-        return found.map(Some).map_err(|why| entry.refusal(why));
+        return buffers.range(entry, true).map(Some);
     }
-    let place = number.map(|number| (block.set, number));
-    let by_number = buffers
-        .iter()
-        .position(|it| place.is_some() && it.place == place);
-    let by_name =
-        |it: &Declared| (it.place.is_none() || number.is_none()) && called.contains(&it.name);
-    Ok(by_number.or_else(|| buffers.iter().position(by_name)))
+    let by_number = number.and_then(|number| buffers.at_binding(block.set, number));
+    let by_name = called.iter().filter_map(|name| buffers.called(name));
+    let by_name = by_name.filter(|&it| buffers.all[it].place.is_none() || number.is_none());
+    Ok(by_number.or(by_name.min()).map(|it| buffers.whole(it)))
 }
 
-fn unbound(block: &Block, buffers: &[Declared]) -> String {
+fn unbound(block: &Block, buffers: &Declarations) -> String {
     let name = names(block)
         .first()
         .map_or("a block".into(), |name| format!("`{name}`"));
@@ -248,6 +293,7 @@ fn unbound(block: &Block, buffers: &[Declared]) -> String {
         (set, Some(binding)) => format!(" (set = {set}, binding = {binding})"),
     };
     let unplaced = buffers
+        .all
         .iter()
         .filter(|it| it.place.is_none())
         .map(|it| it.name);

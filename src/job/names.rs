@@ -1,30 +1,42 @@
 //! Refuses what no kernel takes. It is most likely mistyped, and would otherwise be ignored.
 
+use std::collections::HashSet;
+
 use super::document::{Entry, Value};
+use super::module::Compiled;
 use super::overrides::{self, SETTABLE};
 use super::source::Source;
 use crate::suggest;
 
 const CODE_OBJECT_KEYS: [&str; 3] = ["workgroup", "shared", "args"];
 
-/// The names by which the kernels take the entries of a table.
-fn known(sources: &[&Source], table: &str) -> Vec<String> {
-    let mut names = Vec::new();
-    for name in sources.iter().flat_map(|source| source.names(table)) {
-        if !names.contains(&name) {
-            names.push(name);
+/// The names by which the kernels take the entries of a table, each once, and the same as a set.
+fn known(sources: &[&Source], shaders: &[Compiled], table: &str) -> (Vec<String>, HashSet<String>) {
+    let (mut names, mut set) = (Vec::new(), HashSet::new());
+    for name in sources.iter().flat_map(|it| it.names(shaders, table)) {
+        if !set.contains(&name) {
+            set.insert(names.push_mut(name).clone());
         }
     }
-    names
+    (names, set)
 }
 
-/// The job, its steps, and those of their sources that are tables.
-fn levels(table: &Entry) -> Vec<&Entry> {
-    let inner = ["step", "source"]
-        .into_iter()
-        .filter_map(|key| table.get(key));
-    let inner = (inner.flat_map(Entry::items)).filter(|it| matches!(it.value, Value::Table(_)));
-    [table].into_iter().chain(inner.flat_map(levels)).collect()
+/// The job, the kernels that its steps name, its steps, and those of their sources that are tables.
+fn levels(root: &Entry) -> Vec<&Entry> {
+    let steps = root.tables("step");
+    let named = steps
+        .iter()
+        .filter_map(|step| step.get("kernel")?.text().ok());
+    let named: HashSet<&str> = named.collect();
+    let kernels = root
+        .get("kernel")
+        .and_then(|it| it.entries().ok())
+        .unwrap_or_default();
+    let kernels = kernels.iter().filter(|it| named.contains(it.key.as_str()));
+    let tables = [root].into_iter().chain(kernels).chain(steps);
+    let all = tables.flat_map(|table| [table].into_iter().chain(table.tables("source")));
+    all.filter(|it| matches!(it.value, Value::Table(_)))
+        .collect()
 }
 
 fn entries<'a>(root: &'a Entry, table: &str) -> Vec<&'a Entry> {
@@ -37,16 +49,23 @@ fn entries<'a>(root: &'a Entry, table: &str) -> Vec<&'a Entry> {
 }
 
 /// `settings` are those that the job has no entry for.
-pub fn check(root: &Entry, sources: &[&Source], settings: &[Entry]) -> Result<(), String> {
+pub fn check(
+    root: &Entry,
+    sources: &[&Source],
+    shaders: &[Compiled],
+    settings: &[Entry],
+) -> Result<(), String> {
+    let mut in_formulas = HashSet::new();
+    root.visit_names(&mut |name| _ = in_formulas.insert(name));
     for (table, what) in [
         ("params", "parameter of a kernel"),
         ("constants", "constant of a kernel"),
         ("bindings", "block of a shader"),
     ] {
-        let names = known(sources, table);
-        let is_in_a_formula = |key| table != "bindings" && root.mentions(key);
+        let (names, set) = known(sources, shaders, table);
+        let is_in_a_formula = |key: &str| table != "bindings" && in_formulas.contains(key);
         for entry in entries(root, table) {
-            if !(names.contains(&entry.key) || is_in_a_formula(&entry.key)) {
+            if !(set.contains(&entry.key) || is_in_a_formula(&entry.key)) {
                 return Err(entry.refusal(suggest::unknown(what, &entry.key, &names)));
             }
         }
@@ -67,9 +86,9 @@ pub fn check(root: &Entry, sources: &[&Source], settings: &[Entry]) -> Result<()
     }
 
     let mut settable = Vec::new();
-    for table in SETTABLE {
+    for table in SETTABLE.into_iter().filter(|_| !settings.is_empty()) {
         let given = entries(root, table).into_iter().map(|it| it.key.clone());
-        settable.extend(known(sources, table).into_iter().chain(given));
+        settable.extend(known(sources, shaders, table).0.into_iter().chain(given));
     }
     let mut settable = Vec::from_iter(settable.iter().map(String::as_str));
     settable.sort_unstable();

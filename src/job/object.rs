@@ -1,15 +1,15 @@
 //! A user's AMDGPU code object, and how it is launched.
 
-use std::sync::Arc;
-
 use gpuderby_pm4::{CodeObject, KernelInfo};
 use serde::{Deserialize, Serialize};
 
-use super::buffer::{Buffer, Declared, Role, Usage};
+use super::Spec;
+use super::buffer::{Buffer, Role};
 use super::document::Entry;
 use super::formula::Scope;
 use super::number::Number;
 use super::overrides;
+use super::ranges::{Bytes, Declarations};
 use super::signature::{Argument, Binding, arguments, write};
 use super::source::{Levels, Mismatch};
 use crate::kernel::{Native, Pointer};
@@ -20,7 +20,8 @@ const SHARED_ALIGNMENT: u32 = 16;
 
 #[derive(Serialize, Deserialize)]
 pub struct Object {
-    bytes: Arc<[u8]>,
+    /// Among the job's code objects.
+    index: usize,
     entry: String,
     pub target: String,
     arguments: Vec<Argument>,
@@ -47,14 +48,13 @@ pub fn choose<'a>(object: &'a CodeObject, entry: Option<&str>) -> Result<&'a Ker
 
 impl Object {
     pub fn new(
-        (bytes, object): (Vec<u8>, CodeObject),
+        (index, object): (usize, &CodeObject),
         levels: Levels,
         params: &[Entry],
-        buffers: &[Declared],
-        usages: &mut [Usage],
+        buffers: &mut Declarations,
     ) -> Result<Self, Mismatch> {
         let entry = levels.get("entry").map(Entry::text).transpose()?;
-        let kernel = choose(&object, entry).map_err(Mismatch::OfTheKernel)?;
+        let kernel = choose(object, entry).map_err(Mismatch::OfTheKernel)?;
         let no_size = || {
             Mismatch::OfTheKernel("`workgroup` is missing: the kernel does not fix its size".into())
         };
@@ -63,12 +63,6 @@ impl Object {
             None => Err(kernel.required_workgroup_size.ok_or_else(no_size)?),
         };
         let arguments = arguments(kernel, levels.get("args"), params, buffers)?;
-        for argument in &arguments {
-            if let Binding::Buffer { buffer, is_written } = argument.holds {
-                usages[buffer].is_bound = true;
-                usages[buffer].may_be_written |= is_written;
-            }
-        }
         Ok(Self {
             entry: kernel.name.clone(),
             target: object.target().unwrap_or("an unknown target").into(),
@@ -78,15 +72,15 @@ impl Object {
             shared: levels.get("shared").cloned(),
             static_shared_bytes: kernel.static_lds_bytes,
             registers: kernel.vgprs,
-            bytes: bytes.into(),
+            index,
         })
     }
 
     /// What the job takes as constant needs no barrier, and may be passed twice.
-    pub fn learn_roles(&mut self, buffers: &[Buffer]) {
+    pub fn learn_roles(&mut self, buffers: &[Buffer], ranges: &[Bytes]) {
         for argument in &mut self.arguments {
-            if let Binding::Buffer { buffer, is_written } = &mut argument.holds {
-                *is_written &= buffers[*buffer].role != Role::Constant;
+            if let Binding::Buffer { range, is_written } = &mut argument.holds {
+                *is_written &= buffers[ranges[*range].buffer].role != Role::Constant;
             }
         }
     }
@@ -99,12 +93,12 @@ impl Object {
         self.arguments.iter().filter_map(name).collect()
     }
 
-    /// The job's buffer for each pointer, in order.
-    pub fn buffers(&self) -> impl Iterator<Item = usize> {
+    /// The range for each pointer that is not null, and whether it may be written.
+    pub fn ranges(&self) -> impl Iterator<Item = (usize, bool)> {
         self.arguments
             .iter()
             .filter_map(|argument| match argument.holds {
-                Binding::Buffer { buffer, .. } => Some(buffer),
+                Binding::Buffer { range, is_written } => Some((range, is_written)),
                 _ => None,
             })
     }
@@ -126,7 +120,7 @@ impl Object {
         params: &[Entry],
         value: &dyn Fn(&Entry) -> Result<Vec<Number>, String>,
         scope: &Scope,
-        buffers: &[Buffer],
+        spec: &Spec,
     ) -> Result<(Native, Vec<u8>), Mismatch> {
         let mut bytes = vec![0; self.argument_bytes.next_multiple_of(size_of::<u32>())];
         let parts = self
@@ -147,11 +141,12 @@ impl Object {
         {
             let place = &mut bytes[*offset..offset + size];
             match holds {
-                Binding::Buffer { buffer, is_written } => {
+                Binding::Null => {}
+                Binding::Buffer { range, is_written } => {
                     pointers.push(Pointer {
                         offset: *offset,
                         is_written: *is_written,
-                        name: buffers[*buffer].name.clone(),
+                        name: spec.ranges[*range].name(&spec.buffers),
                     });
                 }
                 Binding::Value(entry, dtype) => {
@@ -178,7 +173,7 @@ impl Object {
             }
         }
         let native = Native {
-            bytes: self.bytes.clone(),
+            bytes: spec.objects[self.index].clone(),
             entry: self.entry.clone(),
             workgroup_size: self.workgroup(scope)?,
             dynamic_shared_bytes: parts

@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use super::Job;
 use super::buffer::{Buffer, Role};
-use super::source::Code;
+use super::plan::plan;
+use super::source::{Action, Code};
 use crate::kernel::OwnKernel;
 use crate::kernel::needs::Needs;
 use crate::ops::{
     Array, Config, Finding, Form, Geometry, Judge, Op, Plan, Provenance, Unsupported,
 };
-use crate::path::Limits;
+use crate::path::{DeviceKind, Limits};
 use crate::select::Footprint;
 use crate::tensor::{DType, Slice, Tensor};
+
+/// With more buffers than this, their sizes make no name for the work.
+const MOST_NAMED_BUFFERS: usize = 64;
 
 impl Job {
     /// Some of its sizes, by which a runtime finds it quickly.
@@ -24,6 +28,16 @@ impl Job {
     /// The job on its file's own data, if this one runs on other inputs and the file expects something.
     pub(crate) fn example(&self) -> Option<&Self> {
         self.data.example.as_ref()
+    }
+
+    /// What messages call each step in a configuration.
+    pub(crate) fn step_names<'a>(&'a self, config: &'a Config) -> Option<Vec<&'a str>> {
+        let steps = self.spec.steps.iter().zip(self.spec.point(config)?.sources);
+        let names = steps.map(|(step, source)| match &step.action {
+            Action::Copy { label, .. } | Action::Fill { label, .. } => Some(label.as_str()),
+            Action::Dispatch(_) => Some(source?.name.as_str()),
+        });
+        names.collect()
     }
 
     pub(super) fn output_buffers(&self) -> impl Iterator<Item = &Buffer> {
@@ -49,10 +63,14 @@ impl Op for Job {
         })
     }
 
-    /// Its `[sizes]`, or else the elements of each buffer.
+    /// Its `[sizes]`, or else the elements of each buffer, or for a large job only how large it is.
     fn dimensions(&self) -> Vec<(&str, usize)> {
         let spec = &self.spec;
+        let buffers = spec.buffers.partition_point(|it| it.part_of.is_none());
         match spec.sizes.is_empty() {
+            true if spec.lists_barriers || spec.buffers.len() > MOST_NAMED_BUFFERS => {
+                vec![("steps", spec.steps.len()), ("buffers", buffers)]
+            }
             true => Vec::from_iter(
                 spec.buffers
                     .iter()
@@ -67,11 +85,13 @@ impl Op for Job {
     }
 
     fn inputs(&self) -> Vec<Array> {
-        let buffers = self.spec.buffers.iter();
-        buffers
-            .filter(|it| it.is_input)
-            .map(Buffer::array)
+        (0..self.spec.inputs.len())
+            .map(|position| self.input(position))
             .collect()
+    }
+
+    fn input(&self, position: usize) -> Array {
+        self.spec.buffers[self.spec.inputs[position]].array()
     }
 
     fn outputs(&self) -> Vec<Array> {
@@ -82,17 +102,23 @@ impl Op for Job {
         self.spec.flops
     }
 
-    /// Scratch counts too, as one step writes it and another reads it.
+    /// Scratch counts too, as one step writes it and another reads it. Of a buffer, only the bytes
+    /// that some step takes count.
     fn bytes(&self) -> u64 {
-        let traffic = |buffer: &Buffer| {
+        let traffic = |(buffer, &taken): (&Buffer, &usize)| {
             let passes = match buffer.role {
                 Role::Constant => 1,
                 Role::Output => 1 + u64::from(buffer.is_input),
                 Role::Scratch => 2,
             };
-            passes * buffer.array().bytes() as u64
+            passes * buffer.array().bytes().min(taken) as u64
         };
-        self.spec.buffers.iter().map(traffic).sum()
+        self.spec
+            .buffers
+            .iter()
+            .zip(&self.spec.taken)
+            .map(traffic)
+            .sum()
     }
 
     fn default_config(&self, limits: &Limits) -> Config {
@@ -112,28 +138,32 @@ impl Op for Job {
     /// That of the step with the most invocations. A shader's registers are not known, and are 0.
     fn geometry(&self, config: &Config, limits: &Limits) -> Option<Geometry> {
         let chip = limits.chip.as_deref();
-        let product = |sizes: &[u32]| sizes.iter().map(|&it| f64::from(it)).product::<f64>();
-        let launches = self.spec.launches_on(config, chip).ok()?.into_iter().rev();
-        let main =
-            launches.max_by_key(|it| (product(&it.groups) * product(&it.workgroup)) as u64)?;
-        let (registers, shared_bytes) = match (&main.source.code, &main.own) {
-            (Code::Object(builds), OwnKernel::Native(native)) => (
-                builds.on(chip).registers,
-                (builds.on(chip).static_shared_bytes).saturating_add(native.dynamic_shared_bytes),
-            ),
-            (_, own) => {
-                let needs = own.kernel().and_then(|kernel| Needs::of(&kernel));
-                (
-                    0,
-                    needs.map_or(0, |it| it.shared_bytes.try_into().unwrap_or(u32::MAX)),
-                )
-            }
-        };
+        let launches = self.launches(config, chip).ok()?;
+        let all = launches.iter().zip(self.spec.point(config)?.sources).rev();
+        let dispatches = all.filter_map(|(launch, source)| launch.as_ref().zip(source));
+        let (mut workgroup, mut registers, mut shared_bytes) = ([1; 3], 0, 0);
+        if let Some((main, source)) = dispatches.max_by_key(|it| it.0.invocations()) {
+            workgroup = main.program.workgroup;
+            (registers, shared_bytes) = match (&source.code, main.program.own()) {
+                (Code::Object(builds), OwnKernel::Native(native)) => (
+                    builds.on(chip).registers,
+                    (builds.on(chip).static_shared_bytes)
+                        .saturating_add(native.dynamic_shared_bytes),
+                ),
+                (_, own) => {
+                    let needs = own.kernel().and_then(|kernel| Needs::of(&kernel));
+                    (
+                        0,
+                        needs.map_or(0, |it| it.shared_bytes.try_into().unwrap_or(u32::MAX)),
+                    )
+                }
+            };
+        }
         Some(Geometry {
-            workgroup: main.workgroup,
+            workgroup,
             tile: None,
             footprint: Footprint {
-                invocations: product(&main.workgroup) as u32,
+                invocations: workgroup.into_iter().fold(1, u32::saturating_mul),
                 registers,
                 shared_bytes,
             },
@@ -141,8 +171,9 @@ impl Op for Job {
     }
 
     fn plan(&self, config: &Config, _: Form, limits: &Limits) -> Result<Plan, Unsupported> {
-        let launches = self.spec.launches_on(config, limits.chip.as_deref());
-        Ok(self.plan_of(launches.map_err(|why| Unsupported(why.into()))?, &[]))
+        let launches = self.launches(config, limits.chip.as_deref());
+        let launches = launches.map_err(|why| Unsupported(why.into()))?;
+        Ok(plan(&self.spec, &launches, limits))
     }
 
     fn check_device(&self, config: Option<&Config>, limits: &Limits) -> Result<(), Unsupported> {
@@ -151,7 +182,8 @@ impl Op for Job {
             .spec
             .point(&config)
             .into_iter()
-            .flat_map(|it| it.sources);
+            .flat_map(|it| it.sources)
+            .flatten();
         let misfit =
             sources.find_map(
                 |source| match source.is_object() && !limits.runs_code_objects {
@@ -169,14 +201,18 @@ impl Op for Job {
         self.audit_plan(config, limits)
     }
 
-    fn findings(&self, config: &Config, limits: &Limits, reports: &[Tensor]) -> Vec<Finding> {
-        self.read_reports(config, limits, reports)
-            .unwrap_or_default()
+    fn audits_each_call(&self, limits: &Limits) -> bool {
+        limits.kind == DeviceKind::Software
+            || self.spec.steps.iter().any(|it| it.indirect.is_some())
+    }
+
+    fn findings(&self, config: &Config, limits: &Limits, report: &[u8]) -> Vec<Finding> {
+        self.read_report(config, limits, report).unwrap_or_default()
     }
 
     /// The job's own data.
     fn random_input(&self, position: usize, random: &mut fastrand::Rng) -> Tensor {
-        let array = &self.inputs()[position];
+        let array = &self.input(position);
         match self.data.inputs.get(position) {
             Some(contents) => Arc::unwrap_or_clone(contents.make(array, random)),
             None => array.random(random),

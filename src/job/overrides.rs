@@ -19,6 +19,8 @@ pub struct Overrides {
     pub sizes: Vec<(String, usize)>,
     /// Parameters, constants and defines.
     pub settings: Vec<(String, String)>,
+    /// Buffers and parts that are outputs even if they are `scratch`. They are still not checked.
+    pub saved: Vec<String>,
 }
 
 /// The place of a name among the known: the same, or else the same but for letter case.
@@ -55,8 +57,28 @@ fn each_table(
         let mut flat = entry.flattened()?;
         visit(&entry.key, &mut flat);
         entry.value = Value::Table(flat);
-    } else if let Value::List(all) | Value::Table(all) = &mut entry.value {
-        all.iter_mut().try_for_each(|it| each_table(it, visit))?;
+    } else {
+        each_table_within(entry, visit)?;
+    }
+    Ok(())
+}
+
+fn each_table_within(
+    entry: &mut Entry,
+    visit: &mut impl FnMut(&str, &mut Vec<Entry>),
+) -> Result<(), String> {
+    let (Value::List(all) | Value::Table(all)) = &mut entry.value else {
+        return Ok(());
+    };
+    for inner in all {
+        // The keys of these three are the user's own names.
+        match (inner.key.as_str(), &mut inner.value) {
+            ("bindings" | "checksums", _) => {}
+            ("kernel", Value::Table(kernels)) => {
+                (kernels.iter_mut()).try_for_each(|it| each_table_within(it, visit))?;
+            }
+            _ => each_table(inner, visit)?,
+        }
     }
     Ok(())
 }

@@ -1,78 +1,65 @@
-//! Reads the steps of a job, and compiles the rival sources of each.
+//! Reads and compiles the rival sources of a job's steps.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
-use super::buffer::{Declared, Usage};
-use super::builds::Builds;
+use super::builds::{Builds, Unbundled};
 use super::document::{Entry, Value};
-use super::module::Module;
+use super::module::{Compiled, Slot};
 use super::overrides;
+use super::ranges::Declarations;
 use super::source::{Code, KEYS, Levels, Source};
 use super::space::{Axis, Tunable, combinations};
 use crate::kernel::source as front_end;
 
-const MAX_STEPS: usize = 256;
 /// Each choice of sources enters every race on every path.
-const MAX_CHOICES: usize = 32;
-const MAX_CONFIGURATIONS: usize = 4096;
+pub const MAX_CHOICES: usize = 32;
 /// Each set of defines is compiled when the job is read.
 const MAX_MODULES: usize = 256;
 
 /// Reads sources, and gathers what they have in common.
 pub struct Reader<'a> {
     folder: &'a Path,
-    buffers: &'a [Declared<'a>],
+    pub buffers: Declarations<'a>,
     /// Settings that the job has no entry for.
     settings: &'a [Entry],
-    pub usages: Vec<Usage>,
+    pub shaders: Vec<Compiled>,
+    pub objects: Vec<Arc<[u8]>>,
     pub axes: Vec<Axis>,
     pub files: Vec<PathBuf>,
-    /// Of all the code.
+    /// Of all the code. A file counts for each step that names it, since stored editions were made so.
     pub digest: Sha256,
+    /// Each file that has been read. One of code objects has the index of its first.
+    read: HashMap<PathBuf, Option<(usize, Rc<Unbundled>)>>,
+    /// The bytes of those that hold code objects.
+    object_files: HashMap<PathBuf, Vec<u8>>,
+    /// The shaders that a file gave, by its entry point and its defines.
+    compiled: HashMap<(PathBuf, String), std::ops::Range<usize>>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(folder: &'a Path, buffers: &'a [Declared<'a>], settings: &'a [Entry]) -> Self {
+    pub fn new(folder: &'a Path, buffers: Declarations<'a>, settings: &'a [Entry]) -> Self {
         Self {
             folder,
             buffers,
             settings,
-            usages: vec![Usage::default(); buffers.len()],
+            shaders: Vec::new(),
+            objects: Vec::new(),
             axes: Vec::new(),
             files: Vec::new(),
             digest: Sha256::new(),
+            read: HashMap::new(),
+            object_files: HashMap::new(),
+            compiled: HashMap::new(),
         }
     }
 
-    pub fn steps(&mut self, root: &Entry) -> Result<Vec<Vec<Source>>, String> {
-        let mut steps = Vec::new();
-        match root.get("step").map(Entry::items) {
-            None => steps.push(self.rivals(&[root])?),
-            Some(tables) if !(1..=MAX_STEPS).contains(&tables.len()) => {
-                return Err(root.refusal(format!("a job has from 1 to {MAX_STEPS} steps")));
-            }
-            Some(tables) => {
-                for table in tables {
-                    table.allow("a step", &KEYS)?;
-                    steps.push(self.rivals(&[root, table])?);
-                }
-            }
-        }
-        let choices = steps.iter().map(Vec::len).fold(1, usize::saturating_mul);
-        let lengths = self.axes.iter().map(|axis| axis.list.items().len());
-        if choices > MAX_CHOICES
-            || lengths.fold(choices, usize::saturating_mul) > MAX_CONFIGURATIONS
-        {
-            return Err(root.refusal(format!(
-                "a job has at most {MAX_CHOICES} choices of sources, and {MAX_CONFIGURATIONS} configurations"
-            )));
-        }
-        Ok(steps)
-    }
-
-    fn rivals(&mut self, outer: &[&Entry]) -> Result<Vec<Source>, String> {
+    /// The sources of a step, given the tables that speak of it.
+    pub fn rivals(&mut self, outer: &[&Entry]) -> Result<Vec<Source>, String> {
         let missing =
             || outer[outer.len() - 1].refusal("`source` is missing: it names the kernel's file");
         let list = Levels(outer).get("source").ok_or_else(missing)?;
@@ -98,12 +85,48 @@ impl<'a> Reader<'a> {
         Ok(rivals)
     }
 
+    /// The code objects of a kernel's file, unless it is a shader.
+    fn objects_in(
+        &mut self,
+        path: &Path,
+        file: &Entry,
+    ) -> Result<Option<(usize, Rc<Unbundled>)>, String> {
+        if let Some(known) = self.read.get(path) {
+            return Ok(known.clone());
+        }
+        let bytes = front_end::read(path)
+            .map_err(|error| file.refusal(format!("{}: {error}", path.display())))?;
+        let mut objects = None;
+        if Builds::are_in(&bytes) {
+            self.digest.update(&bytes);
+            self.object_files.insert(path.into(), bytes.clone());
+            let name = path.file_name().unwrap_or_default().display();
+            let all =
+                Unbundled::new(bytes).map_err(|why| file.refusal(format!("{name}: {why}")))?;
+            let (_, all) = objects.insert((self.objects.len(), Rc::new(all)));
+            self.objects
+                .extend(all.objects.iter().map(|it| it.0[..].into()));
+            self.files.push(path.into());
+        }
+        self.read.insert(path.into(), objects.clone());
+        Ok(objects)
+    }
+
     fn source(&mut self, file: &Entry, levels: Levels) -> Result<Source, String> {
         let path = self.folder.join(file.text()?);
-        let bytes = front_end::read(&path)
-            .map_err(|error| file.refusal(format!("{}: {error}", path.display())))?;
+        if let Some(bytes) = self
+            .object_files
+            .get(&path)
+            .filter(|_| !levels.share_a_kernel())
+        {
+            self.digest.update(bytes);
+        }
+        let objects = self.objects_in(&path, file)?;
+        let words = |list: &Entry| list.items().iter().map(Entry::word).collect();
         let mut source = Source {
             name: path.file_name().unwrap_or_default().display().to_string(),
+            kernel: None,
+            push_constants: levels.get("push_constants").map(words).transpose()?,
             code: Code::Spirv(Vec::new()),
             defines: Vec::new(),
             constants: Vec::new(),
@@ -111,31 +134,36 @@ impl<'a> Reader<'a> {
             grid: grid(file, levels)?,
             unchecked: false,
         };
+        // The job's table of kernels has the same key as a step's choice among them.
+        let kernel = levels.get("kernel").and_then(|it| it.text().ok());
+        if let Some(kernel) = kernel.filter(|_| {
+            levels.get("source").is_some_and(|it| it.items().len() == 1)
+                && levels.0.last().is_some_and(|it| it.key == "step")
+        }) {
+            (source.name, source.kernel) = (kernel.into(), Some(kernel.into()));
+        }
         if let Some(label) = levels.get("label") {
             source.name = label.text()?.into();
         }
         for level in levels.0 {
             source.unchecked = level.flag("unchecked")?.unwrap_or(source.unchecked);
         }
-        if Builds::are_in(&bytes) {
-            self.digest.update(&bytes);
-            let object = Builds::new(
-                bytes,
-                levels,
-                &source.params,
-                self.buffers,
-                &mut self.usages,
-            );
+        if let Some((first, objects)) = objects {
+            if let Some(entry) = levels.get("push_constants") {
+                return Err(
+                    entry.refusal("`push_constants` is for a shader: a code object takes `args`")
+                );
+            }
+            let object = Builds::new((first, &objects), levels, &source.params, &mut self.buffers);
             let blame = |why| file.refusal(format!("{}: {why}", source.name));
             source.code = Code::Object(object.map_err(|error| error.placed(blame))?);
-            self.files.push(path);
         } else {
             for define in levels.merged("defines")? {
                 source
                     .defines
                     .push(self.tunable(define.key.clone(), define)?);
             }
-            source.code = Code::Spirv(self.compile(&path, file, &source, levels)?);
+            source.code = Code::Spirv(self.bind(path, file, &source, levels)?);
         }
 
         source.params.extend(self.settings_for(&source, "params"));
@@ -145,7 +173,10 @@ impl<'a> Reader<'a> {
 
     /// The settings that the job has no entry for, and that a kernel takes.
     fn settings_for(&self, source: &Source, table: &str) -> Vec<Entry> {
-        let names = source.names(table);
+        if self.settings.is_empty() {
+            return Vec::new();
+        }
+        let names = source.names(&self.shaders, table);
         let names = Vec::from_iter(names.iter().map(String::as_str));
         let entry = |setting: &Entry| {
             let key = names[overrides::find("", &setting.key, &names).ok()?].into();
@@ -162,28 +193,31 @@ impl<'a> Reader<'a> {
         let mut constants = levels.merged("constants")?;
         constants.extend(self.settings_for(source, "constants"));
         // One constant may be given by its id and by its name.
-        let module = source.modules().first();
+        let module = source.modules(&self.shaders).next();
         let name = |entry: &Entry| {
             module
-                .and_then(|it| it.name_of(&entry.key))
+                .and_then(|it| it.compiled.name_of(&entry.key))
                 .unwrap_or(entry.key.clone())
         };
         let names = Vec::from_iter(constants.iter().map(name));
         let is_wanted = |name: &str| {
-            source.modules().iter().any(|it| it.name_of(name).is_some())
+            source
+                .modules(&self.shaders)
+                .any(|it| it.compiled.name_of(name).is_some())
                 || levels.0.iter().any(|level| {
                     KEYS.iter()
                         .filter_map(|key| level.get(key))
                         .any(|it| it.mentions(name))
                 })
         };
-        let mut tunables = Vec::new();
-        for (index, entry) in constants.into_iter().enumerate() {
-            if !names[index + 1..].contains(&names[index]) && is_wanted(&entry.key) {
-                tunables.push(self.tunable(names[index].clone(), entry)?);
-            }
-        }
-        Ok(tunables)
+        let is_kept = |(index, entry): &(usize, Entry)| {
+            !names[index + 1..].contains(&names[*index]) && is_wanted(&entry.key)
+        };
+        let kept = Vec::from_iter(constants.into_iter().enumerate().filter(is_kept));
+        (kept
+            .into_iter()
+            .map(|(index, entry)| self.tunable(names[index].clone(), entry)))
+        .collect()
     }
 
     fn tunable(&mut self, name: String, entry: Entry) -> Result<Tunable, String> {
@@ -202,13 +236,45 @@ impl<'a> Reader<'a> {
         Ok(Tunable { entry, axis })
     }
 
+    /// Each of a source's shaders with its bindings. A file is compiled once for all steps that take it alike.
+    fn bind(
+        &mut self,
+        path: PathBuf,
+        file: &Entry,
+        source: &Source,
+        levels: Levels,
+    ) -> Result<Vec<(usize, Vec<Slot>)>, String> {
+        let entry = levels.get("entry").map(Entry::text).transpose()?;
+        let defines = source
+            .defines
+            .iter()
+            .map(|it| (&it.entry.key, it.entry.to_string()));
+        let key = (path, format!("{entry:?} {:?}", Vec::from_iter(defines)));
+        if !self.compiled.contains_key(&key) {
+            let first = self.shaders.len();
+            self.compile(&key.0, file, source, entry)?;
+            self.compiled.insert(key.clone(), first..self.shaders.len());
+        } else if !levels.share_a_kernel() {
+            for shader in &self.shaders[self.compiled[&key].clone()] {
+                self.digest.update(bytemuck::cast_slice(&shader.words));
+            }
+        }
+        let bindings = levels.merged("bindings")?;
+        let bind = |shader: usize| {
+            let slots = self.shaders[shader].bind(&bindings, &mut self.buffers);
+            let blame = |why| file.refusal(format!("{}: {why}", source.name));
+            Ok((shader, slots.map_err(|error| error.placed(blame))?))
+        };
+        self.compiled[&key].clone().map(bind).collect()
+    }
+
     fn compile(
         &mut self,
         path: &Path,
         file: &Entry,
         source: &Source,
-        levels: Levels,
-    ) -> Result<Vec<Module>, String> {
+        entry: Option<&str>,
+    ) -> Result<(), String> {
         let lengths = source
             .defines
             .iter()
@@ -219,8 +285,6 @@ impl<'a> Reader<'a> {
             );
             return Err(file.refusal(why));
         }
-        let entry = levels.get("entry").map(Entry::text).transpose()?;
-        let (bindings, mut modules) = (levels.merged("bindings")?, Vec::new());
         let options = |places: Vec<u32>| {
             let define = |(define, place): (&Tunable, u32)| {
                 let value = &define.entry.items()[place as usize];
@@ -244,17 +308,9 @@ impl<'a> Reader<'a> {
                 reflection.map_err(|error| file.refusal(format!("{}: {error}", source.name)))?;
             self.digest.update(bytemuck::cast_slice(loaded.spirv()));
             self.files.extend_from_slice(loaded.files());
-            let module = Module::new(
-                loaded,
-                reflection,
-                &bindings,
-                self.buffers,
-                &mut self.usages,
-            );
-            let blame = |why| file.refusal(format!("{}: {why}", source.name));
-            modules.push(module.map_err(|error| error.placed(blame))?);
+            self.shaders.push(Compiled::new(loaded, reflection));
         }
-        Ok(modules)
+        Ok(())
     }
 }
 

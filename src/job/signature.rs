@@ -3,10 +3,9 @@
 use gpuderby_pm4::{ArgumentKind, KernelInfo};
 use serde::{Deserialize, Serialize};
 
-use super::buffer::Declared;
 use super::document::{Entry, Value};
 use super::number::Number;
-use super::overrides;
+use super::ranges::Declarations;
 use super::source::Mismatch;
 use crate::tensor::DType;
 
@@ -20,9 +19,11 @@ pub struct Argument {
 #[derive(Serialize, Deserialize)]
 pub enum Binding {
     Buffer {
-        buffer: usize,
+        range: usize,
         is_written: bool,
     },
+    /// A null pointer.
+    Null,
     /// A parameter's key or a formula, and its type if that is known.
     Value(Entry, Option<DType>),
     /// The next part of `shared`.
@@ -47,11 +48,7 @@ pub fn write(
         .checked_div(room)
         .filter(|size| size * room == place.len());
     for (index, (number, leaf)) in numbers.iter().zip(entry.leaves()).enumerate() {
-        let is_float = match &leaf.value {
-            Value::Text(formula) => formula.contains('.'),
-            value => matches!(value, Value::Float(_)),
-        };
-        let class = if is_float {
+        let class = if leaf.is_written_as_a_float() {
             'f'
         } else if number.to_f64() < 0.0 {
             'i'
@@ -103,11 +100,12 @@ pub fn arguments(
     kernel: &KernelInfo,
     listed: Option<&Entry>,
     params: &[Entry],
-    buffers: &[Declared],
+    buffers: &mut Declarations,
 ) -> Result<Vec<Argument>, Mismatch> {
     let of = |kind| Vec::from_iter(kernel.arguments.iter().filter(|it| it.kind == kind));
     let (pointers, values) = (of(ArgumentKind::Buffer), of(ArgumentKind::Value));
-    let buffer_names = Vec::from_iter(buffers.iter().map(|buffer| buffer.name));
+    let whole = buffers.all.iter().filter(|it| it.part_of.is_none());
+    let buffer_names = Vec::from_iter(whole.take(pointers.len() + 1).map(|buffer| buffer.name));
     let param_names = Vec::from_iter(params.iter().map(|entry| entry.key.as_str()));
     let takes = format!(
         "{} takes {} buffers and {} values",
@@ -120,9 +118,11 @@ pub fn arguments(
             .refusal(format!("{takes}, but `args` has {}", list.items().len()))
             .into());
     }
-    let implied = |arguments: &[&gpuderby_pm4::Argument], names: &[&str]| {
+    let implied = |arguments: &[&gpuderby_pm4::Argument],
+                   names: &[&str],
+                   has: &dyn Fn(&str) -> bool| {
         let own: Option<Vec<&str>> = arguments.iter().map(|it| it.name.as_deref()).collect();
-        let chosen = own.filter(|own| own.iter().all(|name| names.contains(name)));
+        let chosen = own.filter(|own| own.iter().all(|name| has(name)));
         let chosen = chosen.or_else(|| (names.len() == arguments.len()).then(|| names.to_vec()));
         let entry = |name: &str| Entry {
             key: name.into(),
@@ -133,8 +133,10 @@ pub fn arguments(
     };
     let mut listed = listed.map(|list| list.items().iter().cloned());
     let mut implied = [
-        implied(&pointers, &buffer_names),
-        implied(&values, &param_names),
+        implied(&pointers, &buffer_names, &|name| {
+            buffers.called(name).is_some()
+        }),
+        implied(&values, &param_names, &|name| param_names.contains(&name)),
     ];
 
     let mut arguments = Vec::new();
@@ -151,10 +153,14 @@ pub fn arguments(
         let holds = match argument.kind {
             ArgumentKind::Buffer if argument.size as usize == size_of::<u64>() => {
                 let entry = next(0)?;
-                let buffer = overrides::find("buffer", entry.text()?, &buffer_names)
-                    .map_err(|why| entry.refusal(why))?;
-                let is_written = !(argument.is_read_only || buffers[buffer].is_readonly);
-                Binding::Buffer { buffer, is_written }
+                if entry.text() == Ok("null") && buffers.called_like("null").is_none() {
+                    Binding::Null
+                } else {
+                    let range = buffers.range(&entry, true)?;
+                    let is_written = !(argument.is_read_only || buffers.is_readonly(range));
+                    buffers.note(range, |usage| usage.may_be_written |= is_written);
+                    Binding::Buffer { range, is_written }
+                }
             }
             ArgumentKind::Value => {
                 let mut entry = next(1)?;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use super::buffer::Buffer;
 use super::contents::Contents;
-use super::source::Source;
 use super::tolerance::{Arithmetic, Difference, are_whole};
 use super::{Data, Expected, Job};
 use crate::kernel::precision::{Accuracy, Precision, Summation};
-use crate::ops::{Array, Basis, Judge, Op, WrongAnswer};
+use crate::ops::{Array, Basis, Judge, WrongAnswer};
 use crate::tensor::{Slice, Tensor};
 
 /// Judges the answers to a job on some inputs.
@@ -51,16 +50,22 @@ impl Judge for JobJudge {
     }
 
     fn vacuous_outputs(&self, inputs: &[Slice], answer: &[Tensor]) -> Vec<String> {
-        let names = self.job.inputs();
+        let spec = &self.job.spec;
         let nans = |values: Slice| {
             let floats = (0..values.len()).filter(|_| values.dtype().is_float());
             floats.filter(|&index| values.get(index).is_nan()).count()
         };
         let doubt = |(position, buffer): (usize, &Buffer)| {
             let (name, values) = (&buffer.name, answer[position].slice());
-            let is_unchanged = match names.iter().position(|input| input.name == *name) {
-                Some(input) => inputs[input].bytes() == values.bytes(),
-                None => values.bytes().iter().all(|&byte| byte == 0),
+            let (holder, offset) = buffer
+                .part_of
+                .unwrap_or((spec.buffers.element_offset(buffer)?, 0));
+            let is_unchanged = match spec.inputs.binary_search(&holder) {
+                Ok(input) => inputs[input]
+                    .bytes()
+                    .get(offset..)
+                    .is_some_and(|it| it.starts_with(values.bytes())),
+                Err(_) => values.bytes().iter().all(|&byte| byte == 0),
             };
             match (nans(values), values.len()) {
                 (_, 0) => None,
@@ -125,8 +130,7 @@ impl Job {
 
     /// The roughest of all its sources, since any two rivals are held against each other.
     fn arithmetic(&self, inputs: &[Slice]) -> Arithmetic {
-        let sources = || self.spec.steps.iter().flatten();
-        let is_opaque = sources().any(Source::is_object);
+        let is_opaque = !self.spec.objects.is_empty();
         let mut unread = Precision::default();
         if is_opaque {
             unread.instruction = Accuracy::Logarithmic;
@@ -134,27 +138,50 @@ impl Job {
         if is_opaque || self.spec.steps.len() > 1 {
             unread.summation = Summation::Ordered;
         }
-        let modules = sources().flat_map(Source::modules);
-        let precisions = modules.filter_map(|module| Precision::of(&module.words));
+        let precisions = self
+            .spec
+            .shaders
+            .iter()
+            .filter_map(|it| Precision::of(&it.words));
+        // The bytes of an arena are not the numbers that its kernels see.
+        let are_numbers = self
+            .spec
+            .inputs
+            .iter()
+            .all(|&it| !self.spec.buffers[it].is_arena);
         let has_one_sign = |values: &Slice| (0..values.len()).all(|at| values.get(at) >= 0.0);
+        let bound = |position: usize| self.spec.taken[self.spec.inputs[position]];
         Arithmetic {
             precision: precisions.fold(unread, Precision::and),
             is_opaque,
-            longest_input: inputs.iter().map(|it| it.len()).max().unwrap_or(0),
-            has_one_sign: inputs.iter().all(has_one_sign),
-            has_whole_inputs: inputs.iter().all(|&it| are_whole(it, f64::INFINITY)),
+            longest_input: (0..)
+                .zip(inputs)
+                .map(|(at, it)| it.len().min(bound(at)))
+                .max()
+                .unwrap_or(0),
+            has_one_sign: are_numbers && inputs.iter().all(has_one_sign),
+            has_whole_inputs: are_numbers && inputs.iter().all(|&it| are_whole(it, f64::INFINITY)),
         }
     }
 
     pub(super) fn outputs_to_compare(&self) -> impl Iterator<Item = (usize, &Buffer)> {
-        let is_open =
-            |it: &(usize, &Buffer)| !matches!(self.data.expected.get(it.0), Some(Some(_)));
+        let is_open = |it: &(usize, &Buffer)| {
+            it.1.is_checked && !matches!(self.data.expected.get(it.0), Some(Some(_)))
+        };
         self.output_buffers().enumerate().filter(is_open)
     }
 
     /// The same job on inputs that its expected answers are not for.
     pub(crate) fn on_other_inputs(&self) -> Self {
-        if self.data.expected.iter().all(Option::is_none) || self.data.inputs.is_empty() {
+        match self.data.inputs.is_empty() {
+            true => self.clone(),
+            false => self.expecting_nothing(),
+        }
+    }
+
+    /// The same job, which keeps what it expected as an example to be tested on.
+    pub(super) fn expecting_nothing(&self) -> Self {
+        if self.data.expected.iter().all(Option::is_none) {
             return self.clone();
         }
         let data = Data {
@@ -171,7 +198,12 @@ impl Job {
     /// The same job, expecting this answer wherever it expected nothing.
     pub(crate) fn expecting(&self, answer: Vec<Tensor>) -> Self {
         let mut data = Data::clone(&self.data);
-        for (expected, values) in data.expected.iter_mut().zip(answer) {
+        let outputs = data
+            .expected
+            .iter_mut()
+            .zip(answer)
+            .zip(self.output_buffers());
+        for ((expected, values), _) in outputs.filter(|it| it.1.is_checked) {
             expected.get_or_insert(Expected::Witnessed(Contents::Values(values.into())));
         }
         Self {

@@ -75,6 +75,7 @@ pub struct Kernel {
     builtin: Option<Digest>,
     sites: Option<amdgpu::Sites>,
     unchecked: bool,
+    aliased: bool,
     native: Option<Native>,
 }
 
@@ -97,6 +98,7 @@ impl Kernel {
             builtin: None,
             sites: None,
             unchecked: false,
+            aliased: false,
             native: None,
         })
     }
@@ -110,7 +112,7 @@ impl Kernel {
         };
         let mut audited = self.clone();
         audited.sites = Some(amdgpu::lower_audited(&self.spirv, &options)?.1);
-        audited.builtin = None;
+        (audited.builtin, audited.unchecked) = (None, false);
         audited.interface.bindings.push(Binding {
             number: u32::MAX,
             uniform: false,
@@ -149,6 +151,11 @@ impl Kernel {
     /// Whether paths must keep it within its buffers.
     pub fn is_checked(&self) -> bool {
         self.builtin.is_none() && !self.unchecked
+    }
+
+    /// Whether it writes bytes that another of its bindings holds too.
+    pub fn is_aliased(&self) -> bool {
+        self.aliased
     }
 
     /// The code object, if it is one. It then has no SPIR-V.

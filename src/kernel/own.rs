@@ -16,9 +16,11 @@ pub enum OwnKernel {
         words: Vec<u32>,
         /// Whether paths leave out their bounds checks, where they can.
         unchecked: bool,
+        /// Whether it writes bytes that another of its bindings holds too.
+        aliased: bool,
     },
     /// The same, [audited](Kernel::audited).
-    Audited(Vec<u32>),
+    Audited(Box<Self>),
     /// For the direct path alone.
     Native(Native),
 }
@@ -56,11 +58,16 @@ impl OwnKernel {
     pub fn kernel(&self) -> Result<Kernel, KernelError> {
         let from = |words: &Vec<u32>| Kernel::from_spirv(words.clone(), Constants::new());
         match self {
-            Self::Spirv { words, unchecked } => Ok(Kernel {
+            Self::Spirv {
+                words,
+                unchecked,
+                aliased,
+            } => Ok(Kernel {
                 unchecked: *unchecked,
+                aliased: *aliased,
                 ..from(words)?
             }),
-            Self::Audited(words) => (from(words)?.audited())
+            Self::Audited(own) => (own.kernel()?.audited())
                 .map_err(|error| KernelError::Unsupported(error.to_string())),
             Self::Native(native) => Ok(native.kernel()),
         }
@@ -85,6 +92,7 @@ impl Native {
             builtin: None,
             sites: None,
             unchecked: true,
+            aliased: false,
             native: Some(self.clone()),
         }
     }

@@ -69,6 +69,11 @@ impl Shader {
         }
     }
 
+    /// The user's kernel that it is.
+    pub fn own_kernel(&self) -> Option<&OwnKernel> {
+        self.own.as_deref()
+    }
+
     /// Defines a macro if `condition` holds. Each set of macros is a SPIR-V module of its own.
     #[must_use]
     pub fn define_if(mut self, condition: bool, name: &str) -> Self {

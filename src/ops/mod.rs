@@ -11,6 +11,7 @@ mod finding;
 mod float;
 mod form;
 pub mod gpu;
+pub mod moves;
 mod op;
 mod plan;
 
@@ -23,7 +24,7 @@ pub use float::FloatType;
 pub use form::{Form, Fusion};
 pub use op::{Op, Provenance};
 pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
-pub use plan::{BufferSetup, Dispatch, Plan};
+pub use plan::{Dispatch, Exact, JobStep, Move, Moved, Plan, Span, Start};
 
 /// The slices of a call. No built-in operation needs the heap for them.
 pub(crate) type Few<T> = smallvec::SmallVec<[T; 8]>;

@@ -83,18 +83,26 @@ pub trait Op: Any + Send + Sync {
         Ok(())
     }
     /// The same plan with kernels that report what an answer does not show, if the device calls for
-    /// that. It has the same arrays, and then more.
+    /// that. It has the same arrays, and then its report.
     fn audit(&self, _config: &Config, _limits: &Limits) -> Option<Plan> {
         None
     }
-    /// Reads the reports of an audit.
-    fn findings(&self, _config: &Config, _limits: &Limits, _reports: &[Tensor]) -> Vec<Finding> {
+    /// Whether every real call takes the audit's plan, as its answer could otherwise be wrong unseen.
+    fn audits_each_call(&self, _limits: &Limits) -> bool {
+        false
+    }
+    /// Reads the report of an audit.
+    fn findings(&self, _config: &Config, _limits: &Limits, _report: &[u8]) -> Vec<Finding> {
         Vec::new()
     }
 
+    /// One of its inputs.
+    fn input(&self, position: usize) -> Array {
+        self.inputs().swap_remove(position)
+    }
     /// Made-up values for one of its inputs.
     fn random_input(&self, position: usize, random: &mut fastrand::Rng) -> Tensor {
-        self.inputs()[position].random(random)
+        self.input(position).random(random)
     }
     /// What judges an answer to these inputs. It shares no code with any path.
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge>;

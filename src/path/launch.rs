@@ -1,9 +1,8 @@
-//! Launches, validated once for every path, and the barriers between them.
+//! Launches, validated once for every path.
 
 use std::fmt::Display;
+use std::ops::Range;
 use std::sync::Arc;
-
-use rustc_hash::FxHashSet;
 
 use super::{Limits, Path, PathError};
 use crate::kernel::{Binding, Interface, Kernel};
@@ -34,6 +33,11 @@ impl<P: Path> Program<P> {
             interface,
             name: name.into(),
         }))
+    }
+
+    /// What a launch has to provide.
+    pub fn interface(&self) -> &Interface {
+        &self.interface
     }
 }
 
@@ -88,12 +92,35 @@ fn check_grid(groups: [u32; 3], size: [u32; 3], limits: &Limits) -> Result<(), P
     )
 }
 
+fn check_binding(
+    binding: &Binding,
+    range: &Range<usize>,
+    limits: &Limits,
+) -> Result<(), PathError> {
+    let alignment = match binding.uniform {
+        true => limits.uniform_alignment,
+        false => limits.storage_alignment,
+    };
+    if !range.start.is_multiple_of(alignment) {
+        return Err(PathError::Unavailable(format!(
+            "it binds a buffer at offset {}, and the device needs a multiple of {alignment}",
+            range.start
+        )));
+    }
+    let (bytes, limit) = (range.len() as u128, limits.buffer_bytes as u128);
+    within("bytes in one binding", bytes, limit)
+}
+
 /// One dispatch that fits its kernel and its device. It keeps what it uses alive.
 pub struct Launch<P: Path> {
     pub(super) program: Arc<Program<P>>,
     buffers: Vec<Arc<P::Buffer>>,
+    /// The bytes that it binds of each. With none, it binds them whole.
+    ranges: Vec<Range<usize>>,
     pub(super) groups: [u32; 3],
     pub(super) push_constants: Vec<u8>,
+    /// Whether it waits for the launches before it in its batch, and sees what they wrote. At first it does.
+    pub after_barrier: bool,
 }
 
 impl<P: Path> Launch<P> {
@@ -102,6 +129,23 @@ impl<P: Path> Launch<P> {
         limits: &Limits,
         program: Arc<Program<P>>,
         buffers: Vec<Arc<P::Buffer>>,
+        groups: [u32; 3],
+        push_constants: Vec<u8>,
+    ) -> Result<Self, PathError> {
+        Self::of_ranges(
+            limits,
+            program,
+            (buffers, Vec::new()),
+            groups,
+            push_constants,
+        )
+    }
+
+    /// As [`Self::new`], with a range of bytes for each buffer. The caller answers for ranges that overlap.
+    pub fn of_ranges(
+        limits: &Limits,
+        program: Arc<Program<P>>,
+        (buffers, ranges): (Vec<Arc<P::Buffer>>, Vec<Range<usize>>),
         groups: [u32; 3],
         push_constants: Vec<u8>,
     ) -> Result<Self, PathError> {
@@ -118,12 +162,20 @@ impl<P: Path> Launch<P> {
                 "a launch of {groups:?} work-groups is empty"
             )));
         }
+        for (binding, range) in interface.bindings.iter().zip(&ranges) {
+            check_binding(binding, range, limits)?;
+        }
         let launch = Self {
             program,
             buffers,
+            ranges,
             groups,
             push_constants,
+            after_barrier: true,
         };
+        if !launch.ranges.is_empty() {
+            return exactly("ranges", launch.ranges.len(), launch.buffers.len()).map(|()| launch);
+        }
         // Kernels are compiled on the promise that nothing else points at what they write.
         for (binding, buffer) in launch.bindings().filter(|(binding, _)| binding.written) {
             if launch
@@ -159,6 +211,23 @@ impl<P: Path> Launch<P> {
         self.program.interface.bindings.iter().zip(&self.buffers)
     }
 
+    /// Each binding with the offset and the size to bind, which lie within a buffer of `length` bytes.
+    /// Drivers take no empty binding, and every allocation has a byte.
+    #[inline]
+    pub(super) fn ranges(
+        &self,
+        length: impl Fn(&P::Buffer) -> usize + Clone,
+    ) -> impl ExactSizeIterator<Item = (&Binding, &Arc<P::Buffer>, usize, usize)> + Clone {
+        self.bindings()
+            .enumerate()
+            .map(move |(index, (binding, buffer))| {
+                let length = length(buffer);
+                let range = self.ranges.get(index).filter(|it| it.end <= length);
+                let range = range.cloned().unwrap_or(0..length);
+                (binding, buffer, range.start, range.len().max(1))
+            })
+    }
+
     pub(super) fn describe(&self, machine: &Machine) -> Dispatched {
         let invocations: u32 = self.program.interface.workgroup_size.iter().product();
         let groups =
@@ -174,7 +243,7 @@ impl<P: Path> Launch<P> {
         }
     }
 
-    /// Whether two launches differ only in push constants and group counts.
+    /// Whether two launches differ only in push constants, group counts and barriers.
     #[inline]
     pub(super) fn binds_the_same_as(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.program, &other.program)
@@ -183,6 +252,7 @@ impl<P: Path> Launch<P> {
                 .iter()
                 .zip(&other.buffers)
                 .all(|(a, b)| Arc::ptr_eq(a, b))
+            && self.ranges == other.ranges
     }
 }
 
@@ -191,6 +261,8 @@ impl<P: Path> Clone for Launch<P> {
         Self {
             program: self.program.clone(),
             buffers: self.buffers.clone(),
+            ranges: self.ranges.clone(),
+            after_barrier: self.after_barrier,
             groups: self.groups,
             push_constants: self.push_constants.clone(),
         }
@@ -241,53 +313,6 @@ fn exactly(what: &str, given: usize, declared: usize) -> Result<(), PathError> {
     )))
 }
 
-/// The buffers touched since the last barrier.
-#[derive(Default)]
-pub(super) struct Hazards {
-    read: FxHashSet<usize>,
-    written: FxHashSet<usize>,
-}
-
-impl Hazards {
-    /// Notes the next of a batch's [`runs`], and gives each launch with whether a barrier must come
-    /// before it.
-    pub fn order<'a, P: Path>(
-        &mut self,
-        run: &'a [Launch<P>],
-    ) -> impl Iterator<Item = (&'a Launch<P>, bool)> + use<'a, P> {
-        let accesses =
-            (run[0].bindings()).map(|(b, buffer)| (Arc::as_ptr(buffer).addr(), b.written));
-        let first = self.note(accesses.clone());
-        // What holds between the first two holds between any two.
-        let later = run.len() > 1 && self.note(accesses);
-        run.iter()
-            .zip([first].into_iter().chain(std::iter::repeat(later)))
-    }
-
-    pub fn clear(&mut self) {
-        self.read.clear();
-        self.written.clear();
-    }
-
-    fn note(&mut self, accesses: impl IntoIterator<Item = (usize, bool)> + Clone) -> bool {
-        let conflict = accesses.clone().into_iter().any(|(buffer, writes)| {
-            self.written.contains(&buffer) || (writes && self.read.contains(&buffer))
-        });
-        if conflict {
-            self.clear();
-        }
-        for (buffer, writes) in accesses {
-            if writes {
-                &mut self.written
-            } else {
-                &mut self.read
-            }
-            .insert(buffer);
-        }
-        conflict
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -305,17 +330,5 @@ mod tests {
             check(2).unwrap_err().to_string(),
             "needs 65 invocations along a work-group's z axis, and the device allows 64"
         );
-    }
-
-    #[test]
-    fn only_launches_that_depend_on_each_other_get_a_barrier() {
-        let (read, write) = (|buffer| (buffer, false), |buffer| (buffer, true));
-        let mut hazards = Hazards::default();
-        assert!(!hazards.note([read(1), write(2)]));
-        assert!(!hazards.note([read(1), write(3)]), "reads may overlap");
-        assert!(hazards.note([read(2), write(4)]), "read after write");
-        assert!(!hazards.note([read(3)]), "already behind a barrier");
-        assert!(hazards.note([write(3)]), "write after read");
-        assert!(hazards.note([write(3)]), "write after write");
     }
 }

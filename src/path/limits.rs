@@ -40,8 +40,14 @@ pub struct Limits {
     pub needs_few_branches: bool,
     /// The device's compute units, or a low guess where it does not say.
     pub compute_units: u32,
-    /// The largest buffer that a kernel can bind.
+    /// The most bytes that a kernel can bind at once.
     pub buffer_bytes: usize,
+    /// The largest buffer, of which kernels may bind parts.
+    pub allocation_bytes: usize,
+    /// A storage block begins at a multiple of this.
+    pub storage_alignment: usize,
+    /// A uniform block begins at a multiple of this.
+    pub uniform_alignment: usize,
     /// The most storage buffers that a kernel can bind.
     pub bindings: usize,
     /// The most uniform blocks that a kernel can bind.
@@ -89,6 +95,9 @@ impl Limits {
             needs_few_branches: false,
             compute_units,
             buffer_bytes: 1 << 27,
+            allocation_bytes: 1 << 30,
+            storage_alignment: 256,
+            uniform_alignment: 256,
             bindings: 4,
             uniform_blocks: 12,
             groups: [65_535; 3],

@@ -84,12 +84,13 @@ pub trait Path: Send + Sized + 'static {
         offset: usize,
         bytes: &mut [u8],
     ) -> Result<(), PathError>;
-    /// Starts a copy of a range of bytes to the same range of another buffer.
+    /// Starts a copy of a range of bytes to an offset of another buffer.
     fn copy(
         &mut self,
         from: &Self::Buffer,
-        to: &Self::Buffer,
         range: Range<usize>,
+        to: &Self::Buffer,
+        offset: usize,
     ) -> Result<Self::Event, PathError>;
 
     /// Translates a kernel for the device.
@@ -100,8 +101,8 @@ pub trait Path: Send + Sized + 'static {
     }
     /// A batch to record into.
     fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError>;
-    /// Replaces a batch's launches, with a barrier wherever one depends on another. It may wait for
-    /// the batch's last submission, and reuses its memory.
+    /// Replaces a batch's launches, with a barrier before each later one that asks for it. It may
+    /// wait for the batch's last submission, and reuses its memory.
     fn record_into(
         &mut self,
         batch: &mut Self::Batch,

@@ -37,14 +37,14 @@ impl<P: Path> Port<P> {
     pub fn start_upload(&self, path: &mut P, bytes: &[u8]) -> Result<Option<P::Event>, PathError> {
         check_range(0, bytes.len(), self.bytes)?;
         path.upload(self.host_side(), 0, bytes)?;
-        let copy = |from: &Lease<P>| path.copy(from.buffer(), &self.buffer, 0..bytes.len());
+        let copy = |from: &Lease<P>| path.copy(from.buffer(), 0..bytes.len(), &self.buffer, 0);
         self.staging.as_ref().map(copy).transpose()
     }
 
     /// Has the bytes brought within reach, after all earlier submissions. Gives the event of the
     /// copy, if one is needed. Nothing may write the buffer until the download is finished.
     pub fn start_download(&self, path: &mut P) -> Result<Option<P::Event>, PathError> {
-        let copy = |to: &Lease<P>| path.copy(&self.buffer, to.buffer(), 0..self.bytes);
+        let copy = |to: &Lease<P>| path.copy(&self.buffer, 0..self.bytes, to.buffer(), 0);
         self.staging.as_ref().map(copy).transpose()
     }
 

@@ -32,7 +32,19 @@ fn record<P: Path>(
 impl<P: Path> Recording<P> {
     /// Records launches, between two timestamps if `timed`.
     pub fn new(path: &mut P, launches: Vec<Launch<P>>, timed: bool) -> Result<Self, PathError> {
-        let timing = if timed { Timing::Whole } else { Timing::Off };
+        Self::timed_by(
+            path,
+            launches,
+            if timed { Timing::Whole } else { Timing::Off },
+        )
+    }
+
+    /// As [`Self::new`], with any timing.
+    pub fn timed_by(
+        path: &mut P,
+        launches: Vec<Launch<P>>,
+        timing: Timing,
+    ) -> Result<Self, PathError> {
         let is_profiled = trace::is_on();
         Ok(Self {
             batch: record(path, &launches, timing, is_profiled)?,
@@ -42,6 +54,11 @@ impl<P: Path> Recording<P> {
             is_profiled,
             unreported: None,
         })
+    }
+
+    /// Records the same launches anew, as a program does that keeps no commands.
+    pub fn record_again(&mut self, path: &mut P) -> Result<(), PathError> {
+        path.record_into(&mut self.batch, &self.launches)
     }
 
     /// The launches, in order, with the push constants of the next submission.

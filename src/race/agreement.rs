@@ -11,6 +11,7 @@ use super::verifier::Verifier;
 use crate::ops::Basis;
 use crate::path::PathError;
 use crate::store::Status;
+use crate::suggest::first_few;
 
 /// The path, and its source if the job has several.
 fn name(outcome: &Outcome, all: &[Entrant]) -> String {
@@ -33,8 +34,8 @@ pub(super) fn cross_check(verifier: &Verifier, entrants: &mut [Entrant]) -> Vec<
     );
     let compare = |&ours: &usize| {
         let against = |(&theirs, name): (&usize, &String)| {
-            let [ours, theirs] = [ours, theirs].map(|index| &entrants[index].outcome.outputs);
-            verifier.judge.compare(ours, theirs, &format!("{name} has"))
+            let [ours, theirs] = [ours, theirs].map(|index| entrants[index].answer());
+            verifier.compare(ours, theirs, &format!("{name} has"))
         };
         Vec::from_iter(right.iter().zip(&names).map(against))
     };
@@ -73,7 +74,9 @@ pub(super) fn cross_check(verifier: &Verifier, entrants: &mut [Entrant]) -> Vec<
 
 /// Says what each right answer was checked against, and what that leaves open.
 pub(super) fn conclude(verifier: &Verifier, entrants: &mut [Entrant]) {
-    let judge = &verifier.judge;
+    // They all agree, so one speaks for all.
+    let first = entrants.iter().find(|it| it.outcome.status == Status::Ok);
+    let vacuous = first.map_or(Vec::new(), |it| verifier.vacuous_outputs(it.answer()));
     let outcomes = entrants.iter_mut().map(|entrant| &mut entrant.outcome);
     let mut right = Vec::from_iter(outcomes.filter(|outcome| outcome.status == Status::Ok));
     let witnesses = Vec::from_iter(
@@ -81,29 +84,27 @@ pub(super) fn conclude(verifier: &Verifier, entrants: &mut [Entrant]) {
             .iter()
             .flat_map(|it| Some((it.path, it.identity.clone()?))),
     );
-    let open = verifier.chain().last().outputs_without_expect();
-    // They all agree, so one speaks for all.
-    let vacuous = (right.first()).map_or(Vec::new(), |it| {
-        judge.vacuous_outputs(&verifier.inputs(), &it.outputs)
-    });
+    let open = verifier.chain().outputs_without_expect();
     for (outcome, (path, identity)) in right.iter_mut().zip(&witnesses) {
         let is_seconded =
             (witnesses.iter()).any(|it| are_independent((*path, identity), (it.0, &it.1)));
         outcome.basis = match open.is_empty() {
-            true => Some(judge.basis()),
+            true => Some(verifier.judge.basis()),
             false => (is_seconded && vacuous.is_empty()).then_some(Basis::Paths),
         };
         outcome.record.max_error = outcome.max_error.filter(|_| outcome.basis.is_some());
         let proves_nothing = |doubt| format!("{doubt}, so agreement on it proves nothing");
-        outcome.notes.extend(vacuous.iter().map(proves_nothing));
+        outcome
+            .notes
+            .extend(first_few(vacuous.iter().map(proves_nothing)));
         let lack = match witnesses.len() {
             1 => "no other path ran to compare with",
             _ => "the candidates that agree on it share a compiler",
         };
         let unchecked =
             |name| format!("{name} is not checked: the job has no `expect` for it, and {lack}");
-        outcome
-            .notes
-            .extend(open.iter().filter(|_| !is_seconded).map(unchecked));
+        outcome.notes.extend(first_few(
+            open.iter().filter(|_| !is_seconded).map(unchecked),
+        ));
     }
 }

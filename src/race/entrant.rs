@@ -5,14 +5,16 @@ use std::time::{Duration, Instant};
 
 use super::outcome::Outcome;
 use super::protocol::{Protocol, Step, Tally};
-use super::verifier::Verifier;
-use crate::exec::{Candidate, Context, Outputs, Sample};
+use super::verifier::{Answer, Verifier};
+use crate::exec::{Candidate, Context, Outputs, Sample, Setup};
+use crate::job::Job;
 use crate::ops::{Severity, WrongAnswer};
 use crate::path::{DeviceKind, PathError};
 use crate::select::Objective;
 use crate::store::{SampleRecord, Status};
+use crate::tensor::Tensor;
 use crate::trace::span;
-use crate::work::Choice;
+use crate::work::{Chain, Choice};
 
 /// Where transfers are no part of the cost, only this many samples time them.
 const TRANSFERS_TO_REPORT: usize = 3;
@@ -45,6 +47,8 @@ pub struct Entrant {
     pub(super) outcome: Outcome,
     /// Whether the simulator has watched its work in this race.
     is_watched: bool,
+    /// As [`Answer::earlier`].
+    earlier_outputs: Vec<Tensor>,
     has_power_sensor: bool,
     spent: Duration,
 }
@@ -63,6 +67,7 @@ impl Entrant {
             outcome: Outcome::new(choice.clone(), None),
             choice,
             is_watched: false,
+            earlier_outputs: Vec::new(),
             has_power_sensor: false,
             spent: Duration::ZERO,
         }
@@ -74,6 +79,13 @@ impl Entrant {
         Self {
             is_timed: true,
             ..self
+        }
+    }
+
+    pub(super) fn answer(&self) -> Answer<'_> {
+        Answer {
+            earlier: &self.earlier_outputs,
+            last: &self.outcome.outputs,
         }
     }
 
@@ -110,6 +122,7 @@ impl Entrant {
         }
         let (candidate, sample, outputs) = self.first_run(context, real)?;
         let sample = SampleRecord::from(sample);
+        (self.outcome.notes).extend(barrier_notes(real.chain(), candidate.setup()));
         self.has_power_sensor = sample.watts.is_some();
         self.accept(outputs, real)?;
         self.outcome
@@ -281,17 +294,21 @@ impl Entrant {
 
     /// Keeps a right answer, which must also be the candidate's own last one.
     fn accept(&mut self, mut outputs: Outputs, verifier: &Verifier) -> Result<(), WrongAnswer> {
-        let (error, outcome) = (verifier.check(&outputs)?, &mut self.outcome);
-        if !outcome.outputs.is_empty() {
-            let again =
-                (verifier.judge).compare(&outputs.arrays, &outcome.outputs, "an earlier run gave");
+        let (error, arrays) = (verifier.check(&outputs)?, verifier.chain().last().outputs());
+        let last = (outputs.arrays).split_off(outputs.arrays.len() - arrays.len());
+        if !self.outcome.outputs.is_empty() {
+            let answer = Answer {
+                earlier: &outputs.arrays,
+                last: &last,
+            };
+            let again = verifier.compare(answer, self.answer(), "an earlier run gave");
             again.map_err(|why| WrongAnswer(format!("{why}: its invocations may race")))?;
         }
+        if verifier.chain().needs_witness() {
+            self.earlier_outputs = outputs.arrays;
+        }
+        let outcome = &mut self.outcome;
         outcome.record.max_error = Some(error.max(outcome.max_error.unwrap_or(0.0)));
-        let arrays = verifier.chain().last().outputs();
-        let last = outputs
-            .arrays
-            .split_off(outputs.arrays.len() - arrays.len());
         let shaped =
             (last.into_iter().zip(arrays)).map(|(values, array)| values.reshaped(array.shape));
         outcome.outputs = shaped.collect();
@@ -305,4 +322,33 @@ impl Entrant {
             (self.outcome).disqualify((&error).into(), error.to_string(), error.is_blameworthy());
         }
     }
+}
+
+/// What became of the barriers that a job lists.
+pub(super) fn barrier_notes(chain: &Chain, setup: &Setup) -> Vec<String> {
+    let Some(listed) = chain
+        .jobs()
+        .find_map(Job::listed_barriers)
+        .filter(|_| chain.is_one_operation())
+    else {
+        return Vec::new();
+    };
+    // One submission waits for the last, which is a barrier too.
+    let needless = match listed.saturating_sub(setup.barriers + setup.submissions.saturating_sub(1))
+    {
+        0 => format!("none of the {listed} listed barriers is needless"),
+        1 => format!("1 of the {listed} listed barriers is needless, and is left out"),
+        count => format!("{count} of the {listed} listed barriers are needless, and are left out"),
+    };
+    let unordered = match setup.unordered {
+        0 => None,
+        1 => Some("1 step shares".into()),
+        count => Some(format!("{count} steps share")),
+    };
+    let unordered = unordered.map(|steps| format!("{steps} bytes with an earlier one, with no barrier listed in between: `gpuderby check` tells whether they race"));
+    (listed > 0)
+        .then_some(needless)
+        .into_iter()
+        .chain(unordered)
+        .collect()
 }

@@ -6,6 +6,7 @@ mod entrant;
 mod independence;
 mod load;
 mod outcome;
+pub mod overhead;
 mod protocol;
 mod standings;
 mod verifier;

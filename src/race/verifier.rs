@@ -1,11 +1,12 @@
 //! Holds a candidate's answer against the judges of its operations.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use crate::exec::Outputs;
 use crate::exec::poison::find_poison;
-use crate::ops::{Basis, Judge, WrongAnswer};
-use crate::tensor::{Slice, slices};
+use crate::ops::{Judge, WrongAnswer};
+use crate::tensor::{Slice, Tensor, slices};
 use crate::work::{Chain, Operation, Work};
 
 /// Work, and the means to judge any candidate's answer to it.
@@ -13,6 +14,21 @@ pub struct Verifier<'a> {
     work: Cow<'a, Work>,
     /// That of the first step. Later steps are judged on each candidate's own earlier outputs.
     pub judge: Box<dyn Judge>,
+}
+
+/// What is kept of a candidate's outputs.
+#[derive(Clone, Copy)]
+pub struct Answer<'a> {
+    /// Those of the steps before the last, if the chain needs a witness.
+    pub earlier: &'a [Tensor],
+    pub last: &'a [Tensor],
+}
+
+impl<'a> Answer<'a> {
+    /// A step's outputs, given their place among all.
+    fn at(self, place: Range<usize>) -> &'a [Tensor] {
+        self.earlier.get(place).unwrap_or(self.last)
+    }
 }
 
 impl From<(Work, Box<dyn Judge>)> for Verifier<'_> {
@@ -41,6 +57,44 @@ impl<'a> Verifier<'a> {
         slices(&self.work.inputs)
     }
 
+    /// Asks the judge of each step that needs a witness, with its inputs and the place of its outputs.
+    fn ask_each_open<T>(
+        &self,
+        answer: Answer,
+        ask: impl Fn(&dyn Judge, &[Slice], Range<usize>) -> T,
+    ) -> Vec<T> {
+        let (arrays, mut end) = ([self.inputs(), slices(answer.earlier)].concat(), 0);
+        let mut replies = Vec::new();
+        for (index, step) in self.chain().steps.iter().enumerate() {
+            let place = end..end + step.operation.outputs().len();
+            end = place.end;
+            if !step.operation.outputs_without_expect().is_empty() {
+                let inputs = Vec::from_iter(step.reads.iter().map(|&read| arrays[read]));
+                replies.push(match index {
+                    0 => ask(&*self.judge, &inputs, place),
+                    _ => ask(&*step.operation.judge(&inputs), &inputs, place),
+                });
+            }
+        }
+        replies
+    }
+
+    /// As [`Judge::compare`], for every step.
+    pub fn compare(&self, answer: Answer, other: Answer, whose: &str) -> Result<f64, WrongAnswer> {
+        let verdicts = self.ask_each_open(answer, |judge, _, place| {
+            judge.compare(answer.at(place.clone()), other.at(place), whose)
+        });
+        (verdicts.into_iter()).try_fold(0f64, |largest, error| Ok(largest.max(error?)))
+    }
+
+    /// As [`Judge::vacuous_outputs`], for every step.
+    pub fn vacuous_outputs(&self, answer: Answer) -> Vec<String> {
+        let doubts = self.ask_each_open(answer, |judge, inputs, place| {
+            judge.vacuous_outputs(inputs, answer.at(place))
+        });
+        doubts.concat()
+    }
+
     /// Gives the largest absolute error of a right answer, or says what is wrong with it.
     pub fn check(&self, answer: &Outputs) -> Result<f64, WrongAnswer> {
         let steps = &self.chain().steps;
@@ -53,7 +107,7 @@ impl<'a> Verifier<'a> {
             let inputs: Vec<_> = step.reads.iter().map(|&read| arrays[read]).collect();
             let outputs = given.by_ref().take(step.operation.outputs().len());
             let outputs: Vec<_> = outputs.map(|output| output.slice()).collect();
-            let is_poisoned = self.judge.basis() == Basis::Reference;
+            let is_poisoned = step.operation.job().is_none();
             let error =
                 check_written(&step.operation, &outputs, is_poisoned).and_then(|()| match index {
                     0 => self.judge.check(&inputs, &outputs),

@@ -31,4 +31,15 @@ impl Job {
         };
         Ok(Self::load(path.as_ref(), &overrides)?)
     }
+
+    /// The same job with other values of some `[params]`. It shares the job's race and its recorded
+    /// commands, so each call may have its own. The work is recorded again only if a value changes
+    /// a count of work-groups.
+    ///
+    /// # Errors
+    /// [`Error::Invalid`] if no step has such a parameter, if a value does not fit it, or if it
+    /// shapes a buffer or a range.
+    pub fn with_params(&self, params: &[(&str, f64)]) -> Result<Self, Error> {
+        self.replacing(params).map_err(Error::Invalid)
+    }
 }

@@ -228,7 +228,7 @@ impl<'a> Pipeline<'a> {
 impl Slot {
     fn new(call: &mut Call) -> Result<Self, PathError> {
         let (candidate, chain) = call.candidate();
-        let batch = match candidate.flight()? {
+        let batch = match candidate.flight(chain)? {
             Some(flight) => Batch::Flight(flight),
             None => {
                 let outputs = chain.last().outputs().into_iter();

@@ -119,11 +119,7 @@ impl Sequence {
         let (operation, step) = (operation.into(), self.steps.len());
         let refusal = |why: String| Error::Invalid(format!("step {step}: {why}"));
         operation.check().map_err(|why| refusal(why.0))?;
-        if operation.provenance().is_some() {
-            return Err(refusal(
-                "a job cannot be a step: give it steps of its own".into(),
-            ));
-        }
+        let operation = operation.on_other_inputs();
         let inputs = operation.inputs();
         if inputs.len() != reads.len() {
             let names: Vec<_> = inputs.iter().map(|input| &*input.name).collect();

@@ -2,6 +2,8 @@
 
 mod conversion;
 mod dtype;
+#[allow(unsafe_code)]
+mod mapped;
 pub mod npy;
 mod npz;
 #[allow(unsafe_code)]
@@ -11,6 +13,7 @@ mod safetensors;
 mod slice;
 
 use std::fmt;
+use std::sync::Arc;
 
 use bytemuck::allocation::cast_vec;
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -19,11 +22,16 @@ use serde::{Deserialize, Serialize};
 pub use conversion::{Losses, conversion_note};
 pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element, Float};
-pub use read::{ReadError, file_of, read, read_from};
+pub use mapped::FileRange;
+use mapped::Mapping;
+pub use read::{Mapper, ReadError, file_of, read, read_from};
 pub use slice::{Slice, SliceMut};
 
 /// The most elements in one array: shaders index bytes with 32 bits.
 pub const MAX_ELEMENTS: usize = (1 << 30) - 4096;
+
+/// The most bytes of a job's buffer, which kernels bind in parts.
+pub const MAX_BYTES_IN_PARTS: usize = 1 << 39;
 
 /// The lengths of an array's axes, slowest first.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,7 +68,7 @@ impl fmt::Display for Shape {
 }
 
 /// A row-major array. Two are equal if their bits are.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct Tensor {
     shape: Shape,
     dtype: DType,
@@ -68,13 +76,24 @@ pub struct Tensor {
 }
 
 /// Elements by their width, so that a vector of any type is taken over without a copy.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 enum Storage {
     Bytes(Vec<u8>),
     Halves(Vec<u16>),
     Words(Vec<u32>),
     Doubles(Vec<u64>),
+    /// Clones share it, until one is written to.
+    Mapped(Arc<Mapping>),
 }
+
+impl PartialEq for Tensor {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.shape, self.dtype, self.slice().bytes())
+            == (&other.shape, other.dtype, other.slice().bytes())
+    }
+}
+
+impl Eq for Tensor {}
 
 impl Tensor {
     /// Gives values a shape.
@@ -123,6 +142,27 @@ impl Tensor {
         copy
     }
 
+    /// As [`Tensor::copy_of`], but elements that are mapped from a file stay there.
+    pub fn keeping(slice: Slice) -> Self {
+        match Mapping::of(slice.bytes()) {
+            Some(mapping) => Self::over(mapping, slice.dtype()),
+            None => Self::copy_of(slice),
+        }
+    }
+
+    /// Maps the vector that [`Slice::file`] gave, in this process or in another.
+    pub fn map(range: FileRange, dtype: DType) -> std::io::Result<Self> {
+        Ok(Self::over(Mapping::open(range)?, dtype))
+    }
+
+    fn over(mapping: Arc<Mapping>, dtype: DType) -> Self {
+        Self {
+            shape: [mapping.bytes().len() / dtype.size()].into(),
+            dtype,
+            storage: Storage::Mapped(mapping),
+        }
+    }
+
     /// The same elements in another shape.
     ///
     /// # Panics
@@ -160,17 +200,22 @@ impl Tensor {
             Storage::Halves(values) => cast_slice(values),
             Storage::Words(values) => cast_slice(values),
             Storage::Doubles(values) => cast_slice(values),
+            Storage::Mapped(mapping) => cast_slice(mapping.bytes()),
         }
         .into())
     }
 
     /// The same, to write to.
     pub fn slice_mut(&mut self) -> SliceMut<'_> {
+        if let Storage::Mapped(_) = self.storage {
+            self.storage = Self::copy_of(self.slice()).storage;
+        }
         with_element!(self.dtype, T => match &mut self.storage {
             Storage::Bytes(values) => cast_slice_mut::<_, T>(values),
             Storage::Halves(values) => cast_slice_mut(values),
             Storage::Words(values) => cast_slice_mut(values),
             Storage::Doubles(values) => cast_slice_mut(values),
+            Storage::Mapped(_) => unreachable!("it has just been copied"),
         }
         .into())
     }

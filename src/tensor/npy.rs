@@ -4,8 +4,10 @@ use std::io::{self, BufWriter, Read, Write};
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
-use super::read::{claimed, elements, from_bfloat16, refusal, too_many_elements, unsupported_type};
-use super::{DType, Element, Shape, Tensor, with_element};
+use super::read::{
+    Plain, claimed, elements, from_bfloat16, refusal, too_many_elements, unsupported_type,
+};
+use super::{DType, Element, MAX_BYTES_IN_PARTS, MAX_ELEMENTS, Shape, Tensor, with_element};
 
 /// How every such file begins.
 pub const MAGIC: &[u8] = b"\x93NUMPY";
@@ -18,14 +20,25 @@ fn damaged(why: impl std::fmt::Display) -> io::Error {
     refusal(format!("damaged .npy header: {why}"))
 }
 
-/// Reads floats, integers or booleans, in either byte order and either axis order.
-pub(super) fn read(mut source: impl Read, length: Option<u64>) -> io::Result<Tensor> {
-    let header_bytes = screened_header(&mut source)?;
+/// How the array is stored.
+struct Header {
+    array: Plain,
+    is_big_endian: bool,
+    is_bfloat16: bool,
+    order: Order,
+}
+
+/// Refuses an array of over `most` elements.
+fn header(source: &mut impl Read, length: Option<u64>, most: usize) -> io::Result<Header> {
+    let header_bytes = screened_header(source)?;
     let header = NpyHeader::from_reader(&header_bytes[..]).map_err(|error| {
         let why = error.to_string();
         damaged(why.split(char::is_control).next().unwrap_or_default())
     })?;
-    let shape = claimed(header.shape().iter().map(|&axis| axis as usize).collect())?;
+    let shape = claimed(
+        header.shape().iter().map(|&axis| axis as usize).collect(),
+        most,
+    )?;
     let npyz::DType::Plain(element) = header.dtype() else {
         return Err(unsupported_type("record"));
     };
@@ -56,20 +69,42 @@ pub(super) fn read(mut source: impl Read, length: Option<u64>) -> io::Result<Ten
             "damaged .npy file: the shape {shape} needs {needed} bytes of data, and it has {found}"
         )));
     }
+    let offset = header_bytes.len() as u64;
+    Ok(Header {
+        array: Plain {
+            dtype,
+            shape,
+            offset,
+        },
+        is_big_endian: element.endianness() == Endianness::Big,
+        is_bfloat16,
+        order: header.order(),
+    })
+}
 
+/// The array of a file of this length, unless it needs converting.
+pub(super) fn plain(source: &mut impl Read, length: u64) -> io::Result<Option<Plain>> {
+    let it = header(source, Some(length), MAX_BYTES_IN_PARTS)?;
+    Ok((!it.is_big_endian && !it.is_bfloat16 && it.order == Order::C).then_some(it.array))
+}
+
+/// Reads floats, integers or booleans, in either byte order and either axis order.
+pub(super) fn read(mut source: impl Read, length: Option<u64>) -> io::Result<Tensor> {
+    let header = header(&mut source, length, MAX_ELEMENTS)?;
+    let Plain { dtype, shape, .. } = header.array;
     let mut tensor = elements(&mut source, dtype, shape)?;
     // Reading to the end is also what checks an archive's checksum.
     if source.read(&mut [0])? > 0 {
         return Err(refusal("damaged .npy file: data follows the array"));
     }
-    if element.endianness() == Endianness::Big {
+    if header.is_big_endian {
         let mut values = tensor.slice_mut();
         (values.bytes().chunks_exact_mut(dtype.size())).for_each(<[u8]>::reverse);
     }
-    if is_bfloat16 {
+    if header.is_bfloat16 {
         tensor = from_bfloat16(&tensor);
     }
-    Ok(match header.order() {
+    Ok(match header.order {
         Order::C => tensor,
         Order::Fortran => with_element!(tensor.dtype(), T => {
             from_column_major(tensor.shape().clone(), tensor.slice().of::<T>())

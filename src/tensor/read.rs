@@ -1,11 +1,17 @@
 //! An array from `FILE` or `FILE:NAME`, in whichever format the file's first bytes show.
 
+use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::OsStr;
-use std::io::{self, BufReader, Read, Seek};
+use std::fs::{File, Metadata};
+use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{DType, MAX_ELEMENTS, Shape, Tensor, npy, npz, safetensors, with_element};
+use super::mapped::LEAST_BYTES;
+use super::{
+    DType, FileRange, MAX_BYTES_IN_PARTS, MAX_ELEMENTS, Shape, Tensor, npy, npz, safetensors,
+    with_element,
+};
 use crate::{file, suggest};
 
 /// NumPy's own limit.
@@ -22,17 +28,74 @@ pub struct ReadError {
 /// Reads a `.npy` file, or one array of a `.npz` or safetensors file. The name may be left out if
 /// there is only one. `bool` becomes `u8`, and `bfloat16` becomes `f32`.
 pub fn read(spec: &Path) -> Result<Tensor, ReadError> {
+    open(spec, |_, source, about, name| {
+        read_from(source, about.is_file().then_some(about.len()), name)
+    })
+}
+
+fn open(
+    spec: &Path,
+    read: impl FnOnce(&Path, BufReader<File>, &Metadata, Option<&str>) -> io::Result<Tensor>,
+) -> Result<Tensor, ReadError> {
     let (path, name) = split(spec);
-    let read = || {
-        let opened = file::open(path)?;
+    let opened = file::open(path).and_then(|opened| {
         let about = opened.metadata()?;
-        let length = about.is_file().then_some(about.len());
-        read_from(BufReader::new(opened), length, name.as_deref())
-    };
-    read().map_err(|cause| ReadError {
+        read(path, BufReader::new(opened), &about, name.as_deref())
+    });
+    opened.map_err(|cause| ReadError {
         file: path.into(),
         cause,
     })
+}
+
+/// An array that its file holds exactly as memory would.
+pub(super) struct Plain {
+    pub dtype: DType,
+    pub shape: Shape,
+    pub offset: u64,
+}
+
+/// Maps arrays from their files. It reads a safetensors file's index once, however many it is asked for.
+#[derive(Default)]
+pub struct Mapper {
+    indexes: HashMap<PathBuf, safetensors::Index>,
+}
+
+impl Mapper {
+    /// As [`read`], but a large array that needs no conversion stays in its file, which must not be
+    /// written over while the array lives. It may have up to [`MAX_BYTES_IN_PARTS`].
+    pub fn map(&mut self, spec: &Path) -> Result<Tensor, ReadError> {
+        open(spec, |path, mut source, about, name| {
+            if !about.is_file() {
+                return read_from(source, None, name);
+            }
+            let map = |plain: Option<Plain>| {
+                let plain = plain.filter(|it| it.offset.is_multiple_of(it.dtype.size() as u64))?;
+                let bytes = plain.shape.elements().saturating_mul(plain.dtype.size());
+                let range = FileRange::new(path, about, plain.offset, bytes);
+                let range =
+                    range.filter(|_| (LEAST_BYTES..=MAX_BYTES_IN_PARTS).contains(&bytes))?;
+                Some(Tensor::map(range, plain.dtype).ok()?.reshaped(plain.shape))
+            };
+            let start = source.fill_buf()?;
+            if safetensors::is_in(start) {
+                let index = match self.indexes.entry(path.into()) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => {
+                        new.insert(safetensors::Index::new(&mut source, about.len())?)
+                    }
+                };
+                return map(index.plain(name)?).map_or_else(|| index.read(source, name), Ok);
+            } else if start.starts_with(npy::MAGIC)
+                && name.is_none()
+                && let Some(mapped) = map(npy::plain(&mut source, about.len())?)
+            {
+                return Ok(mapped);
+            }
+            source.rewind()?;
+            read_from(source, Some(about.len()), name)
+        })
+    }
 }
 
 /// As [`read`], from a stream. One with no `length` is a pipe, and is not asked to seek.
@@ -56,7 +119,9 @@ pub fn read_from(
             "it is a GGUF model, which is not read (take the tensor out with the gguf package's \
              GGUFReader and quants.dequantize, and write it with numpy.save)",
         )),
-        ([_, _, _, _, _, _, 0, 0, b'{'], _) => safetensors::read(source, whole()?, name),
+        (start, _) if safetensors::is_in(start) => {
+            safetensors::Index::new(&mut source, whole()?)?.read(source, name)
+        }
         ([], _) => Err(refusal("it is empty")),
         ([0x80, 2..=5, ..], _) => Err(refusal(
             "it is a pickle, which could run any code (write the array with numpy.save)",
@@ -127,13 +192,13 @@ pub(super) fn unsupported_type(name: impl std::fmt::Display) -> io::Error {
     ))
 }
 
-/// The shape that a header claims, if it is within the limits.
-pub(super) fn claimed(axes: Vec<usize>) -> io::Result<Shape> {
+/// The shape that a header claims, if it has at most `most` elements.
+pub(super) fn claimed(axes: Vec<usize>, most: usize) -> io::Result<Shape> {
     if axes.len() > MAX_AXES {
         return Err(refusal(format!("the shape has over {MAX_AXES} axes")));
     }
     let not_empty = Shape(axes.iter().map(|&axis| axis.max(1)).collect());
-    if not_empty.elements() > MAX_ELEMENTS {
+    if not_empty.elements() > most {
         return Err(too_many_elements());
     }
     Ok(Shape(axes))

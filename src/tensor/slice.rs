@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::{DType, Element, with_element};
+use super::{DType, Element, FileRange, Mapping, with_element};
 
 /// A slice of any element type. Make one with `into` from a `&[T]`, a `&Vec<T>` or an array.
 #[derive(Clone, Copy, Debug)]
@@ -61,6 +61,24 @@ impl<'a> Slice<'a> {
     #[inline]
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
+    }
+
+    /// Where it lies in a file, if it is the whole of a mapped array.
+    pub fn file(self) -> Option<FileRange> {
+        Mapping::of(self.bytes).map(|mapping| mapping.range.clone())
+    }
+
+    /// Gives `take` all its bytes in order, each piece with its offset. A mapped array then takes
+    /// no memory of this process.
+    #[inline]
+    pub fn read_through<E>(
+        self,
+        mut take: impl FnMut(usize, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match Mapping::of(self.bytes) {
+            Some(mapping) => mapping.read_through(take),
+            None => take(0, self.bytes),
+        }
     }
 
     /// The elements before `index`, and the rest.

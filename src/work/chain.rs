@@ -1,12 +1,14 @@
 //! Operations that run one after another, each on inputs or on earlier outputs.
 
+use std::collections::HashSet;
 use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Choice, Operation};
+use crate::job::Job;
 use crate::kernel::Shader;
-use crate::ops::{Array, Config, Form, Plan, Unsupported};
+use crate::ops::{Array, Config, Op};
 use crate::path::Limits;
 
 /// What a candidate runs: one operation, or several with no copies between them.
@@ -49,37 +51,54 @@ impl Chain {
         &self.steps[self.steps.len() - 1].operation
     }
 
-    /// Whether its kernels are a user's, of which nothing is known beforehand.
-    pub fn has_users_kernels(&self) -> bool {
-        self.last().provenance().is_some()
+    /// Whether it is one operation that is passed all of its inputs.
+    pub fn is_one_operation(&self) -> bool {
+        self.steps.len() == 1 && self.resident == 0
     }
 
-    /// The rules whose findings its author has judged harmless.
-    pub fn allowed(&self) -> &[String] {
-        self.last().provenance().map_or(&[], |it| it.allowed)
+    /// The jobs among its steps.
+    pub fn jobs(&self) -> impl Iterator<Item = &Job> {
+        self.steps.iter().filter_map(|step| step.operation.job())
+    }
+
+    /// Whether some kernels are a user's, of which nothing is known beforehand.
+    pub fn has_users_kernels(&self) -> bool {
+        self.jobs().next().is_some()
+    }
+
+    /// The outputs that can be checked only against another answer, by name.
+    pub fn outputs_without_expect(&self) -> Vec<&str> {
+        self.jobs().flat_map(Op::outputs_without_expect).collect()
+    }
+
+    /// The rules whose findings the authors of its jobs have judged harmless.
+    pub fn allowed(&self) -> Vec<String> {
+        let jobs = self.jobs().filter_map(Op::provenance);
+        jobs.flat_map(|it| it.allowed).cloned().collect()
     }
 
     /// Whether an answer to it can be checked only against another.
     pub fn needs_witness(&self) -> bool {
-        !self.last().outputs_without_expect().is_empty()
+        !self.outputs_without_expect().is_empty()
     }
 
-    /// The first operation that reads an input, and the input's place among those that it reads.
-    pub(super) fn first_reader(&self, input: usize) -> (&Operation, usize) {
-        let reader = self.steps.iter().find_map(|step| {
-            let position = step.reads.iter().position(|&read| read == input)?;
-            Some((&step.operation, position))
-        });
-        reader.expect("every input is read")
+    /// For each input, the first operation that reads it, and its place among those that that reads.
+    pub(super) fn first_readers(&self) -> impl Iterator<Item = (&Operation, usize)> {
+        let mut readers = vec![None; self.inputs];
+        for step in &self.steps {
+            for (position, &read) in step.reads.iter().enumerate() {
+                if let Some(reader) = readers.get_mut(read) {
+                    reader.get_or_insert((&step.operation, position));
+                }
+            }
+        }
+        (readers.into_iter()).map(|reader| reader.expect("every input is read"))
     }
 
     /// The inputs, and then each step's outputs.
     pub fn arrays(&self) -> Vec<Array> {
-        let input = |index| {
-            let (operation, position) = self.first_reader(index);
-            operation.inputs().swap_remove(position)
-        };
-        (0..self.inputs).map(input).chain(self.outputs()).collect()
+        let inputs = (self.first_readers()).map(|(operation, position)| operation.input(position));
+        inputs.chain(self.outputs()).collect()
     }
 
     /// Each step's outputs.
@@ -124,44 +143,12 @@ impl Chain {
         self.steps.iter().map(config).collect()
     }
 
-    /// Every step's dispatches, binding [`Chain::arrays`] and then the scratch.
-    pub fn plan(&self, choice: &Choice, limits: &Limits) -> Result<Plan, Unsupported> {
-        let (mut whole, mut next_output) = (Plan::default(), self.inputs);
-        let first_scratch = self.inputs + self.outputs().len();
-        for (step, config) in self.steps.iter().zip(self.configs(choice, limits)) {
-            let form = step
-                .operation
-                .form(choice.form.unwrap_or(Form::presumed(false)));
-            let plan = step.operation.plan(&config, form, limits)?;
-            let outputs = next_output..next_output + step.operation.outputs().len();
-            let scratch = (first_scratch + whole.scratch.len()..).take(plan.scratch.len());
-            next_output = outputs.end;
-            let places: Vec<_> = step
-                .reads
-                .iter()
-                .copied()
-                .chain(outputs)
-                .chain(scratch)
-                .collect();
-            for mut dispatch in plan.dispatches {
-                dispatch
-                    .arrays
-                    .iter_mut()
-                    .for_each(|array| *array = places[*array]);
-                whole.dispatches.push(dispatch);
-            }
-            whole.scratch.extend(plan.scratch);
-            // Such a step is never one of several.
-            whole.setup = plan.setup;
-        }
-        Ok(whole)
-    }
-
-    /// The shaders that it runs, leaving out a repeat of the one before.
+    /// The shaders that it runs, each once.
     pub fn shaders(&self, choice: &Choice, limits: &Limits) -> Vec<Shader> {
         let dispatches = self.plan(choice, limits).unwrap_or_default().dispatches;
         let mut shaders = Vec::from_iter(dispatches.into_iter().map(|dispatch| dispatch.shader));
-        shaders.dedup();
+        let mut seen = HashSet::new();
+        shaders.retain(|shader| seen.insert(shader.clone()));
         shaders
     }
 
@@ -187,13 +174,15 @@ impl Chain {
     /// The parameters as `--set` takes them, with `;` between steps. A job adds its task and its
     /// edition, but not its folder: a copy on another host is the same work.
     pub fn settings(&self) -> String {
-        let own = self.each_step(|operation| words(operation.settings(), " "));
-        match self.last().provenance() {
-            Some(job) => format!("{own} task={} edition={}", job.task, job.edition)
-                .trim()
-                .into(),
-            None => own,
-        }
+        self.each_step(|operation| {
+            let own = words(operation.settings(), " ");
+            match operation.provenance() {
+                Some(job) => format!("{own} task={} edition={}", job.task, job.edition)
+                    .trim()
+                    .into(),
+                None => own,
+            }
+        })
     }
 
     /// The names of the inputs, with `;` between steps.
@@ -205,7 +194,7 @@ impl Chain {
 
     /// All but the sizes and the values of scale factors. Work of one kind differs only in those.
     pub fn kind(&self) -> String {
-        if let Some(job) = self.last().provenance() {
+        if let Some(job) = self.last().provenance().filter(|_| self.is_one_operation()) {
             return format!("job {}", job.file);
         }
         let step = |step: &Step| {
@@ -219,7 +208,7 @@ impl Chain {
             format!(
                 "{} {}({}) {}",
                 operation.element_type(),
-                operation.name(),
+                (operation.provenance()).map_or(operation.name(), |job| job.file),
                 words(reads, ","),
                 words(operation.settings(), " ")
             )

@@ -3,12 +3,14 @@
 mod chain;
 mod choice;
 mod operation;
+mod plan;
 mod request;
 
 use crate::tensor::Tensor;
 pub use chain::{Chain, Step};
 pub use choice::{Choice, Variant};
 pub use operation::{NAMES, Operation, prebuilt, test_cases};
+pub use plan::Audit;
 pub use request::Request;
 
 /// Operations and the arrays to run them on.
@@ -30,9 +32,7 @@ impl Work {
     /// Those inputs, in order.
     pub(crate) fn random_inputs(chain: &Chain, seed: u64) -> impl Iterator<Item = Tensor> {
         let mut random = fastrand::Rng::with_seed(seed);
-        (0..chain.inputs).map(move |input| {
-            let (operation, position) = chain.first_reader(input);
-            operation.random_input(position, &mut random)
-        })
+        (chain.first_readers())
+            .map(move |(operation, position)| operation.random_input(position, &mut random))
     }
 }

@@ -108,10 +108,14 @@ operations! {
 impl Operation {
     /// Refuses sizes that do not fit each other or are too large. All of [`Op`] relies on this.
     pub(crate) fn check(&self) -> Result<(), RequestError> {
+        if self.job().is_some() {
+            // Its buffers have a limit of their own, which reading it has checked.
+            return Ok(());
+        }
         let refusal = |why| RequestError(format!("{}: {why}", self.name()));
         self.check_parameters().map_err(|why| refusal(why.0))?;
         let dtype = self.element_type();
-        if !matches!(self, Self::Job(_)) && FloatType::new(dtype).is_none() {
+        if FloatType::new(dtype).is_none() {
             return Err(refusal(format!(
                 "it does not compute in {dtype}, only in f32 or f16"
             )));
@@ -136,7 +140,7 @@ impl Operation {
     /// The same, with scale factors replaced by typical ones. A decision covers all that share this.
     #[inline]
     pub(crate) fn archetype(&self) -> Self {
-        builtin_or_job!(self, op => op.archetype().into(), job => job.into())
+        builtin_or_job!(self, op => op.archetype().into(), job => job.with_own_params().into())
     }
 
     #[inline]
@@ -150,7 +154,8 @@ impl Operation {
     }
 
     /// Refuses a configuration, or the default one, that a device can never run. The host has no limits.
-    pub(crate) fn check_path(
+    #[doc(hidden)]
+    pub fn check_path(
         &self,
         config: Option<&Config>,
         limits: Option<&Limits>,
@@ -194,6 +199,15 @@ impl Operation {
     #[doc(hidden)]
     pub fn destinations(&self) -> &[(usize, PathBuf)] {
         builtin_or_job!(self, _op => &[], job => job.destinations())
+    }
+
+    /// The job that it is, unless it is built in.
+    #[doc(hidden)]
+    pub fn job(&self) -> Option<&Job> {
+        match self {
+            Self::Job(job) => Some(job),
+            _ => None,
+        }
     }
 
     /// Whether a configuration, which may have come from a file, is its own and fits the device.

@@ -1,6 +1,6 @@
 //! A job as an operation of the library.
 
-use gpuderby::{Error, Job, PathKind, Runtime, Sequence};
+use gpuderby::{Error, Job, PathKind, Runtime, Scal, Sequence};
 
 use crate::runtime::forced;
 
@@ -37,6 +37,26 @@ fn each_gpu_path_runs_a_job_on_the_callers_slices() {
 }
 
 #[test]
+fn each_call_may_have_parameters_of_its_own() {
+    let job = Job::open_with(example("scale"), &[("n", 2)], &[("alpha", "2")]).unwrap();
+    for &path in PathKind::ALL.iter().filter(|&&path| path != PathKind::Cpu) {
+        let (runtime, mut y) = (forced(path), [0f32; 2]);
+        for (call, alpha) in [3.0, -0.5, 3.0].into_iter().enumerate() {
+            let job = job.with_params(&[("alpha", alpha.into())]).unwrap();
+            let ran = runtime.run(&job, &[&[1.0, 2.0]], &mut y).unwrap();
+            assert_eq!(y, [alpha, 2.0 * alpha]);
+            assert!(call == 0 || !ran.checked, "it was prepared again");
+        }
+        runtime.run(&job, &[&[1.0, 2.0]], &mut y).unwrap();
+        assert_eq!(y, [2.0, 4.0]);
+    }
+    for (name, cause) in [("alhpa", "`alpha`"), ("n", "shapes a buffer")] {
+        let refusal = job.with_params(&[(name, 1.0)]).unwrap_err().to_string();
+        assert!(refusal.contains(cause), "{refusal}");
+    }
+}
+
+#[test]
 fn what_a_job_cannot_do_is_an_error() {
     assert!(matches!(
         Job::open(example("absent")),
@@ -47,9 +67,54 @@ fn what_a_job_cannot_do_is_an_error() {
     assert!(matches!(on_cpu, Err(Error::Unavailable(_))), "{on_cpu:?}");
     let too_long = forced(PathKind::Vulkan).run(&job, &[&[1f32, 2.0]], &mut [0f32]);
     assert!(matches!(too_long, Err(Error::Invalid(_))), "{too_long:?}");
+}
+
+/// `3 x`, then the job, then a halving. Gives the result of two runs.
+fn between_operations(job: &Job, runtime: &Runtime) -> Result<[[f32; 3]; 2], Error> {
     let mut sequence = Sequence::new();
-    let x = sequence.input(1);
-    assert!(matches!(sequence.push(&job, &[x]), Err(Error::Invalid(_))));
+    let mut value = sequence.input(3);
+    value = sequence.push(Scal::new(3, 3.0), &[value])?;
+    value = sequence.push(job, &[value])?;
+    sequence.push(Scal::new(3, 0.5), &[value])?;
+    let (mut loaded, mut ys) = (runtime.load(sequence)?, [[0f32; 3]; 2]);
+    loaded.run(&[&[1f32, 2.0, 3.0]], &mut ys[0])?;
+    loaded.run(&[&[-1f32, 0.0, 8.0]], &mut ys[1]).map(|_| ys)
+}
+
+#[test]
+fn a_job_can_be_a_step_of_a_sequence() {
+    let job = Job::open_with(example("scale"), &[("n", 3)], &[("alpha", "4")]).unwrap();
+    for &path in PathKind::ALL {
+        match between_operations(&job, &forced(path)) {
+            Err(Error::Unavailable(_)) if path == PathKind::Cpu => {}
+            ys => assert_eq!(
+                ys.unwrap(),
+                [[6.0, 12.0, 18.0], [-6.0, 0.0, 48.0]],
+                "{path}"
+            ),
+        }
+    }
+}
+
+#[test]
+fn rivals_that_disagree_in_the_middle_of_a_sequence_are_an_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = |name: &str| folder.path().join(name);
+    let source =
+        "layout(local_size_x = 3) in; layout(binding = 0) readonly buffer X { float x[]; };
+        layout(binding = 1) buffer Y { float y[]; };
+        void main() { y[gl_LocalInvocationIndex] = x[gl_LocalInvocationIndex] + 1.5; }";
+    let rivals = "source = ['a.comp', 'b.comp']\ngroups = 1
+        [[buffer]]\nname = 'x'\nshape = [3]\n[[buffer]]\nname = 'y'\nshape = [3]";
+    std::fs::write(file("a.comp"), source).unwrap();
+    std::fs::write(file("b.comp"), source.replace("1.5", "2.5")).unwrap();
+    std::fs::write(file("a.toml"), rivals).unwrap();
+    let job = Job::open(file("a.toml")).unwrap();
+    let error = between_operations(&job, &forced(PathKind::Vulkan)).unwrap_err();
+    assert!(
+        error.to_string().contains("the answers disagree"),
+        "{error}"
+    );
 }
 
 #[test]

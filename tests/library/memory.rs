@@ -82,7 +82,13 @@ fn transfers_of_any_length_and_offset_touch_only_their_bytes<P: Path>(path: &mut
                 model[side][range].copy_from_slice(&bytes);
             }
             1 => {
-                (path.copy(&buffers[side], &buffers[1 - side], range.clone())).unwrap();
+                (path.copy(
+                    &buffers[side],
+                    range.clone(),
+                    &buffers[1 - side],
+                    range.start,
+                ))
+                .unwrap();
                 bytes.copy_from_slice(&model[side][range.clone()]);
                 model[1 - side][range].copy_from_slice(&bytes);
             }
@@ -97,8 +103,8 @@ fn transfers_of_any_length_and_offset_touch_only_their_bytes<P: Path>(path: &mut
         path.download(buffer, 0, &mut found).unwrap();
         assert_eq!(found, expected);
     }
-    assert!(path.copy(&buffers[0], &buffers[1], 1..SIZE + 1).is_err());
-    assert!(path.copy(&buffers[0], &buffers[0], 0..1).is_err());
+    assert!(path.copy(&buffers[0], 0..SIZE, &buffers[1], 1).is_err());
+    assert!(path.copy(&buffers[0], 0..1, &buffers[0], 1).is_err());
 }
 
 /// One buffer each way, rewritten while earlier work on it is still queued.

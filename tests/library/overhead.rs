@@ -102,7 +102,9 @@ fn a_dependent_dispatch_is_18_dwords_and_an_independent_one_has_no_barrier() {
         let apart = Vec::from_iter((0..88).map(|_| Arc::new(listed.path.allocate(4).unwrap())));
         // The pointer to the arguments and the dispatch itself are 8.
         for (buffers, each) in [(vec![apart[0].clone(); 88], 18), (apart, 8)] {
-            let launches = listed.launches(&buffers, 1, 0);
+            let mut launches = listed.launches(&buffers, 1, 0);
+            (launches.iter_mut())
+                .for_each(|it| it.after_barrier = Arc::ptr_eq(&buffers[0], &buffers[1]));
             let [short, long] = [8, 88].map(|count| {
                 let mut batch = listed.path.record(launches[..count].into()).unwrap();
                 listed.dwords(&mut batch).len()

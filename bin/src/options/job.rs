@@ -30,6 +30,11 @@ impl WorkOptions {
             expected: named_files(&self.expected, "--expect")?,
             sizes: Vec::new(),
             settings: self.settings()?,
+            saved: Vec::from_iter(
+                named_files(&self.outputs, "--out")?
+                    .into_iter()
+                    .map(|it| it.0),
+            ),
         };
         let mut all = Vec::new();
         for shape in shapes {

@@ -27,7 +27,7 @@ pub struct WorkOptions {
     pub(super) expected: Vec<OsString>,
     /// Where an output goes, as a .npy file
     #[arg(long = "out", value_name = "NAME=FILE")]
-    outputs: Vec<OsString>,
+    pub(super) outputs: Vec<OsString>,
     /// Sizes of random data, such as m=512,n=512,k=512. probe also sweeps: m=64..2048:x2,n=m,k=m or n=1000/10000
     #[arg(long, value_name = "KEY=SIZE,...", value_delimiter = ',')]
     shape: Vec<String>,

@@ -1,6 +1,7 @@
 //! A user's own kernels, from job files.
 
 mod agreement;
+mod arenas;
 mod checks;
 mod code_objects;
 mod constants;

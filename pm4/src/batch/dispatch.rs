@@ -30,6 +30,7 @@ pub struct Dispatch<'a> {
     dynamic_lds_bytes: u32,
     buffers: &'a [(&'a Buffer, Access)],
     pub(super) is_bounded: bool,
+    pub(super) after_barrier: Option<bool>,
 }
 
 /// `hsa_kernel_dispatch_packet_t`. No queue reads it, but kernels find their sizes in it.
@@ -63,6 +64,7 @@ impl<'a> Dispatch<'a> {
             dynamic_lds_bytes: 0,
             buffers: &[],
             is_bounded: false,
+            after_barrier: None,
         }
     }
 
@@ -72,9 +74,19 @@ impl<'a> Dispatch<'a> {
         Self { arguments, ..self }
     }
 
-    /// Every buffer that the kernel touches, and how. Barriers and lifetimes are derived from this alone.
+    /// Every buffer that the kernel touches, and how. Lifetimes are derived from this alone, and so
+    /// are barriers, unless [`Self::after_barrier`] decides.
     pub fn buffers(self, buffers: &'a [(&'a Buffer, Access)]) -> Self {
         Self { buffers, ..self }
+    }
+
+    /// Decides whether a barrier comes before it, for a caller who knows which bytes of its buffers
+    /// each dispatch touches. Without one, it may overlap every dispatch since the last barrier.
+    pub fn after_barrier(self, after_barrier: bool) -> Self {
+        Self {
+            after_barrier: Some(after_barrier),
+            ..self
+        }
     }
 
     /// Shared memory beyond what the kernel declares.

@@ -1,7 +1,7 @@
 //! Finds where barriers are needed, and keeps a batch's memory alive.
 //!
 //! The dispatches between two barriers form a phase and may overlap. A buffer that a phase writes is
-//! touched by only one of its dispatches.
+//! touched by only one of its dispatches, unless the caller places the barriers.
 
 use std::sync::Arc;
 
@@ -20,6 +20,14 @@ pub enum Access {
     Read,
     /// It writes, and may also read.
     Write,
+}
+
+/// What a dispatch needs before it.
+pub(super) enum Needs {
+    Nothing,
+    Barrier(Barrier),
+    /// It may have no barrier of its own, so the one that began its phase must be a full one.
+    LastBarrierInFull,
 }
 
 #[derive(Debug, Default)]
@@ -50,9 +58,36 @@ impl Hazards {
         }
     }
 
-    /// Adds one dispatch, and returns the least barrier that must come before it.
+    /// Adds one dispatch, and returns the least that must come before it.
     #[inline]
-    pub fn add(&mut self, dispatch: &Dispatch<'_>) -> Option<Barrier> {
+    pub fn add(&mut self, dispatch: &Dispatch<'_>) -> Needs {
+        // The caller does not know of a kernel's own variables.
+        let told = (dispatch.after_barrier).filter(|&it| it || !dispatch.kernel.has_variables);
+        let (conflict, reuse) = match told {
+            Some(_) if !self.keeps_loaded_lines => (false, false),
+            _ => self.look_back(dispatch),
+        };
+        let needs = match told.map(|it| it && !self.uses.is_empty()) {
+            Some(false) if reuse && self.flushed < self.phase => {
+                self.flushed = self.phase;
+                Needs::LastBarrierInFull
+            }
+            Some(false) => Needs::Nothing,
+            _ if reuse && self.keeps_loaded_lines => {
+                self.flushed = self.phase + 1;
+                Needs::Barrier(Barrier::Full)
+            }
+            None if !conflict => Needs::Nothing,
+            _ => Needs::Barrier(Barrier::Light),
+        };
+        self.phase += u32::from(matches!(needs, Needs::Barrier(_)));
+        self.note(dispatch);
+        needs
+    }
+
+    /// Whether it conflicts with its phase, and whether it writes what was touched since the last full barrier.
+    #[inline]
+    fn look_back(&self, dispatch: &Dispatch<'_>) -> (bool, bool) {
         let (mut conflict, mut reuse) = (false, false);
         dispatch.for_each_access(|memory, access| {
             match (self.uses.get(&memory.handle()), access) {
@@ -64,13 +99,11 @@ impl Hazards {
                 }
             }
         });
-        let barrier = if reuse && self.keeps_loaded_lines {
-            self.flushed = self.phase + 1;
-            Some(Barrier::Full)
-        } else {
-            conflict.then_some(Barrier::Light)
-        };
-        self.phase += u32::from(barrier.is_some());
+        (conflict, reuse)
+    }
+
+    #[inline]
+    fn note(&mut self, dispatch: &Dispatch<'_>) {
         dispatch.for_each_access(|memory, access| {
             let entry = self.uses.entry(memory.handle());
             let entry = entry.or_insert_with(|| Use {
@@ -83,7 +116,6 @@ impl Hazards {
                 entry.written = Some(self.phase);
             }
         });
-        barrier
     }
 
     /// The least barrier between two dispatches that write the same memory.

@@ -15,7 +15,7 @@ pub use dispatch::Dispatch;
 pub use hazards::Access;
 
 use self::arena::{Arena, Reservation};
-use self::hazards::Hazards;
+use self::hazards::{Hazards, Needs};
 use crate::allocation::Allocation;
 use crate::commands::CommandBuffer;
 use crate::error::{Error, Result};
@@ -71,6 +71,8 @@ pub struct Batch {
     /// What is sent where each kind of [`Barrier`] is the least that will do.
     barriers: [Stream; 2],
     stream: Stream,
+    /// Where in it the last barrier begins.
+    last_barrier: usize,
     /// The packets of each further dispatch of a series. It is kept for its capacity.
     repeat: Stream,
     state: ComputeState,
@@ -103,6 +105,7 @@ impl Batch {
             options,
             barriers,
             stream: Stream::default(),
+            last_barrier: 0,
             repeat: Stream::default(),
             state: ComputeState::default(),
             hazards: Hazards::new(keeps_loaded_lines),
@@ -136,8 +139,16 @@ impl Batch {
 
         let address = self.arena.address(place);
         let user_data = dispatch.write_block(self.arena.mapping(place), place.offset, address);
-        if let Some(barrier) = self.hazards.add(dispatch) {
-            self.stream.append(&self.barriers[barrier as usize]);
+        match self.hazards.add(dispatch) {
+            Needs::Nothing => {}
+            Needs::Barrier(barrier) => {
+                self.last_barrier = self.stream.words().len();
+                self.stream.append(&self.barriers[barrier as usize]);
+            }
+            // The two kinds are the same packets, with other bits.
+            Needs::LastBarrierInFull => {
+                (self.stream).overwrite(self.last_barrier, &self.barriers[Barrier::Full as usize]);
+            }
         }
         self.may_fault_unseen |= self.gpu.target.quirks.records_faults_late && !dispatch.is_bounded;
         self.state.dispatch(

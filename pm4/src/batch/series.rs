@@ -69,6 +69,9 @@ impl Batch {
                         Ok(())
                     });
             self.arena.take(place, size);
+            if needs_barrier && written.is_ok() {
+                self.last_barrier = self.stream.words().len() - self.repeat.words().len();
+            }
             written?;
         }
         Ok(())

@@ -76,6 +76,11 @@ impl Stream {
         self.words.extend_from_slice(&other.words);
     }
 
+    /// Puts `other` in the place of as many words.
+    pub fn overwrite(&mut self, start: usize, other: &Self) {
+        self.words[start..][..other.words.len()].copy_from_slice(&other.words);
+    }
+
     /// Appends `other` with another word at one of its places.
     #[inline]
     pub fn append_with(&mut self, other: &Self, place: usize, word: u32) {

@@ -1,24 +1,34 @@
 //! What a context and its candidates share: the path, its loaded kernels and its buffers.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytemuck::cast_slice;
 
+use super::barriers::{self, Access};
 use crate::exec::poison::{GUARD_ELEMENTS, poisoned};
 use crate::kernel::{Kernel, Shader};
 use crate::ops::{Array, Dispatch};
 use crate::path::pool::{Lease, Pool};
 use crate::path::sensors::Sensors;
-use crate::path::{Launch, Limits, Memory, Path, PathError, Program, Recording};
+use crate::path::{Launch, Limits, Memory, Path, PathError, Program, Recording, Timing};
 use crate::select::Reading;
+use crate::tensor::FileRange;
 use crate::trace::{self, Gauge};
 
 const QUAD_BYTES: usize = size_of::<[f32; 4]>();
+/// Even with a barrier after each, this many small dispatches take a GPU a fraction of a second.
+const DISPATCHES_PER_SUBMISSION: usize = 1 << 15;
 
 pub struct Resources<P: Path> {
     programs: HashMap<Shader, Arc<Program<P>>>,
+    /// The memory that holds each mapped file, for all candidates that only read it.
+    pub files: HashMap<FileRange, Weak<Storage<P>>>,
+    /// What zeros are copied from.
+    pub zeros: Option<(P::Buffer, usize)>,
     pub pool: Pool<P>,
     pub sensors: Option<Sensors>,
     pub path: P,
@@ -28,12 +38,37 @@ pub struct Resources<P: Path> {
 pub struct DeviceArray<P: Path> {
     pub array: Array,
     pub guard_elements: usize,
+    pub storage: Arc<Storage<P>>,
+    /// The file that it is for, while other candidates may share its storage.
+    pub file: Option<FileRange>,
+}
+
+pub struct Storage<P: Path> {
     lease: Lease<P>,
+    /// Whether its file has been uploaded.
+    pub holds_file: AtomicBool,
+}
+
+impl<P: Path> From<Lease<P>> for Storage<P> {
+    fn from(lease: Lease<P>) -> Self {
+        Self {
+            lease,
+            holds_file: false.into(),
+        }
+    }
+}
+
+/// Dispatches that have been recorded, in as many submissions as their work calls for.
+pub struct Batches<P: Path> {
+    pub all: Vec<Recording<P>>,
+    pub barriers: usize,
+    /// Dispatches that depend on an earlier one, where their job allows no barrier.
+    pub unordered: usize,
 }
 
 impl<P: Path> DeviceArray<P> {
     pub fn buffer(&self) -> &Arc<P::Buffer> {
-        self.lease.buffer()
+        self.storage.lease.buffer()
     }
 }
 
@@ -41,6 +76,8 @@ impl<P: Path> Resources<P> {
     pub fn new(path: P) -> Self {
         Self {
             programs: HashMap::new(),
+            files: HashMap::new(),
+            zeros: None,
             pool: Pool::default(),
             sensors: None,
             path,
@@ -68,7 +105,8 @@ impl<P: Path> Resources<P> {
         Ok(DeviceArray {
             array,
             guard_elements: guard.len(),
-            lease,
+            storage: Arc::new(lease.into()),
+            file: None,
         })
     }
 
@@ -80,12 +118,18 @@ impl<P: Path> Resources<P> {
         is_result: bool,
         limits: &Limits,
     ) -> Result<DeviceArray<P>, PathError> {
-        room_left(&array, bytes, limits.buffer_bytes)?;
+        if bytes > limits.allocation_bytes {
+            let (name, limit) = (&array.name, limits.allocation_bytes);
+            return Err(PathError::Unavailable(format!(
+                "{name} is {bytes} bytes, and the device allocates at most {limit} at once"
+            )));
+        }
         let memory = self.memory(is_result);
         Ok(DeviceArray {
             array,
             guard_elements: 0,
-            lease: Pool::default().lease(&mut self.path, bytes, memory)?,
+            storage: Arc::new(Pool::default().lease(&mut self.path, bytes, memory)?.into()),
+            file: None,
         })
     }
 
@@ -117,22 +161,63 @@ impl<P: Path> Resources<P> {
         Ok(time)
     }
 
-    /// Records dispatches of loaded kernels over `arrays`, in as many submissions as their work calls for.
+    /// Records dispatches of loaded kernels over `arrays`, with the barriers that they need.
     pub fn record(
         &mut self,
         dispatches: &[Dispatch],
-        arrays: &[&DeviceArray<P>],
+        arrays: &[impl Borrow<DeviceArray<P>>],
         limits: &Limits,
-        timed: bool,
-    ) -> Result<Vec<Recording<P>>, PathError> {
-        let record = |submission: &[Dispatch]| {
-            let launch = |dispatch| self.launch(dispatch, arrays, limits);
-            let launches = submission.iter().map(launch).collect::<Result<_, _>>()?;
-            Recording::new(&mut self.path, launches, timed)
+        timing: fn(usize) -> Timing,
+    ) -> Result<Batches<P>, PathError> {
+        let accesses = Vec::from_iter(dispatches.iter().map(|it| self.accesses(it)));
+        let placed = barriers::place(&accesses);
+        let mut batches = Batches {
+            all: Vec::new(),
+            barriers: 0,
+            unordered: placed.unordered,
         };
-        submissions(dispatches, limits.work_per_submission)
-            .map(record)
-            .collect()
+        let mut before = placed.before.into_iter();
+        for submission in submissions(dispatches, limits.work_per_submission) {
+            let launch = |(dispatch, after_barrier)| {
+                let mut launch = self.launch(dispatch, arrays, limits)?;
+                launch.after_barrier = after_barrier;
+                Ok(launch)
+            };
+            let launches = submission.iter().zip(&mut before).map(launch);
+            let launches: Vec<_> = launches.collect::<Result<_, PathError>>()?;
+            batches.barriers += launches[1..].iter().filter(|it| it.after_barrier).count();
+            batches.all.push(Recording::timed_by(
+                &mut self.path,
+                launches,
+                timing(submission.len()),
+            )?);
+        }
+        Ok(batches)
+    }
+
+    /// What a dispatch touches, and whether a barrier may stand before it.
+    fn accesses(&self, dispatch: &Dispatch) -> (Vec<Access>, bool) {
+        let (bindings, step) = (
+            &self.programs[&dispatch.shader].interface().bindings,
+            dispatch.step.as_ref(),
+        );
+        let bound =
+            dispatch
+                .arrays
+                .iter()
+                .zip(bindings)
+                .enumerate()
+                .map(|(index, (&array, binding))| {
+                    let bytes = step.map_or(0..usize::MAX, |step| step.ranges[index].clone());
+                    (array, bytes, binding.written)
+                });
+        let counts = step
+            .and_then(|step| step.indirect.clone())
+            .map(|it| (it.array, it.bytes, false));
+        (
+            bound.chain(counts).collect(),
+            step.is_none_or(|step| step.takes_barrier),
+        )
     }
 
     /// The sensors now, which a profiler is told too.
@@ -161,17 +246,18 @@ impl<P: Path> Resources<P> {
     fn launch(
         &self,
         dispatch: &Dispatch,
-        arrays: &[&DeviceArray<P>],
+        arrays: &[impl Borrow<DeviceArray<P>>],
         limits: &Limits,
     ) -> Result<Launch<P>, PathError> {
-        Launch::new(
+        let buffers = dispatch
+            .arrays
+            .iter()
+            .map(|&it| arrays[it].borrow().buffer().clone());
+        let ranges = dispatch.step.as_ref().map(|step| step.ranges.clone());
+        Launch::of_ranges(
             limits,
             self.programs[&dispatch.shader].clone(),
-            dispatch
-                .arrays
-                .iter()
-                .map(|&array| arrays[array].buffer().clone())
-                .collect(),
+            (buffers.collect(), ranges.unwrap_or_default()),
             dispatch.groups,
             cast_slice(&dispatch.push_constants).to_vec(),
         )
@@ -195,10 +281,13 @@ fn room_left(array: &Array, bytes: usize, limit: usize) -> Result<usize, PathErr
 fn submissions(mut dispatches: &[Dispatch], limit: u64) -> impl Iterator<Item = &[Dispatch]> {
     std::iter::from_fn(move || {
         let mut work = 0;
-        let fitting = dispatches.iter().take_while(|dispatch| {
-            work += dispatch.work;
-            work <= limit
-        });
+        let fitting = dispatches
+            .iter()
+            .take(DISPATCHES_PER_SUBMISSION)
+            .take_while(|dispatch| {
+                work += dispatch.work;
+                work <= limit
+            });
         dispatches.split_off(..fitting.count().max(1))
     })
 }

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::candidate::{GpuCandidate, bytes_of};
 use super::device::{DeviceArray, Resources};
-use super::{GpuCandidate, bytes_of};
 use crate::exec::Flight;
-use crate::path::{HostAccess, Path, PathError, Port, Recording, lock};
+use crate::path::{HostAccess, Path, PathError, Port, Recording, Timing, lock};
 use crate::tensor::{Slice, SliceMut};
 use crate::trace::span;
 
@@ -49,7 +49,11 @@ impl<P: Path> GpuFlight<P> {
         Ok(Self {
             inputs: ports(&own[..passing], HostAccess::Write)?,
             results: ports(&own[passing..], HostAccess::ReadWrite)?,
-            recordings: device.record(&candidate.dispatches, &bound, limits, false)?,
+            recordings: device
+                .record(&candidate.work.plan.dispatches, &bound, limits, |_| {
+                    Timing::Off
+                })?
+                .all,
             _arrays: own,
             events: Vec::new(),
             is_downloading: false,

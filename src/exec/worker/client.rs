@@ -9,7 +9,9 @@ use super::wire::{CandidateCall, MeterCall, Request};
 use super::{Worker, Workers};
 use crate::Error;
 use crate::exec::overhead::{ColdStart, Exercise, Meter, Observed, Waiting};
-use crate::exec::{Audit, Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer};
+use crate::exec::{
+    Action, Audit, Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer,
+};
 use crate::path::gpu::Gpu;
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
 use crate::select::Reading;
@@ -198,6 +200,26 @@ impl Candidate for RemoteCandidate {
             output.bytes().copy_from_slice(values.slice().bytes());
         }
         Ok(())
+    }
+
+    fn perform(&mut self, actions: &[Action], data: &[Slice]) -> Result<Vec<Tensor>, PathError> {
+        Ok(self
+            .call::<()>(CandidateCall::Perform(actions.into()), data)?
+            .1)
+    }
+
+    fn time_steps(&mut self) -> Result<Vec<Duration>, PathError> {
+        Ok(self.call(CandidateCall::TimeSteps, &[])?.0)
+    }
+
+    fn submit_repeatedly(&mut self, afresh: bool, times: u32) -> Result<Duration, PathError> {
+        Ok(self
+            .call(CandidateCall::SubmitRepeatedly(afresh, times), &[])?
+            .0)
+    }
+
+    fn observe(&mut self, afresh: bool, times: u32) -> Result<Option<Observed>, PathError> {
+        Ok(self.call(CandidateCall::Observe(afresh, times), &[])?.0)
     }
 }
 

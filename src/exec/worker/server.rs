@@ -88,7 +88,17 @@ fn watched<T>(chain: &Chain, work: impl FnOnce() -> Result<T, PathError>) -> Res
         return work();
     }
     let (done, hazards, _) = spy::watch(work);
-    done.and_then(|done| spy::refuse(hazards, chain.allowed()).map(|()| done))
+    done.and_then(|done| spy::refuse(hazards, &chain.allowed()).map(|()| done))
+}
+
+/// What the simulator sees of something that is done some times over.
+fn observe(
+    times: u32,
+    mut repeat: impl FnMut() -> Result<Duration, PathError>,
+) -> Result<Option<Observed>, PathError> {
+    let mut repeated = Ok(Duration::ZERO);
+    let seen = spy::get().map(|spy| spy.ioctls(&mut || repeated = repeat()));
+    repeated.map(|_| seen.map(|seen| Observed::each(seen, times)))
 }
 
 fn out_of_turn() -> PathError {
@@ -167,6 +177,18 @@ impl Server {
                         })?;
                         reply(socket, (), &outputs)
                     }
+                    CandidateCall::Perform(actions) => {
+                        reply(socket, (), &candidate.perform(&actions, &slices(arrays))?)
+                    }
+                    CandidateCall::TimeSteps => reply(socket, candidate.time_steps()?, &[]),
+                    CandidateCall::SubmitRepeatedly(afresh, times) => {
+                        reply(socket, candidate.submit_repeatedly(afresh, times)?, &[])
+                    }
+                    CandidateCall::Observe(afresh, times) => reply(
+                        socket,
+                        observe(times, || candidate.submit_repeatedly(afresh, times))?,
+                        &[],
+                    ),
                     CandidateCall::Drop => {
                         reply(socket, self.candidates.remove(&number).is_some(), &[])
                     }
@@ -189,17 +211,11 @@ impl Server {
                     MeterCall::HoldBuffers(count) => reply(socket, meter.hold_buffers(count)?, &[]),
                     MeterCall::WaitBy(waiting) => reply(socket, meter.wait_by(waiting)?, &[]),
                     MeterCall::IsRight => reply(socket, meter.is_right()?, &[]),
-                    MeterCall::Observe(exercise, times) => {
-                        let mut repeated = Ok(Duration::ZERO);
-                        let seen = spy::get().map(|spy| {
-                            spy.ioctls(&mut || repeated = meter.repeat(exercise, times))
-                        });
-                        let observed = seen.map(|(ioctls, inside)| Observed {
-                            ioctls: ioctls as f64 / f64::from(times),
-                            simulator_ns: inside.as_nanos() as f64 / f64::from(times),
-                        });
-                        reply(socket, repeated.map(|_| observed)?, &[])
-                    }
+                    MeterCall::Observe(exercise, times) => reply(
+                        socket,
+                        observe(times, || meter.repeat(exercise, times))?,
+                        &[],
+                    ),
                 }
             }
         })

@@ -7,11 +7,11 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::exec::Options;
 use crate::exec::overhead::{Exercise, Waiting};
+use crate::exec::{Action, Options};
 use crate::path::PathKind;
 use crate::path::gpu::Gpu;
-use crate::tensor::{DType, Slice, Tensor};
+use crate::tensor::{DType, FileRange, Slice, Tensor};
 use crate::work::{Chain, Choice};
 
 /// Each is answered by a `Result<_, PathError>`. Most stand for the method of the same name.
@@ -42,6 +42,10 @@ pub enum CandidateCall {
     Audit(bool),
     Transfer,
     Compute(Chain),
+    Perform(Vec<Action>),
+    TimeSteps,
+    SubmitRepeatedly(bool, u32),
+    Observe(bool, u32),
     Drop,
 }
 
@@ -55,16 +59,25 @@ pub enum MeterCall {
 }
 
 /// Sends a message, then arrays as plain bytes, which is many times faster than encoding them.
+/// Of a mapped array it sends only where it lies.
 pub fn send(mut socket: &UnixStream, message: &impl Serialize, arrays: &[Slice]) -> io::Result<()> {
     let lengths: Vec<_> = arrays
         .iter()
-        .map(|array| (array.dtype(), array.len()))
+        .map(|array| {
+            (
+                array.dtype(),
+                array.len(),
+                array.file().filter(FileRange::is_current),
+            )
+        })
         .collect();
-    let head = rmp_serde::to_vec(&(message, lengths)).map_err(io::Error::other)?;
+    let head = rmp_serde::to_vec(&(message, &lengths)).map_err(io::Error::other)?;
     socket.write_all(&[&(head.len() as u32).to_le_bytes(), &head[..]].concat())?;
-    arrays
+    let mut unmapped = arrays
         .iter()
-        .try_for_each(|array| socket.write_all(array.bytes()))
+        .zip(lengths)
+        .filter(|(_, (.., file))| file.is_none());
+    unmapped.try_for_each(|(array, _)| array.read_through(|_, piece| socket.write_all(piece)))
 }
 
 pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, Vec<Tensor>)> {
@@ -72,9 +85,12 @@ pub fn receive<T: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<(T, V
     socket.read_exact(&mut length)?;
     let mut head = vec![0; u32::from_le_bytes(length) as usize];
     socket.read_exact(&mut head)?;
-    let (message, lengths): (T, Vec<(DType, usize)>) =
+    let (message, lengths): (T, Vec<(DType, usize, Option<FileRange>)>) =
         rmp_serde::from_slice(&head).map_err(io::Error::other)?;
-    let arrays = lengths.into_iter().map(|(dtype, length)| {
+    let arrays = lengths.into_iter().map(|(dtype, length, file)| {
+        if let Some(file) = file {
+            return Tensor::map(file, dtype);
+        }
         let mut array = Tensor::zeros(dtype, [length].into());
         socket.read_exact(array.slice_mut().bytes()).map(|()| array)
     });

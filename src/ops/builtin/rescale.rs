@@ -106,6 +106,7 @@ pub fn dispatches(
             storage(to),
         ],
         work: groups.len() as u64 * work_per_group,
+        step: None,
     });
     Ok(dispatches.collect())
 }

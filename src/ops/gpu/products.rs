@@ -121,6 +121,7 @@ impl Product {
                     groups: [tiles.len() as u32, 1, 1],
                     push_constants: [&shared[..], &self.parameters].concat(),
                     work: tiles.len() as u64 * work_per_tile,
+                    step: None,
                 }
             }));
         }

@@ -28,7 +28,9 @@ impl Batch {
         self.raw.clear();
         self.extents.clear();
         let alike = |a: &Launch<Direct>, b: &Launch<Direct>| {
-            a.groups == b.groups && a.binds_the_same_as(b) && a.program.kernel.native.is_none()
+            (a.groups, a.after_barrier) == (b.groups, b.after_barrier)
+                && a.binds_the_same_as(b)
+                && a.program.kernel.native.is_none()
         };
         (launches.chunk_by(alike))
             .try_for_each(|series| self.append(series))
@@ -38,20 +40,20 @@ impl Batch {
     /// Appends launches that differ only in their push constants.
     fn append(&mut self, series: &[Launch<Direct>]) -> Result<(), PathError> {
         let launch = &series[0];
-        self.extents
-            .extend(launch.bindings().map(|(binding, buffer)| {
-                Extent {
-                    binding: binding.number,
-                    name: (launch.program.kernel.native.as_ref())
-                        .map(|it| it.pointers[binding.number as usize].name.clone()),
-                    address: buffer.raw.address(),
-                    bytes: buffer.bytes as u64,
-                }
-            }));
-        let buffers = launch.bindings().map(|(_, buffer)| BufferArgument {
-            address: buffer.raw.address(),
-            length: buffer.bytes.max(1) as u64,
+        let ranges = launch.ranges(|buffer| buffer.bytes);
+        let buffers = ranges.map(|(_, buffer, offset, bytes)| BufferArgument {
+            address: buffer.raw.address() + offset as u64,
+            length: bytes as u64,
         });
+        let native = launch.program.kernel.native.as_ref();
+        let extents = launch.bindings().zip(buffers.clone());
+        self.extents
+            .extend(extents.map(|((binding, _), bound)| Extent {
+                binding: binding.number,
+                name: native.map(|it| it.pointers[binding.number as usize].name.clone()),
+                address: bound.address,
+                bytes: bound.length,
+            }));
         let push_constants = &launch.push_constants;
         let (kernel, interface) = (&launch.program.kernel, &launch.program.interface);
         if let Some(native) = &kernel.native {
@@ -76,7 +78,9 @@ impl Batch {
                     .map_or(0, |it| it.dynamic_shared_bytes),
             );
         // Users' shaders have bounds checks, and an operation sizes the buffers of its own kernels.
-        let dispatch = dispatch.bounded(kernel.native.is_none());
+        let dispatch = dispatch
+            .bounded(kernel.native.is_none())
+            .after_barrier(launch.after_barrier);
         let dispatch = dispatch.arguments(&self.arguments).buffers(&accesses);
         if series.len() == 1 {
             self.raw.dispatch(&dispatch)?;

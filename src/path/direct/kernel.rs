@@ -51,6 +51,7 @@ fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
         constants: kernel.constants().clone(),
         // As for the prebuilt ones, which tuning compares it with.
         bounds_checks: kernel.is_checked(),
+        aliased_bindings: kernel.is_aliased(),
         ..Default::default()
     };
     let lowered = match kernel.sites() {

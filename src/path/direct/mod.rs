@@ -106,6 +106,9 @@ impl Direct {
         };
         let limits = Limits {
             buffer_bytes: u32::MAX as usize,
+            allocation_bytes: usize::MAX,
+            storage_alignment: 4,
+            uniform_alignment: 4,
             // Buffers are kernel arguments, which have no limit of their own.
             bindings: usize::MAX,
             uniform_blocks: usize::MAX,
@@ -197,14 +200,15 @@ impl Path for Direct {
     fn copy(
         &mut self,
         from: &Buffer,
-        to: &Buffer,
         range: Range<usize>,
+        to: &Buffer,
+        offset: usize,
     ) -> Result<pm4::Job, PathError> {
         let bytes = check_copy(from, to, &range)?;
-        check_range(range.start, bytes, from.bytes.min(to.bytes))?;
-        Ok(from
-            .raw
-            .start_copy(&to.raw, range.start as u64..range.end as u64)?)
+        check_range(range.start, bytes, from.bytes)?;
+        check_range(offset, bytes, to.bytes)?;
+        let range = range.start as u64..range.end as u64;
+        Ok(from.raw.start_copy_to(range, &to.raw, offset as u64)?)
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {

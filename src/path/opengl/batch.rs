@@ -7,7 +7,7 @@ use glow::HasContext;
 use super::OpenGl;
 use super::buffer::Buffer;
 use super::device::{Current, Garbage, Owner};
-use crate::path::launch::{Bound, Hazards, runs};
+use crate::path::launch::{Bound, runs};
 use crate::path::{HostAccess, Launch, PathError, Timing};
 
 /// A uniform block's size is rounded up to a whole `vec4`.
@@ -38,7 +38,6 @@ pub struct Batch {
     timestamps: Vec<(glow::Query, Owner)>,
     launches: usize,
     has_run: bool,
-    hazards: Hazards,
     bound: Bound<OpenGl>,
 }
 
@@ -61,7 +60,6 @@ impl Batch {
             },
             launches: 0,
             has_run: false,
-            hazards: Hazards::default(),
             bound: Bound(Vec::new()),
         })
     }
@@ -73,7 +71,6 @@ impl Batch {
     ) -> Result<(), PathError> {
         self.calls.clear();
         self.blocks.clear();
-        self.hazards.clear();
         self.has_run = false;
         self.bound.update(launches);
         let stride = |launch: &Launch<OpenGl>| {
@@ -95,11 +92,13 @@ impl Batch {
         self.calls.extend(start);
         // The first barrier is against earlier batches.
         self.calls.push(Call::Barrier);
+        let mut is_first = true;
         for run in runs(launches) {
             let (program, (bytes, stride)) = (&run[0].program.kernel, stride(&run[0]));
             self.calls.push(Call::UseProgram(program.raw));
+            let ranges = run[0].ranges(|buffer| buffer.bytes);
             self.calls
-                .extend(run[0].bindings().map(|(binding, buffer)| Call::Bind {
+                .extend(ranges.map(|(binding, buffer, offset, bytes)| Call::Bind {
                     target: if binding.uniform {
                         glow::UNIFORM_BUFFER
                     } else {
@@ -107,11 +106,11 @@ impl Batch {
                     },
                     binding: binding.number,
                     buffer: buffer.raw,
-                    offset: 0,
-                    bytes: buffer.bytes.max(1) as i32,
+                    offset: offset as i32,
+                    bytes: bytes as i32,
                 }));
-            for (launch, needs_barrier) in self.hazards.order(run) {
-                if needs_barrier {
+            for launch in run {
+                if !std::mem::take(&mut is_first) && launch.after_barrier {
                     self.calls.push(Call::Barrier);
                 }
                 if bytes > 0 {

@@ -105,17 +105,17 @@ impl Buffer {
     pub(super) fn copy(
         &self,
         gl: &Current,
-        to: &Self,
         offset: usize,
+        (to, to_offset): (&Self, usize),
         bytes: usize,
     ) -> Result<(), PathError> {
         check_range(offset, bytes, self.bytes)?;
-        to.bind_range(gl, offset, bytes)?;
+        to.bind_range(gl, to_offset, bytes)?;
         let (source, offset) = (glow::COPY_READ_BUFFER, offset as i32);
         // SAFETY: the context is current, and both buffers are bound.
         unsafe {
             gl.bind_buffer(source, Some(self.raw));
-            gl.copy_buffer_sub_data(source, TARGET, offset, offset, bytes as i32);
+            gl.copy_buffer_sub_data(source, TARGET, offset, to_offset as i32, bytes as i32);
         }
         Ok(())
     }

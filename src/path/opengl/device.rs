@@ -240,6 +240,11 @@ impl Current<'_> {
                         .get_parameter_string(glow::RENDERER)
                         .contains("LLVM 15."),
                 buffer_bytes: block_bytes.min(MAX_BUFFER_BYTES as u64) as usize,
+                allocation_bytes: i32::MAX as usize,
+                storage_alignment: (self
+                    .get_parameter_i32(glow::SHADER_STORAGE_BUFFER_OFFSET_ALIGNMENT))
+                .max(4) as usize,
+                uniform_alignment: self.uniform_alignment(),
                 bindings: self.get_parameter_i32(glow::MAX_COMPUTE_SHADER_STORAGE_BLOCKS) as usize,
                 // One holds the push constants.
                 uniform_blocks: uniform_blocks.saturating_sub(1),

@@ -146,11 +146,12 @@ impl Path for OpenGl {
     fn copy(
         &mut self,
         from: &Self::Buffer,
-        to: &Self::Buffer,
         range: Range<usize>,
+        to: &Self::Buffer,
+        offset: usize,
     ) -> Result<u64, PathError> {
         let (bytes, gl) = (check_copy(from, to, &range)?, self.device.enter()?);
-        from.copy(&gl, to, range.start, bytes)?;
+        from.copy(&gl, range.start, (to, offset), bytes)?;
         self.fences.insert(&gl)
     }
 

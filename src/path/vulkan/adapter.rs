@@ -176,6 +176,9 @@ impl Adapter {
         let own = &self.limits;
         Limits {
             buffer_bytes: self.max_allocation.min(own.max_storage_buffer_range.into()) as usize,
+            allocation_bytes: self.max_allocation as usize,
+            storage_alignment: own.min_storage_buffer_offset_alignment.max(4) as usize,
+            uniform_alignment: own.min_uniform_buffer_offset_alignment.max(4) as usize,
             bindings: own.max_per_stage_descriptor_storage_buffers as usize,
             uniform_blocks: own.max_per_stage_descriptor_uniform_buffers as usize,
             groups: own.max_compute_work_group_count,

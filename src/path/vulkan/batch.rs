@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use ash::vk;
 
+use super::buffer::Buffer;
 use super::commands::{Commands, Recorder, Stage};
 use super::device::Device;
 use super::kernel::descriptor_type;
 use super::{Vulkan, failed};
-use crate::path::launch::{Bound, Hazards, runs};
+use crate::path::launch::{Bound, runs};
 use crate::path::{HostAccess, Launch, PathError, Timing};
 
 /// The queries of the start and the end come before those of the launches.
@@ -25,7 +26,8 @@ pub struct Batch {
     /// How many queries it has, and how many of them the recording writes.
     queries: u32,
     queries_in_use: u32,
-    hazards: Hazards,
+    /// Each buffer of `bound`, once.
+    buffers: Vec<Arc<Buffer>>,
     bound: Bound<Vulkan>,
 }
 
@@ -38,7 +40,7 @@ impl Batch {
             timestamps: vk::QueryPool::null(),
             queries: 0,
             queries_in_use: 0,
-            hazards: Hazards::default(),
+            buffers: Vec::new(),
             bound: Bound(Vec::new()),
         };
         if timing != Timing::Off && device.clock.bits > 0 {
@@ -64,7 +66,6 @@ impl Batch {
         let is_for_the_host = (self.bound.0.iter().flat_map(Launch::bindings))
             .any(|(binding, buffer)| binding.written && buffer.reach == HostAccess::ReadWrite);
         let needs_reset = self.commands.device.query_reset.is_none();
-        self.hazards.clear();
         self.commands.record(|commands| {
             let Recorder { device, raw } = *commands;
             if timed {
@@ -87,13 +88,7 @@ impl Batch {
             };
             let mut of_launches = FIRST_LAUNCH..queries;
             let after_each = || of_launches.next().into_iter().for_each(note_end);
-            record_dispatches(
-                commands,
-                launches,
-                &self.sets,
-                &mut self.hazards,
-                after_each,
-            );
+            record_dispatches(commands, launches, &self.sets, after_each);
             if timed {
                 note_end(1);
             }
@@ -109,6 +104,14 @@ impl Batch {
         // SAFETY: the commands that used it have been discarded, and it may be null.
         unsafe { device.destroy_descriptor_pool(std::mem::take(&mut self.descriptors), None) };
         self.sets.clear();
+        self.buffers.clear();
+        (self.buffers).extend(
+            runs.iter()
+                .flat_map(Launch::bindings)
+                .map(|it| it.1.clone()),
+        );
+        self.buffers.sort_unstable_by_key(Arc::as_ptr);
+        self.buffers.dedup_by_key(|buffer| Arc::as_ptr(buffer));
         let descriptors: usize = runs.iter().map(|run| run.bindings().len()).sum();
         let sizes = [
             vk::DescriptorType::STORAGE_BUFFER,
@@ -133,11 +136,11 @@ impl Batch {
             // SAFETY: the pool was sized for every run.
             let set = unsafe { device.allocate_descriptor_sets(&info) }
                 .map_err(failed("vkAllocateDescriptorSets"))?[0];
-            for (binding, buffer) in run.bindings() {
+            for (binding, buffer, offset, bytes) in run.ranges(|buffer| buffer.bytes) {
                 let range = [vk::DescriptorBufferInfo {
                     buffer: buffer.raw,
-                    offset: 0,
-                    range: buffer.bytes.max(1) as u64,
+                    offset: offset as u64,
+                    range: bytes as u64,
                 }];
                 let write = vk::WriteDescriptorSet::default()
                     .dst_set(set)
@@ -166,7 +169,7 @@ impl Batch {
                 );
             }
         }
-        let buffers = (self.bound.0.iter().flat_map(Launch::bindings)).map(|(_, buffer)| buffer);
+        let buffers = self.buffers.iter();
         let after = buffers.clone().map(|buffer| buffer.last_use()).max();
         // SAFETY: `bound` owns what the commands name, and lets go only once they have run.
         let number = unsafe { self.commands.submit(after.unwrap_or(0)) }?;
@@ -199,12 +202,11 @@ fn record_dispatches(
     commands: &Recorder,
     launches: &[Launch<Vulkan>],
     sets: &[vk::DescriptorSet],
-    hazards: &mut Hazards,
     mut after_each: impl FnMut(),
 ) {
     const COMPUTE: vk::PipelineBindPoint = vk::PipelineBindPoint::COMPUTE;
     let Recorder { device, raw } = *commands;
-    let mut bound = vk::Pipeline::null();
+    let (mut bound, mut is_first) = (vk::Pipeline::null(), true);
     for (run, &set) in runs(launches).zip(sets) {
         let pipeline = &run[0].program.kernel;
         // SAFETY: the set has the pipeline's layout.
@@ -214,8 +216,8 @@ fn record_dispatches(
             }
             device.cmd_bind_descriptor_sets(raw, COMPUTE, pipeline.layout, 0, &[set], &[]);
         }
-        for (launch, needs_barrier) in hazards.order(run) {
-            if needs_barrier {
+        for launch in run {
+            if !std::mem::take(&mut is_first) && launch.after_barrier {
                 commands.barrier(Stage::SHADER, Stage::SHADER);
             }
             let ([x, y, z], pushed) = (launch.groups, &launch.push_constants);

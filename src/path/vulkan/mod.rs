@@ -129,12 +129,13 @@ impl Path for Vulkan {
     fn copy(
         &mut self,
         from: &Self::Buffer,
-        to: &Self::Buffer,
         range: Range<usize>,
+        to: &Self::Buffer,
+        offset: usize,
     ) -> Result<u64, PathError> {
         let bytes = check_copy(from, to, &range)?;
         self.transfers
-            .copy((from, range.start), (to, range.start), bytes)
+            .copy((from, range.start), (to, offset), bytes)
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {

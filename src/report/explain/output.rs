@@ -5,12 +5,16 @@ use std::time::SystemTime;
 use serde_json::{Value, json};
 
 use super::{Account, Bound, Limit};
-use crate::engine::{Current, Explanation, Peaks};
+use crate::engine::{Current, Explanation, Peaks, StepTime};
 use crate::race::Outcome;
 use crate::report::json::{SCHEMA, object};
 use crate::report::layout::{Align, columns, figure, time};
 use crate::report::table::label;
 use crate::select::ProbeReason;
+use crate::terminal::printable;
+
+/// The JSON has them all.
+const STEPS_SHOWN: usize = 10;
 
 /// The JSON object of `explain`.
 pub fn json(explanation: &Explanation) -> Value {
@@ -34,6 +38,7 @@ pub fn json(explanation: &Explanation) -> Value {
             "ratio": results.against_winner(outcome),
             "why": account.why,
             "advice": account.advice,
+            "step_times": steps_of(explanation, outcome),
         })
     };
     let current = |current: &Current| {
@@ -107,8 +112,24 @@ pub fn text(explanation: &Explanation) -> String {
                 .map(|peaks| format!("  {}\n", pace(account.limit, peaks))),
         );
         text.extend(account.advice.iter().map(|hint| format!("  Try {hint}.\n")));
+        text.extend(steps_of(explanation, account.outcome).map(longest));
     }
     text + "\n" + &choice(explanation) + "\n"
+}
+
+fn steps_of<'a>(explanation: &'a Explanation, outcome: &Outcome) -> Option<&'a [StepTime]> {
+    let (_, steps) = explanation.steps.iter().find(|it| it.0 == outcome.path)?;
+    Some(steps)
+}
+
+fn longest(steps: &[StepTime]) -> String {
+    let total = steps.iter().map(|it| it.ns).sum::<f64>().max(1.0);
+    let line = |StepTime { step, name, ns }: &StepTime| {
+        let (time, share, name) = (time(*ns), 100.0 * ns / total, printable(name));
+        format!("    {time:>8} {share:3.0}%  step {step} ({name})\n")
+    };
+    let lines = String::from_iter(steps.iter().take(STEPS_SHOWN).map(line));
+    format!("  Its longest steps, by the device's clock:\n{lines}")
 }
 
 fn pace(limit: Option<Limit>, peaks: Peaks) -> String {

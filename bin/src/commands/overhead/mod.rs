@@ -2,6 +2,7 @@
 
 mod measure;
 mod report;
+mod work;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -13,10 +14,13 @@ use gpuderby::store::{Origin, OverheadRecord, Store};
 use crate::console;
 use crate::device;
 use crate::failure::Failure;
+use crate::options::WorkOptions;
 use measure::{DISPATCH, POLLING, RESUBMIT, Row, Rules, SUBMIT};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// An operation, such as gemm, or a job file [default: a kernel that does next to nothing]
+    work: Option<String>,
     /// Only these of direct, vulkan, opengl and opengl-spirv
     #[arg(long = "path", value_name = "P[,P]", value_delimiter = ',')]
     paths: Vec<PathKind>,
@@ -27,7 +31,7 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value = "25")]
     samples: NonZeroUsize,
     /// Also show how the cost of a dispatch changes with the batch's size and with the live buffers
-    #[arg(long)]
+    #[arg(long, conflicts_with = "work")]
     scaling: bool,
     /// Print one JSON object instead of tables
     #[arg(long)]
@@ -36,8 +40,10 @@ pub struct Arguments {
     #[arg(long, value_name = "FILE")]
     store: Option<PathBuf>,
     /// A name for these results
-    #[arg(long, value_name = "TEXT")]
+    #[arg(long, value_name = "TEXT", conflicts_with = "work")]
     label: Option<String>,
+    #[command(flatten)]
+    what: WorkOptions,
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
@@ -51,6 +57,13 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         *path != PathKind::Cpu && (arguments.paths.is_empty() || arguments.paths.contains(path))
     };
     let paths = Vec::from_iter(PathKind::ALL.iter().copied().filter(is_wanted));
+    if let Some(name) = &arguments.work {
+        return work::execute(name, arguments, &device, &paths);
+    } else if let Some(option) = arguments.what.first_particular() {
+        return Err(Failure::usage(format!(
+            "{option} needs the WORK to measure"
+        )));
+    }
     let rules = Rules {
         samples: arguments.samples.get(),
         scaling: arguments.scaling,

@@ -22,7 +22,7 @@ const EXERCISES: [(&str, Exercise); 4] = [
 /// The first of them, of which the wait is a large part.
 const SHORT_EXERCISES: usize = 2;
 
-fn caveat(device: &Device) -> &'static str {
+pub fn caveat(device: &Device) -> &'static str {
     match device.kind() {
         DeviceKind::Simulated if device.computes_nothing() => {
             "Host time only: it leaves out the Linux kernel and the GPU, which every path also waits for. \

@@ -156,13 +156,16 @@ fn damaged_and_endless_files_are_refused_with_little_memory() {
         ("\0\u{1}\u{7f}ELF".into(), "not TOML"),
         (format!("a = {}", "[".repeat(100_000)), "not TOML"),
         (format!("{}a = 1", "a.".repeat(100_000)), "not TOML"),
-        ("#".repeat(2 << 20), "larger than 1 MiB"),
         (format!("{JOB}[defines]\n{axes}"), "over 256 combinations"),
     ] {
         fs::write(user.file("b.toml"), text).unwrap();
         user.run_in_200_mib("probe b.toml")
             .assert_refused(2, &["b.toml", cause]);
     }
+    let file = fs::File::create(user.file("b.toml")).unwrap();
+    file.set_len(1 << 30).unwrap();
+    user.run_in_200_mib("probe b.toml")
+        .assert_refused(2, &["b.toml", "larger than 128 MiB"]);
 }
 
 #[test]

@@ -148,6 +148,7 @@ impl Scorer {
                 storage(op.corpus_type()),
             ],
             work: groups.len() as u64 * work_per_group,
+            step: None,
         });
         Ok(dispatches.collect())
     }

@@ -88,6 +88,7 @@ pub fn plan(
         groups: [groups.len() as u32, 1, 1],
         push_constants: vec![groups.start, n as u32, d as u32],
         work: groups.len() as u64 * work_per_group,
+        step: None,
     }));
 
     let matmul = Gemm::new(q, n, d);

@@ -128,6 +128,7 @@ impl Pass {
             groups: [run.len() as u32, 1, 1],
             push_constants: [&[run.start][..], &parameters].concat(),
             work: run.len() as u64 * work_per_group,
+            step: None,
         });
         (parts, dispatches.collect())
     }

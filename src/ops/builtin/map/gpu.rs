@@ -205,6 +205,7 @@ impl Planner<'_> {
             groups: [groups.len() as u32, 1, 1],
             push_constants: [&sizes[..], &[groups.start, count as u32], &step_words].concat(),
             work: groups.len() as u64 * work,
+            step: None,
         });
         dispatches.collect()
     }

@@ -132,6 +132,7 @@ pub fn plan(op: &Search, scorer: Scorer, limits: &Limits) -> Result<Plan, Unsupp
                     ]
                     .concat(),
                     work: groups.len() as u64 * work_per_group,
+                    step: None,
                 }
             }));
             from = to;

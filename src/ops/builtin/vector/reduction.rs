@@ -73,6 +73,7 @@ pub fn plan(vectors: &[Vector], mut float: FloatType, width: u32, limits: &Limit
                 groups: [run.len() as u32, 1, 1],
                 push_constants: [&[run.start][..], &parameters].concat(),
                 work: run.len() as u64 * work_per_group,
+                step: None,
             }),
         );
         if groups == 1 {

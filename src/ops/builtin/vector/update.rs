@@ -82,6 +82,7 @@ impl Update {
             groups: [groups.len() as u32, 1, 1],
             push_constants: [&[groups.start][..], &parameters].concat(),
             work: groups.len() as u64 * work_per_group,
+            step: None,
         });
         dispatches.collect()
     }
