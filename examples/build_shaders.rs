@@ -22,7 +22,8 @@ struct File {
 fn build(shader: &Shader) -> Result<Vec<(String, File)>, Failure> {
     let spirv = glsl::compile(shader.module(), &shader.text())?;
     let kernel = Kernel::from_spirv(spirv, shader.constants().clone())?;
-    let ((module, digest), ir) = (shader.digests(), prebuilt::ir(&kernel)?);
+    let kernel = kernel.with_subgroup_size(shader.subgroup_size());
+    let (module, digest) = shader.digests();
     let spirv = File {
         digest: module,
         target: prebuilt::SPIRV,
@@ -30,7 +31,7 @@ fn build(shader: &Shader) -> Result<Vec<(String, File)>, Failure> {
         bytes: bytemuck::cast_slice(kernel.spirv()).to_vec(),
     };
     let mut files = vec![(format!("{}.spv", shader.module()), spirv)];
-    for target in amdgpu::TARGETS {
+    for (target, ir) in prebuilt::ir(&kernel)? {
         let inputs = amdgpu::fingerprint(&ir, target).to_string();
         let bytes = match prebuilt::FILES.iter().find(|file| file.inputs == inputs) {
             Some(unchanged) => unchanged.bytes.to_vec(),

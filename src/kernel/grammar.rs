@@ -11,9 +11,65 @@ use crate::kernel::amdgpu::spirv::Id;
 
 pub(super) const HEADER_WORDS: usize = 5;
 
+/// The capabilities of `SPV_VALVE_mixed_float_dot_product`, which is newer than rspirv's grammar.
+/// They are in the order of their numbers, and of Vulkan's features.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub enum MixedDot {
+    HalfInFloat,
+    HalfInHalf,
+    Bfloat16,
+    Float8,
+}
+
+impl MixedDot {
+    pub(super) fn from_u32(capability: u32) -> Option<Self> {
+        let all = [
+            Self::HalfInFloat,
+            Self::HalfInHalf,
+            Self::Bfloat16,
+            Self::Float8,
+        ];
+        all.get(capability.checked_sub(6912)? as usize).copied()
+    }
+}
+
+/// That extension's instructions are read as `OpDot` with a third operand, the sum.
+const MIXED_DOT_OPCODES: [u32; 3] = [6916, 6917, 6918];
+static MIXED_DOT: grammar::Instruction = {
+    const fn one(kind: OperandKind) -> LogicalOperand {
+        let quantifier = OperandQuantifier::One;
+        LogicalOperand { kind, quantifier }
+    }
+    use OperandKind::{IdRef, IdResult, IdResultType};
+    grammar::Instruction {
+        opname: "FDotMixAccVALVE",
+        opcode: Op::Dot,
+        capabilities: &[],
+        extensions: &["SPV_VALVE_mixed_float_dot_product"],
+        operands: &[
+            one(IdResultType),
+            one(IdResult),
+            one(IdRef),
+            one(IdRef),
+            one(IdRef),
+        ],
+    }
+};
+
+/// Every instruction that is known, by its opcode.
+pub(super) static GRAMMAR: LazyLock<HashMap<u32, &grammar::Instruction>> = LazyLock::new(|| {
+    let table = INSTRUCTION_TABLE.iter().map(|it| (it.opcode as u32, it));
+    table
+        .chain(MIXED_DOT_OPCODES.map(|opcode| (opcode, &MIXED_DOT)))
+        .collect()
+});
+
 #[derive(Debug)]
 pub(super) struct Statement<'m> {
     pub op: Op,
+    /// As in the file, where `op` may only stand for it.
+    pub opcode: u32,
     /// All but the word with the opcode.
     pub words: &'m [u32],
     /// Zero when there is none. Likewise `result`.
@@ -50,10 +106,6 @@ pub(super) fn split(module: &[u32]) -> impl Iterator<Item = (usize, u32, Option<
 
 /// The instructions after the header.
 pub(super) fn statements(module: &[u32]) -> Result<Vec<Statement<'_>>, String> {
-    static GRAMMAR: LazyLock<HashMap<u32, &grammar::Instruction>> = LazyLock::new(|| {
-        let table = INSTRUCTION_TABLE.iter();
-        table.map(|it| (it.opcode as u32, it)).collect()
-    });
     let mut statements = Vec::new();
     for (at, opcode, words) in split(module) {
         let head = module[at];
@@ -65,6 +117,7 @@ pub(super) fn statements(module: &[u32]) -> Result<Vec<Statement<'_>>, String> {
             rest: words,
             statement: Statement {
                 op: grammar.opcode,
+                opcode,
                 words,
                 result_type: 0,
                 result: 0,
@@ -142,6 +195,15 @@ impl Reader<'_> {
             K::LiteralString => {
                 let length = string_words(self.rest).ok_or("has a string with no end")?;
                 self.rest = &self.rest[length..];
+            }
+            K::Capability
+                if self
+                    .rest
+                    .first()
+                    .and_then(|&it| MixedDot::from_u32(it))
+                    .is_some() =>
+            {
+                self.word().map(drop)?
             }
             K::Capability => self.enumerant(spirv::Capability::from_u32)?,
             K::ExecutionModel => self.enumerant(spirv::ExecutionModel::from_u32)?,

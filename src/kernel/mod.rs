@@ -71,6 +71,7 @@ impl From<amdgpu::LowerError> for KernelError {
 pub struct Kernel {
     spirv: Vec<u32>,
     constants: Constants,
+    subgroup_size: Option<u32>,
     interface: Interface,
     builtin: Option<Digest>,
     sites: Option<amdgpu::Sites>,
@@ -94,6 +95,7 @@ impl Kernel {
         Ok(Self {
             spirv,
             constants,
+            subgroup_size: None,
             interface,
             builtin: None,
             sites: None,
@@ -101,6 +103,20 @@ impl Kernel {
             aliased: false,
             native: None,
         })
+    }
+
+    /// The same kernel, for subgroups of this size alone. With none, each path chooses.
+    #[must_use]
+    pub fn with_subgroup_size(self, subgroup_size: Option<u32>) -> Self {
+        Self {
+            subgroup_size,
+            ..self
+        }
+    }
+
+    /// The size of subgroup that it needs.
+    pub fn subgroup_size(&self) -> Option<u32> {
+        self.subgroup_size
     }
 
     /// The same kernel for the direct path alone, with bounds checks that note what they stop. It
@@ -144,7 +160,8 @@ impl Kernel {
     /// The key of what a translator makes of it, which also depends on `more`.
     pub fn cache_key(&self, translator: &str, more: &[&[u8]]) -> cache::Key {
         let constants = Vec::from_iter(self.constants.iter().flat_map(|(&id, &bits)| [id, bits]));
-        let own = [&self.spirv, &constants].map(|words| bytemuck::cast_slice(words));
+        let size = self.subgroup_size.as_slice();
+        let own = [&self.spirv[..], &constants, size].map(bytemuck::cast_slice);
         cache::Key::new(translator, own.into_iter().chain(more.iter().copied()))
     }
 

@@ -84,6 +84,7 @@ impl Native {
         Kernel {
             spirv: Vec::new(),
             constants: Constants::new(),
+            subgroup_size: None,
             interface: Interface {
                 bindings: (0..).zip(&self.pointers).map(binding).collect(),
                 push_constant_bytes: self.argument_bytes,

@@ -2,8 +2,11 @@
 //!
 //! They are why the direct path needs no compiler on the host. `scripts/build-shaders` makes them.
 
-use super::amdgpu::{self, LowerError, Options};
-use super::{Digest, Kernel};
+use gpuderby_pm4::Generation;
+
+use super::amdgpu::{self, Options};
+use super::needs::Needs;
+use super::{Digest, Kernel, KernelError};
 
 /// Stands for the target of a SPIR-V module.
 pub const SPIRV: &str = "spirv";
@@ -42,13 +45,29 @@ pub fn fingerprint() -> String {
     format!("{} {sum:016x}", env!("CARGO_PKG_VERSION"))
 }
 
-/// The IR that a built-in kernel is compiled from. It has no bounds checks: an operation sizes the
-/// buffers of its own kernels.
-pub fn ir(kernel: &Kernel) -> Result<String, LowerError> {
-    let options = Options {
-        constants: kernel.constants().clone(),
-        bounds_checks: false,
-        ..Options::default()
+/// The IR of a built-in kernel, for each target that has the subgroup size and the matrix cores that
+/// it needs. It has no bounds checks: an operation sizes the buffers of its own kernels.
+pub fn ir(kernel: &Kernel) -> Result<Vec<(&'static str, String)>, KernelError> {
+    let has_matrices = Needs::of(kernel)?.has_matrices();
+    let fits = |&&generation: &&Generation| {
+        let sizes = amdgpu::subgroup_sizes(generation);
+        kernel
+            .subgroup_size()
+            .is_none_or(|size| sizes.contains(&size))
+            && !(has_matrices && amdgpu::matrix_shapes(generation).is_empty())
     };
-    amdgpu::lower(kernel.spirv(), &options)
+    let lower = |&generation: &Generation| {
+        let options = Options {
+            generation,
+            subgroup_size: kernel.subgroup_size(),
+            constants: kernel.constants().clone(),
+            bounds_checks: false,
+            ..Options::default()
+        };
+        Ok((
+            generation.generic_target(),
+            amdgpu::lower(kernel.spirv(), &options)?,
+        ))
+    };
+    Generation::ALL.iter().filter(fits).map(lower).collect()
 }

@@ -2,7 +2,7 @@
 //!
 //! The classes follow "Precision and Operation of SPIR-V Instructions" in the Vulkan specification.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use rspirv::spirv::{Decoration, GlslStd450Op as Glsl, Op};
 
@@ -66,7 +66,17 @@ impl Precision {
     pub fn of(spirv: &[u32]) -> Option<Self> {
         let module = Module::parse(spirv).ok()?;
         let mut widths: HashMap<Id, Width> = HashMap::new();
+        let mut bfloats = HashSet::new();
         for ty in &module.globals {
+            match (ty.op, ty.operands) {
+                (Op::TypeFloat, [16, _encoding]) => _ = bfloats.insert(ty.result),
+                (Op::TypeVector | Op::TypeCooperativeMatrixKHR, [part, ..])
+                    if bfloats.contains(part) =>
+                {
+                    _ = bfloats.insert(ty.result)
+                }
+                _ => {}
+            }
             let width = match (ty.op, ty.operands) {
                 (Op::TypeFloat, [64, ..]) => Some(Width::Double),
                 (Op::TypeFloat, [32, ..]) => Some(Width::Single),
@@ -89,7 +99,17 @@ impl Precision {
                 }
                 _ => None,
             };
-            let arithmetic = width.zip(accuracy(instruction.op, function));
+            let arithmetic = width.zip(match (instruction.op, instruction.operands) {
+                // AMD's matrix cores and mixed dot products cut off each term, and do not round it.
+                (Op::CooperativeMatrixMulAddKHR, _) | (Op::Dot, [_, _, _]) => {
+                    Some(Accuracy::FewUlp)
+                }
+                // One step of a bfloat16 is as large as the error of arithmetic in half floats.
+                (Op::FConvert, _) if bfloats.contains(&instruction.result_type) => {
+                    Some(Accuracy::Rounded)
+                }
+                (op, _) => accuracy(op, function),
+            });
             Self {
                 width: arithmetic.unwrap_or_default().0,
                 instruction: arithmetic.unwrap_or_default().1,
@@ -99,7 +119,9 @@ impl Precision {
                 },
                 summation: match instruction.op {
                     Op::AtomicFAddEXT => Summation::Unordered,
-                    Op::LoopMerge | Op::GroupNonUniformFAdd => Summation::Ordered,
+                    Op::LoopMerge | Op::GroupNonUniformFAdd | Op::CooperativeMatrixMulAddKHR => {
+                        Summation::Ordered
+                    }
                     _ => Summation::None,
                 },
             }

@@ -44,6 +44,7 @@ pub struct Shader {
     source: Cow<'static, str>,
     defines: String,
     constants: Constants,
+    subgroup_size: Option<u32>,
     own: Option<Arc<OwnKernel>>,
 }
 
@@ -55,6 +56,7 @@ impl Shader {
             source: source.into(),
             defines: String::new(),
             constants: Constants::new(),
+            subgroup_size: None,
             own: None,
         }
     }
@@ -93,6 +95,20 @@ impl Shader {
         }
     }
 
+    /// Asks for subgroups of this size, which must be among the device's `Limits::subgroup_sizes`.
+    #[must_use]
+    pub fn with_subgroup_size(self, subgroup_size: Option<u32>) -> Self {
+        Self {
+            subgroup_size,
+            ..self
+        }
+    }
+
+    /// The size of subgroup that it asks for.
+    pub fn subgroup_size(&self) -> Option<u32> {
+        self.subgroup_size
+    }
+
     /// The name of its SPIR-V module.
     pub fn module(&self) -> &str {
         &self.module
@@ -123,7 +139,7 @@ impl Shader {
         text
     }
 
-    /// Of the module, and of the module with its constants.
+    /// Of the module, and of the module with its constants and its subgroup size.
     pub fn digests(&self) -> (Digest, Digest) {
         let short = |hash: &Sha256| {
             let first = hash.clone().finalize().first_chunk().copied();
@@ -131,6 +147,8 @@ impl Shader {
         };
         let module = Sha256::new_with_prefix(self.text());
         let specialized = module.clone().chain_update(format!("{:?}", self.constants));
+        let specialized =
+            specialized.chain_update(bytemuck::cast_slice(self.subgroup_size.as_slice()));
         (short(&module), short(&specialized))
     }
 
@@ -142,7 +160,7 @@ impl Shader {
     /// The kernel, from prebuilt SPIR-V if there is some: glslang takes a third of a second to start.
     pub fn kernel(&self) -> Result<Kernel, KernelError> {
         if let Some(own) = &self.own {
-            return own.kernel();
+            return Ok(own.kernel()?.with_subgroup_size(self.subgroup_size));
         }
         let (module, specialized) = self.digests();
         let spirv = match prebuilt::find(module, prebuilt::SPIRV) {
@@ -151,6 +169,7 @@ impl Shader {
         };
         Ok(Kernel {
             builtin: Some(specialized),
+            subgroup_size: self.subgroup_size,
             ..Kernel::from_spirv(spirv, self.constants.clone())?
         })
     }
@@ -159,14 +178,15 @@ impl Shader {
 /// Leaves out the source, which is long and nearly always follows from the name.
 impl Hash for Shader {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.module, &self.constants).hash(state);
+        (&self.module, &self.constants, self.subgroup_size).hash(state);
     }
 }
 
-/// The module and its constants, usable as a file name.
+/// The module, its constants and its subgroup size, usable as a file name.
 impl fmt::Display for Shader {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.module)?;
-        (self.constants.values()).try_for_each(|value| write!(f, "-{value}"))
+        (self.constants.values()).try_for_each(|value| write!(f, "-{value}"))?;
+        (self.subgroup_size).map_or(Ok(()), |size| write!(f, "-wave{size}"))
     }
 }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::DeviceKind;
 use super::gpu::Gpu;
+use crate::kernel::needs::MatrixShape;
 use crate::select::{Machine, Vendor};
 
 /// A compute unit does 128 operations a clock. At 400 MHz and a quarter of that peak, this many
@@ -32,6 +33,10 @@ pub struct Limits {
     pub chip: Option<String>,
     /// Invocations that run in step, where the driver says.
     pub wave_size: Option<u32>,
+    /// The sizes of subgroup that a kernel can ask for.
+    pub subgroup_sizes: Vec<u32>,
+    /// The products of cooperative matrices that kernels can compute.
+    pub matrix_shapes: Vec<MatrixShape>,
     /// Whether a kernel may be an AMDGPU code object.
     pub runs_code_objects: bool,
     /// Whether kernels can do arithmetic across a subgroup.
@@ -79,6 +84,11 @@ impl Limits {
             .map_or(machine, |size| machine.with_wave_size(size))
     }
 
+    /// The size of the subgroups of a kernel that asks for none, where it is known.
+    pub fn usual_subgroup_size(&self) -> Option<u32> {
+        self.wave_size.or(self.subgroup_sizes.first().copied())
+    }
+
     /// The limits that every Vulkan device meets, on a GPU or else on a software driver.
     pub fn baseline(gpu: Option<&Gpu>) -> Self {
         let kind = gpu.map_or(DeviceKind::Software, |gpu| gpu.kind);
@@ -90,6 +100,8 @@ impl Limits {
             vendor: gpu.map_or(Vendor::Software, |gpu| gpu.vendor),
             chip: gpu.and_then(|gpu| gpu.chip.clone()),
             wave_size: None,
+            subgroup_sizes: Vec::new(),
+            matrix_shapes: Vec::new(),
             runs_code_objects: false,
             has_subgroups: false,
             needs_few_branches: false,

@@ -21,6 +21,19 @@ pub(super) fn require(
             "only the direct path runs a code object".into(),
         ));
     }
+    let sizes = &limits.subgroup_sizes;
+    if let Some(size) = kernel.subgroup_size().filter(|it| !sizes.contains(it)) {
+        let offered = match &sizes[..] {
+            [] => "cannot choose their size".into(),
+            _ => format!(
+                "has subgroups of {}",
+                Vec::from_iter(sizes.iter().map(u32::to_string)).join(" or ")
+            ),
+        };
+        return Err(PathError::Unavailable(format!(
+            "the kernel needs subgroups of {size}, and on this device this path {offered}"
+        )));
+    }
     let needs = Needs::of(kernel)?;
     if let Some(need) = needs.features.iter().find(|need| !has(need.feature)) {
         let place = need.line.as_ref().map(|line| format!("{line}: "));

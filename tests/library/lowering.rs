@@ -2,6 +2,7 @@
 //! answers must be lavapipe's, or those computed here. So must those of Mesa's drivers on the simulator.
 
 mod algorithms;
+mod cooperative;
 mod expressions;
 mod features;
 mod generated;
@@ -245,6 +246,127 @@ fn subgroup_operations_see_exactly_the_active_lanes() {
     shader!("subgroups")
         .vulkan_only()
         .by(&Runner::ALL, subgroups::check);
+}
+
+#[test]
+fn subgroups_of_64_work_across_their_halves_on_every_generation() {
+    let job = shader!("subgroups").subgroup_size(64).vulkan_only();
+    job.by(&[Runner::Direct, Runner::Mesa25], |job, outcome| {
+        assert!(outcome.rows().all(|row| row[0] == 64));
+        subgroups::check(job, outcome);
+    });
+}
+
+#[test]
+fn a_shuffle_by_any_mask_reaches_its_lane() {
+    for job in [
+        shader!("butterflies").except("waves of 64"),
+        shader!("butterflies").subgroup_size(64),
+    ] {
+        job.by(&[Runner::Direct], |job, outcome| {
+            for (invocation, row) in outcome.rows().enumerate() {
+                let across = |mask: usize| job.word(invocation ^ (mask % row[70] as usize), 0);
+                let masks = (1..64).chain((0..6).map(|bit| 1 << bit));
+                let last =
+                    across(16).wrapping_add(across(32)) * (job.word(invocation & !48, 1) % 2);
+                assert_eq!(row[..70], Vec::from_iter(masks.map(across).chain([last])));
+            }
+        });
+    }
+}
+
+#[test]
+fn what_reads_other_lanes_stays_out_of_the_one_branch_that_uses_it() {
+    let source = "
+        #extension GL_KHR_cooperative_matrix : require
+        #extension GL_KHR_memory_scope_semantics : require
+        #define M(type, role) coopmat<type, gl_ScopeSubgroup, 16, 16, role>
+        void main() {
+            uint x = word(0) * 3u, near = subgroupShuffleXor(x, 16u) * 5u, far = subgroupShuffleXor(x, gl_SubgroupSize / 2u) * 7u;
+            float16_t one = float16_t(gl_NumWorkGroups.y);
+            M(float, 2) sum = coopMatMulAdd(M(float16_t, 0)(one), M(float16_t, 1)(one + one), M(float, 2)(0));
+            if (LOCAL < 5u) { put(near); put(far); put(uint(round(sum[0]))); }
+        }";
+    for size in [32, 64] {
+        let job = Job::glsl(source).subgroup_size(size).not_optimized();
+        (job.on_chips("gfx1100+gfx1201")).on_each_gpu(|job, outcome| {
+            for (invocation, row) in outcome.rows().enumerate().take(5) {
+                let across = |mask, by| job.word(invocation ^ mask, 0).wrapping_mul(by);
+                assert_eq!(
+                    row[..3],
+                    [across(16, 15), across(size as usize / 2, 21), 32]
+                );
+            }
+        });
+    }
+}
+
+#[test]
+fn dot_products_saturate_and_mix_types_and_bfloat16_rounds_to_even() {
+    shader!("dots").not_optimized().on_each_gpu(|job, outcome| {
+        for (invocation, row) in outcome.rows().enumerate() {
+            let word = |n| job.word(invocation, n);
+            let byte = |n, at: usize, is_signed| match word(n).to_le_bytes()[at] {
+                byte if is_signed => i64::from(byte.cast_signed()),
+                byte => byte.into(),
+            };
+            let dot = |count, a, b| {
+                (0..count)
+                    .map(|at| byte(0, at, a) * byte(1, at, b))
+                    .sum::<i64>()
+            };
+            let sum = (word(2) >> 16).wrapping_sub(0x8000);
+            let saturated = |dot: i64| ((sum ^ 1 << 31) as i32).saturating_add(dot as i32) as u32;
+            let [unsigned, signed, mixed] = [
+                dot(4, false, false),
+                dot(4, true, true),
+                dot(4, true, false),
+            ];
+            assert_eq!(row[..3], [unsigned, signed, mixed].map(|it| it as u32));
+            assert_eq!(row[3], sum.saturating_add(unsigned as u32));
+            assert_eq!(
+                row[4..8],
+                [signed, mixed, signed, dot(2, true, true)].map(saturated)
+            );
+
+            let whole = |n| (word(n) & 15) as f32 - 8.0;
+            let exact = whole(3) * whole(5) + whole(4) * whole(6) + whole(7);
+            for found in row[8..12].iter().map(|&bits| f32::from_bits(bits)) {
+                // RDNA 3 cuts its terms off, even small whole ones.
+                assert!((found - exact).abs() < 1e-4, "{found} for {exact}");
+            }
+            let rounded = |bits| u32::from(half::bf16::from_f32(f32::from_bits(bits)).to_bits());
+            assert_eq!(
+                row[12..15],
+                [
+                    rounded(word(0)),
+                    rounded(word(1) & !0xffff | 0x8000),
+                    word(0) << 16
+                ]
+            );
+        }
+    });
+}
+
+#[test]
+fn an_index_that_wraps_or_that_only_a_large_constant_brings_into_range_reads_its_buffer() {
+    let source = "
+        layout(binding = 2) readonly buffer Words { uint words[]; };
+        void main() {
+            int below = -int(word(2) & 7u) - 1;
+            put(words[below + 3000]); put(words[int(gl_WorkGroupID.x) - int(gl_NumWorkGroups.x) + 3000]);
+            put(words[0x40000000u + LOCAL]);
+        }";
+    Job::glsl(source)
+        .buffers(&[3000])
+        .always_checked()
+        .on_each_gpu(|job, outcome| {
+            for (invocation, row) in outcome.rows().enumerate() {
+                let below = job.word(invocation, 2) as usize % 8;
+                let places = [2999 - below, 2998 + invocation / GROUP, invocation % GROUP];
+                assert_eq!(row[..3], places.map(|at| job.buffers[2][at]));
+            }
+        });
 }
 
 #[test]

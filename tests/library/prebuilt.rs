@@ -36,11 +36,9 @@ fn they_are_up_to_date() {
                 "{shader}: run scripts/build-shaders"
             );
         }
-        let ir = prebuilt::ir(&kernel).unwrap();
-        wanted.extend(
-            amdgpu::TARGETS
-                .map(|target| (digest, target, amdgpu::fingerprint(&ir, target).to_string())),
-        );
+        for (target, ir) in prebuilt::ir(&kernel).unwrap() {
+            wanted.insert((digest, target, amdgpu::fingerprint(&ir, target)));
+        }
     }
     let found = FILES
         .iter()

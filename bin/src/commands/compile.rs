@@ -33,6 +33,9 @@ pub struct Arguments {
     /// The entry point, for SPIR-V that has several
     #[arg(long, value_name = "NAME")]
     entry: Option<String>,
+    /// The size of its subgroups, 32 or 64 [default: 64 on GFX9, and else 32]
+    #[arg(long, value_name = "N")]
+    subgroup_size: Option<u32>,
     /// Leave out the bounds checks
     #[arg(long)]
     unchecked: bool,
@@ -43,7 +46,7 @@ pub struct Arguments {
 
 fn target(name: &str) -> Result<String, ClangError> {
     let name = name.trim().to_lowercase();
-    amdgpu::check_target(&name).map(|()| name)
+    amdgpu::generation_of(&name).map(|_| name)
 }
 
 /// `NAME=VALUE`, or `NAME` for 1.
@@ -69,6 +72,8 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let mut options = amdgpu::Options::default();
     let spirv = job::specialize(&shader, &arguments.constants)
         .map_err(|why| Failure::usage(format!("{}: {why}", source.display())))?;
+    options.generation = amdgpu::generation_of(target).map_err(Failure::usage)?;
+    options.subgroup_size = arguments.subgroup_size;
     options.bounds_checks = !arguments.unchecked;
     let ir = amdgpu::lower(&spirv, &options).map_err(|error| match &error {
         LowerError::Unsupported { line: Some(_), .. } => Failure::work(error),
@@ -108,6 +113,7 @@ fn occupancy(target: &str, info: &KernelInfo) -> Option<Occupancy> {
         other => other,
     };
     let machine = Machine::new(Vendor::Amd, Some(chip), 1)
+        .with_wave_size(info.wave_size)
         .limited_to(info.max_workgroup_size, Kernel::MAX_LDS_BYTES);
     machine.occupancy(Footprint {
         invocations: info.max_workgroup_size,

@@ -7,6 +7,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fs, io};
 
+use gpuderby_pm4::{Chip, Generation};
 use sha2::{Digest, Sha256};
 
 use super::{folding, hiding, hoisting, undefined};
@@ -43,6 +44,11 @@ const FLAGS: &[&str] = &[
     // Private arrays moved to shared memory would need the dispatch packet, a hidden argument.
     "-mllvm",
     "-disable-promote-alloca-to-lds",
+    // Limits for the hints `Fully` and `IfSmall`. A longer array would not fit in registers.
+    "-mllvm",
+    "-pragma-unroll-full-max-iterations=128",
+    "-mllvm",
+    "-pragma-unroll-threshold=1024",
     "-w",
     "-x",
     "ir",
@@ -53,8 +59,9 @@ pub(super) struct Repair {
     pub versions: RangeInclusive<u32>,
     /// Has LLVM print the module at that point.
     pub dump: &'static str,
-    /// Gives `None` if the first compilation can stand.
-    pub edit: fn(&str) -> Option<String>,
+    /// A pass that comes later, and that clang can stop at.
+    pub stop: &'static str,
+    pub edit: fn(&str) -> String,
     /// Has clang take the edited module up again.
     pub resume: &'static [&'static str],
 }
@@ -106,7 +113,7 @@ pub enum ClangError {
 ///
 /// If clang or lld is missing, the target is unknown, or clang refuses the module.
 pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
-    check_target(target)?;
+    generation_of(target)?;
     let (cache, inputs) = (Cache::shared(), fingerprint(ir, target));
     let made_by = |banner: &str| Key::new("clang", [&inputs, banner].map(str::as_bytes));
     let object = match Clang::find() {
@@ -119,15 +126,15 @@ pub fn compile(ir: &str, target: &str) -> Result<Vec<u8>, ClangError> {
     Ok(object?.to_vec())
 }
 
-/// Accepts the targets that [`compile`] does.
+/// The generation of a target that [`compile`] accepts.
 ///
 /// # Errors
 ///
 /// If it is neither one of [`TARGETS`] nor a chip that the direct path drives.
-pub fn check_target(target: &str) -> Result<(), ClangError> {
-    let is_known = TARGETS.contains(&target) || gpuderby_pm4::Chip::named(target).is_some();
-    is_known
-        .then_some(())
+pub fn generation_of(target: &str) -> Result<Generation, ClangError> {
+    let mut all = Generation::ALL.iter().copied();
+    (all.find(|it| it.generic_target() == target))
+        .or(Chip::named(target).map(|chip| chip.generation()))
         .ok_or_else(|| ClangError::UnknownTarget(target.to_owned()))
 }
 
@@ -229,13 +236,13 @@ impl Clang {
             repair.dump,
             "-mllvm",
             "-print-module-scope",
+            "-S",
+            "-mllvm",
+            repair.stop,
         ];
-        let (object, stderr) = self.run(ir, target, &flags)?;
+        let (_, stderr) = self.run(ir, target, &flags)?;
         let module = dumped(&stderr).ok_or(self.unsound())?;
-        match (repair.edit)(module) {
-            Some(edited) => self.run(&edited, target, repair.resume),
-            None => Ok((object, stderr)),
-        }
+        self.run(&(repair.edit)(module), target, repair.resume)
     }
 
     /// Gives the object, and what clang printed.

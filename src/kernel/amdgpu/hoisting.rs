@@ -12,6 +12,7 @@ use super::clang::Repair;
 pub(super) const REPAIR: Repair = Repair {
     versions: 21..=22,
     dump: "-print-after=unify-loop-exits",
+    stop: "-stop-before=amdgpu-annotate-uniform",
     edit: prevent,
     // The nearest pass that clang knows by name.
     resume: &[
@@ -38,12 +39,9 @@ const STAYING: [&str; 12] = [
     "xor",
 ];
 
-/// The module with an empty block after each that is at risk, or `None` if none is.
-fn prevent(module: &str) -> Option<String> {
+/// The module with an empty block after each that is at risk.
+fn prevent(module: &str) -> String {
     let at_risk = blocks_at_risk(module);
-    if at_risk.is_empty() {
-        return None;
-    }
     let (mut edited, mut block) = (String::new(), "");
     for line in module.lines() {
         block = label(line).unwrap_or(block);
@@ -51,14 +49,16 @@ fn prevent(module: &str) -> Option<String> {
         if is_jump(&line) && at_risk.contains(block) {
             edited += &format!("  br label %after.{block}\nafter.{block}:\n");
         } else if line.contains(" = phi ") {
-            for name in &at_risk {
-                line = line.replace(&format!(", %{name} ]"), &format!(", %after.{name} ]"));
-            }
+            let rename = |pair: &str| match pair.rsplit_once(", %") {
+                Some((value, from)) if at_risk.contains(from) => format!("{value}, %after.{from}"),
+                _ => pair.to_owned(),
+            };
+            line = Vec::from_iter(line.split(" ]").map(rename)).join(" ]");
         }
         edited += &line;
         edited.push('\n');
     }
-    Some(edited)
+    edited
 }
 
 /// The blocks that end in a plain jump, and hand a phi a value of their own that may be free.
@@ -107,15 +107,16 @@ mod tests {
 
     #[test]
     fn a_free_value_is_parted_from_its_phi() {
-        let edited = prevent(&module("trunc i64 %w to i32")).unwrap();
+        let edited = prevent(&module("trunc i64 %w to i32"));
         let expected = "7:   ; preds = %top\n  %x = trunc i64 %w to i32\n  br label %after.7\n\
             after.7:\n  br label %join\njoin:\n  %y = phi i32 [ %x, %after.7 ], [ %x, %17 ]\n";
         assert_eq!(edited, expected);
-        assert_eq!(prevent(&edited), None);
+        assert_eq!(prevent(&edited), edited);
     }
 
     #[test]
     fn a_value_that_costs_something_is_left_alone() {
-        assert_eq!(prevent(&module("load i32, ptr %p")), None);
+        let costly = module("load i32, ptr %p");
+        assert_eq!(prevent(&costly), costly);
     }
 }

@@ -1,6 +1,6 @@
 //! From SPIR-V to a code object for an AMD GPU.
 //!
-//! [`lower`] translates a compute shader to LLVM IR that suits every target, [`compile`] has clang
+//! [`lower`] translates a compute shader to LLVM IR for one generation, [`compile`] has clang
 //! make a code object of it, and [`pack_arguments`] lays out what the kernel expects at launch.
 
 mod arguments;
@@ -10,6 +10,7 @@ mod folding;
 mod hiding;
 mod hoisting;
 mod llvm;
+mod offers;
 mod origins;
 pub(super) mod spirv;
 mod strays;
@@ -18,11 +19,14 @@ mod undefined;
 
 use std::collections::BTreeMap;
 
+use gpuderby_pm4::Generation;
+
 pub use arguments::{
     BufferArgument, BufferTooLarge, pack_arguments, pack_arguments_into, push_constant_offset,
 };
-pub use clang::{ClangError, TARGETS, check_target, compile, fingerprint, has_clang};
+pub use clang::{ClangError, TARGETS, compile, fingerprint, generation_of, has_clang};
 pub use error::{LowerError, SourceLine};
+pub use offers::{matrix_shapes, subgroup_sizes};
 pub use origins::{Origin, Origins};
 pub use strays::{Region, Site, Sites, Stray};
 pub(super) use translate::integer_constants;
@@ -34,6 +38,10 @@ pub const ENTRY: &str = "kernel_main";
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Options {
+    /// The chips that the IR is for. By default RDNA 3, which has every feature that is translated.
+    pub generation: Generation,
+    /// The size of a wave, if the shader needs a certain one.
+    pub subgroup_size: Option<u32>,
     /// The bits of specialization constants, by id. The others keep the shader's defaults.
     pub constants: BTreeMap<u32, u32>,
     /// Whether a load out of range gives zero, and a store out of range is dropped. On by default.
@@ -46,6 +54,8 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
+            generation: Generation::Gfx11,
+            subgroup_size: None,
             constants: BTreeMap::new(),
             bounds_checks: true,
             aliased_bindings: false,

@@ -5,11 +5,11 @@
 
 use std::collections::HashMap;
 
-use rspirv::grammar::{self, INSTRUCTION_TABLE, OperandKind, reflect};
+use rspirv::grammar::{self, OperandKind, reflect};
 use rspirv::spirv::{Capability, Decoration, ExecutionModel, MAGIC_NUMBER, Op};
 
 use super::error::{LowerError, Result, SourceLine, malformed, require, unsupported};
-use crate::kernel::grammar::{HEADER_WORDS, split};
+use crate::kernel::grammar::{GRAMMAR, HEADER_WORDS, MixedDot, split};
 
 pub type Id = u32;
 
@@ -27,8 +27,8 @@ pub struct Instruction<'m> {
 
 impl<'m> Instruction<'m> {
     fn decode(opcode: u32, mut operands: &'m [u32], line: Option<(Id, u32)>) -> Result<Self> {
-        let grammar = INSTRUCTION_TABLE
-            .lookup_opcode(opcode)
+        let grammar = GRAMMAR
+            .get(&opcode)
             .ok_or_else(|| unsupported(format!("the unknown opcode {opcode}")))?;
         let mut take = |kind| {
             if !grammar.operands.iter().any(|operand| operand.kind == kind) {
@@ -174,6 +174,7 @@ pub struct Module<'m> {
     /// The minor version of SPIR-V 1.
     pub version: u32,
     pub capabilities: Vec<Capability>,
+    pub mixed_dots: Vec<MixedDot>,
     /// Whether its source asked for `GL_EXT_scalar_block_layout`.
     pub has_scalar_layout: bool,
     /// Types, constants and variables, in order of definition.
@@ -215,6 +216,9 @@ impl<'m> Module<'m> {
                         instruction.result,
                         Function::parse(instruction, &mut stream)?,
                     );
+                }
+                Op::Capability if let Some(kind) = MixedDot::from_u32(instruction.word(0)?) => {
+                    module.mixed_dots.push(kind)
                 }
                 Op::Capability => module
                     .capabilities

@@ -9,6 +9,7 @@ pub(super) const REPAIR: Repair = Repair {
     versions: 19..=19,
     // Before uniformity is judged, as a zero can make a phi differ between lanes.
     dump: "-print-before=amdgpu-annotate-uniform",
+    stop: "-stop-after=amdgpu-annotate-uniform",
     edit: define_inputs,
     resume: &[
         "-Xclang",
@@ -21,11 +22,10 @@ pub(super) const REPAIR: Repair = Repair {
     ],
 };
 
-/// Gives a module even if it is unchanged, as it needs the flags of [`REPAIR`] all the same.
-fn define_inputs(module: &str) -> Option<String> {
+fn define_inputs(module: &str) -> String {
     let zeroed =
         |module: &str, word| module.replace(&format!("[ {word}, %"), "[ zeroinitializer, %");
-    Some(zeroed(&zeroed(module, "undef"), "poison"))
+    zeroed(&zeroed(module, "undef"), "poison")
 }
 
 #[cfg(test)]
@@ -41,6 +41,6 @@ mod tests {
             )
         };
         let zeroed = module("zeroinitializer", "zeroinitializer");
-        assert_eq!(define_inputs(&module("undef", "poison")), Some(zeroed));
+        assert_eq!(define_inputs(&module("undef", "poison")), zeroed);
     }
 }

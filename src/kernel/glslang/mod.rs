@@ -134,6 +134,8 @@ fn compile_here(input: Input<'_>) -> Result<Vec<u32>, String> {
     let mut limits = glslang::limits::DEFAULT_LIMITS;
     // The default is 1. Counters become storage blocks, so no driver's limit on them applies.
     limits.set_max_atomic_counter_bindings(1024);
+    // The default is 64. Each path holds a kernel to its own device's limit.
+    limits.set_max_compute_work_group_size_z(1024);
     let raw = sys::glslang_input_t {
         language: sys::glslang_source_t::GLSL,
         stage: STAGE,

@@ -191,6 +191,9 @@ impl Flow<'_> {
                     | Op::SDot
                     | Op::UDot
                     | Op::SUDot
+                    | Op::SDotAccSat
+                    | Op::UDotAccSat
+                    | Op::SUDotAccSat
             ) || op == Op::Bitcast && scalar.is_some_and(|it| it.1 == 8)
                 || [
                     GlslStd450Op::UnpackSnorm2x16,

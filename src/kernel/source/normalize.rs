@@ -62,34 +62,39 @@ pub(super) fn module(
     let slots = Vec::from_iter(BTreeSet::from_iter(origins.values()));
 
     let mut out = words[..HEADER_WORDS].to_vec();
-    let mut emit = |op: Op, operands: &[u32]| {
-        out.push((operands.len() as u32 + 1) << 16 | op as u32);
+    let mut emit = |opcode: u32, operands: &[u32]| {
+        out.push((operands.len() as u32 + 1) << 16 | opcode);
         out.extend(operands);
     };
     let mut unplaced = Vec::from_iter(kept.iter().filter(|it| origins.contains_key(&it.result)));
     for statement in &kept {
-        let &&Statement { op, words, .. } = statement;
+        let &&Statement {
+            op, opcode, words, ..
+        } = statement;
         if op.is_type() || op == Op::TypeForwardPointer || op.is_annotation() {
             for Statement { result, .. } in unplaced.drain(..) {
                 let slot = slots.partition_point(|&it| *it < origins[result]) as u32;
                 emit(
-                    Op::Decorate,
+                    Op::Decorate as u32,
                     &[*result, Decoration::DescriptorSet as u32, 0],
                 );
-                emit(Op::Decorate, &[*result, Decoration::Binding as u32, slot]);
+                emit(
+                    Op::Decorate as u32,
+                    &[*result, Decoration::Binding as u32, slot],
+                );
             }
         }
         match op {
             Op::EntryPoint => {
                 let interface = &words[2 + string_words(&words[2..]).unwrap_or(0)..];
                 let name = [u32::from_le_bytes(*b"main"), 0];
-                emit(op, &[&words[..2], &name, interface].concat());
+                emit(opcode, &[&words[..2], &name, interface].concat());
             }
             _ if matches!(
                 decoration(statement),
                 Some(Decoration::DescriptorSet | Decoration::Binding)
             ) => {}
-            _ => emit(op, words),
+            _ => emit(opcode, words),
         }
     }
     Ok((out, origins))

@@ -3,12 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use rspirv::dr::Operand;
-use rspirv::grammar::INSTRUCTION_TABLE;
 use rspirv::spirv::{Capability, Op};
 
 use crate::kernel::amdgpu::spirv::Id;
 use crate::kernel::amdgpu::{self, LowerError};
-use crate::kernel::grammar::{HEADER_WORDS, Statement, split, statements, string};
+use crate::kernel::grammar::{GRAMMAR, HEADER_WORDS, Statement, split, statements, string};
 
 /// The limit in the specification. Readers allocate a table this long.
 const MAX_BOUND: u32 = 4_194_303;
@@ -44,12 +43,8 @@ pub(super) fn module(words: &[u32]) -> Result<Vec<Statement<'_>>, String> {
 /// Why a module that [`module`] refused may be valid: it declares an extension that is newer than our
 /// grammar, and has words that the grammar lacks.
 pub(super) fn unknown_extension(words: &[u32]) -> Option<String> {
-    let mut known = HashSet::<&str>::from_iter(
-        INSTRUCTION_TABLE
-            .iter()
-            .flat_map(|it| it.extensions)
-            .copied(),
-    );
+    let mut known =
+        HashSet::<&str>::from_iter(GRAMMAR.values().flat_map(|it| it.extensions).copied());
     let capabilities = (0..=u16::MAX.into()).filter_map(Capability::from_u32);
     known.extend(capabilities.flat_map(|it| Operand::from(it).required_extensions()));
     let extensions = split(words).filter(|it| it.1 == Op::Extension as u32);

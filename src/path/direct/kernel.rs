@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use gpuderby_pm4::{self as pm4, Chip, CodeObject, Device};
+use gpuderby_pm4::{self as pm4, Chip, CodeObject, Device, Generation};
 
 use crate::kernel::amdgpu::{self, ClangError, LowerError};
 use crate::kernel::{Kernel, Native, Shader, prebuilt};
@@ -24,13 +24,13 @@ pub fn load(device: &Device, kernel: &Kernel) -> Result<Loaded, PathError> {
 }
 
 fn load_lowered(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> {
-    let target = device.info().chip.generation().generic_target();
+    let generation = device.info().chip.generation();
     let object = match kernel
         .builtin()
-        .and_then(|builtin| prebuilt::find(builtin, target))
+        .and_then(|builtin| prebuilt::find(builtin, generation.generic_target()))
     {
         Some(object) => Cow::Borrowed(object),
-        None => Cow::Owned(compile(kernel, target)?),
+        None => Cow::Owned(compile(kernel, generation)?),
     };
     Ok(device.load(&CodeObject::parse(&object)?, amdgpu::ENTRY)?)
 }
@@ -43,11 +43,13 @@ pub fn has_code(shader: &Shader, chip: &str) -> bool {
 
 /// What a kernel compiles to for a chip.
 pub fn code_object(kernel: &Kernel, chip: &str) -> Option<Vec<u8>> {
-    compile(kernel, Chip::named(chip)?.generation().generic_target()).ok()
+    compile(kernel, Chip::named(chip)?.generation()).ok()
 }
 
-fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
+fn compile(kernel: &Kernel, generation: Generation) -> Result<Vec<u8>, PathError> {
     let options = amdgpu::Options {
+        generation,
+        subgroup_size: kernel.subgroup_size(),
         constants: kernel.constants().clone(),
         // As for the prebuilt ones, which tuning compares it with.
         bounds_checks: kernel.is_checked(),
@@ -62,7 +64,7 @@ fn compile(kernel: &Kernel, target: &str) -> Result<Vec<u8>, PathError> {
         LowerError::Unsupported { .. } => PathError::Unavailable(error.to_string()),
         _ => PathError::Failed(error.to_string()),
     })?;
-    amdgpu::compile(&ir, target).map_err(|error| match error {
+    amdgpu::compile(&ir, generation.generic_target()).map_err(|error| match error {
         ClangError::ClangMissing
         | ClangError::LinkerMissing { .. }
         | ClangError::Unsound { .. }

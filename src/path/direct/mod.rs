@@ -17,7 +17,7 @@ use super::{
     HostAccess, Identity, Launch, Limits, Memory, Path, PathError, PathKind, SUBMISSION_DEADLINE,
     Timing, check_copy, check_range,
 };
-use crate::kernel::Kernel;
+use crate::kernel::{Kernel, amdgpu};
 use crate::select::Footprint;
 pub use kernel::{code_object, has_code};
 
@@ -118,6 +118,8 @@ impl Direct {
             shared_bytes: 65_536,
             push_constant_bytes: 256,
             has_subgroups: true,
+            subgroup_sizes: amdgpu::subgroup_sizes(info.chip.generation()).into(),
+            matrix_shapes: amdgpu::matrix_shapes(info.chip.generation()),
             ..Limits::baseline(gpu)
         };
         Ok(Self {

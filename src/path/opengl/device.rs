@@ -235,6 +235,7 @@ impl Current<'_> {
             let block_bytes = self.get_parameter_i64(glow::MAX_SHADER_STORAGE_BLOCK_SIZE) as u64;
             let chip = gpu.and_then(|gpu| gpu.chip.as_deref()).unwrap_or_default();
             Limits {
+                subgroup_sizes: Vec::from_iter(super::features::subgroup_size(self)),
                 needs_few_branches: chip.starts_with("gfx11")
                     && self
                         .get_parameter_string(glow::RENDERER)

@@ -7,11 +7,19 @@ use super::device::Current;
 use crate::kernel::needs::{Capability, Feature, storage_width};
 
 // From `GL_KHR_shader_subgroup`.
+const SUBGROUP_SIZE: u32 = 0x9532;
 const SUBGROUP_SUPPORTED_FEATURES: u32 = 0x9534;
 const SUBGROUP_BASIC: i32 = 1;
 const SUBGROUP_VOTE: i32 = 2;
 const SUBGROUP_ARITHMETIC: i32 = 4;
 const SUBGROUP_BALLOT: i32 = 8;
+
+/// The size of its subgroups, which no program can choose.
+pub fn subgroup_size(gl: &Current) -> Option<u32> {
+    // SAFETY: the context is current, and has the extension that defines this name.
+    let size = || unsafe { gl.get_parameter_i32(SUBGROUP_SIZE) } as u32;
+    gl.has_extension("GL_KHR_shader_subgroup").then(size)
+}
 
 /// Whether the driver has an extension that SPIRV-Cross would use for `feature`.
 pub fn has(gl: &Current, form: ShaderForm, feature: Feature) -> bool {
@@ -51,6 +59,9 @@ pub fn has(gl: &Current, form: ShaderForm, feature: Feature) -> bool {
         },
         Feature::Images
         | Feature::Atomic { .. }
+        | Feature::MixedDot(_)
+        | Feature::Matrix(_)
+        | Feature::Product(_)
         | Feature::ZeroedSharedMemory
         | Feature::SubgroupExtendedTypes => false,
     }

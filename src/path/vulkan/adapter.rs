@@ -5,6 +5,7 @@ use std::ffi::{CStr, FromBytesUntilNulError};
 use ash::vk;
 
 use super::features::{API_VERSION, Features};
+use super::subgroups::Sizes;
 use super::{failed, validation};
 use crate::kernel::needs::{Capability, Feature};
 use crate::path::clock::Clock;
@@ -94,7 +95,7 @@ impl Instance {
     fn adapters(&self, graphics_queue: bool) -> Result<Vec<Adapter>, vk::Result> {
         // SAFETY: the instance is alive.
         let devices = unsafe { self.raw.enumerate_physical_devices() }?;
-        let describe = |raw| Adapter::describe(&self.raw, raw, graphics_queue);
+        let describe = |raw| Adapter::describe(self, raw, graphics_queue);
         Ok(devices.into_iter().filter_map(describe).collect())
     }
 }
@@ -121,13 +122,11 @@ pub struct Adapter {
     pub queue_family: u32,
     pub clock: Clock,
     pub features: Features,
-    /// The largest work-group for which a pipeline can ask for waves of 32, if any can.
-    pub wave32_invocations: Option<u32>,
+    pub subgroup_sizes: Sizes,
     /// What identifies it to the other paths. A software driver has none.
     gpu: Option<Gpu>,
     limits: vk::PhysicalDeviceLimits,
     max_allocation: u64,
-    wave_size: u32,
 }
 
 /// The GPUs that Vulkan can reach. Some have no render node, such as NVIDIA's in a container.
@@ -185,7 +184,9 @@ impl Adapter {
             workgroup_size: own.max_compute_work_group_size,
             workgroup_invocations: own.max_compute_work_group_invocations,
             shared_bytes: own.max_compute_shared_memory_size,
-            wave_size: Some(self.wave32_invocations.map_or(self.wave_size, |_| 32)),
+            wave_size: Some(self.subgroup_sizes.usual()),
+            subgroup_sizes: self.subgroup_sizes.offered(),
+            matrix_shapes: self.features.matrix_shapes.clone(),
             has_subgroups: (self.features)
                 .has(Feature::Capability(Capability::GroupNonUniformArithmetic)),
             push_constant_bytes: own.max_push_constants_size as usize,
@@ -194,7 +195,11 @@ impl Adapter {
     }
 
     fn describe(
-        instance: &ash::Instance,
+        Instance {
+            entry,
+            raw: instance,
+            ..
+        }: &Instance,
         raw: vk::PhysicalDevice,
         graphics_queue: bool,
     ) -> Option<Self> {
@@ -264,12 +269,20 @@ impl Adapter {
             discrete: properties.device_type == vk::PhysicalDeviceType::DISCRETE_GPU,
             ..Gpu::named(name.clone())
         });
-        let can_ask_for_32 = (waves.min_subgroup_size..=waves.max_subgroup_size).contains(&32)
-            && (waves.required_subgroup_size_stages).contains(vk::ShaderStageFlags::COMPUTE);
+        let features = Features::of(
+            (entry, instance),
+            raw,
+            properties.api_version,
+            &subgroups,
+            has,
+        );
         Some(Self {
             raw,
-            wave32_invocations: can_ask_for_32
-                .then(|| waves.max_compute_workgroup_subgroups.saturating_mul(32)),
+            subgroup_sizes: Sizes::new(
+                subgroups.subgroup_size,
+                &waves,
+                features.subgroup_size_control(),
+            ),
             name,
             driver: match text(driver.driver_name_as_c_str()) {
                 unnamed if unnamed.is_empty() => {
@@ -282,10 +295,9 @@ impl Adapter {
                 bits: family.timestamp_valid_bits,
                 nanoseconds_per_tick: properties.limits.timestamp_period.into(),
             },
-            features: Features::of(instance, raw, properties.api_version, &subgroups, has),
+            features,
             gpu,
             limits: properties.limits,
-            wave_size: subgroups.subgroup_size,
             max_allocation: sizes.max_memory_allocation_size,
         })
     }

@@ -11,6 +11,7 @@ use super::adapter::{Adapter, Instance};
 use super::failed;
 use super::features::Features;
 use super::queue::Queue;
+use super::subgroups::Sizes;
 use crate::path::clock::Clock;
 use crate::path::{PathError, lock};
 
@@ -27,8 +28,7 @@ pub struct Device {
     pub shares_memory: bool,
     /// Whether the host can write all the memory that is fastest for kernels.
     pub has_full_bar: bool,
-    /// Work-groups of up to this size run in waves of 32. With none, the driver chooses.
-    pub wave32_invocations: Option<u32>,
+    pub subgroup_sizes: Sizes,
     /// Resets queries with no command, where the device can.
     pub query_reset: Option<ash::ext::host_query_reset::Device>,
     /// Names the driver's build and the GPU, unless its pipelines are not worth keeping.
@@ -80,7 +80,7 @@ impl Device {
             query_reset: (adapter.features.resets_queries_on_the_host())
                 .then(|| ash::ext::host_query_reset::Device::new(&instance.raw, &raw)),
             has_full_bar: has_full_bar(&memory),
-            wave32_invocations: adapter.wave32_invocations,
+            subgroup_sizes: adapter.subgroup_sizes.clone(),
             raw,
             shares_memory: is_software || own.device_type == vk::PhysicalDeviceType::INTEGRATED_GPU,
             // lavapipe's cache holds nothing.

@@ -4,11 +4,12 @@ use std::ffi::{CStr, c_char};
 
 use ash::{ext, khr, vk};
 
-use crate::kernel::needs::{AtomicKind, Capability, Feature};
+use super::{newer, subgroups};
+use crate::kernel::needs::{AtomicKind, Capability, Feature, MatrixShape};
 
 /// Declares [`Features`], with a field for each extension's structure.
 macro_rules! features {
-    ($($field:ident: $structure:ident from $extension:path,)*) => {
+    ($($field:ident: $structure:ty = $extension:path,)*) => {
         /// What a device has. The structure of an extension that it lacks is all false.
         #[derive(Clone, Default)]
         pub struct Features {
@@ -16,10 +17,11 @@ macro_rules! features {
             /// The minor version of Vulkan 1 that both the device and the instance have.
             version: u32,
             subgroups: vk::SubgroupFeatureFlags,
+            pub matrix_shapes: Vec<MatrixShape>,
             core: vk::PhysicalDeviceFeatures,
             storage16: vk::PhysicalDevice16BitStorageFeatures<'static>,
             pointers: vk::PhysicalDeviceVariablePointersFeatures<'static>,
-            $($field: vk::$structure<'static>,)*
+            $($field: $structure,)*
         }
 
         const EXTENSIONS: &[&CStr] = &[$($extension,)*];
@@ -49,21 +51,24 @@ macro_rules! features {
 }
 
 features! {
-    storage8: PhysicalDevice8BitStorageFeatures from khr::_8bit_storage::NAME,
-    narrow: PhysicalDeviceShaderFloat16Int8Features from khr::shader_float16_int8::NAME,
-    scalar: PhysicalDeviceScalarBlockLayoutFeatures from ext::scalar_block_layout::NAME,
-    std430: PhysicalDeviceUniformBufferStandardLayoutFeatures from khr::uniform_buffer_standard_layout::NAME,
-    subgroup_types: PhysicalDeviceShaderSubgroupExtendedTypesFeatures from khr::shader_subgroup_extended_types::NAME,
-    atomic64: PhysicalDeviceShaderAtomicInt64Features from khr::shader_atomic_int64::NAME,
-    atomic_add: PhysicalDeviceShaderAtomicFloatFeaturesEXT from ext::shader_atomic_float::NAME,
-    atomic_min: PhysicalDeviceShaderAtomicFloat2FeaturesEXT from ext::shader_atomic_float2::NAME,
-    dot: PhysicalDeviceShaderIntegerDotProductFeatures from khr::shader_integer_dot_product::NAME,
-    memory_model: PhysicalDeviceVulkanMemoryModelFeatures from khr::vulkan_memory_model::NAME,
-    zeroed: PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures from khr::zero_initialize_workgroup_memory::NAME,
-    maintenance4: PhysicalDeviceMaintenance4Features from khr::maintenance4::NAME,
-    waves: PhysicalDeviceSubgroupSizeControlFeatures from ext::subgroup_size_control::NAME,
-    host_reset: PhysicalDeviceHostQueryResetFeatures from ext::host_query_reset::NAME,
-    robustness: PhysicalDevicePipelineRobustnessFeaturesEXT from ext::pipeline_robustness::NAME,
+    storage8: vk::PhysicalDevice8BitStorageFeatures<'static> = khr::_8bit_storage::NAME,
+    narrow: vk::PhysicalDeviceShaderFloat16Int8Features<'static> = khr::shader_float16_int8::NAME,
+    scalar: vk::PhysicalDeviceScalarBlockLayoutFeatures<'static> = ext::scalar_block_layout::NAME,
+    std430: vk::PhysicalDeviceUniformBufferStandardLayoutFeatures<'static> = khr::uniform_buffer_standard_layout::NAME,
+    subgroup_types: vk::PhysicalDeviceShaderSubgroupExtendedTypesFeatures<'static> = khr::shader_subgroup_extended_types::NAME,
+    atomic64: vk::PhysicalDeviceShaderAtomicInt64Features<'static> = khr::shader_atomic_int64::NAME,
+    atomic_add: vk::PhysicalDeviceShaderAtomicFloatFeaturesEXT<'static> = ext::shader_atomic_float::NAME,
+    atomic_min: vk::PhysicalDeviceShaderAtomicFloat2FeaturesEXT<'static> = ext::shader_atomic_float2::NAME,
+    dot: vk::PhysicalDeviceShaderIntegerDotProductFeatures<'static> = khr::shader_integer_dot_product::NAME,
+    memory_model: vk::PhysicalDeviceVulkanMemoryModelFeatures<'static> = khr::vulkan_memory_model::NAME,
+    zeroed: vk::PhysicalDeviceZeroInitializeWorkgroupMemoryFeatures<'static> = khr::zero_initialize_workgroup_memory::NAME,
+    maintenance4: vk::PhysicalDeviceMaintenance4Features<'static> = khr::maintenance4::NAME,
+    waves: vk::PhysicalDeviceSubgroupSizeControlFeatures<'static> = ext::subgroup_size_control::NAME,
+    host_reset: vk::PhysicalDeviceHostQueryResetFeatures<'static> = ext::host_query_reset::NAME,
+    robustness: vk::PhysicalDevicePipelineRobustnessFeaturesEXT<'static> = ext::pipeline_robustness::NAME,
+    matrices: vk::PhysicalDeviceCooperativeMatrixFeaturesKHR<'static> = khr::cooperative_matrix::NAME,
+    bfloat16: newer::Bfloat16Features = newer::BFLOAT16,
+    mixed_dot: newer::MixedDotFeatures = newer::MIXED_DOT,
 }
 
 /// Extensions with no features of their own.
@@ -84,7 +89,7 @@ unsafe impl Sync for Features {}
 impl Features {
     /// Asks a device of Vulkan 1.1 or later, which `has` these extensions.
     pub fn of(
-        instance: &ash::Instance,
+        (entry, instance): (&ash::Entry, &ash::Instance),
         device: vk::PhysicalDevice,
         api_version: u32,
         subgroups: &vk::PhysicalDeviceSubgroupProperties<'_>,
@@ -111,6 +116,9 @@ impl Features {
         if !features.checks_bounds_by_pipeline() {
             features.core.robust_buffer_access = core.robust_buffer_access;
         }
+        if features.matrices.cooperative_matrix == vk::TRUE {
+            features.matrix_shapes = subgroups::matrix_shapes(entry, instance, device);
+        }
         features
     }
 
@@ -123,6 +131,10 @@ impl Features {
         self.robustness.pipeline_robustness == vk::TRUE
     }
 
+    pub fn subgroup_size_control(&self) -> &vk::PhysicalDeviceSubgroupSizeControlFeatures<'static> {
+        &self.waves
+    }
+
     pub fn resets_queries_on_the_host(&self) -> bool {
         self.host_reset.host_query_reset == vk::TRUE
     }
@@ -132,6 +144,9 @@ impl Features {
             Feature::Capability(capability) => return self.has_capability(capability),
             Feature::Spirv(minor) => return minor <= [0, 3, 5, 6][self.version as usize],
             Feature::Images => return false,
+            Feature::Matrix(matrix) => return self.matrix_shapes.iter().any(|it| it.has(matrix)),
+            Feature::Product(shape) => return self.matrix_shapes.contains(&shape),
+            Feature::MixedDot(kind) => self.mixed_dot.has[kind as usize],
             Feature::LocalSizeId => self.maintenance4.maintenance4,
             Feature::ZeroedSharedMemory => self.zeroed.shader_zero_initialize_workgroup_memory,
             Feature::ScalarLayout => self.scalar.scalar_block_layout,
@@ -185,6 +200,10 @@ impl Features {
             | C::DotProductInputAll
             | C::DotProductInput4x8Bit
             | C::DotProductInput4x8BitPacked => self.dot.shader_integer_dot_product,
+            C::CooperativeMatrixKHR => self.matrices.cooperative_matrix,
+            C::BFloat16TypeKHR => self.bfloat16.has[0],
+            C::BFloat16DotProductKHR => self.bfloat16.has[1],
+            C::BFloat16CooperativeMatrixKHR => self.bfloat16.has[2],
             C::VulkanMemoryModel => self.memory_model.vulkan_memory_model,
             C::VulkanMemoryModelDeviceScope => self.memory_model.vulkan_memory_model_device_scope,
             C::VariablePointers => self.pointers.variable_pointers,

@@ -6,7 +6,9 @@ use ash::vk;
 
 use super::device::Device;
 use super::failed;
+use super::subgroups::Request;
 use crate::kernel::cache::Cache;
+use crate::kernel::needs::Needs;
 use crate::kernel::{Binding, Kernel};
 use crate::path::PathError;
 
@@ -25,13 +27,13 @@ pub fn descriptor_type(binding: &Binding) -> vk::DescriptorType {
     }
 }
 
-fn asks_for_wave32(device: &Device, kernel: &Kernel) -> bool {
-    let invocations: u32 = kernel.interface().workgroup_size.iter().product();
-    (device.wave32_invocations).is_some_and(|most| invocations <= most)
-}
-
 impl Pipeline {
-    pub(super) fn new(device: &Arc<Device>, kernel: &Kernel) -> Result<Self, PathError> {
+    pub(super) fn new(
+        device: &Arc<Device>,
+        kernel: &Kernel,
+        needs: &Needs,
+    ) -> Result<Self, PathError> {
+        let subgroups = (device.subgroup_sizes).request(kernel, needs.has_matrices())?;
         let mut pipeline = Self {
             device: device.clone(),
             raw: vk::Pipeline::null(),
@@ -90,9 +92,12 @@ impl Pipeline {
             .name(c"main")
             .specialization_info(&constants);
         let mut waves = vk::PipelineShaderStageRequiredSubgroupSizeCreateInfo::default()
-            .required_subgroup_size(32);
-        if asks_for_wave32(&pipeline.device, kernel) {
+            .required_subgroup_size(subgroups.size.unwrap_or_default());
+        if subgroups.size.is_some() {
             stage = stage.push_next(&mut waves);
+        }
+        if subgroups.full {
+            stage = stage.flags(vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS);
         }
         let mut info = vk::ComputePipelineCreateInfo::default()
             .stage(stage)
@@ -104,7 +109,7 @@ impl Pipeline {
         if kernel.is_checked() && pipeline.device.features.checks_bounds_by_pipeline() {
             info = info.push_next(&mut checks);
         }
-        let created = create(&pipeline.device, kernel, info);
+        let created = create(&pipeline.device, kernel, subgroups, info);
         // SAFETY: a finished pipeline does not need its module.
         unsafe { device.destroy_shader_module(module, None) };
         pipeline.raw = created?;
@@ -117,6 +122,7 @@ impl Pipeline {
 fn create(
     device: &Device,
     kernel: &Kernel,
+    subgroups: Request,
     info: vk::ComputePipelineCreateInfo,
 ) -> Result<vk::Pipeline, PathError> {
     let raw = &device.raw;
@@ -141,7 +147,11 @@ fn create(
         return Ok(create_from(&[])?.0);
     };
     let mut compiled = None;
-    let choices = [kernel.is_checked(), asks_for_wave32(device, kernel)].map(u8::from);
+    let choices = [
+        kernel.is_checked().into(),
+        subgroups.full.into(),
+        subgroups.size.unwrap_or(0) as u8,
+    ];
     let key = kernel.cache_key("Vulkan", &[id, &choices]);
     let kept = Cache::shared().get_or_make(key, || {
         create_from(&[]).map(|(pipeline, data)| {

@@ -7,7 +7,9 @@ mod commands;
 mod device;
 mod features;
 mod kernel;
+mod newer;
 mod queue;
+mod subgroups;
 mod transfer;
 mod validation;
 
@@ -36,7 +38,7 @@ pub struct Options {
     pub validate: bool,
     /// Use a graphics queue, as OpenGL does, even where there is one for compute alone.
     pub graphics_queue: bool,
-    /// Run every kernel in waves of 32, where the device lets a pipeline choose.
+    /// Run every kernel that needs no other size in waves of 32, where the device lets a pipeline choose.
     pub waves_of_32: bool,
 }
 
@@ -55,7 +57,9 @@ impl Vulkan {
         let validate = options.validate || std::env::var_os("GPUDERBY_VULKAN_VALIDATION").is_some();
         let instance = Instance::new(validate)?;
         let mut adapter = Adapter::find(&instance, gpu, options.graphics_queue)?;
-        adapter.wave32_invocations.take_if(|_| !options.waves_of_32);
+        if options.waves_of_32 {
+            adapter.subgroup_sizes.prefer(32);
+        }
         let limits = adapter.limits(gpu);
         let identity = Identity {
             device: adapter.name.clone(),
@@ -139,8 +143,8 @@ impl Path for Vulkan {
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
-        support::require(kernel, &self.limits, |it| self.device.features.has(it))?;
-        kernel::Pipeline::new(&self.device, kernel)
+        let needs = support::require(kernel, &self.limits, |it| self.device.features.has(it))?;
+        kernel::Pipeline::new(&self.device, kernel, &needs)
     }
 
     fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError> {

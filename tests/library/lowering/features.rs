@@ -1,7 +1,9 @@
 //! Optional features: each path runs them, or is unavailable and says which and where.
 
-use gpuderby::kernel::{Constants, Kernel};
+use gpuderby::kernel::needs::MatrixShape;
+use gpuderby::kernel::{Constants, Kernel, amdgpu};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
+use gpuderby::path::vulkan::Vulkan;
 use gpuderby::path::{Path, PathError, Program};
 
 use crate::support::{alone_on, direct, dispatch, simulated_gpus, vulkan};
@@ -116,6 +118,111 @@ fn the_direct_path_names_the_line_of_what_it_lacks() {
     let code = "void main() {\n u[0] = clockRealtime2x32EXT().x; }";
     let words = ["user.comp:11: ", "shader clocks"];
     assert_unavailable(&mut direct(&simulated_gpus()[0]), &kernel(code, []), words);
+}
+
+#[test]
+fn a_subgroup_size_is_given_or_refused_with_those_that_there_are() {
+    let code = "layout(local_size_x = 64) in; void main() { u[gl_LocalInvocationIndex] = subgroupAdd(1u); }";
+    let of = |size| kernel(code, []).with_subgroup_size(Some(size));
+    fn check(path: &mut impl Path, kernel: &Kernel) {
+        let mut buffers = [vec![0; 64]];
+        dispatch(path, kernel, [1; 3], &[], &mut buffers);
+        assert_eq!(buffers[0], [kernel.subgroup_size().unwrap(); 64]);
+    }
+    alone_on(&["gfx1030", "gfx900"], |gpu| {
+        let mut radv = Vulkan::open(Some(gpu), Default::default()).unwrap();
+        for size in direct(gpu).limits().subgroup_sizes.clone() {
+            check(&mut direct(gpu), &of(size));
+            check(&mut radv, &of(size));
+        }
+        assert_unavailable(&mut direct(gpu), &of(16), ["subgroups of 16", "GFX"]);
+        assert_unavailable(&mut radv, &of(16), ["needs subgroups of 16", " 64"]);
+        let mut radeonsi = OpenGl::open(Some(gpu), ShaderForm::Glsl).unwrap();
+        assert_unavailable(
+            &mut radeonsi,
+            &of(32),
+            ["needs subgroups of 32", "this path"],
+        );
+    });
+}
+
+#[test]
+fn matrices_that_a_path_cannot_multiply_are_refused_with_the_reason() {
+    let product = |width: u32, rows: u32, factor: &str| {
+        let code = format!(
+            "#extension GL_KHR_cooperative_matrix : require
+            #extension GL_KHR_memory_scope_semantics : require
+            #define M(type, role) coopmat<type, gl_ScopeSubgroup, {rows}, {rows}, role>
+            layout(local_size_x = {width}) in; void main() {{ coopMatStore(coopMatMulAdd(M({factor}, 0)(1), \
+            M({factor}, 1)(1), M(float, 2)(0)), u, 0, 16, 0); }}"
+        );
+        kernel(&code, [])
+    };
+    let [mut newer, mut older] = [0, 3].map(|gpu| direct(&simulated_gpus()[gpu]));
+    assert!(newer.limits().matrix_shapes.contains(&MatrixShape::HALF));
+    assert!(older.limits().matrix_shapes.is_empty());
+    let (usual, line) = (product(32, 16, "float16_t"), "user.comp:13: ");
+    Program::load(&mut newer, &usual).unwrap();
+    assert_unavailable(
+        &mut older,
+        &usual,
+        [line, "GFX10.3, which has no matrix cores"],
+    );
+    assert_unavailable(&mut vulkan(), &usual, [line, "cooperative matrices"]);
+    for (kernel, reason) in [
+        (
+            product(32, 8, "float16_t"),
+            "of 8x8: the matrix cores take 16x16",
+        ),
+        (product(32, 16, "float"), "16x16x16 (f32 * f32 + f32 = f32)"),
+        (
+            usual.with_subgroup_size(Some(64)),
+            "work-groups of 32, which do not fill subgroups of 64",
+        ),
+    ] {
+        assert_unavailable(&mut newer, &kernel, [line, reason]);
+    }
+}
+
+#[test]
+fn a_work_group_may_be_as_deep_as_the_device_allows() {
+    let deep = kernel(
+        "layout(local_size_z = 256) in; void main() { atomicAdd(u[0], gl_LocalInvocationID.z); }",
+        [],
+    );
+    let mut buffers = [vec![0]];
+    dispatch(
+        &mut direct(&simulated_gpus()[0]),
+        &deep,
+        [1; 3],
+        &[],
+        &mut buffers,
+    );
+    dispatch(&mut vulkan(), &deep, [1; 3], &[], &mut buffers);
+    assert_eq!(buffers[0], [255 * 256]);
+}
+
+#[test]
+fn a_long_unrolled_loop_stays_small_unless_it_indexes_a_local_array() {
+    let compiled = |code| {
+        let code = format!(
+            "#extension GL_EXT_control_flow_attributes : require\n void main() {{ {code} }}"
+        );
+        let ir = amdgpu::lower(kernel(&code, []).spirv(), &Default::default()).unwrap();
+        amdgpu::compile(&ir, "gfx11-generic").unwrap()
+    };
+    let leaves_early = |rounds| {
+        format!(
+            "[[unroll]] for (uint i = 0; i < {rounds}; i++) {{ if (u[i] == gl_GlobalInvocationID.x) return; u[u[i]] += u[i + 9] * i; }}"
+        )
+    };
+    let [short, long] = [256, 4096].map(|rounds| compiled(leaves_early(rounds)).len());
+    assert!(short < 12_000 && long < 12_000, "{short} and {long} bytes");
+    let indexes = "uint own[96]; uint i;
+        [[unroll]] for (i = 0; i < 96; i++) own[i] = u[i] / (u[i + 1] + gl_GlobalInvocationID.x);
+        [[unroll]] for (i = 0; i < 96; i++) u[i] = own[95 - i] * u[i + 2] % 77u + own[i];";
+    let object = gpuderby_pm4::CodeObject::parse(&compiled(indexes.into())).unwrap();
+    assert_eq!(object.kernels()[0].scratch_bytes, 0);
 }
 
 #[test]

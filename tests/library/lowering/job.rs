@@ -8,7 +8,6 @@ use crate::support::{dispatch, spirv_tool, vulkan};
 
 // These agree with `prelude.glsl`.
 const PRELUDE: &str = include_str!("prelude.glsl");
-pub const GROUP_SIZE: [u32; 3] = [8, 4, 2];
 pub const GROUP: usize = 64;
 const ROW: usize = 256;
 const INPUTS: usize = 8;
@@ -26,6 +25,9 @@ pub struct Job {
     pub buffers: Vec<Vec<u32>>,
     pub push_constants: Vec<u32>,
     pub constants: Constants,
+    pub subgroup_size: Option<u32>,
+    /// The simulated host, if it is not each runner's own.
+    pub chips: Option<String>,
     pub always_checked: bool,
     pub results_bound_twice: bool,
     pub left_out: Vec<String>,
@@ -56,7 +58,7 @@ impl Job {
         ))
     }
 
-    fn new(spirv: Vec<u32>) -> Self {
+    pub fn new(spirv: Vec<u32>) -> Self {
         const EDGES: [u32; 5] = [0, 1, u32::MAX, 1 << 31, (1 << 31) - 1];
         let mut inputs = random_words(0, INVOCATIONS * INPUTS);
         // The first invocations get each pair of edge cases.
@@ -73,6 +75,8 @@ impl Job {
             buffers,
             push_constants: Vec::new(),
             constants: Constants::new(),
+            subgroup_size: None,
+            chips: None,
             results_bound_twice: false,
             left_out: Vec::new(),
             always_checked: false,
@@ -99,6 +103,22 @@ impl Job {
     pub fn constants(mut self, constants: impl Into<Constants>) -> Self {
         self.constants = constants.into();
         self
+    }
+
+    pub fn subgroup_size(mut self, size: u32) -> Self {
+        self.subgroup_size = Some(size);
+        self
+    }
+
+    /// Runs on each of these, such as `gfx1100+gfx1201`, and on no other.
+    pub fn on_chips(mut self, chips: &str) -> Self {
+        self.chips = Some(chips.into());
+        self
+    }
+
+    /// For a shader with a feature that is newer than Debian 12's `spirv-opt`.
+    pub fn not_optimized(self) -> Self {
+        self.except("optimized")
     }
 
     /// For a shader that strays out of range.
@@ -185,7 +205,7 @@ impl Job {
         let mut buffers = self.buffers.clone();
         dispatch(
             &mut path,
-            &kernel,
+            &kernel.with_subgroup_size(self.subgroup_size),
             GROUPS,
             &self.push_constants,
             &mut buffers,

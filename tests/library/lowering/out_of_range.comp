@@ -5,12 +5,12 @@ shared uint staged[GROUP];
 shared uint neighbour[GROUP];
 
 void main() {
-    // Just past the end, negative, and far enough for a 32-bit offset to wrap to the start.
-    uint beyond = uint[](0u, -uint(words.length()) - 1u, 0x40000000u - words.length(), word(0) >> 2)[LOCAL & 3u];
+    // Just past the end, negative, and as far as a 32-bit offset goes without wrapping.
+    uint beyond = uint[](0u, -uint(words.length()) - 1u, 0x3fffffffu - words.length(), word(0) >> 3)[LOCAL & 3u];
     uint at = words.length() + beyond;
-    put(words[at]); put(atomicAdd(words[at], 1u)); put(quads[quads.length() + (LOCAL & 1u)]);
+    put(words[at]); put(atomicAdd(words[at], 1u)); put(quads[quads.length() + 1u + (LOCAL & 1u)]);
     words[at] = 1u;
-    quads[quads.length() + (LOCAL & 1u)] = uvec4(1);
+    quads[quads.length() + 1u + (LOCAL & 1u)] = uvec4(1);
 
     uint local[4] = uint[](1u, 2u, 3u, word(1));
     local[4u + (LOCAL & 3u)] = 9u;

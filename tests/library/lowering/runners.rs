@@ -14,7 +14,7 @@ use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::vulkan::Vulkan;
 use gpuderby_pm4::{Access, BatchOptions, CodeObject, Device, DeviceOptions, Dispatch, Memory};
 
-use super::job::{GROUP_SIZE, GROUPS, Job, Outcome};
+use super::job::{GROUPS, Job, Outcome};
 use crate::support::{child, role, spirv_tool};
 
 /// One GPU for each target, and those of them that Debian 12's Mesa knows.
@@ -33,7 +33,8 @@ pub fn long_run() -> Option<Range<u64>> {
 
 #[derive(Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub enum Runner {
-    /// On every generation. On the first also as `spirv-opt -O` leaves it, without bounds checks.
+    /// On every generation. On the first also as `spirv-opt -O` leaves it, without bounds checks, and
+    /// on one of RDNA also in waves of 64.
     Direct,
     /// The same with clang 19, which needs a repair of its own. An ordinary run tries one target.
     OldestClang,
@@ -116,7 +117,8 @@ fn serve() {
     match runner {
         Runner::Direct => direct(&job, &mut attempt),
         Runner::OldestClang => direct(&job, &mut |name, run| {
-            if long_run().is_some() || name.contains(share(&job, &amdgpu::TARGETS)) {
+            let is_shared_out = long_run().is_none() && job.chips.is_none();
+            if !is_shared_out || name.ends_with(share(&job, &amdgpu::TARGETS)) {
                 attempt(format!("{name}, by clang 19"), run);
             }
         }),
@@ -135,7 +137,8 @@ fn share<'a>(job: &Job, choices: &[&'a str]) -> &'a str {
 
 fn mesa(job: &Job, release: &str, host: &str, attempt: &mut Attempt<'_>) {
     let one = share(job, &Vec::from_iter(host.split('+')));
-    gpuderby_sim::activate(long_run().map_or(one, |_| host)).unwrap();
+    let usual = long_run().map_or(one, |_| host);
+    gpuderby_sim::activate(job.chips.as_deref().unwrap_or(usual)).unwrap();
     for gpu in gpu::list_render_nodes() {
         let chip = gpu.chip.as_ref().unwrap();
         attempt(format!("RADV {release} on {chip}"), &|| {
@@ -148,26 +151,39 @@ fn mesa(job: &Job, release: &str, host: &str, attempt: &mut Attempt<'_>) {
 }
 
 fn direct(job: &Job, attempt: &mut Attempt<'_>) {
-    gpuderby_sim::activate(ALL_GPUS).unwrap();
+    gpuderby_sim::activate(job.chips.as_deref().unwrap_or(ALL_GPUS)).unwrap();
     let open = |node| Device::open(node, DeviceOptions::default()).unwrap();
     let devices: Vec<_> = gpuderby_pm4::render_nodes().iter().map(open).collect();
-    let lower = |spirv: &[u32], bounds_checks| {
+    let run = |device: &Device, spirv: &[u32], subgroup_size, bounds_checks| {
         let mut options = Options::default();
+        options.generation = device.info().chip.generation();
+        options.subgroup_size = subgroup_size;
         options.constants = job.constants.clone();
         options.aliased_bindings = job.results_bound_twice;
         options.bounds_checks = bounds_checks;
-        amdgpu::lower(spirv, &options).unwrap()
+        on_gpu(job, device, &amdgpu::lower(spirv, &options).unwrap())
     };
-    let ir = lower(&job.spirv, true);
-    for target in amdgpu::TARGETS {
-        let runs = |device: &&Device| target_of(device) == target;
-        let device = devices.iter().find(runs).expect(target);
-        attempt(format!("direct on {target}"), &|| on_gpu(job, device, &ir));
+    for device in &devices {
+        let (chip, target) = (device.info().chip, target_of(device));
+        attempt(format!("direct on {chip} as {target}"), &|| {
+            run(device, &job.spirv, job.subgroup_size, true)
+        });
+        let is_chosen = long_run().is_some() || target == share(job, &amdgpu::TARGETS[1..]);
+        if is_chosen && job.subgroup_size.is_none() && target != amdgpu::TARGETS[0] {
+            attempt(format!("direct on {chip} in waves of 64"), &|| {
+                run(device, &job.spirv, Some(64), true)
+            });
+        }
     }
-    let flags = ["-O", "--scalar-block-layout", "--preserve-bindings"];
-    let optimized = spirv_tool("spirv-opt", &flags, bytemuck::cast_slice(&job.spirv));
     attempt("direct, optimized".into(), &|| {
-        on_gpu(job, &devices[0], &lower(&optimized, job.always_checked))
+        let flags = ["-O", "--scalar-block-layout", "--preserve-bindings"];
+        let optimized = spirv_tool("spirv-opt", &flags, bytemuck::cast_slice(&job.spirv));
+        run(
+            &devices[0],
+            &optimized,
+            job.subgroup_size,
+            job.always_checked,
+        )
     });
 }
 
@@ -206,9 +222,13 @@ fn on_gpu(job: &Job, device: &Device, ir: &str) -> Outcome {
     let mut batch = device.create_batch(BatchOptions::default());
     batch
         .dispatch(
-            &Dispatch::new(&kernel, GROUPS, GROUP_SIZE)
-                .arguments(&arguments)
-                .buffers(&accesses),
+            &Dispatch::new(
+                &kernel,
+                GROUPS,
+                kernel.info().required_workgroup_size.unwrap(),
+            )
+            .arguments(&arguments)
+            .buffers(&accesses),
         )
         .unwrap();
     batch.submit().unwrap();

@@ -33,9 +33,21 @@ fn strays(gpu: usize, slip: u32, length: usize) -> Vec<String> {
         &[],
         &mut buffers,
     );
-    assert_eq!(buffers[1][2], slip + 1, "the work is still done");
+    let before = if slip <= 1 { slip } else { 0 };
+    assert_eq!(buffers[1][2], before + 1, "the work is still done");
     let strays = sites.strays(bytemuck::cast_slice(&buffers[2]));
     strays.iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn an_index_whose_offset_would_wrap_into_the_buffer_is_reported() {
+    let strays = strays(0, 3 << 30, 128);
+    assert!(
+        strays
+            .iter()
+            .any(|it| it.starts_with("a.comp:9: out-of-bounds read of binding 0")),
+        "{strays:?}"
+    );
 }
 
 #[test]

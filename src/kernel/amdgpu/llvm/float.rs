@@ -2,7 +2,7 @@
 
 use std::ops::{Add, Div, Mul, Neg, Sub};
 
-use super::{Builder, Scalar, Sign, Ty, keyword};
+use super::{Builder, IntOp, Scalar, Sign, Ty, keyword};
 
 /// Named after the conditions of `fcmp`. `O` is false, and `U` true, if an operand is NaN.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +55,14 @@ impl Builder {
     pub fn float(&self, scalar: Scalar) -> Float<'_> {
         self.expect(scalar.ty.is_float());
         Float { ir: self, scalar }
+    }
+
+    /// As [`float`](Self::float), but a bfloat16 is taken too, and becomes a float.
+    pub fn widened(&self, scalar: Scalar) -> Float<'_> {
+        match scalar.ty {
+            Ty::Bfloat16 => self.float(self.repack(&[scalar.ty.constant(0), scalar], Ty::F32)[0]),
+            _ => self.float(scalar),
+        }
     }
 
     pub fn literal(&self, ty: Ty, value: f64) -> Float<'_> {
@@ -170,6 +178,22 @@ impl<'b> Float<'b> {
             self.ir
                 .assign(to, format_args!("{cast} {} to {to}", self.scalar)),
         )
+    }
+
+    /// As [`convert`](Self::convert), but to bfloat16 too.
+    pub fn rounded(self, to: Ty) -> Scalar {
+        if to != Ty::Bfloat16 {
+            return self.convert(to).scalar;
+        }
+        let (ir, single) = (self.ir, self.convert(Ty::F32));
+        let high = |word| ir.int(IntOp::LShr, word, Scalar::u32(16));
+        let bits = ir.bitcast(single.scalar, Ty::I32);
+        // Just under a half, and so a tie goes to the even neighbour.
+        let bias = ir.add(Scalar::u32(0x7fff), ir.and(high(bits), Scalar::u32(1)));
+        let quiet = ir.or(bits, Scalar::u32(1 << 22));
+        let is_nan = single.compare(FloatPredicate::Une, single);
+        let word = high(ir.select(is_nan, quiet, ir.add(bits, bias)));
+        ir.bitcast(ir.resize(word, to.as_int(), Sign::Unsigned), to)
     }
 
     /// Rounds towards zero. A value that does not fit gives some integer.

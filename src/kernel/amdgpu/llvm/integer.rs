@@ -91,16 +91,9 @@ impl Builder {
     /// short. Division of up to 32 bits by a constant takes another route, and is left open to
     /// optimization.
     fn widen_dividend(&self, op: IntOp, a: Scalar, b: Scalar) -> Scalar {
-        let is_constant = |value: Scalar| {
-            self.call(
-                Ty::BOOL,
-                &format!("is.constant.{}", value.ty.suffix()),
-                &[value],
-            )
-        };
         let is_safe = match a.ty.width() {
-            64 => self.and(is_constant(a), is_constant(b)),
-            _ if b.bits().is_none() => is_constant(b),
+            64 => self.and(self.is_constant(a), self.is_constant(b)),
+            _ if b.bits().is_none() => self.is_constant(b),
             _ => return a,
         };
         let width = a.ty.width().max(32);
@@ -149,6 +142,17 @@ impl Builder {
     /// `a - b`, or zero if that would be negative.
     pub fn saturating_sub(&self, a: Scalar, b: Scalar) -> Scalar {
         self.sub(self.int(IntOp::UMax, a, b), b)
+    }
+
+    /// `a + b`, or the nearest number that fits.
+    pub fn saturating_add(&self, a: Scalar, b: Scalar, sign: Sign) -> Scalar {
+        self.expect(a.ty.is_int() && a.ty == b.ty);
+        let name = if sign == Sign::Signed {
+            "sadd.sat"
+        } else {
+            "uadd.sat"
+        };
+        self.overloaded(name, a, &[b])
     }
 
     pub fn compare(&self, predicate: Predicate, a: Scalar, b: Scalar) -> Scalar {

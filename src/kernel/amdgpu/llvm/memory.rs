@@ -2,7 +2,9 @@
 
 use std::fmt::{self, Display};
 
-use super::{AddressSpace, Builder, EMPTY_NODE, SHARED_FENCE_NODE, Scalar, Ty, join, keyword};
+use super::{
+    AddressSpace, Builder, EMPTY_NODE, Packed, SHARED_FENCE_NODE, Scalar, Shape, Ty, join, keyword,
+};
 
 /// A mutable scalar, which LLVM turns into registers and phis.
 #[derive(Clone, Copy, Debug)]
@@ -170,47 +172,15 @@ impl Builder {
         )
     }
 
-    /// Loads `count` neighbouring values in one access.
-    pub fn load(&self, address: Scalar, ty: Ty, count: u32) -> Vec<Scalar> {
-        let align = ty.size();
-        if count == 1 {
-            return vec![self.assign(ty, format_args!("load {ty}, {address}, align {align}"))];
-        }
-        let vector_ty = format!("<{count} x {ty}>");
-        let vector =
-            self.assign_aggregate(format_args!("load {vector_ty}, {address}, align {align}"));
-        (0..count)
-            .map(|i| {
-                self.assign(
-                    ty,
-                    format_args!("extractelement {vector_ty} {vector}, i32 {i}"),
-                )
-            })
-            .collect()
+    pub fn load(&self, address: Scalar, shape: Shape, align: u64) -> Packed {
+        self.assign_packed(
+            shape,
+            format_args!("load {shape}, {address}, align {align}"),
+        )
     }
 
-    /// Stores neighbouring values of type `ty` in one access.
-    pub fn store(&self, address: Scalar, ty: Ty, values: &[Scalar]) {
-        self.expect(values.iter().all(|value| value.ty == ty));
-        let operand = if let [only] = values {
-            only.to_string()
-        } else {
-            let vector_ty = format!("<{} x {ty}>", values.len());
-            let vector =
-                values
-                    .iter()
-                    .enumerate()
-                    .fold("poison".to_owned(), |vector, (i, value)| {
-                        self.assign_aggregate(format_args!(
-                            "insertelement {vector_ty} {vector}, {value}, i32 {i}"
-                        ))
-                    });
-            format!("{vector_ty} {vector}")
-        };
-        self.emit(format_args!(
-            "store {operand}, {address}, align {}",
-            ty.size()
-        ));
+    pub fn store(&self, address: Scalar, value: &Packed, align: u64) {
+        self.emit(format_args!("store {value}, {address}, align {align}"));
     }
 
     /// Volatile, so that a loop which waits for another invocation keeps looking.

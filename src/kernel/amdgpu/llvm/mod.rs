@@ -4,19 +4,23 @@
 //! pairs by itself. No operation here yields poison or undefined behaviour, whatever its operands.
 //! Integer operations on constants are folded, which is how specialization constants are evaluated.
 
+mod buffer;
 mod float;
 mod integer;
 mod memory;
 mod scalar;
+mod vector;
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
 
+pub use buffer::{Descriptor, carrier};
 pub use float::{Float, FloatPredicate};
 pub use integer::{IntOp, Predicate, Sign};
 pub use memory::{Atomicity, Ordering, Rmw, Scope, Slot};
 pub use scalar::{AddressSpace, Scalar, Ty};
+pub use vector::{Packed, Shape};
 
 use super::ENTRY;
 
@@ -30,9 +34,11 @@ impl Display for Label {
 }
 
 /// What a shader asks of a loop.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unroll {
     Fully,
+    /// As far as a limit on the size of the code allows.
+    IfSmall,
     Never,
 }
 
@@ -40,6 +46,8 @@ pub enum Unroll {
 pub struct Signature {
     pub parameters: Vec<String>,
     pub group_size: [u32; 3],
+    /// Whether waves have 64 lanes on a chip whose default is 32.
+    pub wide_waves: bool,
     /// Whether the fences that are asked to order shared memory may leave buffers unordered.
     pub narrow_fences: bool,
 }
@@ -119,17 +127,25 @@ impl Builder {
         name
     }
 
-    /// Declares an intrinsic, and gives the text of a call to it.
     fn call_text(&self, returns: impl Display, name: &str, arguments: &[Scalar]) -> String {
-        let types = join(arguments.iter().map(|argument| argument.ty));
-        self.definitions
-            .borrow_mut()
-            .insert(format!("declare {returns} @llvm.{name}({types})"));
-        format!("call {returns} @llvm.{name}({})", join(arguments))
+        let arguments = Vec::from_iter(arguments.iter().copied().map(Packed::from));
+        self.packed_call_text(returns, name, &arguments)
     }
 
     pub fn call(&self, returns: Ty, intrinsic: &str, arguments: &[Scalar]) -> Scalar {
         self.assign(returns, self.call_text(returns, intrinsic, arguments))
+    }
+
+    /// Calls an intrinsic that gives a word below `end`.
+    pub fn call_below(&self, intrinsic: &str, end: u32) -> Scalar {
+        if end == 1 {
+            return Scalar::u32(0);
+        }
+        let call = self.call_text(Ty::I32, intrinsic, &[]);
+        self.assign(
+            Ty::I32,
+            format_args!("{call}, !range !{{i32 0, i32 {end}}}"),
+        )
     }
 
     pub fn call_void(&self, intrinsic: &str) {
@@ -160,6 +176,15 @@ impl Builder {
         }
     }
 
+    /// Whether LLVM knows the value once it has unrolled the loops.
+    pub fn is_constant(&self, value: Scalar) -> Scalar {
+        self.call(
+            Ty::BOOL,
+            &format!("is.constant.{}", value.ty.suffix()),
+            &[value],
+        )
+    }
+
     /// Turns what may be poison into some fixed value.
     pub fn freeze(&self, value: Scalar) -> Scalar {
         self.assign(value.ty, format_args!("freeze {value}"))
@@ -188,13 +213,18 @@ impl Builder {
 
     /// The back edge of a loop that carries a hint.
     pub fn repeat(&self, header: Label, unroll: Unroll) {
-        let hint = match unroll {
-            Unroll::Fully => "full",
-            Unroll::Never => "disable",
+        let hints: &[_] = match unroll {
+            Unroll::Fully => &["full"],
+            Unroll::IfSmall => &["enable", "runtime.disable"],
+            Unroll::Never => &["disable"],
         };
+        let hints = join(
+            hints
+                .iter()
+                .map(|hint| format!(r#"!{{!"llvm.loop.unroll.{hint}"}}"#)),
+        );
         let node = header.0;
-        let definition =
-            format!(r#"!{node} = distinct !{{!{node}, !{{!"llvm.loop.unroll.{hint}"}}}}"#);
+        let definition = format!("!{node} = distinct !{{!{node}, {hints}}}");
         self.definitions.borrow_mut().insert(definition);
         self.emit(format_args!("br {header}, !llvm.loop !{node}"));
     }
@@ -231,6 +261,28 @@ impl Builder {
         no();
         self.jump(after);
         self.begin(after);
+    }
+
+    /// The value that `code` computes for the one of `cases` that equals `selector`, or for `None`.
+    pub fn choose(
+        &self,
+        selector: Scalar,
+        cases: &[u32],
+        code: impl Fn(Option<u32>) -> Scalar,
+    ) -> Scalar {
+        let ways = Vec::from_iter(cases.iter().map(|&case| (Scalar::u32(case), self.label())));
+        let (otherwise, after) = (self.label(), self.label());
+        self.switch(selector, otherwise, &ways);
+        self.begin(otherwise);
+        let result = self.slot_with(code(None));
+        self.jump(after);
+        for (&case, (_, way)) in cases.iter().zip(ways) {
+            self.begin(way);
+            self.set(result, code(Some(case)));
+            self.jump(after);
+        }
+        self.begin(after);
+        self.get(result)
     }
 
     /// Runs `code` only if `condition` holds. Otherwise its results are zeros.
@@ -274,6 +326,10 @@ impl Builder {
             subprogram = format!(" !dbg !{SUBPROGRAM_NODE}");
             self.definitions.borrow_mut().insert(line_table_nodes());
         }
+        let features = match signature.wide_waves {
+            true => r#" "target-features"="-wavefrontsize32,+wavefrontsize64""#,
+            false => "",
+        };
         format!(
             r#"target triple = "amdgcn-amd-amdhsa"
 
@@ -282,7 +338,7 @@ define protected amdgpu_kernel void @{ENTRY}({parameters}) #0{subprogram} !reqd_
 {body}
 }}
 
-attributes #0 = {{ convergent nounwind "amdgpu-flat-work-group-size"="{threads},{threads}" "amdgpu-implicitarg-num-bytes"="0" "uniform-work-group-size"="true" }}
+attributes #0 = {{ convergent nounwind "amdgpu-flat-work-group-size"="{threads},{threads}" "amdgpu-implicitarg-num-bytes"="0" "uniform-work-group-size"="true"{features} }}
 
 !{EMPTY_NODE} = !{{}}
 !{GROUP_SIZE_NODE} = !{{i32 {x}, i32 {y}, i32 {z}}}

@@ -16,6 +16,8 @@ pub enum AddressSpace {
 pub enum Ty {
     Int(u32),
     Float(u32),
+    /// Only moved and converted, so to LLVM it is an integer.
+    Bfloat16,
     Pointer(AddressSpace),
 }
 
@@ -30,6 +32,7 @@ impl Ty {
     pub fn width(self) -> u32 {
         match self {
             Self::Int(width) | Self::Float(width) => width,
+            Self::Bfloat16 => 16,
             Self::Pointer(AddressSpace::Shared | AddressSpace::Private) => 32,
             Self::Pointer(AddressSpace::Global | AddressSpace::Constant) => 64,
         }
@@ -62,7 +65,7 @@ impl Ty {
     pub fn constant(self, bits: u64) -> Scalar {
         Scalar {
             ty: self,
-            source: Source::Constant(bits & (u64::MAX >> (64 - self.width()))),
+            source: Source::Constant(self, bits & (u64::MAX >> (64 - self.width()))),
         }
     }
 
@@ -80,6 +83,7 @@ impl Ty {
         match self {
             Self::Int(width) => format!("i{width}"),
             Self::Float(width) => format!("f{width}"),
+            Self::Bfloat16 => "i16".into(),
             Self::Pointer(space) => format!("p{}", space as u32),
         }
     }
@@ -92,6 +96,7 @@ impl Display for Ty {
             Self::Float(16) => f.write_str("half"),
             Self::Float(32) => f.write_str("float"),
             Self::Float(_) => f.write_str("double"),
+            Self::Bfloat16 => f.write_str("i16"),
             Self::Pointer(space) => write!(f, "ptr addrspace({})", *space as u32),
         }
     }
@@ -101,24 +106,42 @@ impl Display for Ty {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Scalar {
     pub ty: Ty,
-    source: Source,
+    pub(super) source: Source,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Source {
+pub(super) enum Source {
     Register(u32),
     Global(u32),
-    Constant(u64),
+    /// With its type, which decides how it is spelt.
+    Constant(Ty, u64),
+    /// Only as the vector that others are built from.
+    Poison,
+}
+
+impl Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Register(number) => write!(f, "%v{number}"),
+            Self::Global(number) => write!(f, "@g{number}"),
+            // The one spelling that is exact for every width, NaNs included.
+            Self::Constant(ty, bits) if ty.is_float() => {
+                write!(f, "bitcast ({} {bits} to {ty})", ty.as_int())
+            }
+            Self::Constant(_, bits) => write!(f, "{bits}"),
+            Self::Poison => f.write_str("poison"),
+        }
+    }
 }
 
 impl Scalar {
     pub const FALSE: Self = Self {
         ty: Ty::BOOL,
-        source: Source::Constant(0),
+        source: Source::Constant(Ty::BOOL, 0),
     };
     pub const TRUE: Self = Self {
         ty: Ty::BOOL,
-        source: Source::Constant(1),
+        source: Source::Constant(Ty::BOOL, 1),
     };
 
     pub fn u32(value: u32) -> Self {
@@ -142,8 +165,8 @@ impl Scalar {
     /// The bits of a constant, extended with zeros.
     pub fn bits(self) -> Option<u64> {
         match self.source {
-            Source::Constant(bits) => Some(bits),
-            Source::Register(_) | Source::Global(_) => None,
+            Source::Constant(_, bits) => Some(bits),
+            _ => None,
         }
     }
 
@@ -156,15 +179,7 @@ impl Scalar {
 
     /// The operand without its type.
     pub fn name(self) -> String {
-        match self.source {
-            Source::Register(number) => format!("%v{number}"),
-            Source::Global(number) => format!("@g{number}"),
-            // The one spelling that is exact for every width, NaNs included.
-            Source::Constant(bits) if self.ty.is_float() => {
-                format!("bitcast ({} {bits} to {})", self.ty.as_int(), self.ty)
-            }
-            Source::Constant(bits) => bits.to_string(),
-        }
+        self.source.to_string()
     }
 }
 

@@ -26,6 +26,10 @@ impl<'t> Translator<'t> {
 
             Op::SNegate => unary(&|a| ir.negate(a)),
             Op::Not | Op::LogicalNot => unary(&|a| ir.not(a)),
+            // Only a cooperative matrix holds integers.
+            Op::MatrixTimesScalar if self.result_component(instruction)?.is_int() => {
+                binary(&|a, b| ir.mul(a, b))
+            }
             Op::SMod => binary(&|a, b| signed_modulo(ir, a, b)),
             Op::Select => {
                 self.componentwise(instruction, |[condition, a, b]| ir.select(condition, a, b))
@@ -65,11 +69,11 @@ impl<'t> Translator<'t> {
 
             Op::UConvert => convert(&|a, to| ir.resize(a, to, Sign::Unsigned)),
             Op::SConvert => convert(&|a, to| ir.resize(a, to, Sign::Signed)),
-            Op::FConvert => convert(&|a, to| ir.float(a).convert(to).scalar),
-            Op::ConvertFToU => convert(&|a, to| ir.float(a).to_int(to, Sign::Unsigned)),
-            Op::ConvertFToS => convert(&|a, to| ir.float(a).to_int(to, Sign::Signed)),
-            Op::ConvertUToF => convert(&|a, to| ir.int_to_float(a, to, Sign::Unsigned).scalar),
-            Op::ConvertSToF => convert(&|a, to| ir.int_to_float(a, to, Sign::Signed).scalar),
+            Op::FConvert => convert(&|a, to| ir.widened(a).rounded(to)),
+            Op::ConvertFToU => convert(&|a, to| ir.widened(a).to_int(to, Sign::Unsigned)),
+            Op::ConvertFToS => convert(&|a, to| ir.widened(a).to_int(to, Sign::Signed)),
+            Op::ConvertUToF => convert(&|a, to| from_integer(ir, a, to, Sign::Unsigned)),
+            Op::ConvertSToF => convert(&|a, to| from_integer(ir, a, to, Sign::Signed)),
             Op::Bitcast => Ok(ir.repack(
                 self.operand(instruction, 0)?,
                 self.result_component(instruction)?,
@@ -120,6 +124,11 @@ impl<'t> Translator<'t> {
         let (low, high): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
         Ok([low, high].concat())
     }
+}
+
+fn from_integer(ir: &Builder, a: Scalar, to: Ty, sign: Sign) -> Scalar {
+    let through = if to == Ty::Bfloat16 { Ty::F32 } else { to };
+    ir.int_to_float(a, through, sign).rounded(to)
 }
 
 /// The remainder with the sign of the divisor.

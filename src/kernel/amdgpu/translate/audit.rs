@@ -1,6 +1,6 @@
 //! Has a kernel note each access that its bounds checks stop, and where its instructions come from.
 
-use rspirv::spirv::Op;
+use rspirv::spirv::{Capability, Op};
 
 use super::llvm::{Atomicity, Ordering, Rmw, Scalar, Scope, Ty};
 use super::memory::{Pointer, Storage};
@@ -32,12 +32,16 @@ impl Translator<'_> {
 
     /// Notes an access through `pointer` in the report, if there is one, unless it is `allowed`.
     pub(super) fn audit(&self, pointer: &Pointer, allowed: Scalar, writes: bool) {
-        let Some(report) = self.interface.report.filter(|_| allowed != Scalar::TRUE) else {
+        // The sites must be the same on every chip, though the length of a cooperative matrix is not.
+        let has_matrices = (self.module.capabilities).contains(&Capability::CooperativeMatrixKHR);
+        let is_site =
+            allowed != Scalar::TRUE || has_matrices && matches!(pointer.storage, Storage::Private);
+        let Some(report) = self.interface.report.filter(|_| is_site) else {
             return;
         };
         let place = match &pointer.storage {
             Storage::Buffer(buffer) => Region::Binding(buffer.number),
-            Storage::Shared => Region::SharedArray,
+            Storage::Shared { .. } => Region::SharedArray,
             Storage::PushConstants => Region::PushConstants,
             Storage::Table | Storage::Private => Region::LocalArray,
         };
@@ -54,6 +58,9 @@ impl Translator<'_> {
                 sites.push(site);
                 sites.len() - 1
             });
+        if allowed == Scalar::TRUE {
+            return;
+        }
         let ir = self.ir;
         let update = |field: u64, op, value| {
             let offset = Ty::I64.constant((index * RECORD_BYTES) as u64 + 8 * field);

@@ -3,6 +3,7 @@
 use rspirv::spirv::Op;
 
 use super::llvm::{Scalar, Sign, Ty};
+use super::types::Kind;
 use super::{Instruction, Result, Translator, malformed, require};
 
 /// The component of `OpVectorShuffle` that has no source.
@@ -28,6 +29,13 @@ impl Translator<'_> {
                 .map(|ty| ty.constant(0))
                 .collect(),
             Op::CopyLogical => operand(0)?.to_vec(),
+            Op::CooperativeMatrixLengthKHR => vec![self.matrix_length(instruction)?],
+            Op::CompositeConstruct
+                if let Kind::Cooperative { fragment, .. } =
+                    self.ty(instruction.result_type)?.kind =>
+            {
+                vec![self.scalar(instruction.word(0)?)?; fragment.count as usize]
+            }
             Op::CompositeConstruct => {
                 let expected = self.ty(instruction.result_type)?.scalars()?.len();
                 let mut scalars = Vec::with_capacity(expected);

@@ -93,12 +93,12 @@ impl Translator<'_> {
                 return Err(unsupported("integers other than of 8, 16, 32 or 64 bits"));
             }
             (Op::TypeFloat, &[16, encoding]) if encoding == FPEncoding::BFloat16KHR as u32 => {
-                return Err(unsupported("bfloat16"));
+                Kind::Scalar(Ty::Bfloat16)
             }
             (Op::TypeFloat, &[8, _]) => return Err(unsupported("8-bit floats")),
             (Op::TypeFloat, _) => {
                 return Err(unsupported(
-                    "floating-point types other than IEEE half, single and double",
+                    "floating-point types other than half, bfloat16, single and double",
                 ));
             }
             (Op::TypeVector, _) => Kind::Vector {
@@ -109,6 +109,7 @@ impl Translator<'_> {
                 column: part()?,
                 count: instruction.word(1)?,
             },
+            (Op::TypeCooperativeMatrixKHR, _) => self.matrix_type(instruction)?,
             (Op::TypeArray, _) => Kind::Array {
                 element: part()?,
                 length: Some(self.positive(instruction.word(1)?)?),
@@ -175,7 +176,7 @@ impl Translator<'_> {
     }
 
     /// Reads the execution modes, and gives the size of a work-group.
-    pub(super) fn group_size(&self) -> Result<[u32; 3]> {
+    pub(super) fn declared_group_size(&self) -> Result<[u32; 3]> {
         let mut size = Vec::new();
         for mode in &self.module.execution_modes {
             match mode.enumerant(1, ExecutionMode::from_u32)? {

@@ -2,7 +2,7 @@
 //!
 //! Each uses its Taylor series near zero, where the textbook formula would cancel.
 
-use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2, PI, SQRT_2};
+use std::f64::consts::{FRAC_PI_2, FRAC_PI_4, LN_2, LOG2_E, PI, SQRT_2};
 
 use super::llvm::{Float, FloatPredicate};
 
@@ -39,6 +39,13 @@ fn odd_function<'b>(
 fn half_exp(x: Float<'_>) -> Float<'_> {
     let root = (x * 0.5).apply("exp");
     root * 0.5 * root
+}
+
+/// Within the 3 + 2|x| units in the last place that Vulkan allows, in a fifth of the instructions
+/// of LLVM's. The hardware would flush a denormal result, so it gives the root.
+pub fn exp(x: Float<'_>) -> Float<'_> {
+    let root = (x * (0.5 * LOG2_E)).apply("amdgcn.exp2");
+    root * root
 }
 
 pub fn pow<'b>(x: Float<'b>, y: Float<'b>) -> Float<'b> {

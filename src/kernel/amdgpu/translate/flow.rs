@@ -92,7 +92,7 @@ impl<'t> Translator<'t> {
             self.block(&mut frame, block)?;
         }
         self.callers.pop();
-        loops::finish(self.ir, frame.loops, self.subgroup_operations);
+        loops::finish(self.ir, frame.loops, self.progress);
         self.ir.begin(frame.after);
         Ok(frame.result.iter().map(|&slot| self.ir.get(slot)).collect())
     }
@@ -185,7 +185,7 @@ impl<'t> Translator<'t> {
                 (label, start),
                 declaration,
                 innermost_loop,
-                self.subgroup_operations,
+                self.progress,
             )?;
             frame.first_copy.insert(new.merge, frame.copies.len());
             at.innermost_loop = Some(frame.loops.len());
@@ -276,12 +276,9 @@ impl<'t> Translator<'t> {
                     },
                 )?;
                 match at.innermost_loop {
-                    Some(index) => frame.loops[index].leave(
-                        ir,
-                        Exit::Return,
-                        frame.after,
-                        self.subgroup_operations,
-                    ),
+                    Some(index) => {
+                        frame.loops[index].leave(ir, Exit::Return, frame.after, self.progress)
+                    }
                     None => ir.jump(frame.after),
                 }
             }
@@ -319,10 +316,10 @@ impl<'t> Translator<'t> {
         }
         let (label, mut enclosing) = (frame.label(target)?, from.innermost_loop);
         match from.innermost_loop.map(|index| &mut frame.loops[index]) {
-            Some(around) if around.header == target => self.ir.jump(around.latch),
+            Some(around) if around.header == target => around.go_round(self.ir, self.progress),
             Some(around) if around.merge == target => {
                 enclosing = around.outer;
-                around.leave(self.ir, Exit::Break, label, self.subgroup_operations);
+                around.leave(self.ir, Exit::Break, label, self.progress);
             }
             _ => self.ir.jump(label),
         }

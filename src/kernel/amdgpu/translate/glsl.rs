@@ -121,7 +121,7 @@ impl<'t> Translator<'t> {
             self.in_single_precision(call, |[x]| function(x))
         };
         let scalars = match function {
-            Glsl::Exp => intrinsic("exp"),
+            Glsl::Exp => unary(elementary::exp),
             Glsl::Exp2 => intrinsic("exp2"),
             Glsl::Log => intrinsic("log"),
             Glsl::Log2 => intrinsic("log2"),

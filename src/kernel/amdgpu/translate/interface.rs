@@ -1,13 +1,13 @@
 //! The kernel's parameters, in the order that `pack_arguments` writes them, and what it does to them.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use rspirv::spirv::{Decoration, Op, StorageClass};
 
-use super::llvm::{AddressSpace, Builder, Scalar, Signature, Ty};
-use super::{Id, Module, Options, Result, malformed};
+use super::llvm::{AddressSpace, Builder, Descriptor, Scalar, Signature, Ty};
+use super::{Id, Module, Options, Result, malformed, subgroup_sizes};
 
 /// One binding. Several variables may view it.
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub struct Buffer {
     pub address: Scalar,
     /// In bytes, as 64 bits.
     pub length: Scalar,
+    /// If the hardware checks its bounds.
+    pub descriptor: Option<Descriptor>,
     pub is_read: Cell<bool>,
     pub is_written: Cell<bool>,
 }
@@ -31,13 +33,20 @@ pub struct Interface {
     pub shared_bytes: u64,
     /// The address and the words of each shared variable that starts as zero.
     pub zeroed: Vec<(Scalar, u32)>,
+    /// A word of shared memory for each lane, if shuffles need that.
+    pub exchange: OnceCell<Scalar>,
     /// Whether the kernel has a barrier, an atomic operation or a coherent access, by which one
     /// invocation may see what another wrote.
     pub communicates: Cell<bool>,
 }
 
 impl Interface {
-    pub fn new(module: &Module<'_>, ir: &Builder) -> Result<Self> {
+    pub fn new(
+        module: &Module<'_>,
+        ir: &Builder,
+        options: &Options,
+        audited: bool,
+    ) -> Result<Self> {
         let mut buffers = BTreeMap::new();
         for variable in module
             .globals
@@ -50,10 +59,14 @@ impl Interface {
                 buffers
                     .entry(binding(module, variable.result)?)
                     .or_insert_with_key(|&(_, number)| {
+                        let address = ir.register(Ty::Pointer(AddressSpace::Global));
+                        let length = ir.register(Ty::I64);
                         Rc::new(Buffer {
                             number,
-                            address: ir.register(Ty::Pointer(AddressSpace::Global)),
-                            length: ir.register(Ty::I64),
+                            address,
+                            length,
+                            descriptor: (options.bounds_checks && !audited)
+                                .then(|| ir.descriptor(address, length, options.generation)),
                             is_read: Cell::new(false),
                             is_written: Cell::new(false),
                         })
@@ -62,12 +75,13 @@ impl Interface {
         }
         Ok(Self {
             buffers,
-            report: None,
+            report: audited.then(|| ir.register(Ty::Pointer(AddressSpace::Global))),
             group_counts: [Ty::I32; 3].map(|ty| ir.register(ty)),
             push_constants: ir.register(Ty::Pointer(AddressSpace::Constant)),
             push_constant_bytes: 0,
             shared_bytes: 0,
             zeroed: Vec::new(),
+            exchange: OnceCell::new(),
             communicates: Cell::new(false),
         })
     }
@@ -77,6 +91,18 @@ impl Interface {
         buffer
             .cloned()
             .ok_or_else(|| malformed("a buffer is declared inside a function"))
+    }
+
+    /// Tells LLVM which loads read what the kernel cannot change.
+    pub fn mark_constant_loads(&self, ir: &Builder, options: &Options) {
+        for buffer in self.buffers.values() {
+            if let Some(descriptor) = &buffer.descriptor
+                && !buffer.is_written.get()
+                && !options.aliased_bindings
+            {
+                ir.declare_constant(descriptor);
+            }
+        }
     }
 
     pub fn signature(&self, group_size: [u32; 3], options: &Options) -> Signature {
@@ -125,6 +151,8 @@ impl Interface {
         Signature {
             parameters,
             group_size,
+            wide_waves: (options.subgroup_size)
+                .is_some_and(|size| size != subgroup_sizes(options.generation)[0]),
             narrow_fences: !reads_back && !options.aliased_bindings,
         }
     }

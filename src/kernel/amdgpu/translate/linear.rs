@@ -2,7 +2,7 @@
 
 use rspirv::spirv::Op;
 
-use super::llvm::{Float, Scalar, Sign, Ty};
+use super::llvm::{Float, Scalar};
 use super::types::Kind;
 use super::{Instruction, Result, Translator, malformed, require};
 
@@ -144,21 +144,6 @@ impl<'t> Translator<'t> {
             Op::MatrixTimesVector | Op::MatrixTimesMatrix => operand(0)?.times(&operand(1)?)?,
             Op::Dot | Op::VectorTimesMatrix => operand(0)?.transposed().times(&operand(1)?)?,
             Op::OuterProduct => operand(0)?.times(&operand(1)?.transposed())?,
-            Op::SDot => {
-                return self
-                    .integer_dot(instruction, [Sign::Signed, Sign::Signed])
-                    .map(Some);
-            }
-            Op::UDot => {
-                return self
-                    .integer_dot(instruction, [Sign::Unsigned, Sign::Unsigned])
-                    .map(Some);
-            }
-            Op::SUDot => {
-                return self
-                    .integer_dot(instruction, [Sign::Signed, Sign::Unsigned])
-                    .map(Some);
-            }
             _ => return Ok(None),
         };
         Ok(Some(product.scalars()))
@@ -187,26 +172,5 @@ impl<'t> Translator<'t> {
                 .collect(),
             rows,
         })
-    }
-
-    fn integer_dot(&self, instruction: &Instruction<'_>, signs: [Sign; 2]) -> Result<Vec<Scalar>> {
-        let (ir, ty) = (self.ir, self.result_component(instruction)?);
-        let widened = |index: usize| -> Result<Vec<Scalar>> {
-            let components = match self.operand(instruction, index)? {
-                packed @ [_] => ir.repack(packed, Ty::Int(8)),
-                vector => vector.to_vec(),
-            };
-            Ok(components
-                .into_iter()
-                .map(|component| ir.resize(component, ty, signs[index]))
-                .collect())
-        };
-        let (a, b) = (widened(0)?, widened(1)?);
-        require(a.len() == b.len(), "operands differ in length")?;
-        Ok(vec![
-            a.into_iter()
-                .zip(b)
-                .fold(ty.constant(0), |sum, (a, b)| ir.add(sum, ir.mul(a, b))),
-        ])
     }
 }

@@ -18,6 +18,14 @@ pub enum Exit {
     Return = 2,
 }
 
+/// How many of some things have been translated so far.
+#[derive(Clone, Copy, Default)]
+pub struct Progress {
+    pub subgroup_operations: usize,
+    /// Of local arrays, by an index that is not yet known.
+    pub local_indexings: usize,
+}
+
 pub struct Loop {
     pub header: Id,
     pub merge: Id,
@@ -27,7 +35,7 @@ pub struct Loop {
     pub latch: Label,
     start: Label,
     unroll: Option<Unroll>,
-    earlier_subgroup_operations: usize,
+    before: Progress,
     chosen_exit: Slot,
     held: BTreeMap<Exit, Label>,
 }
@@ -39,11 +47,11 @@ impl Loop {
         (header, start): (Id, Label),
         declaration: &Instruction<'_>,
         outer: Option<usize>,
-        subgroup_operations: usize,
+        before: Progress,
     ) -> Result<Self> {
         let control = LoopControl::from_bits_truncate(declaration.word(2)?);
         let hints = [
-            (LoopControl::UNROLL, Unroll::Fully),
+            (LoopControl::UNROLL, Unroll::IfSmall),
             (LoopControl::DONT_UNROLL, Unroll::Never),
         ];
         Ok(Self {
@@ -55,15 +63,25 @@ impl Loop {
             unroll: hints
                 .into_iter()
                 .find_map(|(flag, hint)| control.contains(flag).then_some(hint)),
-            earlier_subgroup_operations: subgroup_operations,
+            before,
             chosen_exit: ir.slot_with(Scalar::u32(0)),
             held: BTreeMap::new(),
         })
     }
 
-    /// Goes to `target`, given how many subgroup operations have been translated so far.
-    pub fn leave(&mut self, ir: &Builder, exit: Exit, target: Label, subgroup_operations: usize) {
-        if subgroup_operations == self.earlier_subgroup_operations {
+    /// Takes the back edge.
+    pub fn go_round(&mut self, ir: &Builder, now: Progress) {
+        // LLVM's time grows faster than the code, but a local array stays in registers only if
+        // each index becomes a constant.
+        if self.unroll == Some(Unroll::IfSmall) && now.local_indexings > self.before.local_indexings
+        {
+            self.unroll = Some(Unroll::Fully);
+        }
+        ir.jump(self.latch);
+    }
+
+    pub fn leave(&mut self, ir: &Builder, exit: Exit, target: Label, now: Progress) {
+        if now.subgroup_operations == self.before.subgroup_operations {
             return ir.jump(target);
         }
         self.held.insert(exit, target);
@@ -73,7 +91,7 @@ impl Loop {
 }
 
 /// Writes the latches of a function's loops, which are in the order that they began.
-pub fn finish(ir: &Builder, mut loops: Vec<Loop>, subgroup_operations: usize) {
+pub fn finish(ir: &Builder, mut loops: Vec<Loop>, now: Progress) {
     while let Some(inner) = loops.pop() {
         ir.begin(inner.latch);
         if !inner.held.is_empty() {
@@ -89,9 +107,7 @@ pub fn finish(ir: &Builder, mut loops: Vec<Loop>, subgroup_operations: usize) {
             for ((&exit, &target), (_, way)) in inner.held.iter().zip(ways) {
                 ir.begin(way);
                 match (exit, inner.outer) {
-                    (Exit::Return, Some(outer)) => {
-                        loops[outer].leave(ir, exit, target, subgroup_operations)
-                    }
+                    (Exit::Return, Some(outer)) => loops[outer].leave(ir, exit, target, now),
                     _ => ir.jump(target),
                 }
             }

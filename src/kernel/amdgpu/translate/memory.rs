@@ -1,11 +1,11 @@
-//! Access chains, loads and stores, and their bounds checks.
+//! Pointers and access chains, and the bounds that they must stay within.
 
 use std::rc::Rc;
 
-use rspirv::spirv::{MemoryAccess, Op};
-
 use super::interface::Buffer;
-use super::llvm::{Atomicity, IntOp, Ordering, Predicate, Scalar, Scope, Sign, Ty};
+use super::llvm::{
+    Atomicity, Descriptor, IntOp, Ordering, Predicate, Scalar, Scope, Shape, Sign, Ty, carrier,
+};
 use super::types::{Kind, Layout};
 use super::{Definition, Instruction, Result, Translator, malformed, require};
 
@@ -15,7 +15,9 @@ pub enum Storage {
     PushConstants,
     /// A variable in the code object, which already holds the one value that is ever stored in it.
     Table,
-    Shared,
+    Shared {
+        size: u64,
+    },
     Private,
 }
 
@@ -32,6 +34,8 @@ pub struct Pointer {
     in_range: Scalar,
     /// Whether accesses must see, and be seen by, other invocations.
     pub coherent: bool,
+    /// Whether it has moved on from the element that was checked, as for a cooperative matrix.
+    pub leaves_its_array: bool,
 }
 
 impl Pointer {
@@ -44,6 +48,7 @@ impl Pointer {
             indices: Vec::new(),
             in_range: Scalar::TRUE,
             coherent: false,
+            leaves_its_array: false,
         }
     }
 
@@ -54,6 +59,14 @@ impl Pointer {
             .map(|(index, _)| index)
             .chain([&mut self.in_range])
             .collect()
+    }
+
+    /// Moves on by a 32-bit `index` times `stride` bytes.
+    pub fn advance(&mut self, index: Scalar, stride: u64) {
+        match index.bits() {
+            Some(index) => self.offset = self.offset.saturating_add(index * stride),
+            None => self.indices.push((index, stride)),
+        }
     }
 
     fn part(&self, index: u32) -> Result<Self> {
@@ -69,12 +82,12 @@ impl Pointer {
     pub fn scope(&self) -> Option<Scope> {
         match self.storage {
             Storage::Buffer(_) => Some(Scope::Agent),
-            Storage::Shared => Some(Scope::Workgroup),
+            Storage::Shared { .. } => Some(Scope::Workgroup),
             Storage::PushConstants | Storage::Table | Storage::Private => None,
         }
     }
 
-    fn coherence(&self) -> Option<Atomicity> {
+    pub fn coherence(&self) -> Option<Atomicity> {
         let scope = self
             .scope()
             .filter(|_| self.coherent || self.layout.is_coherent())?;
@@ -82,6 +95,19 @@ impl Pointer {
             scope,
             ordering: Ordering::Relaxed,
         })
+    }
+
+    /// What the hardware checks a plain access by.
+    pub fn descriptor(&self) -> Option<&Descriptor> {
+        match &self.storage {
+            Storage::Buffer(buffer) if self.coherence().is_none() => buffer.descriptor.as_ref(),
+            _ => None,
+        }
+    }
+
+    pub fn is_aligned_to_words(&self) -> bool {
+        let strides = self.indices.iter().map(|&(_, stride)| stride);
+        strides.chain([self.offset]).all(|bytes| bytes % 4 == 0)
     }
 
     pub fn note_read(&self) {
@@ -105,20 +131,31 @@ impl Pointer {
         let ty = &self.layout.ty;
         ty.check_fits_a_value()?;
         let is_one_run = match &ty.kind {
-            Kind::Scalar(_) => true,
+            Kind::Scalar(_) | Kind::Cooperative { .. } => true,
             // Private variables stay scalar, which is how LLVM best keeps them in registers.
             Kind::Vector { component, .. } => {
                 self.layout.element()?.1 == component.size
+                    && (self.descriptor().is_none() || carrier(ty.size).is_some())
                     && self.coherence().is_none()
                     && !matches!(self.storage, Storage::Private)
             }
             _ => false,
         };
         if is_one_run {
+            let (component, count) = (ty.component()?, ty.part_count().max(1));
+            let shape = match ty.kind {
+                // As one vector, LLVM keeps it in the registers that the matrix cores take.
+                Kind::Cooperative { fragment, .. } => fragment.registers,
+                _ => Shape {
+                    ty: component,
+                    count,
+                },
+            };
             runs.push(Run {
                 start: self.clone(),
-                ty: ty.component()?,
-                count: ty.part_count().max(1),
+                shape,
+                count,
+                align: component.size(),
             });
             return Ok(());
         }
@@ -127,21 +164,27 @@ impl Pointer {
     }
 }
 
-struct Run {
-    start: Pointer,
-    ty: Ty,
-    count: u32,
+/// Scalars that are moved in one access.
+pub struct Run {
+    pub start: Pointer,
+    pub shape: Shape,
+    /// How many are spread over `shape`.
+    pub count: u32,
+    pub align: u64,
 }
 
 impl Run {
-    fn all_of(pointer: &Pointer) -> Result<Vec<Self>> {
+    pub fn all_of(pointer: &Pointer) -> Result<Vec<Self>> {
         let mut runs = Vec::new();
         pointer.runs(&mut runs)?;
         Ok(runs)
     }
 
-    fn size(&self) -> u64 {
-        self.ty.size() * u64::from(self.count)
+    pub fn stored(&self) -> Shape {
+        Shape {
+            ty: self.shape.ty.stored(),
+            ..self.shape
+        }
     }
 }
 
@@ -154,6 +197,9 @@ impl Translator<'_> {
                 Kind::Struct { .. } => pointer.part(self.constant(index)?)?,
                 _ => self.element(pointer, self.scalar(index)?)?,
             };
+        }
+        if matches!(pointer.storage, Storage::Private) && !pointer.indices.is_empty() {
+            self.progress.local_indexings += 1;
         }
         self.definitions
             .insert(chain.result, Definition::Pointer(pointer));
@@ -186,31 +232,31 @@ impl Translator<'_> {
                 index = ir.int(IntOp::UMin, index, last);
             }
         }
-        match index.bits() {
-            Some(index) => pointer.offset = pointer.offset.saturating_add(index * stride),
-            None => pointer.indices.push((index, stride)),
-        }
+        pointer.advance(index, stride);
         Ok(Pointer { layout, ..pointer })
+    }
+
+    /// The sum of the indices times their strides, counted in `unit`s of bytes.
+    fn indexed(&self, pointer: &Pointer, ty: Ty, unit: u64) -> Scalar {
+        let ir = self.ir;
+        (pointer.indices.iter()).fold(ty.constant(0), |sum, &(index, stride)| {
+            let index = ir.resize(index, ty, Sign::Unsigned);
+            ir.add(sum, ir.mul(index, ty.constant(stride / unit)))
+        })
+    }
+
+    /// The offset for a descriptor. It wraps at 32 bits, and so stays checked.
+    pub(super) fn byte_offset(&self, pointer: &Pointer) -> Scalar {
+        (self.ir).add(
+            self.indexed(pointer, Ty::I32, 1),
+            Ty::I32.constant(pointer.offset),
+        )
     }
 
     /// The address that `pointer` stands for, and whether `size` bytes may be accessed there.
     pub(super) fn resolve(&self, pointer: &Pointer, size: u64) -> (Scalar, Scalar) {
         let ir = self.ir;
-        // The sum of the indices times their strides, counted in `unit`s of bytes.
-        let indexed = |ty: Ty, unit| {
-            pointer
-                .indices
-                .iter()
-                .fold(ty.constant(0), |sum, &(index, stride)| {
-                    ir.add(
-                        sum,
-                        ir.mul(
-                            ir.resize(index, ty, Sign::Unsigned),
-                            ty.constant(stride / unit),
-                        ),
-                    )
-                })
-        };
+        let indexed = |ty, unit| self.indexed(pointer, ty, unit);
         // The constant part is added last, where it can go into the instruction.
         let address = |indexed: Scalar| {
             ir.offset(
@@ -230,6 +276,15 @@ impl Translator<'_> {
                     (indexed(Ty::I64, 1), pointer.offset.saturating_add(size - 1));
                 let limit = ir.saturating_sub(buffer.length, Ty::I64.constant(last_byte));
                 (address(indexed), ir.compare(Predicate::Ult, indexed, limit))
+            }
+            &Storage::Shared { size: all }
+                if pointer.leaves_its_array && self.options.bounds_checks =>
+            {
+                let limit = all.saturating_sub(pointer.offset.saturating_add(size - 1));
+                let is_inside =
+                    ir.compare(Predicate::Ult, indexed(Ty::I64, 1), Ty::I64.constant(limit));
+                let safe = ir.select(is_inside, address(indexed(Ty::I32, 1)), pointer.base);
+                (safe, ir.and(pointer.in_range, is_inside))
             }
             // LLVM keeps an array in registers only if each access has one index, of elements.
             Storage::Private => {
@@ -262,117 +317,6 @@ impl Translator<'_> {
         terms.fold(Ty::I64.constant(pointer.offset), |sum, term| {
             ir.add(sum, term)
         })
-    }
-
-    /// `OpLoad`.
-    pub(super) fn read(&self, load: &Instruction<'_>) -> Result<Vec<Scalar>> {
-        self.load(&self.accessed(load, 0, 1)?)
-    }
-
-    /// `OpStore` and `OpCopyMemory`.
-    pub(super) fn write(&self, instruction: &Instruction<'_>) -> Result<()> {
-        let target = self.accessed(instruction, 0, 2)?;
-        match instruction.op {
-            Op::CopyMemory => self.store(&target, &self.load(&self.accessed(instruction, 1, 2)?)?),
-            _ => self.store(&target, self.operand(instruction, 1)?),
-        }
-    }
-
-    /// A pointer operand, made coherent if the instruction's memory operands ask for that.
-    fn accessed(
-        &self,
-        instruction: &Instruction<'_>,
-        operand: usize,
-        flags_at: usize,
-    ) -> Result<Pointer> {
-        let mut pointer = self.pointer(instruction.word(operand)?)?;
-        let flags = MemoryAccess::from_bits_truncate(instruction.word(flags_at).unwrap_or(0));
-        pointer.coherent |= flags.intersects(
-            MemoryAccess::VOLATILE
-                | MemoryAccess::MAKE_POINTER_AVAILABLE
-                | MemoryAccess::MAKE_POINTER_VISIBLE,
-        );
-        Ok(pointer)
-    }
-
-    fn load(&self, pointer: &Pointer) -> Result<Vec<Scalar>> {
-        pointer.note_read();
-        Ok(Run::all_of(pointer)?
-            .iter()
-            .flat_map(|run| self.load_run(run))
-            .collect())
-    }
-
-    fn load_run(&self, run: &Run) -> Vec<Scalar> {
-        let (ir, stored) = (self.ir, run.ty.stored());
-        let (address, allowed) = self.resolve(&run.start, run.size());
-        self.audit(&run.start, allowed, false);
-        let load = || match self.coherence(&run.start) {
-            Some(atomicity) => vec![ir.atomic_load(address, stored, atomicity)],
-            None => ir.load(address, stored, run.count),
-        };
-        let values = match run.start.storage {
-            Storage::Buffer(_) => ir.guarded(allowed, load),
-            // The index was clamped, so the load is safe and needs no branch.
-            _ => load()
-                .into_iter()
-                .map(|value| ir.select(allowed, value, stored.constant(0)))
-                .collect(),
-        };
-        let settle = |mut value| {
-            if let Storage::Shared = run.start.storage {
-                // Shared memory that was never written is poison to LLVM.
-                value = ir.freeze(value);
-            }
-            if run.ty == Ty::BOOL {
-                ir.is_nonzero(value)
-            } else {
-                value
-            }
-        };
-        values.into_iter().map(settle).collect()
-    }
-
-    pub(super) fn store(&self, pointer: &Pointer, mut scalars: &[Scalar]) -> Result<()> {
-        let ir = self.ir;
-        pointer.note_write()?;
-        let fits = scalars
-            .iter()
-            .map(|scalar| scalar.ty)
-            .eq(pointer.layout.ty.scalars()?);
-        require(fits, "a value is stored through a pointer to another type")?;
-        if let Storage::Table = pointer.storage {
-            return Ok(());
-        }
-        for run in Run::all_of(pointer)? {
-            let (values, rest) = scalars.split_at(run.count as usize);
-            scalars = rest;
-            let values: Vec<_> = values.iter().map(|&value| self.as_stored(value)).collect();
-            let (address, allowed) = self.resolve(&run.start, run.size());
-            self.audit(&run.start, allowed, true);
-            ir.guarded(allowed, || {
-                match self.coherence(&run.start) {
-                    Some(atomicity) => ir.atomic_store(address, values[0], atomicity),
-                    None => ir.store(address, run.ty.stored(), &values),
-                }
-                Vec::new()
-            });
-        }
-        Ok(())
-    }
-
-    pub(super) fn as_stored(&self, value: Scalar) -> Scalar {
-        if value.ty == Ty::BOOL {
-            self.ir.resize(value, value.ty.stored(), Sign::Unsigned)
-        } else {
-            value
-        }
-    }
-
-    fn coherence(&self, pointer: &Pointer) -> Option<Atomicity> {
-        pointer
-            .coherence()
-            .inspect(|_| self.interface.communicates.set(true))
     }
 
     /// `OpArrayLength`: how many whole elements the rest of the buffer holds.

@@ -3,10 +3,14 @@
 //! A value is a flat list of scalars. A pointer exists only here, as a variable and an offset, which
 //! is possible because every call is inlined. An instruction that is not handled is refused by name.
 
+mod access;
 mod arithmetic;
 mod audit;
+mod combine;
 mod composite;
+mod cooperative;
 mod declarations;
+mod dot;
 mod elementary;
 mod flow;
 mod glsl;
@@ -19,6 +23,7 @@ mod sync;
 mod tables;
 mod types;
 mod variables;
+mod wave;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -27,12 +32,13 @@ use std::rc::Rc;
 use rspirv::spirv::{Decoration, FPRoundingMode, Op};
 
 use self::interface::Interface;
+use self::loops::Progress;
 use self::memory::Pointer;
 use self::types::Type;
 use super::error::{Result, malformed, require, unsupported};
-use super::llvm::{self, AddressSpace, Builder, Scalar, Ty};
+use super::llvm::{self, Builder, Scalar, Ty};
 use super::spirv::{Block, Function, Id, Instruction, Module, is_subgroup_operation, successor};
-use super::{LowerError, Options, Origins, Site, Sites, SourceLine};
+use super::{LowerError, Options, Origins, Site, Sites, SourceLine, subgroup_sizes};
 
 /// Inlining can grow a small module exponentially. This bounds the instructions read and written and
 /// the scalars defined, together.
@@ -44,14 +50,17 @@ pub(super) fn translate(
     audited: bool,
 ) -> Result<(String, Sites)> {
     let ir = Builder::default();
-    let mut translator = Translator::new(module, options, &ir)?;
-    translator.interface.report = audited.then(|| ir.register(Ty::Pointer(AddressSpace::Global)));
-    let group_size = translator.group_size()?;
-    translator.define_built_ins(group_size)?;
-    translator.zero_shared_memory(group_size);
+    let mut translator = Translator::new(module, options, &ir, audited)?;
+    translator.group_size = translator.declared_group_size()?;
+    translator.define_built_ins()?;
+    translator.zero_shared_memory();
     translator.call(module.entry_point, &[])?;
+    translator.check_room_for_shuffles()?;
     ir.end_invocation();
-    let signature = translator.interface.signature(group_size, options);
+    translator.interface.mark_constant_loads(&ir, options);
+    let signature = translator
+        .interface
+        .signature(translator.group_size, options);
     let sites = Sites(translator.sites.into_inner(), translator.origins);
     Ok((ir.finish(&signature), sites))
 }
@@ -66,7 +75,7 @@ pub fn integer_constants(
         ..Options::default()
     };
     let ir = Builder::default();
-    let translator = Translator::new(module, &options, &ir)?;
+    let translator = Translator::new(module, &options, &ir, false)?;
     let ids = translator.definitions.keys();
     Ok(ids
         .filter_map(|&id| Some((id, translator.constant(id).ok()?)))
@@ -106,6 +115,9 @@ struct Translator<'t> {
     options: &'t Options,
     ir: &'t Builder,
     interface: Interface,
+    wave_size: u32,
+    /// Known once the constants are.
+    group_size: [u32; 3],
     /// The variables that only ever hold one constant, and that constant.
     tables: HashMap<Id, Id>,
     /// Each inlined call overwrites the definitions of the one before.
@@ -113,8 +125,7 @@ struct Translator<'t> {
     /// The functions being inlined, outermost first.
     callers: Vec<Id>,
     uses_subgroups: bool,
-    /// How many have been translated so far.
-    subgroup_operations: usize,
+    progress: Progress,
     work: usize,
     /// The line of the instruction in hand, if the kernel is audited.
     line: Option<SourceLine>,
@@ -126,19 +137,34 @@ struct Translator<'t> {
 
 impl<'t> Translator<'t> {
     /// Starts with the module's types, constants and variables declared.
-    fn new(module: &'t Module<'t>, options: &'t Options, ir: &'t Builder) -> Result<Self> {
+    fn new(
+        module: &'t Module<'t>,
+        options: &'t Options,
+        ir: &'t Builder,
+        audited: bool,
+    ) -> Result<Self> {
+        let sizes = subgroup_sizes(options.generation);
+        let wave_size = options.subgroup_size.unwrap_or(sizes[0]);
+        if !sizes.contains(&wave_size) {
+            let generation = options.generation;
+            return Err(unsupported(format!(
+                "subgroups of {wave_size} on {generation}"
+            )));
+        }
         let mut translator = Self {
+            wave_size,
+            group_size: [1; 3],
             module,
             options,
             ir,
-            interface: Interface::new(module, ir)?,
+            interface: Interface::new(module, ir, options, audited)?,
             tables: tables::find(module),
             definitions: HashMap::new(),
             callers: Vec::new(),
             uses_subgroups: module
                 .instructions()
                 .any(|instruction| is_subgroup_operation(instruction.op)),
-            subgroup_operations: 0,
+            progress: Progress::default(),
             work: 0,
             line: None,
             sites: RefCell::default(),
@@ -191,6 +217,7 @@ impl<'t> Translator<'t> {
             Op::Store | Op::CopyMemory => return self.write(instruction),
             Op::ControlBarrier | Op::MemoryBarrier => return self.barrier(instruction),
             Op::AtomicStore => return self.atomic_store(instruction),
+            Op::CooperativeMatrixStoreKHR => return self.matrix_store(instruction),
             Op::CopyObject => {
                 let original = self.definition(instruction.word(0)?)?.clone();
                 self.definitions.insert(instruction.result, original);
@@ -198,6 +225,8 @@ impl<'t> Translator<'t> {
             }
             Op::FunctionCall => self.call(instruction.word(0)?, instruction.rest(1))?,
             Op::Load => self.read(instruction)?,
+            Op::CooperativeMatrixLoadKHR => self.matrix_load(instruction)?,
+            Op::CooperativeMatrixMulAddKHR => self.matrix_product(instruction)?,
             Op::ArrayLength => vec![self.array_length(instruction)?],
             Op::ExtInst => self.extended(instruction)?,
             op if sync::is_atomic(op) => self.atomic(instruction)?,
@@ -209,7 +238,7 @@ impl<'t> Translator<'t> {
 
     /// Computes an instruction that depends only on its operands.
     fn evaluate(&self, instruction: &Instruction<'_>) -> Result<Vec<Scalar>> {
-        for family in [Self::arithmetic, Self::composite, Self::linear] {
+        for family in [Self::arithmetic, Self::composite, Self::dot, Self::linear] {
             if let Some(scalars) = family(self, instruction)? {
                 return Ok(scalars);
             }
@@ -328,7 +357,7 @@ fn refuse(op: Op) -> LowerError {
         ("Sampler", "images"),
         ("RayQuery", "ray queries"),
         ("AccelerationStructure", "ray queries"),
-        ("CooperativeMatrix", "cooperative matrices"),
+        ("CooperativeMatrix", "NVIDIA's cooperative matrices"),
         ("ForwardPointer", "buffer device addresses"),
         ("UToPtr", "buffer device addresses"),
         ("Ptr", "variable pointers"),

@@ -72,7 +72,16 @@ impl Translator<'_> {
         if shared_only {
             scope = scope.min(Scope::Workgroup);
         }
-        let fence = |scope, ordering| self.ir.fence(Atomicity { scope, ordering }, shared_only);
+        // A wave sees its own accesses in order. LLVM leaves out the barrier itself, but not the waits.
+        let is_alone = self.wave().count() == 1;
+        let fence = |scope, ordering| {
+            let scope = if is_alone && scope == Scope::Workgroup {
+                Scope::Wavefront
+            } else {
+                scope
+            };
+            self.ir.fence(Atomicity { scope, ordering }, shared_only)
+        };
         if !waits {
             fence(scope, Ordering::AcquireRelease);
             return Ok(());

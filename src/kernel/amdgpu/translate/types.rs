@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::cooperative::Fragment;
 use super::llvm::Ty;
 use super::{Result, malformed, require, unsupported};
 
@@ -37,6 +38,11 @@ pub enum Kind {
     Matrix {
         column: Rc<Type>,
         count: u32,
+    },
+    /// One lane's part of a cooperative matrix.
+    Cooperative {
+        component: Rc<Type>,
+        fragment: Fragment,
     },
     /// An array with no length is a run-time array.
     Array {
@@ -106,6 +112,10 @@ impl Type {
                 )?;
                 repeated(column, *count)
             }
+            Kind::Cooperative { fragment, .. } => {
+                let size = fragment.registers.size();
+                (fragment.count.into(), size, size, 1)
+            }
             Kind::Array {
                 element, length, ..
             } => {
@@ -164,6 +174,7 @@ impl Type {
         match &self.kind {
             Kind::Void | Kind::Scalar(_) | Kind::Pointer(_) => 0,
             Kind::Vector { count, .. } | Kind::Matrix { count, .. } => *count,
+            Kind::Cooperative { fragment, .. } => fragment.count,
             Kind::Array { length, .. } => length.unwrap_or(0),
             Kind::Struct { members, .. } => members.len() as u32,
         }
@@ -202,6 +213,9 @@ impl Type {
     fn element(&self) -> Result<&Rc<Type>> {
         match &self.kind {
             Kind::Vector {
+                component: element, ..
+            }
+            | Kind::Cooperative {
                 component: element, ..
             }
             | Kind::Matrix {
@@ -314,6 +328,7 @@ impl Layout {
             ..
         } = self.member;
         let stride = match self.ty.kind {
+            Kind::Cooperative { fragment, .. } => self.ty.size / u64::from(fragment.count),
             _ if !self.explicit => element.size,
             Kind::Array { stride, .. } => declared(stride)?,
             Kind::Matrix { .. } if row_major => element.component()?.size(),

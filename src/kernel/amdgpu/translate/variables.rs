@@ -4,14 +4,13 @@ use std::rc::Rc;
 
 use rspirv::spirv::{BuiltIn, Decoration, Op, StorageClass};
 
-use super::llvm::{Atomicity, IntOp, Ordering, Predicate, Scalar, Scope, Ty};
+use super::llvm::{Atomicity, Ordering, Predicate, Scalar, Scope, Ty};
 use super::memory::{Pointer, Storage};
-use super::subgroup::Subgroup;
 use super::types::{Kind, Layout, Type};
 use super::{Definition, Instruction, Result, Translator, malformed, unsupported};
 
 /// The hardware's limit for a work-group.
-const MAX_SHARED_BYTES: u64 = 64 << 10;
+pub const MAX_SHARED_BYTES: u64 = 64 << 10;
 
 /// Under the hardware's limit on the scratch memory of a lane, on every generation.
 const MAX_PRIVATE_BYTES: u64 = 64 << 10;
@@ -132,17 +131,21 @@ impl Translator<'_> {
         if zeroed {
             self.interface.zeroed.push((address, size as u32 / 4));
         }
-        Ok(Pointer::new(address, Storage::Shared, Layout::natural(ty)))
+        Ok(Pointer::new(
+            address,
+            Storage::Shared { size },
+            Layout::natural(ty),
+        ))
     }
 
     /// The invocations share out the words of the variables that start as zero, and then meet.
-    pub(super) fn zero_shared_memory(&self, group_size: [u32; 3]) {
+    pub(super) fn zero_shared_memory(&self) {
         if self.interface.zeroed.is_empty() {
             return;
         }
-        let (ir, stride) = (self.ir, Scalar::u32(group_size.iter().product()));
+        let (ir, stride) = (self.ir, Scalar::u32(self.group_size.iter().product()));
         for &(address, words) in &self.interface.zeroed {
-            let next = ir.slot_with(self.local_index(group_size));
+            let next = ir.slot_with(self.local_index());
             let (test, body, done) = (ir.label(), ir.label(), ir.label());
             ir.jump(test);
             ir.begin(test);
@@ -153,7 +156,7 @@ impl Translator<'_> {
                 done,
             );
             ir.begin(body);
-            ir.store(ir.offset(address, word, 4), Ty::I32, &[Scalar::u32(0)]);
+            ir.store(ir.offset(address, word, 4), &Scalar::u32(0).into(), 4);
             ir.set(next, ir.add(word, stride));
             ir.jump(test);
             ir.begin(done);
@@ -186,7 +189,7 @@ impl Translator<'_> {
         ))
     }
 
-    pub(super) fn define_built_ins(&mut self, group_size: [u32; 3]) -> Result<()> {
+    pub(super) fn define_built_ins(&mut self) -> Result<()> {
         let is_input = |global: &&Instruction<'_>| {
             global.op == Op::Variable
                 && global.operands.first() == Some(&(StorageClass::Input as u32))
@@ -197,7 +200,7 @@ impl Translator<'_> {
                 .decoration(variable.result, Decoration::BuiltIn)
                 .and_then(BuiltIn::from_u32);
             self.step(variable, |this| {
-                match built_in.and_then(|built_in| this.built_in(built_in, group_size)) {
+                match built_in.and_then(|built_in| this.built_in(built_in)) {
                     Some(scalars) => return this.store(&this.pointer(variable.result)?, &scalars),
                     None => {
                         let feature = built_in
@@ -214,43 +217,46 @@ impl Translator<'_> {
         Ok(())
     }
 
-    fn ids(&self, of: &str) -> [Scalar; 3] {
+    fn group_id(&self) -> [Scalar; 3] {
         ["x", "y", "z"].map(|axis| {
             self.ir
-                .call(Ty::I32, &format!("amdgcn.{of}.id.{axis}"), &[])
+                .call(Ty::I32, &format!("amdgcn.workgroup.id.{axis}"), &[])
         })
     }
 
-    fn local_index(&self, group_size: [u32; 3]) -> Scalar {
-        let (ir, size, [x, y, z]) = (self.ir, group_size.map(Scalar::u32), self.ids("workitem"));
+    /// LLVM's optimizer does not take these ranges from the work-group's size.
+    fn local_id(&self) -> [Scalar; 3] {
+        [0, 1, 2].map(|axis| {
+            let name = format!("amdgcn.workitem.id.{}", ["x", "y", "z"][axis]);
+            self.ir.call_below(&name, self.group_size[axis])
+        })
+    }
+
+    pub(super) fn local_index(&self) -> Scalar {
+        let (ir, size, [x, y, z]) = (self.ir, self.group_size.map(Scalar::u32), self.local_id());
         ir.add(x, ir.mul(size[0], ir.add(y, ir.mul(size[1], z))))
     }
 
-    fn built_in(&self, built_in: BuiltIn, group_size: [u32; 3]) -> Option<Vec<Scalar>> {
-        let (ir, subgroup) = (self.ir, Subgroup(self.ir));
-        let size = group_size.map(Scalar::u32);
-        let (ids, local_index) = (|of| self.ids(of), || self.local_index(group_size));
+    fn built_in(&self, built_in: BuiltIn) -> Option<Vec<Scalar>> {
+        let (ir, subgroup) = (self.ir, self.wave());
+        let size = self.group_size.map(Scalar::u32);
         let mask = |lanes| subgroup.mask_to_vector(ir.and(lanes, subgroup.all_lanes()));
         Some(match built_in {
             BuiltIn::WorkgroupSize => size.into(),
             BuiltIn::NumWorkgroups => self.interface.group_counts.into(),
-            BuiltIn::WorkgroupId => ids("workgroup").into(),
-            BuiltIn::LocalInvocationId => ids("workitem").into(),
-            BuiltIn::LocalInvocationIndex => vec![local_index()],
+            BuiltIn::WorkgroupId => self.group_id().into(),
+            BuiltIn::LocalInvocationId => self.local_id().into(),
+            BuiltIn::LocalInvocationIndex => vec![self.local_index()],
             BuiltIn::GlobalInvocationId => {
-                let (group, local) = (ids("workgroup"), ids("workitem"));
+                let (group, local) = (self.group_id(), self.local_id());
                 (0..3)
                     .map(|axis| ir.add(ir.mul(group[axis], size[axis]), local[axis]))
                     .collect()
             }
-            BuiltIn::SubgroupSize => vec![subgroup.size()],
+            BuiltIn::SubgroupSize => vec![Scalar::u32(self.wave_size)],
             BuiltIn::SubgroupLocalInvocationId => vec![subgroup.lane()],
-            // The hardware fills waves in the order of the local index.
-            BuiltIn::SubgroupId => vec![ir.int(IntOp::UDiv, local_index(), subgroup.size())],
-            BuiltIn::NumSubgroups => {
-                let last = Scalar::u32(group_size.iter().product::<u32>() - 1);
-                vec![ir.add(ir.int(IntOp::UDiv, last, subgroup.size()), Scalar::u32(1))]
-            }
+            BuiltIn::SubgroupId => vec![subgroup.number()],
+            BuiltIn::NumSubgroups => vec![Scalar::u32(subgroup.count())],
             BuiltIn::SubgroupEqMask => mask(ir.xor(subgroup.lanes_below(), subgroup.lanes_up_to())),
             BuiltIn::SubgroupLtMask => mask(subgroup.lanes_below()),
             BuiltIn::SubgroupLeMask => mask(subgroup.lanes_up_to()),

@@ -24,6 +24,7 @@ impl Rewriter<'_> {
             result_type,
             result,
             ref uses,
+            ..
         } = statement;
         let Some(position) = uses.iter().position(|id| self.places.contains_key(id)) else {
             emit(&mut self.code, op, words);

@@ -1,158 +1,13 @@
-//! The optional features that a kernel needs of a driver, and where in its source.
+//! Finds the features that a module uses.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt;
 
-pub use rspirv::spirv::Capability;
-use rspirv::spirv::{GroupOperation, Op, StorageClass};
+use rspirv::spirv::{CooperativeMatrixOperands, GroupOperation, Op, Scope, StorageClass};
 
-use super::amdgpu::spirv::{Id, Instruction, Module, is_subgroup_operation};
-use super::amdgpu::{self, SourceLine};
-use super::{Kernel, KernelError};
-
-/// Something that a driver may lack.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Feature {
-    /// What the module declares.
-    Capability(Capability),
-    /// A version of SPIR-V 1, by its minor number.
-    Spirv(u32),
-    /// A work-group size given by the `LocalSizeId` execution mode.
-    LocalSizeId,
-    /// Images and samplers, which no path binds.
-    Images,
-    /// Shared memory with an initializer.
-    ZeroedSharedMemory,
-    /// Blocks laid out by `GL_EXT_scalar_block_layout`.
-    ScalarLayout,
-    /// Subgroup operations on integers of 8, 16 or 64 bits, or on half floats.
-    SubgroupExtendedTypes,
-    /// An atomic operation on anything but 32-bit integers.
-    Atomic {
-        /// What it does.
-        kind: AtomicKind,
-        /// The width of its value.
-        bits: u32,
-        /// In shared memory, as opposed to a buffer.
-        shared: bool,
-    },
-}
-
-/// The groups of atomic operations that drivers offer separately.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum AtomicKind {
-    /// Any, on an integer.
-    Integer,
-    /// Loading, storing or exchanging a float.
-    FloatExchange,
-    /// Adding a float.
-    FloatAdd,
-    /// The least or greatest of two floats.
-    FloatMinMax,
-}
-
-impl fmt::Display for Feature {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Capability(capability) => match describe(capability) {
-                Some(words) => write!(f, "{words} ({capability:?})"),
-                None => write!(f, "the capability {capability:?}"),
-            },
-            Self::Spirv(minor) => write!(f, "SPIR-V 1.{minor}"),
-            Self::LocalSizeId => f.write_str("the execution mode LocalSizeId"),
-            Self::Images => f.write_str("images"),
-            Self::ZeroedSharedMemory => f.write_str("initializers of shared memory"),
-            Self::ScalarLayout => f.write_str("the scalar block layout"),
-            Self::SubgroupExtendedTypes => {
-                f.write_str("subgroup operations on 8-bit, 16-bit or 64-bit types")
-            }
-            Self::Atomic { kind, bits, shared } => {
-                let kind = match kind {
-                    AtomicKind::Integer => "integer operations",
-                    AtomicKind::FloatExchange => "float exchanges",
-                    AtomicKind::FloatAdd => "float additions",
-                    AtomicKind::FloatMinMax => "float minima and maxima",
-                };
-                let place = if shared { "shared memory" } else { "buffers" };
-                write!(f, "atomic {bits}-bit {kind} in {place}")
-            }
-        }
-    }
-}
-
-/// A capability in a shader author's words.
-fn describe(capability: Capability) -> Option<&'static str> {
-    use Capability as C;
-    Some(match capability {
-        C::Int8 => "8-bit integers",
-        C::Int16 => "16-bit integers",
-        C::Int64 => "64-bit integers",
-        C::Float16 => "half floats",
-        C::Float64 => "doubles",
-        C::BFloat16TypeKHR => "bfloat16",
-        C::Float8EXT => "8-bit floats",
-        C::GroupNonUniform => "subgroups",
-        C::GroupNonUniformVote => "subgroup votes",
-        C::GroupNonUniformBallot => "subgroup ballots",
-        C::GroupNonUniformArithmetic => "subgroup arithmetic",
-        C::GroupNonUniformShuffle | C::GroupNonUniformShuffleRelative => "subgroup shuffles",
-        C::GroupNonUniformClustered => "clustered subgroup operations",
-        C::GroupNonUniformQuad => "subgroup quad operations",
-        C::PhysicalStorageBufferAddresses => "buffer device addresses",
-        C::Int64Atomics => "atomic operations on 64-bit integers",
-        C::AtomicFloat16AddEXT | C::AtomicFloat32AddEXT | C::AtomicFloat64AddEXT => {
-            "atomic additions of floats"
-        }
-        C::RayQueryKHR => "ray queries",
-        C::CooperativeMatrixKHR | C::CooperativeMatrixNV => "cooperative matrices",
-        C::ShaderClockKHR => "shader clocks",
-        _ => match storage_width(capability)? {
-            8 => "8-bit values in memory",
-            _ => "16-bit values in memory",
-        },
-    })
-}
-
-/// The width of the values that a capability lets blocks hold.
-pub fn storage_width(capability: Capability) -> Option<u32> {
-    use Capability as C;
-    match capability {
-        C::StorageBuffer8BitAccess
-        | C::UniformAndStorageBuffer8BitAccess
-        | C::StoragePushConstant8 => Some(8),
-        C::StorageBuffer16BitAccess
-        | C::UniformAndStorageBuffer16BitAccess
-        | C::StoragePushConstant16 => Some(16),
-        _ => None,
-    }
-}
-
-/// One use of a feature.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Need {
-    /// What is used.
-    pub feature: Feature,
-    /// Where, if the module says.
-    pub line: Option<SourceLine>,
-}
-
-/// All that a kernel needs beyond what every driver offers.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Needs {
-    /// Each feature once. Those with a source line come first.
-    pub features: Vec<Need>,
-    /// The shared memory that its code uses, laid out by std430 as drivers may.
-    pub shared_bytes: u64,
-}
-
-impl Needs {
-    /// Reads a kernel's module, with its constants applied.
-    pub fn of(kernel: &Kernel) -> Result<Self, KernelError> {
-        let module = Module::parse(kernel.spirv())?;
-        let lengths = amdgpu::integer_constants(&module, kernel.constants())?;
-        Ok(Survey::new(&module, lengths).needs())
-    }
-}
+use super::{
+    AtomicKind, Capability, Component, Feature, MatrixShape, MatrixType, Need, Needs, storage_width,
+};
+use crate::kernel::amdgpu::spirv::{Id, Instruction, Module, is_subgroup_operation};
 
 /// The numbers that a type is made of.
 #[derive(Clone, Copy, PartialEq)]
@@ -161,11 +16,13 @@ struct Number {
     bits: u32,
 }
 
-struct Survey<'m> {
+pub struct Survey<'m> {
     module: &'m Module<'m>,
     /// In the order of the module, so that a feature is found where it is first used.
     code: Vec<&'m Instruction<'m>>,
     numbers: HashMap<Id, Number>,
+    components: HashMap<Id, Component>,
+    matrices: HashMap<Id, MatrixType>,
     /// The storage class and the pointee of each pointer type.
     pointers: HashMap<Id, (u32, Id)>,
     /// The size and alignment of each type in std430.
@@ -175,13 +32,15 @@ struct Survey<'m> {
 const SHARED: u32 = StorageClass::Workgroup as u32;
 
 impl<'m> Survey<'m> {
-    fn new(module: &'m Module<'m>, lengths: HashMap<Id, u32>) -> Self {
+    pub fn new(module: &'m Module<'m>, lengths: HashMap<Id, u32>) -> Self {
         let mut code: Vec<_> = module.instructions().collect();
         code.sort_by_key(|instruction| instruction.operands.as_ptr());
         let mut survey = Self {
             module,
             code,
             numbers: HashMap::new(),
+            components: HashMap::new(),
+            matrices: HashMap::new(),
             pointers: HashMap::new(),
             layouts: HashMap::new(),
         };
@@ -201,8 +60,14 @@ impl<'m> Survey<'m> {
         };
         let found = match (ty.op, ty.operands) {
             (Op::TypeBool, _) => (4, 4),
-            (Op::TypeInt | Op::TypeFloat, &[bits, ..]) => {
+            (Op::TypeInt | Op::TypeFloat, &[bits, ref rest @ ..]) => {
                 let is_float = ty.op == Op::TypeFloat;
+                let component = match (bits, rest) {
+                    _ if !is_float => Component::Signed(bits).signed_if(rest == [1]),
+                    (16, [_encoding]) => Component::Bfloat16,
+                    _ => Component::Float(bits),
+                };
+                self.components.insert(ty.result, component);
                 self.numbers.insert(ty.result, Number { is_float, bits });
                 let bytes = u64::from(bits / 8).max(1);
                 (bytes, bytes)
@@ -225,6 +90,23 @@ impl<'m> Survey<'m> {
                     (end, alignment.max(widest))
                 })
             }
+            (Op::TypeCooperativeMatrixKHR, &[component, scope, rows, columns, role]) => {
+                let value = |id| lengths.get(&id).copied().unwrap_or(0);
+                if let Some(&component) = self.components.get(&component)
+                    && value(scope) == Scope::Subgroup as u32
+                {
+                    let (role, size) = (value(role), [rows, columns].map(value));
+                    self.matrices.insert(
+                        ty.result,
+                        MatrixType {
+                            role,
+                            size,
+                            component,
+                        },
+                    );
+                }
+                return;
+            }
             (Op::TypePointer, &[class, pointee]) => {
                 self.pointers.insert(ty.result, (class, pointee));
                 return;
@@ -234,7 +116,7 @@ impl<'m> Survey<'m> {
         self.layouts.insert(ty.result, found);
     }
 
-    fn needs(&self) -> Needs {
+    pub fn needs(&self) -> Needs {
         let module = self.module;
         let mut found = Vec::new();
         for &capability in &module.capabilities {
@@ -243,7 +125,16 @@ impl<'m> Survey<'m> {
                 found.push((Feature::Capability(capability), user.copied()));
             }
         }
+        for &kind in &module.mixed_dots {
+            let user = self
+                .code
+                .iter()
+                .find(|it| it.op == Op::Dot && it.operands.len() == 3);
+            found.push((Feature::MixedDot(kind), user.copied()));
+        }
         for &instruction in &self.code {
+            let matrix = self.matrices.get(&instruction.result_type);
+            found.extend(matrix.map(|&it| (Feature::Matrix(it), Some(instruction))));
             found.extend(self.implied(instruction).map(|it| (it, Some(instruction))));
         }
         let size_by_id = |mode: &Instruction<'_>| mode.op == Op::ExecutionModeId;
@@ -271,7 +162,9 @@ impl<'m> Survey<'m> {
             line: user.and_then(|user| module.line_of(user)),
         };
         let mut features: Vec<_> = found.into_iter().map(locate).collect();
-        features.sort_by_key(|need| need.line.is_none());
+        // A missing capability is the plainer reason.
+        let is_form = |it| matches!(it, Feature::Matrix(_) | Feature::Product(_));
+        features.sort_by_key(|need| (is_form(need.feature), need.line.is_none()));
         Needs {
             features,
             shared_bytes: self.shared_bytes(),
@@ -292,6 +185,9 @@ impl<'m> Survey<'m> {
                     && instruction.operands.get(1)
                         == Some(&(GroupOperation::ClusteredReduce as u32))
             }
+            Capability::BFloat16TypeKHR => {
+                self.components.get(&instruction.result_type) == Some(&Component::Bfloat16)
+            }
             Capability::GroupNonUniform => is_subgroup_operation(instruction.op),
             _ => match storage_width(capability) {
                 Some(bits) => is(false, bits) || is(true, bits),
@@ -309,6 +205,25 @@ impl<'m> Survey<'m> {
         if matches!(instruction.op, Op::Load | Op::ImageTexelPointer) {
             let &(class, _) = self.pointers.get(type_of(0)?)?;
             return (class == StorageClass::UniformConstant as u32).then_some(Feature::Images);
+        }
+        if instruction.op == Op::CooperativeMatrixMulAddKHR {
+            use CooperativeMatrixOperands as Flags;
+            let flags = Flags::from_bits_truncate(instruction.word(3).unwrap_or(0));
+            let [a, b, c] = [0, 1, 2].map(|operand| self.matrices.get(type_of(operand)?));
+            let (a, b, c, result) = (a?, b?, c?, self.matrices.get(&instruction.result_type)?);
+            let read = |it: &MatrixType, flag| it.component.signed_if(flags.contains(flag));
+            return Some(Feature::Product(MatrixShape {
+                size: [a.size[0], b.size[1], a.size[1]],
+                factors: [
+                    read(a, Flags::MATRIX_A_SIGNED_COMPONENTS_KHR),
+                    read(b, Flags::MATRIX_B_SIGNED_COMPONENTS_KHR),
+                ],
+                sums: [
+                    read(c, Flags::MATRIX_C_SIGNED_COMPONENTS_KHR),
+                    read(result, Flags::MATRIX_RESULT_SIGNED_COMPONENTS_KHR),
+                ],
+                saturates: flags.contains(Flags::SATURATING_ACCUMULATION_KHR),
+            }));
         }
         if is_subgroup_operation(instruction.op) {
             let ty = match instruction.op {
