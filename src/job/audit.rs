@@ -52,7 +52,13 @@ impl Subject {
                     own.kernel().ok()?.sites()?.report_bytes()
                 }
             };
-            (bytes > 0).then(|| (Shader::own(&program.name, own), bytes))
+            let size = program.shader.subgroup_size();
+            (bytes > 0).then(|| {
+                (
+                    Shader::own(&program.name, own).with_subgroup_size(size),
+                    bytes,
+                )
+            })
         };
         program.instrumented[self as usize]
             .get_or_init(instrument)

@@ -109,6 +109,14 @@ impl Entry {
         }
     }
 
+    /// Vulkan allows no other sizes.
+    pub fn subgroup_size(&self) -> Result<u32, String> {
+        match self.value {
+            Value::Integer(size @ 1..=128) if size.count_ones() == 1 => Ok(size as u32),
+            _ => Err(self.must_be("a power of two up to 128, such as 32 or 64")),
+        }
+    }
+
     /// The entries of a table.
     pub fn entries(&self) -> Result<&[Self], String> {
         match &self.value {

@@ -65,6 +65,7 @@ struct ProgramKey {
     constants: Vec<(u32, u64)>,
     unchecked: bool,
     aliased: bool,
+    subgroup_size: Option<u32>,
 }
 
 /// Why a configuration cannot be launched.
@@ -101,12 +102,13 @@ impl Program {
     fn new(
         name: &str,
         own: OwnKernel,
+        subgroup_size: Option<u32>,
         workgroup: [u32; 3],
         reflection: Option<Reflection>,
     ) -> Arc<Self> {
         Arc::new(Self {
             name: name.into(),
-            shader: Shader::own(name, own),
+            shader: Shader::own(name, own).with_subgroup_size(subgroup_size),
             workgroup,
             reflection,
             instrumented: Default::default(),
@@ -231,8 +233,13 @@ impl Spec {
                 let (native, arguments) = object
                     .launch(params, &value, &scope, self)
                     .map_err(placed)?;
-                let program =
-                    Program::new(&source.name, OwnKernel::Native(native), workgroup, None);
+                let program = Program::new(
+                    &source.name,
+                    OwnKernel::Native(native),
+                    None,
+                    workgroup,
+                    None,
+                );
                 let bound = object
                     .ranges()
                     .map(|(range, is_written)| Bound::Range(range, is_written));
@@ -288,6 +295,7 @@ impl Spec {
             shader,
             constants,
             unchecked: source.unchecked,
+            subgroup_size: source.subgroup_size,
             aliased: module.is_aliased(&self.ranges),
         };
         let mut programs = lock(&self.memo.programs);
@@ -306,6 +314,7 @@ impl Spec {
         let program = Program::new(
             &key.name,
             own,
+            key.subgroup_size,
             workgroup,
             Some(module.compiled.reflect(&key.constants)?),
         );

@@ -133,6 +133,7 @@ impl<'a> Reader<'a> {
             params: levels.merged("params")?,
             grid: grid(file, levels)?,
             unchecked: false,
+            subgroup_size: (levels.get("subgroup_size").map(Entry::subgroup_size)).transpose()?,
         };
         // The job's table of kernels has the same key as a step's choice among them.
         let kernel = levels.get("kernel").and_then(|it| it.text().ok());

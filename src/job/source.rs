@@ -14,7 +14,7 @@ use crate::kernel::needs::{Feature, Needs};
 use crate::path::Limits;
 
 /// What a job, a step and one of a step's sources can each say. The nearest to the source holds.
-pub const KEYS: [&str; 14] = [
+pub const KEYS: [&str; 15] = [
     "source",
     "threads",
     "groups",
@@ -29,6 +29,7 @@ pub const KEYS: [&str; 14] = [
     "workgroup",
     "shared",
     "args",
+    "subgroup_size",
 ];
 
 /// One step of a job.
@@ -87,6 +88,7 @@ pub struct Source {
     /// `threads` or `groups`.
     pub grid: Entry,
     pub unchecked: bool,
+    pub subgroup_size: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]

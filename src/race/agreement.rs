@@ -4,10 +4,13 @@
 //! compilers, and so share faults. So a disagreement puts every candidate out of the race, and
 //! agreement is evidence only between paths that are independent.
 
+use std::collections::{BTreeSet, HashSet};
+
 use super::entrant::Entrant;
 use super::independence::are_independent;
 use super::outcome::Outcome;
 use super::verifier::Verifier;
+use crate::kernel::needs::Needs;
 use crate::ops::Basis;
 use crate::path::PathError;
 use crate::store::Status;
@@ -21,6 +24,33 @@ fn name(outcome: &Outcome, all: &[Entrant]) -> String {
         Some(variant) => format!("{} {variant}", outcome.path),
         None => outcome.path.to_string(),
     }
+}
+
+/// The size of the subgroups in which a candidate runs the kernels that depend on it and set none.
+fn chosen_subgroup_size(verifier: &Verifier, entrant: &Entrant) -> Option<u32> {
+    let limits = entrant.context.as_ref().ok()?.limits()?;
+    let plan = verifier.chain().plan(&entrant.choice, limits).ok()?;
+    let shaders = HashSet::<_>::from_iter(plan.dispatches.iter().map(|it| &it.shader));
+    (shaders
+        .into_iter()
+        .filter(|it| it.subgroup_size().is_none()))
+    .filter_map(|shader| Needs::of(&shader.kernel().ok()?).ok())
+    .find(Needs::has_subgroups)
+    .and(limits.usual_subgroup_size())
+}
+
+/// What to add to a disagreement among these candidates, if their subgroups may be the cause.
+fn subgroup_hint<'a>(verifier: &Verifier, entrants: impl Iterator<Item = &'a Entrant>) -> String {
+    let sized = |it: &Entrant| Some((chosen_subgroup_size(verifier, it)?, it.choice.path.name()));
+    let sizes = BTreeSet::from_iter(entrants.filter_map(sized));
+    if sizes.first().map(|it| it.0) == sizes.last().map(|it| it.0) {
+        return String::new();
+    }
+    let each = Vec::from_iter(sizes.iter().map(|(size, path)| format!("{size} on {path}")));
+    format!(
+        "; their subgroup sizes differ ({}), so the job may need `subgroup_size`",
+        each.join(", ")
+    )
 }
 
 /// If any two answers to a job differ, takes all out of the race and gives the groups that agree.
@@ -49,6 +79,7 @@ pub(super) fn cross_check(verifier: &Verifier, entrants: &mut [Entrant]) -> Vec<
         }
         return Vec::new();
     }
+    let hint = subgroup_hint(verifier, right.iter().map(|&it| &entrants[it]));
     let mut groups: Vec<Vec<usize>> = Vec::new();
     for (place, own) in verdicts.iter().enumerate() {
         let agrees = |&other: &usize| own[other].is_ok() && verdicts[other][place].is_ok();
@@ -60,7 +91,7 @@ pub(super) fn cross_check(verifier: &Verifier, entrants: &mut [Entrant]) -> Vec<
         let why = own.iter().find_map(|verdict| verdict.as_ref().err());
         let why = why.map_or("others differ from each other", |it| &it.0);
         entrants[right[place]].note(Err(PathError::Wrong(format!(
-            "the answers disagree: {why}"
+            "the answers disagree: {why}{hint}"
         ))));
     }
     let named = |group: Vec<usize>| {

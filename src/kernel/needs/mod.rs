@@ -170,6 +170,18 @@ impl Needs {
         Ok(Survey::new(&module, lengths).needs())
     }
 
+    /// Whether the kernel knows of subgroups, so that its answer may depend on their size.
+    pub fn has_subgroups(&self) -> bool {
+        use Capability::{GroupNonUniform, SubgroupBallotKHR, SubgroupVoteKHR};
+        let is_one = |need: &Need| {
+            matches!(
+                need.feature,
+                Feature::Capability(GroupNonUniform | SubgroupBallotKHR | SubgroupVoteKHR)
+            )
+        };
+        self.features.iter().any(is_one)
+    }
+
     /// Whether the kernel's code has a cooperative matrix.
     pub fn has_matrices(&self) -> bool {
         (self.features.iter()).any(|need| matches!(need.feature, Feature::Matrix(_)))
