@@ -10,6 +10,7 @@ mod gpu;
 mod host;
 pub mod overhead;
 pub(crate) mod poison;
+mod progress;
 mod spy;
 mod worker;
 

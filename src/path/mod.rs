@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::{Kernel, KernelError};
+use crate::kernel::{Kernel, KernelError, Shader};
 use crate::select::Footprint;
 use crate::trace::Executor;
 #[cfg(test)]
@@ -93,6 +93,9 @@ pub trait Path: Send + Sized + 'static {
         offset: usize,
     ) -> Result<Self::Event, PathError>;
 
+    /// Compiles shaders side by side, if it can, so that loading each finds it in the cache. Calls
+    /// `tick` for each that is done. Any error is left for [`Path::load`] to find.
+    fn compile_ahead(&self, _shaders: &[&Shader], _tick: &(dyn Fn() + Sync)) {}
     /// Translates a kernel for the device.
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError>;
     /// What a work-group of a loaded kernel needs, but for its size, if the driver says.

@@ -9,6 +9,7 @@ mod examples;
 mod files;
 mod hazards;
 mod init;
+mod kernels;
 mod views;
 
 use std::fs;

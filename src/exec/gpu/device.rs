@@ -1,7 +1,7 @@
 //! What a context and its candidates share: the path, its loaded kernels and its buffers.
 
 use std::borrow::Borrow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use bytemuck::cast_slice;
 
 use super::barriers::{self, Access};
 use crate::exec::poison::{GUARD_ELEMENTS, poisoned};
+use crate::exec::progress::Compiling;
 use crate::kernel::{Kernel, Shader};
 use crate::ops::{Array, Dispatch};
 use crate::path::pool::{Lease, Pool};
@@ -149,16 +150,21 @@ impl<P: Path> Resources<P> {
 
     /// Loads the kernels that it does not have yet, and gives the time that this took.
     pub fn load_missing(&mut self, dispatches: &[Dispatch]) -> Result<Duration, PathError> {
-        let mut time = Duration::ZERO;
-        for Dispatch { shader, .. } in dispatches {
-            if !self.programs.contains_key(shader) {
-                let _span = trace::span!("load on", self.path.kind(), kernel = shader);
-                let start = Instant::now();
-                self.load(shader, &shader.kernel()?)?;
-                time += start.elapsed();
-            }
+        let (start, mut seen) = (Instant::now(), HashSet::new());
+        let shaders = dispatches.iter().map(|it| &it.shader);
+        let missing = Vec::from_iter(
+            shaders.filter(|&it| !self.programs.contains_key(it) && seen.insert(it)),
+        );
+        if missing.is_empty() {
+            return Ok(Duration::ZERO);
         }
-        Ok(time)
+        let progress = Compiling::new(self.path.kind(), missing.len());
+        self.path.compile_ahead(&missing, &|| progress.tick());
+        for shader in missing {
+            let _span = trace::span!("load on", self.path.kind(), kernel = shader);
+            self.load(shader, &shader.kernel()?)?;
+        }
+        Ok(start.elapsed())
     }
 
     /// Records dispatches of loaded kernels over `arrays`, with the barriers that they need.

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::net::Shutdown;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::ExitStatusExt;
@@ -11,11 +11,13 @@ use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use serde::de::DeserializeOwned;
 
-use super::wire::{self, Request};
+use super::wire::{self, CandidateCall, Request};
 use super::{SIMULATION_VARIABLE, VERSION, VERSION_VARIABLE, Workers};
+use crate::exec::progress;
 use crate::file::REQUESTS_TO_END;
 use crate::path::{DEVICE_SELECTORS, PathError, lock};
 use crate::tensor::{Slice, Tensor};
@@ -134,15 +136,25 @@ impl Process {
         if let Some(error) = &self.ended {
             return Err(error.clone());
         }
-        let exchange = || {
+        let mut broken_rule = None;
+        let mut exchange = || {
             self.socket.set_write_timeout(Some(deadline))?;
             self.socket.set_read_timeout(Some(deadline))?;
             wire::send(&self.socket, request, arrays)?;
+            if matches!(
+                request,
+                Request::Prepare(..) | Request::Candidate(_, CandidateCall::Audit(_))
+            ) {
+                broken_rule = self.relay_until_answered(deadline)?;
+            }
             wire::receive::<Result<T, PathError>>(&self.socket)
         };
         let (result, arrays) = exchange().map_err(|error| self.end(&error, deadline))?;
         // A driver may hide a job that the simulator failed, or report it with no cause.
-        if let Some(broken_rule) = self.read_log().filter(|_| !self.only_checks) {
+        if let Some(broken_rule) = broken_rule
+            .or(self.read_log())
+            .filter(|_| !self.only_checks)
+        {
             return Err(PathError::Lost(match result {
                 // Only the path knows whose buffer it was.
                 Err(PathError::Lost(own)) if own.starts_with("out-of-bounds") => own,
@@ -150,6 +162,20 @@ impl Process {
             }));
         }
         Ok((result?, arrays))
+    }
+
+    /// Passes on the progress of a call that may compile kernels. Gives what [`Self::read_log`] does.
+    fn relay_until_answered(&mut self, deadline: Duration) -> io::Result<Option<String>> {
+        const INTERVAL_MS: u8 = 250;
+        let (start, mut complaint) = (Instant::now(), None);
+        while start.elapsed() < deadline {
+            let socket = &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+            if poll(socket, INTERVAL_MS) == Ok(1) {
+                return Ok(complaint);
+            }
+            complaint = complaint.or(self.read_log());
+        }
+        Err(ErrorKind::TimedOut.into())
     }
 
     /// Stops a worker that did not answer, and says what became of it.
@@ -189,7 +215,8 @@ impl Process {
         }
         let text = String::from_utf8_lossy(&bytes);
         for line in text.lines().filter(|line| !line.trim().is_empty()) {
-            let is_ours = line.starts_with("gpuderby") && !self.only_checks;
+            let is_ours = line.starts_with("gpuderby") && !self.only_checks
+                || line.starts_with(progress::PREFIX);
             if is_ours || std::env::var_os(LOG_VARIABLE).is_some() {
                 (self.relay)(line);
             }

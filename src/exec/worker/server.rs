@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use serde::Serialize;
 use super::wire::{self, CandidateCall, MeterCall, Request};
 use super::{VERSION, VERSION_VARIABLE};
 use crate::exec::overhead::{self, Meter, Observed};
-use crate::exec::{Candidate, Context, Spy, open_past_the_gate, spy};
+use crate::exec::{Candidate, Context, Spy, open_past_the_gate, progress, spy};
 use crate::path::{PathError, gpu, sensors};
 use crate::tensor::{Tensor, slices};
 use crate::trace::{self, Event, EventKind, Tap};
@@ -47,6 +48,7 @@ pub fn serve(spy: Option<&'static dyn Spy>) -> io::Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     std::thread::Builder::new().spawn(die_with_the_parent)?;
     spy.inspect(|&spy| spy::employ(spy));
+    progress::IS_HEARD.store(true, Ordering::Relaxed);
     let mut server = Server::default();
     loop {
         let (request, arrays) = match wire::receive(&socket) {

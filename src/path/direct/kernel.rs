@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use gpuderby_pm4::{self as pm4, Chip, CodeObject, Device, Generation};
+use rayon::prelude::*;
 
 use crate::kernel::amdgpu::{self, ClangError, LowerError};
 use crate::kernel::{Kernel, Native, Shader, prebuilt};
@@ -44,6 +45,29 @@ pub fn has_code(shader: &Shader, chip: &str) -> bool {
 /// What a kernel compiles to for a chip.
 pub fn code_object(kernel: &Kernel, chip: &str) -> Option<Vec<u8>> {
     compile(kernel, Chip::named(chip)?.generation()).ok()
+}
+
+/// See [`Path::compile_ahead`](crate::path::Path::compile_ahead). It gives up at the first error.
+pub fn compile_ahead(shaders: &[&Shader], generation: Generation, tick: &(dyn Fn() + Sync)) {
+    // Each clang takes some hundred megabytes.
+    const MOST_AT_ONCE: usize = 16;
+    let count = shaders.iter().filter(|it| !it.is_prebuilt()).count();
+    if count < 2 {
+        return;
+    }
+    let one = |shader: &&Shader| {
+        if !shader.is_prebuilt() {
+            compile(&shader.kernel().ok()?, generation).ok()?;
+        }
+        tick();
+        Some(())
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    // A pool of its own, whose threads are gone before anything is timed.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(cores.min(count).clamp(2, MOST_AT_ONCE));
+    if let Ok(pool) = pool.build() {
+        pool.install(|| shaders.iter().par_bridge().try_for_each(one));
+    }
 }
 
 fn compile(kernel: &Kernel, generation: Generation) -> Result<Vec<u8>, PathError> {

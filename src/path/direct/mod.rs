@@ -17,7 +17,7 @@ use super::{
     HostAccess, Identity, Launch, Limits, Memory, Path, PathError, PathKind, SUBMISSION_DEADLINE,
     Timing, check_copy, check_range,
 };
-use crate::kernel::{Kernel, amdgpu};
+use crate::kernel::{Kernel, Shader, amdgpu};
 use crate::select::Footprint;
 pub use kernel::{code_object, has_code};
 
@@ -211,6 +211,10 @@ impl Path for Direct {
         check_range(offset, bytes, to.bytes)?;
         let range = range.start as u64..range.end as u64;
         Ok(from.raw.start_copy_to(range, &to.raw, offset as u64)?)
+    }
+
+    fn compile_ahead(&self, shaders: &[&Shader], tick: &(dyn Fn() + Sync)) {
+        kernel::compile_ahead(shaders, self.device.info().chip.generation(), tick);
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
