@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import shlex
+import statistics
 from collections import Counter
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from contest import Timing, assert_same, uniform
@@ -32,17 +34,24 @@ STREAMS = {
     "gemv": (f"gemv --shape m={SIDE},n={SIDE} --out y=y.npy", SIDE * (SIDE + 2)),
     "transposed gemv": (f"gemv --shape m={SIDE},n={SIDE} --set trans_a=1 --out y=y.npy", SIDE * (SIDE + 2)),
 }
+# In the order of `KIND` in decode.comp.
+DECODE = ["f16 matrix-vector", "4-bit matrix-vector", "8-bit matrix-vector", "RMS norm", "softmax", "rotary embedding"]
 LAVAPIPE = "--path vulkan --device software"
 LAVAPIPE_TURNS = 5
 
 
-def counted(work: str, path: str, chip: str) -> Counter[str]:
-    """What the dispatches of one run did."""
+def simulated(line: str, path: str, chip: str) -> tuple[Any, list[Counter[str]]]:
+    """What a command prints, and the counts of each dispatch that it made."""
     file = Path(SCRATCH.name, "counts")
     file.write_text("")
-    ran = gpuderby(f"run {work} --path {path} --device sim:{chip}", GPUDERBY_SIM_COUNTS=str(file))
+    printed = gpuderby(f"{line} --path {path} --device sim:{chip}", GPUDERBY_SIM_COUNTS=str(file))
     lines = ([word.split("=") for word in line.split()] for line in file.read_text().splitlines())
-    dispatches = [Counter({name: int(count) for name, count in words}) for words in lines]
+    return printed, [Counter({name: int(count) for name, count in words}) for words in lines]
+
+
+def counted(work: str, path: str, chip: str) -> Counter[str]:
+    """What the dispatches of one run did."""
+    ran, dispatches = simulated(f"run {work}", path, chip)
     # RADV also copies buffers with shaders of its own.
     own = [it for it in dispatches if path == "direct" or it["multiply_adds"]]
     # The program runs the kernels once more, to check them on made-up data.
@@ -64,6 +73,28 @@ def counts() -> Iterator[Row]:
         total = counted(f"{work} --dtype {dtype}", "direct", "gfx1100")
         ratio = (total["vector_bytes_loaded"] + total["bytes_stored"]) / (elements * size)
         yield Row(f"bytes of {dtype} {name} on gfx1100", "each array once", ratio, 1.05, at_most=True)
+
+
+def decode() -> Iterator[Row]:
+    """The code that the lowering and clang make of a user's shaders, against RADV's, both with bounds checks."""
+    job = shlex.quote(str(Path(__file__).with_name("decode.toml")))
+    ratios: list[float] = []
+    barriers: Counter[str] = Counter()
+    for kind, name in enumerate(DECODE):
+        instructions, answers = [], []
+        for path in ("direct", "vulkan"):
+            _, dispatches = simulated(f"probe {job} --set KIND={kind} --samples 1 --out y=y.npy", path, "gfx1100")
+            # Copies and fills have no multiply-adds.
+            last = [it for it in dispatches if it["multiply_adds"]][-1]
+            instructions.append(last["vector_instructions"])
+            answers.append(np.load(Path(SCRATCH.name, "y.npy")))
+            barriers[path] += last["barriers"]
+        assert_same(answers[0], answers[1], 1e-4, name)
+        ratios.append(instructions[0] / instructions[1])
+    mean, note = statistics.geometric_mean(ratios), ", ".join(map("{} {:.2f}".format, DECODE, ratios))
+    yield Row("vector instructions of decode kernels on gfx1100", "RADV's", mean, 1.1, at_most=True, note=note)
+    more, note = (1 + barriers["direct"]) / (1 + barriers["vulkan"]), "{direct} and {vulkan}".format_map(barriers)
+    yield Row("one more than their barriers", "RADV's", more, 1, at_most=True, note=note)
 
 
 def lavapipe() -> Iterator[Row]:

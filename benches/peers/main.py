@@ -33,6 +33,7 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     **{contest.__name__: partial(on_one_thread_and_all, contest) for contest in cpu.CONTESTS},
     "scaling": scaling.rows,
     "counts": kernels.counts,
+    "decode": kernels.decode,
     "lavapipe": kernels.lavapipe,
 }
 
