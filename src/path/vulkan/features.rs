@@ -21,6 +21,8 @@ macro_rules! features {
             core: vk::PhysicalDeviceFeatures,
             storage16: vk::PhysicalDevice16BitStorageFeatures<'static>,
             pointers: vk::PhysicalDeviceVariablePointersFeatures<'static>,
+            /// It has no links.
+            floats: vk::PhysicalDeviceFloatControlsProperties<'static>,
             $($field: $structure,)*
         }
 
@@ -72,9 +74,10 @@ features! {
 }
 
 /// Extensions with no features of their own.
-const PLAIN_EXTENSIONS: [&CStr; 3] = [
+const PLAIN_EXTENSIONS: [&CStr; 4] = [
     ext::shader_subgroup_ballot::NAME,
     ext::shader_subgroup_vote::NAME,
+    khr::shader_float_controls::NAME,
     khr::shader_non_semantic_info::NAME,
 ];
 
@@ -102,6 +105,12 @@ impl Features {
             subgroups: subgroups.supported_operations,
             ..Self::default()
         };
+        if has(khr::shader_float_controls::NAME) {
+            let mut chain =
+                vk::PhysicalDeviceProperties2::default().push_next(&mut features.floats);
+            // SAFETY: the device is the instance's, and knows the structure.
+            unsafe { instance.get_physical_device_properties2(device, &mut chain) };
+        }
         let mut chain = features.chain();
         // SAFETY: the device is the instance's, and knows each structure in the chain.
         unsafe { instance.get_physical_device_features2(device, &mut chain) };
@@ -163,7 +172,19 @@ impl Features {
         let subgroups = |operations| self.subgroups.contains(operations).into();
         let extension = |name| self.extensions.contains(&name).into();
         let atomics = |kind, bits| self.atomics(kind, bits).contains(&vk::TRUE).into();
+        let floats = &self.floats;
         let flag = match capability {
+            // A capability does not say for which widths the module asks.
+            C::RoundingModeRTE => {
+                floats.shader_rounding_mode_rte_float16
+                    & floats.shader_rounding_mode_rte_float32
+                    & floats.shader_rounding_mode_rte_float64
+            }
+            C::DenormPreserve => {
+                floats.shader_denorm_preserve_float16
+                    & floats.shader_denorm_preserve_float32
+                    & floats.shader_denorm_preserve_float64
+            }
             C::Int8 => self.narrow.shader_int8,
             C::Int16 => self.core.shader_int16,
             C::Int64 => self.core.shader_int64,
