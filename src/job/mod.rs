@@ -25,6 +25,7 @@ mod source;
 mod space;
 mod starter;
 mod steps;
+mod stepwise;
 mod tolerance;
 mod verdict;
 mod views;
@@ -49,6 +50,7 @@ use ranges::Bytes;
 use source::Step;
 use space::Axis;
 pub use starter::starter;
+pub(crate) use stepwise::StepOutputs;
 
 /// Your own kernels, as a job file describes them. Cloning one is cheap.
 ///
@@ -132,8 +134,8 @@ struct Data {
 enum Expected {
     /// What the user expects.
     Given(Contents),
-    /// What the default configuration computes.
-    Witnessed(Contents),
+    /// What some run has computed, and the words for that run.
+    Witnessed(Contents, &'static str),
 }
 
 #[doc(hidden)]
@@ -194,7 +196,7 @@ impl Job {
             .expected
             .iter()
             .flatten()
-            .map(|(Expected::Given(it) | Expected::Witnessed(it))| it);
+            .map(|(Expected::Given(it) | Expected::Witnessed(it, _))| it);
         let mut files = self
             .data
             .inputs

@@ -15,7 +15,7 @@ const MOST_OF_THE_LARGEST: f64 = 2e-3;
 
 /// What a buffer asks for: `|found - wanted| <= atol + rtol * |wanted|`, as in NumPy. What it does
 /// not give follows from the job's [`Arithmetic`].
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Tolerance {
     pub rtol: Option<f64>,
     pub atol: Option<f64>,

@@ -23,8 +23,11 @@ impl Judge for JobJudge {
         let mut largest = 0f64;
         for ((buffer, expected), &found) in self.outputs().zip(outputs) {
             if let Some((values, whose)) = expected {
-                let error =
-                    self.compare_one(buffer, [found, values.slice()], &format!("not {whose}"));
+                let error = buffer.compare(
+                    &self.arithmetic,
+                    [found, values.slice()],
+                    &format!("not {whose}"),
+                );
                 largest = largest.max(error?);
             }
         }
@@ -44,7 +47,8 @@ impl Judge for JobJudge {
         let mut largest = 0f64;
         for (position, buffer) in self.job.outputs_to_compare() {
             let values = [answer, other].map(|outputs| outputs[position].slice());
-            largest = largest.max(self.compare_one(buffer, values, &format!("and {whose}"))?);
+            largest =
+                largest.max(buffer.compare(&self.arithmetic, values, &format!("and {whose}"))?);
         }
         Ok(largest)
     }
@@ -84,15 +88,18 @@ impl JobJudge {
     fn outputs(&self) -> impl Iterator<Item = (&Buffer, &Option<(Arc<Tensor>, &'static str)>)> {
         self.job.output_buffers().zip(&self.expected)
     }
+}
 
-    fn compare_one(
+impl Buffer {
+    /// Gives the largest difference, or says where it is too large, with `whose` before the second value.
+    pub(super) fn compare(
         &self,
-        buffer: &Buffer,
+        arithmetic: &Arithmetic,
         values: [Slice; 2],
         whose: &str,
     ) -> Result<f64, WrongAnswer> {
         let compare = |array: &Array, values| {
-            let verdict = (buffer.tolerance).compare(&self.arithmetic, array, values);
+            let verdict = (self.tolerance).compare(arithmetic, array, values);
             verdict.map_err(|it: Difference| {
                 WrongAnswer(format!(
                     "{}, {whose} {} ({})",
@@ -100,10 +107,10 @@ impl JobJudge {
                 ))
             })
         };
-        if buffer.float_members.is_empty() {
-            return compare(&buffer.array(), values);
+        if self.float_members.is_empty() {
+            return compare(&self.array(), values);
         }
-        let [found, wanted] = values.map(|it| buffer.split(it));
+        let [found, wanted] = values.map(|it| self.split(it));
         (found.iter().zip(&wanted)).try_fold(0f64, |largest, ((array, found), (_, wanted))| {
             Ok(largest.max(compare(array, [found.slice(), wanted.slice()])?))
         })
@@ -116,7 +123,7 @@ impl Job {
         let expected = |(position, buffer): (usize, &Buffer)| {
             let (contents, whose) = match self.data.expected.get(position)?.as_ref()? {
                 Expected::Given(contents) => (contents, "the expected"),
-                Expected::Witnessed(contents) => (contents, "the default configuration's"),
+                Expected::Witnessed(contents, whose) => (contents, *whose),
             };
             let values = contents.make(&buffer.array(), &mut fastrand::Rng::with_seed(0));
             Some((values, whose))
@@ -197,6 +204,15 @@ impl Job {
 
     /// The same job, expecting this answer wherever it expected nothing.
     pub(crate) fn expecting(&self, answer: Vec<Tensor>) -> Self {
+        self.witnessed(answer, "the default configuration's")
+    }
+
+    /// The same job, expecting this answer in place of its own.
+    pub(crate) fn expecting_only(&self, answer: Vec<Tensor>, whose: &'static str) -> Self {
+        self.expecting_nothing().witnessed(answer, whose)
+    }
+
+    fn witnessed(&self, answer: Vec<Tensor>, whose: &'static str) -> Self {
         let mut data = Data::clone(&self.data);
         let outputs = data
             .expected
@@ -204,7 +220,7 @@ impl Job {
             .zip(answer)
             .zip(self.output_buffers());
         for ((expected, values), _) in outputs.filter(|it| it.1.is_checked) {
-            expected.get_or_insert(Expected::Witnessed(Contents::Values(values.into())));
+            expected.get_or_insert(Expected::Witnessed(Contents::Values(values.into()), whose));
         }
         Self {
             data: Arc::new(data),

@@ -8,7 +8,7 @@ use super::protocol::{Protocol, Step, Tally};
 use super::verifier::{Answer, Verifier};
 use crate::exec::{Candidate, Context, Outputs, Sample, Setup};
 use crate::job::Job;
-use crate::ops::{Severity, WrongAnswer};
+use crate::ops::{Basis, Judge, Severity, WrongAnswer};
 use crate::path::{DeviceKind, PathError};
 use crate::select::Objective;
 use crate::store::{SampleRecord, Status};
@@ -47,6 +47,10 @@ pub struct Entrant {
     pub(super) outcome: Outcome,
     /// Whether the simulator has watched its work in this race.
     is_watched: bool,
+    /// Its prepared work, if that is a job of several steps and its first answer was not the expected one.
+    pub(super) unexpected: Option<Box<dyn Candidate>>,
+    /// What judges it in place of the job's `expect`, once each of its steps has been found right.
+    pub(super) own_judge: Option<Box<dyn Judge>>,
     /// As [`Answer::earlier`].
     earlier_outputs: Vec<Tensor>,
     has_power_sensor: bool,
@@ -67,6 +71,8 @@ impl Entrant {
             outcome: Outcome::new(choice.clone(), None),
             choice,
             is_watched: false,
+            unexpected: None,
+            own_judge: None,
             earlier_outputs: Vec::new(),
             has_power_sensor: false,
             spent: Duration::ZERO,
@@ -90,6 +96,11 @@ impl Entrant {
     }
 
     pub(super) fn take_outcome(&mut self) -> Outcome {
+        if self.own_judge.take().is_some() {
+            // What it was held against is the other path, step by step.
+            self.outcome.basis = self.outcome.basis.and(Some(Basis::Paths));
+            self.outcome.record.max_error = None;
+        }
         std::mem::replace(&mut self.outcome, Outcome::new(self.choice.clone(), None))
     }
 
@@ -124,7 +135,16 @@ impl Entrant {
         let sample = SampleRecord::from(sample);
         (self.outcome.notes).extend(barrier_notes(real.chain(), candidate.setup()));
         self.has_power_sensor = sample.watts.is_some();
-        self.accept(outputs, real)?;
+        if let Err(why) = self.accept(outputs, real) {
+            let job = real
+                .chain()
+                .last()
+                .job()
+                .filter(|_| real.chain().is_one_operation());
+            let has_steps = job.is_some_and(Job::has_several_steps) && self.own_judge.is_none();
+            self.unexpected = has_steps.then_some(candidate);
+            return Err(why.into());
+        }
         self.outcome
             .record
             .samples
@@ -294,7 +314,11 @@ impl Entrant {
 
     /// Keeps a right answer, which must also be the candidate's own last one.
     fn accept(&mut self, mut outputs: Outputs, verifier: &Verifier) -> Result<(), WrongAnswer> {
-        let (error, arrays) = (verifier.check(&outputs)?, verifier.chain().last().outputs());
+        let judge = self.own_judge.as_deref().unwrap_or(&*verifier.judge);
+        let (error, arrays) = (
+            verifier.check_by(judge, &outputs)?,
+            verifier.chain().last().outputs(),
+        );
         let last = (outputs.arrays).split_off(outputs.arrays.len() - arrays.len());
         if !self.outcome.outputs.is_empty() {
             let answer = Answer {

@@ -8,6 +8,7 @@ mod load;
 mod outcome;
 pub mod overhead;
 mod protocol;
+mod retrace;
 mod standings;
 mod verifier;
 
@@ -69,6 +70,12 @@ pub fn race(
         let lost = earlier.iter().find_map(|it| it.has_taken_down(&rest[0]));
         rest[0].qualify(lost, &tests, &verifier);
         Entrant::spread_failure(entrants, index);
+    }
+    for index in 0..entrants.len() {
+        if entrants[index].unexpected.is_some() {
+            progress(Progress::Checking(index, entrants[index].choice.path));
+            retrace::retrace(entrants, index, &verifier);
+        }
     }
     Entrant::share_findings(entrants);
     let mut disagreement = agreement::cross_check(&verifier, entrants);

@@ -97,6 +97,11 @@ impl<'a> Verifier<'a> {
 
     /// Gives the largest absolute error of a right answer, or says what is wrong with it.
     pub fn check(&self, answer: &Outputs) -> Result<f64, WrongAnswer> {
+        self.check_by(&*self.judge, answer)
+    }
+
+    /// The same, with another judge of the first step.
+    pub fn check_by(&self, first: &dyn Judge, answer: &Outputs) -> Result<f64, WrongAnswer> {
         let steps = &self.chain().steps;
         if let Some(array) = &answer.overrun {
             return Err(WrongAnswer(format!("it wrote past the end of {array}")));
@@ -110,7 +115,7 @@ impl<'a> Verifier<'a> {
             let is_poisoned = step.operation.job().is_none();
             let error =
                 check_written(&step.operation, &outputs, is_poisoned).and_then(|()| match index {
-                    0 => self.judge.check(&inputs, &outputs),
+                    0 => first.check(&inputs, &outputs),
                     _ => step.operation.judge(&inputs).check(&inputs, &outputs),
                 });
             max_error = max_error.max(error.map_err(|why| match steps.len() {

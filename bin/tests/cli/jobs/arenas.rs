@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::fs;
 
 use super::{ON_DIRECT, ON_VULKAN, QUICK, assert_has, column, user};
-use crate::support::User;
+use crate::support::{Finished, User, path};
 
 pub(super) const SCALE: &str = "#version 450
 layout(local_size_x = 64) in;
@@ -269,4 +269,60 @@ fn explain_ranks_the_steps_by_their_time() {
             .any(|it| it["step"] == 2 && it["name"] == "slow")
     );
     assert!(steps.is_sorted_by(|a, b| a["ns"].as_f64() >= b["ns"].as_f64()));
+}
+
+#[test]
+fn grown_rounding_passes_and_a_wrong_step_is_named() {
+    // Each step triples a difference in the last place.
+    let chaos = SCALE.replace(
+        "+= alpha * x[i] + x.length()",
+        "= 3 * sin(alpha * x[i] + 0.01 * i)",
+    );
+    let width = chaos.replace(
+        "#version 450",
+        "#version 450\n#extension GL_KHR_shader_subgroup_basic : require",
+    );
+    let user = with_arena("");
+    fs::write(user.file("a.comp"), chaos).unwrap();
+    fs::write(
+        user.file("width.comp"),
+        width.replace("0.01 * i", "gl_SubgroupSize"),
+    )
+    .unwrap();
+    let probe = |part: &str, fifth: &str| {
+        let step = |index: usize| {
+            let more = format!("barrier = true\n{}", if index == 4 { fifth } else { "" });
+            scale(2 + (index + 1) % 2, 2 + index % 2, &more)
+        };
+        let steps = String::from_iter((0..60).map(step));
+        let job = format!("barriers = 'listed'\n{ARENA}{part}\n{steps}");
+        fs::write(user.file("a.toml"), job).unwrap();
+        user.json(&format!("run a.toml {ON_VULKAN} --out y=y.npy"));
+        user.run(&format!(
+            "probe a.toml --path direct,vulkan --expect y=y.npy --json {QUICK}"
+        ))
+    };
+    let direct = |finished: &Finished, field: &str| path(&finished.json(), "direct")[field].clone();
+
+    let grown = probe("", "");
+    assert_eq!(
+        [direct(&grown, "status"), direct(&grown, "checked_against")],
+        ["ok", "paths"]
+    );
+    assert_has(
+        direct(&grown, "notes"),
+        &["not the expected", "rounding which has grown"],
+    );
+    let bounded = probe("rtol = 0.01", "");
+    assert_eq!(direct(&bounded, "status"), "wrong");
+    assert_has(
+        direct(&bounded, "reason"),
+        &["every step agrees with vulkan"],
+    );
+    let wrong = probe("", "source = 'width.comp'\nlabel = 'width'");
+    assert_eq!(direct(&wrong, "status"), "wrong");
+    assert_has(
+        direct(&wrong, "reason"),
+        &["step 5 (width) is the first to differ"],
+    );
 }
