@@ -22,6 +22,11 @@ impl Library {
         Self::new("libgpuderby_sim.so", bytes)
     }
 
+    pub fn capture_layer() -> Result<Self, Failure> {
+        let bytes = gpuderby_carry::shared_library!(gpuderby_capture);
+        Self::new("libgpuderby_capture.so", bytes)
+    }
+
     fn new(name: &str, bytes: &[u8]) -> Result<Self, Failure> {
         let unpack = || {
             if bytes.is_empty() {

@@ -9,6 +9,7 @@ mod failure;
 mod options;
 mod output;
 mod spy;
+mod steering;
 mod sweep;
 
 use std::path::{Path, PathBuf};
@@ -39,6 +40,8 @@ enum Command {
     Overhead(commands::overhead::Arguments),
     /// Say why each path wins or loses at WORK, and what to try next
     Explain(Traced<commands::explain::Arguments>),
+    /// Record a Vulkan program's compute work as a job
+    Capture(commands::capture::Arguments),
     /// Find races in a job or in any GPU program, by running it on the simulator
     Check(commands::check::Arguments),
     /// List, export, import and compare the stored results
@@ -103,6 +106,7 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Tune(traced) => traced.execute(commands::tune::execute),
         Command::Overhead(arguments) => commands::overhead::execute(&arguments),
         Command::Explain(traced) => traced.execute(commands::explain::execute),
+        Command::Capture(arguments) => commands::capture::execute(&arguments),
         Command::Check(arguments) => commands::check::execute(&arguments),
         Command::Results(command) => commands::results::execute(&command),
         Command::Report(arguments) => commands::report::execute(&arguments),

@@ -3,6 +3,7 @@
 mod audit;
 mod buffer;
 mod builds;
+pub mod capture;
 mod constants;
 mod contents;
 mod declared;

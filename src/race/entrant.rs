@@ -360,6 +360,7 @@ pub(super) fn barrier_notes(chain: &Chain, setup: &Setup) -> Vec<String> {
     // One submission waits for the last, which is a barrier too.
     let needless = match listed.saturating_sub(setup.barriers + setup.submissions.saturating_sub(1))
     {
+        0 if listed == 1 => "the one listed barrier is needed".into(),
         0 => format!("none of the {listed} listed barriers is needless"),
         1 => format!("1 of the {listed} listed barriers is needless, and is left out"),
         count => format!("{count} of the {listed} listed barriers are needless, and are left out"),

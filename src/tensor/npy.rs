@@ -184,6 +184,14 @@ pub fn write(tensor: &Tensor, destination: impl Write) -> io::Result<()> {
     buffered.flush()
 }
 
+/// Begins the file of a vector. Its elements' bytes are to follow.
+pub fn write_header(dtype: DType, length: u64, destination: impl Write) -> io::Result<()> {
+    with_element!(dtype, T => {
+        let options = npyz::WriteOptions::new_header_only().dtype(<T as npyz::AutoSerialize>::default_dtype());
+        options.shape(&[length]).writer(destination).write_header_only().map(drop)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,6 +1,7 @@
 //! One file a subcommand.
 
 pub mod about;
+pub mod capture;
 pub mod check;
 pub mod compile;
 pub mod decode;

@@ -2,6 +2,7 @@
 
 mod array_files;
 mod bad_input;
+mod capture;
 mod check;
 mod comparing;
 mod compile;

@@ -3,7 +3,6 @@
 mod job;
 mod program;
 mod report;
-mod steering;
 
 use std::ffi::OsString;
 

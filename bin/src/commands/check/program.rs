@@ -5,15 +5,12 @@ use std::fs;
 use std::io;
 use std::process::Command;
 
-use gpuderby::exec::SIMULATION_VARIABLE;
 use gpuderby_sim::Finding;
 use serde_json::json;
 
 use super::report::{Item, Report};
-use super::steering;
-use crate::carried::Library;
-use crate::child;
 use crate::failure::Failure;
+use crate::{child, steering};
 
 /// A job that nobody waits for stays queued this long. A race between two submissions shows only
 /// if the first is still in flight when the second is made.
@@ -29,16 +26,11 @@ pub fn check(host: &str, words: &[OsString], keeps_stdout: bool) -> Result<Repor
     // A program that deletes these must not pass for clean.
     (fs::write(&findings, "").and_then(|()| fs::write(&jobs, ""))).map_err(lost)?;
 
-    let library = Library::simulator()?;
-    let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
-    preloads.extend([" ".as_ref(), library.path().as_os_str()]);
     let mut command = Command::new(&words[0]);
     (command.args(&words[1..]))
-        .env("LD_PRELOAD", preloads)
-        .env(SIMULATION_VARIABLE, with_latency(host))
         .env("GPUDERBY_SIM_FINDINGS", &findings)
         .env("GPUDERBY_SIM_JOBS", &jobs);
-    steering::to_mesas_radeon_drivers(&mut command, folder.path()).map_err(lost)?;
+    let _simulator = steering::to_simulator(&mut command, &with_latency(host), folder.path())?;
     if keeps_stdout {
         command.stdout(io::stderr());
     }

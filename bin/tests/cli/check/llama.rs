@@ -13,7 +13,7 @@ const HEAD: u64 = 64;
 const FEED_FORWARD: u64 = 256;
 const LAYERS: u32 = 2;
 /// Long enough for llama.cpp to choose its matrix kernels.
-const PROMPT: &str = "aquickbrownfox";
+pub const PROMPT: &str = "aquickbrownfox";
 const ALIGNMENT: usize = 32;
 
 /// A file in GGUF 3 (ggml, `docs/gguf.md`).
@@ -83,7 +83,7 @@ impl Gguf {
 }
 
 /// Each of its ordinary tokens is one character.
-fn model() -> Vec<u8> {
+pub fn model() -> Vec<u8> {
     let special = ["<unk>", "<s>", "</s>", "▁"].map(String::from);
     let letters = ('a'..='z')
         .chain('A'..='Z')

@@ -1,6 +1,6 @@
 //! `gpuderby check -- PROGRAM`, on programs that know nothing of gpuderby.
 
-mod llama;
+pub mod llama;
 
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};

@@ -1,17 +1,34 @@
-//! Keeping a program away from other drivers. The simulator hides the real render nodes, but
-//! software drivers need none, and NVIDIA's has nodes of its own.
+//! Putting a program on the simulator, and keeping it away from other drivers. The simulator hides the
+//! real render nodes, but software drivers need none, and NVIDIA's has nodes of its own.
 
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use gpuderby::exec::SIMULATION_VARIABLE;
+
+use crate::carried::Library;
+use crate::failure::Failure;
+
 const MESAS_EGL: &str = "/usr/share/glvnd/egl_vendor.d/50_mesa.json";
 const OPENCL_VENDORS: &str = "/etc/OpenCL/vendors";
 
-/// The user's own choice of a Mesa, by `VK_DRIVER_FILES` and the like, still counts. Files that the
-/// program needs go into `scratch`.
-pub fn to_mesas_radeon_drivers(command: &mut Command, scratch: &Path) -> io::Result<()> {
+/// Files that the program needs go into `scratch`. Keep that and the library until it has ended.
+pub fn to_simulator(command: &mut Command, host: &str, scratch: &Path) -> Result<Library, Failure> {
+    let library = Library::simulator()?;
+    let mut preloads = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    preloads.extend([" ".as_ref(), library.path().as_os_str()]);
+    command
+        .env("LD_PRELOAD", preloads)
+        .env(SIMULATION_VARIABLE, host);
+    to_mesas_radeon_drivers(command, scratch)
+        .map_err(|error| Failure::incomplete(format!("cannot choose the drivers: {error}")))?;
+    Ok(library)
+}
+
+/// The user's own choice of a Mesa, by `VK_DRIVER_FILES` and the like, still counts.
+fn to_mesas_radeon_drivers(command: &mut Command, scratch: &Path) -> io::Result<()> {
     for variable in [
         "LIBGL_ALWAYS_SOFTWARE",
         "GALLIUM_DRIVER",
