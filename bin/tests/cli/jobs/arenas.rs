@@ -326,3 +326,30 @@ fn grown_rounding_passes_and_a_wrong_step_is_named() {
         &["step 5 (width) is the first to differ"],
     );
 }
+
+#[test]
+fn a_job_may_have_thousands_of_steps_and_hundreds_of_buffers() {
+    let mut job =
+        "[kernel.add]\nsource = 'a.comp'\ngroups = 1\nparams = { alpha = 0 }\n".to_owned();
+    for buffer in 0..300 {
+        _ = writeln!(
+            job,
+            "[[buffer]]\nname = 'b{buffer}'\nshape = [64]\nexpect = 640"
+        );
+    }
+    for step in 0..3000 {
+        let (x, y) = (step % 300, (step + 1) % 300);
+        _ = writeln!(
+            job,
+            "[[step]]\nkernel = 'add'\nbindings = {{ x = 'b{x}', y = 'b{y}' }}"
+        );
+    }
+    let user = user(&[("a.comp", SCALE), ("a.toml", &job)]);
+    assert_eq!(
+        column(
+            &user.json(&format!("probe a.toml {ON_DIRECT}")),
+            "checked_against"
+        ),
+        "expect"
+    );
+}
