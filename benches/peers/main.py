@@ -17,6 +17,7 @@ import fusion
 import kernels
 import program
 import scaling
+import simulator
 import submission
 import table
 from table import Row
@@ -35,7 +36,10 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "counts": kernels.counts,
     "decode": kernels.decode,
     "lavapipe": kernels.lavapipe,
+    "simulator": simulator.rows,
 }
+# The simulator's part downloads a model, and needs micromamba.
+USUAL_PARTS = [part for part in PARTS if part != "simulator"]
 
 
 def processor() -> str:
@@ -46,7 +50,9 @@ def processor() -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     known = [*PARTS, "claims", "fusion"]
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(known)}; by default all but the last two")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(known)}; by default all but the last three"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(known):
@@ -55,7 +61,7 @@ def main() -> None:
     results: dict[str, Any] = {"schema": 1, "processor": processor(), "threads": cpu.ALL_THREADS}
     print(f"{processor()}, {cpu.ALL_THREADS} threads\n")
     rows: list[Row] = []
-    for part in arguments.parts or PARTS:
+    for part in arguments.parts or USUAL_PARTS:
         print(f"Measuring {part}", file=sys.stderr)
         program.forget()
         if part in PARTS:
@@ -67,7 +73,7 @@ def main() -> None:
     if rows:
         results["ratios"] = [asdict(row) | {"met": row.met} for row in rows]
         print(table.ratios(rows))
-    if "submission" in (arguments.parts or PARTS):
+    if "submission" in (arguments.parts or USUAL_PARTS):
         print(f"\n{submission.CAVEAT}")
     if arguments.json:
         arguments.json.write_text(json.dumps(results, indent=1) + "\n")
