@@ -101,7 +101,11 @@ mod tests {
     fn whole_tokens_are_kept_though_their_layers_repeat() {
         let token = format!("e{}h", "l".repeat(20));
         let kept = kept(&token.repeat(6));
-        assert!(kept.contains(&token.repeat(2)), "{kept}");
+        // A token may begin at any submission.
+        for start in 0..token.len() {
+            let turned = [&token[start..], &token[..start]].concat();
+            assert!(kept.contains(&turned), "{kept}");
+        }
         assert!(kept.ends_with(&".".repeat(2 * token.len())), "{kept}");
     }
 }
