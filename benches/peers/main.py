@@ -16,6 +16,7 @@ import cpu
 import fusion
 import kernels
 import program
+import replay
 import scaling
 import simulator
 import submission
@@ -37,9 +38,10 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "decode": kernels.decode,
     "lavapipe": kernels.lavapipe,
     "simulator": simulator.rows,
+    "token": replay.rows,
 }
-# The simulator's part downloads a model, and needs micromamba.
-USUAL_PARTS = [part for part in PARTS if part != "simulator"]
+# These two download a model, and need micromamba.
+USUAL_PARTS = [part for part in PARTS if part not in ("simulator", "token")]
 
 
 def processor() -> str:
@@ -51,7 +53,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
     known = [*PARTS, "claims", "fusion"]
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"{', '.join(known)}; by default all but the last three"
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(known)}; by default all but the last four"
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     arguments = parser.parse_args()
