@@ -1,11 +1,15 @@
 //! The simulator's eyes, which this program lends to its workers.
 
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use gpuderby::exec::{Access, Coverage, Hazard, Spy};
+use gpuderby::exec::{Access, Counts, Coverage, Effort, Hazard, Spy};
 use gpuderby::ops::{Finding, Severity};
+use gpuderby::select::Footprint;
 use gpuderby_sim::Inspector;
 use gpuderby_sim::finding::{self, Location};
+use gpuderby_sim::shader::{Counters, Portrait};
 
 pub struct Simulator;
 
@@ -50,6 +54,45 @@ impl Spy for Simulator {
             Vec::from_iter(findings.iter().map(|it| hazard(it, first))),
             coverage,
         )
+    }
+
+    fn dispatches(&self, action: &mut dyn FnMut()) -> Vec<Effort> {
+        /// The efforts and the kernels seen so far, during a call.
+        type Tally = Option<(Vec<Effort>, HashSet<String>)>;
+        static TALLY: Mutex<Tally> = Mutex::new(None);
+        fn tally() -> MutexGuard<'static, Tally> {
+            TALLY.lock().unwrap_or_else(PoisonError::into_inner)
+        }
+        Inspector::on_dispatch(|kernel, counters| {
+            if let Some((efforts, seen)) = &mut *tally() {
+                let is_new = seen.insert(kernel.disassembly.clone());
+                efforts.push(effort(kernel, &counters, is_new));
+            }
+        });
+        *tally() = Some(Default::default());
+        action();
+        tally().take().unwrap_or_default().0
+    }
+}
+
+fn effort(kernel: Portrait, done: &Counters, is_new: bool) -> Effort {
+    let by_lane = done.vector_instructions + done.memory_instructions;
+    Effort {
+        counts: Counts {
+            instructions: done.wave_instructions,
+            lane_instructions: by_lane * u64::from(kernel.wave_size),
+            matrix_instructions: done.matrix_instructions,
+            bytes: done.bytes_loaded + done.bytes_stored,
+            barriers: done.barriers,
+            scratch_bytes: kernel.scratch_bytes.into(),
+        },
+        wave_size: kernel.wave_size,
+        footprint: Footprint {
+            invocations: kernel.invocations,
+            registers: kernel.registers,
+            shared_bytes: kernel.shared_bytes,
+        },
+        disassembly: is_new.then_some(kernel.disassembly),
     }
 }
 

@@ -86,6 +86,12 @@ impl Inspector {
         journal::take()
     }
 
+    /// Has `listener` hear of each dispatch that the process finishes from now on, on one of the simulator's
+    /// threads. Only the first listener counts.
+    pub fn on_dispatch(listener: fn(shader::Portrait, shader::Counters)) {
+        crate::cp::trace::LISTENER.get_or_init(|| listener);
+    }
+
     /// How many dispatches the process has begun, which is the ordinal of the next one.
     pub fn dispatches_begun() -> u64 {
         journal::dispatches_begun()

@@ -4,13 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
-use super::Engine;
+use super::{Engine, StepCounts, StepTime};
 use crate::ops::builtin::{Axpy, Gemm};
 use crate::path::{DeviceKind, PathKind};
 use crate::race::{EarlyStop, Protocol, Results};
 use crate::select::ProbeReason;
-use crate::store::PeakRecord;
-use crate::tensor::slices;
+use crate::store::{PeakRecord, Status};
 use crate::work::{Choice, Operation, Work};
 
 const SAMPLES: usize = 15;
@@ -27,17 +26,6 @@ pub struct Peaks {
     pub gflops: Option<f64>,
 }
 
-/// What one step of a job takes, by the device's clock.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct StepTime {
-    /// Its place in the job, from 1.
-    pub step: usize,
-    /// Its label, its kernel or its file.
-    pub name: String,
-    /// From the end of the step before it to its own.
-    pub ns: f64,
-}
-
 /// A race, and all that is known beside it.
 pub struct Explanation {
     /// The race.
@@ -46,6 +34,8 @@ pub struct Explanation {
     pub peaks: Vec<(PathKind, Peaks)>,
     /// For a job of several steps: each timed path's steps, the longest first.
     pub steps: Vec<(PathKind, Vec<StepTime>)>,
+    /// For each simulated path that was right: its steps, in order.
+    pub counts: Vec<(PathKind, Vec<StepCounts>)>,
     /// What `run` would use.
     pub current: Option<Current>,
 }
@@ -87,30 +77,24 @@ impl Engine {
         let timed = results.path_ranking().into_iter();
         let steps = timed.filter_map(|it| Some((it.path, self.step_times(work, &it.choice)?)));
         let (steps, peaks) = (steps.collect(), self.peaks(&results));
+        let mut counts = Vec::new();
+        for outcome in results.by_path() {
+            if outcome.is_simulated() && outcome.status == Status::Ok {
+                match self.step_counts(work, &outcome.choice) {
+                    Ok(steps) => counts.push((outcome.path, steps)),
+                    Err(why) => {
+                        (self.store).warn(&format!("{} has no counts: {why}", outcome.path))
+                    }
+                }
+            }
+        }
         Explanation {
+            counts,
             steps,
             results,
             peaks,
             current,
         }
-    }
-
-    /// None unless the work is a job of several steps, and the path can time each.
-    fn step_times(&self, work: &Work, choice: &Choice) -> Option<Vec<StepTime>> {
-        let (job, context) = (work.chain.last().job()?, self.context(choice).ok()?);
-        let config = work.chain.configs(choice, context.limits()?).pop()?;
-        let names = job.step_names(&config).filter(|names| names.len() > 1)?;
-        let mut candidate = context.prepare(&work.chain, choice).ok()?;
-        candidate.upload(&slices(&work.inputs)).ok()?;
-        let times = candidate.time_steps().ok().filter(|it| !it.is_empty())?;
-        let step = |((step, name), time): ((usize, &str), Duration)| StepTime {
-            step,
-            name: name.into(),
-            ns: time.as_nanos() as f64,
-        };
-        let mut steps = Vec::from_iter((1..).zip(names).zip(times).map(step));
-        steps.sort_by(|a, b| b.ns.total_cmp(&a.ns));
-        Some(steps)
     }
 
     /// Races the candidates of some paths, and keeps no decision.

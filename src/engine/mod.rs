@@ -9,6 +9,7 @@ mod explain;
 mod options;
 mod preferences;
 mod run;
+mod steps;
 mod tuning;
 mod witnesses;
 
@@ -25,9 +26,10 @@ use crate::{Error, doctor};
 pub use blame::list_gpus_in_process;
 pub use check::Check;
 pub use decisions::Stale;
-pub use explain::{Current, Explanation, Peaks, StepTime};
+pub use explain::{Current, Explanation, Peaks};
 pub use options::{Options, Retry};
 pub use run::{Answer, Selection};
+pub use steps::{StepCounts, StepTime};
 pub use tuning::{Advice, PathTuning, Tuned};
 
 /// With no GPU at all, this path stands in for one on the simulator, to be checked but never timed...
@@ -126,6 +128,12 @@ impl Engine {
     /// Whether the GPU's clocks are held stable.
     pub fn holds_clocks(&self) -> bool {
         self.settings.stable_clocks
+    }
+
+    /// Whether any path runs on the simulator.
+    pub fn simulates(&self) -> bool {
+        self.device.kind() == DeviceKind::Simulated
+            || self.options.paths().any(|it| self.stands_in(it))
     }
 
     /// The store.

@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::Audit;
 use super::overhead::Observed;
+use super::{Audit, PlannedEffort};
 use crate::ops::Span;
 use crate::path::{Identity, Limits, PathError, pool};
 use crate::select::Reading;
@@ -77,6 +77,11 @@ pub trait Candidate: Send {
 
     /// How long each step of a job on its own takes, by the device's clock. Empty if it has no real one.
     fn time_steps(&mut self) -> Result<Vec<Duration>, PathError> {
+        Ok(Vec::new())
+    }
+
+    /// Runs once, and gives what the simulator counted of each dispatch. Empty anywhere else.
+    fn count_steps(&mut self) -> Result<Vec<PlannedEffort>, PathError> {
         Ok(Vec::new())
     }
 

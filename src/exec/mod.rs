@@ -5,6 +5,7 @@
 pub mod capacity;
 mod context;
 mod device;
+mod effort;
 pub(crate) mod gate;
 mod gpu;
 mod host;
@@ -24,6 +25,7 @@ use crate::path::{self, Path, PathError, PathKind, WithPath, direct};
 use crate::trace::span;
 pub use context::{Action, Candidate, Context, Flight, Outputs, Sample, Setup, Transfer};
 pub use device::Device;
+pub use effort::{Counts, Effort, PlannedEffort};
 pub use gpu::GpuContext;
 pub use host::{CustomVariant, HostContext, check_threads, processor_name};
 use overhead::{ColdStart, Meter};

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::Effort;
 use crate::ops::{Finding, Severity};
 use crate::path::PathError;
 
@@ -16,6 +17,8 @@ pub trait Spy: Sync {
     fn ioctls(&self, action: &mut dyn FnMut()) -> (u64, Duration);
     /// The broken rules, and how much work was checked. From the first call on, it prints no hazard itself.
     fn hazards(&self, action: &mut dyn FnMut()) -> (Vec<Hazard>, Coverage);
+    /// Each dispatch, in order.
+    fn dispatches(&self, action: &mut dyn FnMut()) -> Vec<Effort>;
 }
 
 /// A broken rule, in the machine's terms.

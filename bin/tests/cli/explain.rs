@@ -78,3 +78,63 @@ fn with_no_choice_yet_it_makes_one_and_says_so() {
     user.run("explain axpy --out y=y.npy")
         .assert_refused(2, &["use run"]);
 }
+
+#[test]
+fn the_simulator_counts_each_step_under_its_name_and_shows_each_paths_code() {
+    let user = User::new();
+    let kernel = "#version 450
+        layout(local_size_x = 128) in;
+        layout(binding = 0) buffer Y { float y[]; };
+        shared float row[128];
+        void main() {
+            row[gl_LocalInvocationID.x] = y[gl_GlobalInvocationID.x];
+            barrier();
+            y[gl_GlobalInvocationID.x] = row[127 - gl_LocalInvocationID.x] + 1;
+        }";
+    let job = "source = 'k.comp'\n[[buffer]]\nname = 'y'\nshape = [384]\nfill = 0
+        [[step]]\nlabel = '../flip'\ngroups = [1]\n[[step]]\nlabel = 'all'\ngroups = [3]";
+    std::fs::write(user.file("k.comp"), kernel).unwrap();
+    std::fs::write(user.file("k.toml"), job).unwrap();
+    let line = format!("explain k.toml --device sim:gfx1030 --path direct,vulkan {QUICKLY}");
+    let explained = user.json(&format!("{line} --isa code"));
+    for name in ["direct", "vulkan"] {
+        let row = path(&explained, name);
+        let [one, three] = [&row["steps"][0], &row["steps"][1]];
+        let number = |of: &serde_json::Value, field: &str| of[field].as_u64().unwrap();
+        assert_eq!(
+            (&one["name"], &three["name"]),
+            (&"../flip".into(), &"all".into())
+        );
+        for field in ["instructions", "lane_instructions", "bytes", "barriers"] {
+            assert_eq!(
+                number(three, field),
+                3 * number(one, field),
+                "{name} {field}"
+            );
+            assert_eq!(number(&row["counts"], field), 4 * number(one, field));
+        }
+        assert_eq!(number(one, "barriers") * number(one, "wave_size"), 128);
+        assert!((1024..1400).contains(&number(one, "bytes")), "{one}");
+        // Two accesses to each kind of memory, and an addition.
+        assert!(
+            (5 * 128..40 * 128).contains(&number(one, "lane_instructions")),
+            "{one}"
+        );
+        assert_eq!(
+            (number(one, "scratch_bytes"), &one["occupancy"]["share"]),
+            (0, &1.0.into())
+        );
+        let code = std::fs::read_to_string(user.file(format!("code/{name}-___flip.s"))).unwrap();
+        assert!(
+            code.contains("s_barrier") && code.contains("s_endpgm"),
+            "{code}"
+        );
+    }
+    assert_eq!(user.file("code").read_dir().unwrap().count(), 2);
+    let text = user.run(&line).stdout;
+    assert!(
+        text.contains("2 all") && text.contains("no forecast"),
+        "{text}"
+    );
+    (user.run("explain k.toml --device software --isa code")).assert_refused(2, &["--device sim:"]);
+}

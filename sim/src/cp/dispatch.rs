@@ -104,6 +104,7 @@ impl Run<'_> {
         let mut view = View::begin(&self.memory, self.caches, &self.finished, Some(lane));
         view.set_ordinal(ordinal);
         trace::code(&dispatch, &mut view);
+        let portrait = trace::portrait(&dispatch, &mut view);
         let options = shader::Options {
             ordinal,
             budget: (self.job.budget).saturating_sub(self.outcome.shader.wave_instructions),
@@ -126,7 +127,7 @@ impl Run<'_> {
         let code_end = view.code_end;
         drop(view);
         self.check_prefetch(&dispatch, code_end)?;
-        trace::counts(counters);
+        trace::counts(portrait, counters);
         self.outcome.shader += counters;
         self.outcome.dispatches += 1;
         self.hazards.dispatched();

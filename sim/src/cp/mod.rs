@@ -8,7 +8,7 @@ mod job;
 mod packet;
 mod registers;
 mod sync;
-mod trace;
+pub(crate) mod trace;
 mod transfer;
 
 use std::collections::VecDeque;

@@ -1,13 +1,13 @@
-//! Files that show another process what was dispatched.
+//! Shows what was dispatched: to another process in files, or to a listener in this one.
 
 use std::fmt::Write as _;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use super::DispatchState;
-use crate::shader::{self, Dispatch, Memory};
+use crate::shader::{self, Dispatch, Memory, Portrait};
 use crate::violation::report;
 
 static TRACE: LazyLock<Option<PathBuf>> =
@@ -18,6 +18,8 @@ static JOBS: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_JOBS").map(PathBuf::from));
 static DUMP: LazyLock<Option<PathBuf>> =
     LazyLock::new(|| std::env::var_os("GPUDERBY_SIM_DUMP").map(PathBuf::from));
+
+pub(crate) static LISTENER: OnceLock<fn(Portrait, shader::Counters)> = OnceLock::new();
 
 /// Appends a line of `NAME=VALUE` words to the file that `GPUDERBY_SIM_TRACE` names.
 pub(super) fn dispatch(state: &DispatchState) {
@@ -33,8 +35,18 @@ pub(super) fn dispatch(state: &DispatchState) {
     append(path, line);
 }
 
-/// The same for what a dispatch did, and `GPUDERBY_SIM_COUNTS`.
-pub(super) fn counts(counters: shader::Counters) {
+/// The kernel of a dispatch that is about to run, if anybody listens.
+pub(super) fn portrait(dispatch: &Dispatch, memory: &mut dyn Memory) -> Option<Portrait> {
+    LISTENER
+        .get()
+        .and_then(|_| Portrait::of(dispatch, memory).ok())
+}
+
+/// Tells what a dispatch did to the listener, and to the file that `GPUDERBY_SIM_COUNTS` names.
+pub(super) fn counts(portrait: Option<Portrait>, counters: shader::Counters) {
+    if let Some((listener, portrait)) = LISTENER.get().zip(portrait) {
+        listener(portrait, counters);
+    }
     let Some(path) = &*COUNTS else { return };
     let words = counters
         .named()

@@ -114,16 +114,21 @@ impl Units<'_> {
             }
             Unit::Control(ControlOp::Branch(_)) => {}
             Unit::Control(op) => return control::execute(*op, index, wave, &mut self.group, judge),
-            Unit::Lds(op) => self.lds.execute(*op, &operations[0], wave, judge)?,
+            Unit::Lds(op) => {
+                self.counters.memory_instructions += 1;
+                self.lds.execute(*op, &operations[0], wave, judge)?;
+            }
             Unit::ScalarLoad(size) => {
                 self.memory
                     .scalar_load(*size, &operations[0], wave, bus, judge)?
             }
             Unit::Memory(op) => {
+                self.counters.memory_instructions += 1;
                 self.memory.execute(*op, &operations[0], wave, bus, judge)?;
                 self.hear_complaint(index, wave, judge);
             }
             Unit::Flat(op, queue) => {
+                self.counters.memory_instructions += 1;
                 let units = (&mut self.lds, &mut self.memory);
                 access::flat((*op, *queue), &operations[0], wave, units, bus, judge)?;
                 self.hear_complaint(index, wave, judge);

@@ -32,7 +32,7 @@ pub(super) struct Launch<'a> {
     /// Those of earlier dispatches, from which each group's clock counts on.
     pub(super) earlier_instructions: u64,
     /// With any shared ones, which come last.
-    vgprs: u32,
+    pub(super) vgprs: u32,
     first_shared: Option<u8>,
     sgprs: u32,
     user_sgprs: u8,

@@ -23,6 +23,7 @@ mod memory;
 mod mode;
 mod part;
 mod piece;
+mod portrait;
 mod program;
 mod scalar;
 mod schedule;
@@ -40,6 +41,7 @@ pub use memory::{Access, Memory, MemoryFault, Port, Span};
 pub(crate) use memory::{Contents, Map, System, Window};
 pub(crate) use part::{Data, Part};
 pub(crate) use piece::{LINE, Piece, difference};
+pub use portrait::Portrait;
 pub(crate) use simd::lanes_of;
 
 use crate::Finding;
@@ -70,6 +72,8 @@ pub struct Counters {
     pub matrix_instructions: u64,
     /// The operations of the vector ALU, counted once a lane, active or not.
     pub lane_operations: u64,
+    /// The instructions on LDS, and those on memory but for scalar loads.
+    pub memory_instructions: u64,
     /// Floating-point multiply-adds, counted once an active lane, or once for each product in a matrix's sums.
     pub multiply_adds: u64,
     /// Bytes of data read from memory.
@@ -107,8 +111,8 @@ macro_rules! each_count {
 
 each_count!(
     groups groups_left_out groups_astray waves wave_instructions vector_instructions paired_instructions
-    matrix_instructions lane_operations multiply_adds bytes_loaded vector_bytes_loaded wide_bytes_loaded
-    sector_bytes_loaded bytes_stored barriers
+    matrix_instructions lane_operations memory_instructions multiply_adds bytes_loaded vector_bytes_loaded
+    wide_bytes_loaded sector_bytes_loaded bytes_stored barriers
 );
 
 /// Runs every work-group of `dispatch` to its end, in at most `budget` wave instructions.

@@ -8,6 +8,7 @@ use super::device::{Batches, DeviceArray, Resources, report};
 use super::flight::GpuFlight;
 use super::hazards;
 use super::recorded::Recorded;
+use crate::exec::PlannedEffort;
 use crate::exec::context::{Action, Candidate, Flight, Outputs, Sample, Setup, Transfer, last_run};
 use crate::exec::poison::{is_all_poison, poisoned};
 use crate::exec::spy::{self, Audit};
@@ -370,6 +371,10 @@ impl<P: Path> Candidate for GpuCandidate<P> {
 
     fn time_steps(&mut self) -> Result<Vec<Duration>, PathError> {
         self.step_times()
+    }
+
+    fn count_steps(&mut self) -> Result<Vec<PlannedEffort>, PathError> {
+        self.efforts()
     }
 
     fn submit_repeatedly(&mut self, afresh: bool, times: u32) -> Result<Duration, PathError> {

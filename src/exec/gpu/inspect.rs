@@ -1,11 +1,11 @@
-//! A candidate's work taken apart: a step at a time, the time of each step, and what submitting costs.
+//! A candidate's work taken apart: a step at a time, the time or the counts of each step, and what submitting costs.
 
 use std::time::{Duration, Instant};
 
 use gpuderby_pm4::DeviceOptions;
 
 use super::candidate::GpuCandidate;
-use crate::exec::Action;
+use crate::exec::{Action, PlannedEffort, spy};
 use crate::ops::Dispatch;
 use crate::path::{DeviceKind, Path, PathError, Timing, lock};
 use crate::tensor::{DType, Slice, Tensor};
@@ -97,6 +97,35 @@ impl<P: Path> GpuCandidate<P> {
             *times.select_nth_unstable(TIMED_RUNS / 2).1
         };
         Ok((0..steps).map(median).collect())
+    }
+
+    pub(super) fn efforts(&mut self) -> Result<Vec<PlannedEffort>, PathError> {
+        let Some(spy) = spy::get().filter(|_| self.limits.kind == DeviceKind::Simulated) else {
+            return Ok(Vec::new());
+        };
+        let (device, work, mut ran) = (&mut *lock(&self.device), &mut self.work, Ok(()));
+        device.carry_out(&work.plan.before, &self.arrays)?;
+        let efforts = spy.dispatches(&mut || ran = work.batches.run(&mut device.path));
+        ran?;
+        device.carry_out(&work.plan.after, &self.arrays)?;
+        let (made, planned) = (efforts.len(), work.plan.dispatches.len());
+        if made != planned {
+            return Err(PathError::Failed(format!(
+                "its driver made {made} dispatches of {planned}"
+            )));
+        }
+        let in_plan = |(dispatch, effort): (&Dispatch, _)| PlannedEffort {
+            step: step_of(dispatch),
+            kernel: dispatch.shader.module().into(),
+            effort,
+        };
+        Ok(work
+            .plan
+            .dispatches
+            .iter()
+            .zip(efforts)
+            .map(in_plan)
+            .collect())
     }
 
     pub(super) fn submit_untimed(

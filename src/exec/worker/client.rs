@@ -10,7 +10,8 @@ use super::{Worker, Workers};
 use crate::Error;
 use crate::exec::overhead::{ColdStart, Exercise, Meter, Observed, Waiting};
 use crate::exec::{
-    Action, Audit, Candidate, Context, Device, Options, Outputs, Sample, Setup, Transfer,
+    Action, Audit, Candidate, Context, Device, Options, Outputs, PlannedEffort, Sample, Setup,
+    Transfer,
 };
 use crate::path::gpu::Gpu;
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
@@ -210,6 +211,10 @@ impl Candidate for RemoteCandidate {
 
     fn time_steps(&mut self) -> Result<Vec<Duration>, PathError> {
         Ok(self.call(CandidateCall::TimeSteps, &[])?.0)
+    }
+
+    fn count_steps(&mut self) -> Result<Vec<PlannedEffort>, PathError> {
+        Ok(self.call(CandidateCall::CountSteps, &[])?.0)
     }
 
     fn submit_repeatedly(&mut self, afresh: bool, times: u32) -> Result<Duration, PathError> {

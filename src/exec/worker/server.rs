@@ -182,6 +182,7 @@ impl Server {
                     CandidateCall::Perform(actions) => {
                         reply(socket, (), &candidate.perform(&actions, &slices(arrays))?)
                     }
+                    CandidateCall::CountSteps => reply(socket, candidate.count_steps()?, &[]),
                     CandidateCall::TimeSteps => reply(socket, candidate.time_steps()?, &[]),
                     CandidateCall::SubmitRepeatedly(afresh, times) => {
                         reply(socket, candidate.submit_repeatedly(afresh, times)?, &[])

@@ -44,6 +44,7 @@ pub enum CandidateCall {
     Compute(Chain),
     Perform(Vec<Action>),
     TimeSteps,
+    CountSteps,
     SubmitRepeatedly(bool, u32),
     Observe(bool, u32),
     Drop,

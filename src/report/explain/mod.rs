@@ -1,5 +1,6 @@
 //! Why each path wins or loses, from what was measured.
 
+mod counts;
 mod diagnosis;
 mod output;
 

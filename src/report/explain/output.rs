@@ -4,6 +4,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value, json};
 
+use super::counts::{self, STEPS_SHOWN};
 use super::{Account, Bound, Limit};
 use crate::engine::{Current, Explanation, Peaks, StepTime};
 use crate::race::Outcome;
@@ -13,14 +14,12 @@ use crate::report::table::label;
 use crate::select::ProbeReason;
 use crate::terminal::printable;
 
-/// The JSON has them all.
-const STEPS_SHOWN: usize = 10;
-
 /// The JSON object of `explain`.
 pub fn json(explanation: &Explanation) -> Value {
     let (results, operation) = (&explanation.results, explanation.results.chain.last());
     let path = |account: Account| {
         let (outcome, identity) = (account.outcome, account.outcome.identity.as_ref());
+        let counted = explanation.counts.iter().find(|it| it.0 == outcome.path);
         json!({
             "path": outcome.path,
             "status": outcome.status,
@@ -38,6 +37,8 @@ pub fn json(explanation: &Explanation) -> Value {
             "ratio": results.against_winner(outcome),
             "why": account.why,
             "advice": account.advice,
+            "counts": counted.map(|it| counts::total(&it.1)),
+            "steps": counted.map(|it| &it.1),
             "step_times": steps_of(explanation, outcome),
         })
     };
@@ -104,6 +105,7 @@ pub fn text(explanation: &Explanation) -> String {
         text += &columns(&headings, &rows);
         text += "The first three are paid once, and the last four at each call.\n\n";
     }
+    text += &counts::table(explanation);
     for account in &accounts {
         text += &format!("{} {}\n", account.outcome.path, account.why);
         text.extend(

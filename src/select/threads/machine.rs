@@ -50,7 +50,7 @@ impl fmt::Display for Vendor {
 }
 
 /// What one work-group of a kernel needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footprint {
     /// Its invocations.
     pub invocations: u32,
