@@ -53,6 +53,7 @@ impl Buffer {
     }
 
     /// The pointer that a kernel is given. It is aligned to a page.
+    #[inline]
     pub fn address(&self) -> u64 {
         self.allocation.address()
     }

@@ -5,12 +5,9 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
-
 use super::Dispatch;
 use crate::allocation::Allocation;
 use crate::pm4::Barrier;
-use crate::sys::Handle;
 
 /// What a dispatch does to a buffer.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -32,7 +29,9 @@ pub(super) enum Needs {
 
 #[derive(Debug, Default)]
 pub(super) struct Hazards {
-    uses: FxHashMap<Handle, Use>,
+    uses: Vec<Use>,
+    /// The place in `uses` of each handle that has one. The kernel hands out the lowest free handle.
+    places: Vec<Option<u32>>,
     phase: u32,
     /// Whether a write to memory that has been touched since the last full barrier needs another.
     keeps_loaded_lines: bool,
@@ -90,7 +89,8 @@ impl Hazards {
     fn look_back(&self, dispatch: &Dispatch<'_>) -> (bool, bool) {
         let (mut conflict, mut reuse) = (false, false);
         dispatch.for_each_access(|memory, access| {
-            match (self.uses.get(&memory.handle()), access) {
+            let place = self.places.get(memory.handle().index()).copied().flatten();
+            match (place.map(|it| &self.uses[it as usize]), access) {
                 (None, _) => {}
                 (Some(earlier), Access::Read) => conflict |= earlier.written == Some(self.phase),
                 (Some(earlier), Access::Write) => {
@@ -105,17 +105,27 @@ impl Hazards {
     #[inline]
     fn note(&mut self, dispatch: &Dispatch<'_>) {
         dispatch.for_each_access(|memory, access| {
-            let entry = self.uses.entry(memory.handle());
-            let entry = entry.or_insert_with(|| Use {
-                memory: Arc::clone(memory),
-                touched: 0,
-                written: None,
-            });
+            let place = self.places.get(memory.handle().index()).copied().flatten();
+            let place = place.unwrap_or_else(|| self.keep(memory));
+            let entry = &mut self.uses[place as usize];
             entry.touched = self.phase;
             if access == Access::Write {
                 entry.written = Some(self.phase);
             }
         });
+    }
+
+    /// Gives the place of memory that is new to the batch.
+    fn keep(&mut self, memory: &Arc<Allocation>) -> u32 {
+        let (index, place) = (memory.handle().index(), self.uses.len() as u32);
+        self.places.resize(self.places.len().max(index + 1), None);
+        self.places[index] = Some(place);
+        self.uses.push(Use {
+            memory: Arc::clone(memory),
+            touched: 0,
+            written: None,
+        });
+        place
     }
 
     /// The least barrier between two dispatches that write the same memory.
@@ -132,7 +142,7 @@ impl Hazards {
     }
 
     pub fn memory(&self) -> impl Iterator<Item = &Allocation> {
-        self.uses.values().map(|entry| &*entry.memory)
+        self.uses.iter().map(|entry| &*entry.memory)
     }
 
     pub fn barriers(&self) -> usize {
@@ -140,7 +150,9 @@ impl Hazards {
     }
 
     pub fn clear(&mut self) {
-        self.uses.clear();
+        for entry in self.uses.drain(..) {
+            self.places[entry.memory.handle().index()] = None;
+        }
         (self.phase, self.flushed, self.repeated) = (0, 0, 0);
     }
 }

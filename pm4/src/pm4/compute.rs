@@ -51,7 +51,7 @@ impl UserData {
 }
 
 /// The register values of a [`Pipeline`], in runs of neighbours.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 struct PipelineRegisters {
     threads: [u32; 3],
     program: [u32; 2],
@@ -61,6 +61,7 @@ struct PipelineRegisters {
 }
 
 impl PipelineRegisters {
+    #[inline]
     fn new(target: &Target, pipeline: &Pipeline) -> Self {
         assert!(pipeline.entry.is_multiple_of(256) && pipeline.entry < 1 << 48);
         let [rsrc1, rsrc2, rsrc3] = pipeline.resources;
@@ -88,28 +89,20 @@ impl PipelineRegisters {
             resources3: [rsrc3],
         }
     }
-
-    fn runs(&self) -> [(&'static Register, &[u32]); 5] {
-        [
-            (&reg::COMPUTE_NUM_THREAD_X, &self.threads),
-            (&reg::COMPUTE_PGM_LO, &self.program),
-            (&reg::COMPUTE_PGM_RSRC1, &self.resources),
-            (&reg::COMPUTE_RESOURCE_LIMITS, &self.limits),
-            (&reg::COMPUTE_PGM_RSRC3, &self.resources3),
-        ]
-    }
 }
 
 /// What a stream has left in the registers so far.
 #[derive(Debug, Default)]
 pub(crate) struct ComputeState {
     pipeline: Option<Pipeline>,
+    /// Those of `pipeline`.
+    registers: PipelineRegisters,
     user_data: UserData,
     /// The body of the last `DISPATCH_DIRECT`.
     launch: [u32; 4],
     scratch: Option<ScratchRing>,
     /// The last pipeline that a stream began with, and the packets that bound it.
-    opening: Option<Pipeline>,
+    opening: Option<(Pipeline, PipelineRegisters)>,
     opening_packets: Stream,
 }
 
@@ -133,13 +126,14 @@ impl ComputeState {
             Some(bound) if bound != pipeline => self.bind(stream, target, pipeline),
             Some(_) => {}
         }
+        let known = std::mem::replace(&mut self.user_data.length, user_data.length);
+        let held = (&mut self.user_data.values[..], known);
         set_changed(
             stream,
             &reg::COMPUTE_USER_DATA_0,
-            self.user_data.as_slice(),
+            held,
             user_data.as_slice(),
         );
-        self.user_data = *user_data;
 
         // The wave size is in no register but this.
         let initiator = reg::COMPUTE_SHADER_EN.mask()
@@ -180,11 +174,13 @@ impl ComputeState {
     /// Binds a stream's first pipeline. A batch that is recorded again mostly begins as it did.
     #[inline]
     fn open(&mut self, stream: &mut Stream, target: &Target, pipeline: &Pipeline) {
-        if self.opening.as_ref() != Some(pipeline) {
+        if let Some((_, registers)) = self.opening.as_ref().filter(|it| it.0 == *pipeline) {
+            self.registers = *registers;
+        } else {
             let mut packets = std::mem::take(&mut self.opening_packets);
             packets.clear();
             self.bind(&mut packets, target, pipeline);
-            (self.opening, self.opening_packets) = (Some(*pipeline), packets);
+            (self.opening, self.opening_packets) = (Some((*pipeline, self.registers)), packets);
         }
         stream.append(&self.opening_packets);
         (self.pipeline, self.scratch) = (Some(*pipeline), pipeline.scratch);
@@ -204,20 +200,46 @@ impl ComputeState {
                 );
             }
         }
-        let registers = PipelineRegisters::new(target, pipeline);
-        let before = self
-            .pipeline
-            .map(|bound| PipelineRegisters::new(target, &bound));
-        let before = before.as_ref().map(PipelineRegisters::runs);
-        for (index, (first, values)) in registers.runs().into_iter().enumerate() {
-            if first.span.contains(target.generation) {
-                set_changed(
-                    stream,
-                    first,
-                    before.map_or(&[], |runs| runs[index].1),
-                    values,
-                );
-            }
+        let (old, new) = (
+            &mut self.registers,
+            PipelineRegisters::new(target, pipeline),
+        );
+        let known = if self.pipeline.is_some() {
+            usize::MAX
+        } else {
+            0
+        };
+        set_changed(
+            stream,
+            &reg::COMPUTE_NUM_THREAD_X,
+            (&mut old.threads, known),
+            &new.threads,
+        );
+        set_changed(
+            stream,
+            &reg::COMPUTE_PGM_LO,
+            (&mut old.program, known),
+            &new.program,
+        );
+        set_changed(
+            stream,
+            &reg::COMPUTE_PGM_RSRC1,
+            (&mut old.resources, known),
+            &new.resources,
+        );
+        set_changed(
+            stream,
+            &reg::COMPUTE_RESOURCE_LIMITS,
+            (&mut old.limits, known),
+            &new.limits,
+        );
+        if reg::COMPUTE_PGM_RSRC3.span.contains(target.generation) {
+            set_changed(
+                stream,
+                &reg::COMPUTE_PGM_RSRC3,
+                (&mut old.resources3, known),
+                &new.resources3,
+            );
         }
         self.pipeline = Some(*pipeline);
     }
@@ -233,13 +255,23 @@ fn shifted(address: u64) -> [u32; 2] {
     [(address >> 8) as u32, (address >> 40) as u32]
 }
 
-/// Writes the shortest run of registers that turns `old`, which may be shorter, into `new`.
-#[inline]
-fn set_changed(stream: &mut Stream, first: &Register, old: &[u32], new: &[u32]) {
-    let mut changed = (0..new.len()).filter(|&index| old.get(index) != Some(&new[index]));
-    if let Some(start) = changed.next() {
-        let end = changed.next_back().unwrap_or(start);
-        stream.set(&after(first, start), &new[start..=end]);
+/// Writes the shortest run of registers that turns `held` into `new`. Only the first `known` of
+/// `held` are in the registers.
+#[inline(always)]
+fn set_changed(
+    stream: &mut Stream,
+    first: &Register,
+    (held, known): (&mut [u32], usize),
+    new: &[u32],
+) {
+    let (mut start, mut end) = (usize::MAX, 0);
+    for (index, (held, &new)) in held.iter_mut().zip(new).enumerate() {
+        if std::mem::replace(held, new) != new || index >= known {
+            (start, end) = (start.min(index), index + 1);
+        }
+    }
+    if end > 0 {
+        stream.set(&after(first, start), &new[start..end]);
     }
 }
 

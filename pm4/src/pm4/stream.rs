@@ -156,7 +156,10 @@ impl Stream {
             header_of(opcode, 1 + values.len()),
             (first.address - base) / 4,
         ]);
-        self.words.extend_from_slice(values);
+        // For so few words, a call of `memcpy` costs more.
+        for &value in values {
+            self.words.push(value);
+        }
     }
 
     /// Writes one SH register, with an `index` that has the firmware do more with the value.

@@ -39,6 +39,13 @@ pub struct Drm(File);
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Handle(u32);
 
+impl Handle {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// The first ring of one engine in one context: what jobs are submitted to and numbered on.
 #[derive(Debug, Clone, Copy)]
 pub struct Entity {

@@ -56,12 +56,10 @@ pub fn pack_arguments_into(
     block.clear();
     for BufferArgument { address, length } in buffers {
         u32::try_from(length).map_err(|_| BufferTooLarge { length })?;
-        block.extend_from_slice(&address.to_le_bytes());
-        block.extend_from_slice(&length.to_le_bytes());
+        block.extend_from_slice(bytemuck::bytes_of(&[address.to_le(), length.to_le()]));
     }
-    for word in [groups[0], groups[1], groups[2], 0] {
-        block.extend_from_slice(&word.to_le_bytes());
-    }
+    let counts = [groups[0], groups[1], groups[2], 0].map(u32::to_le);
+    block.extend_from_slice(bytemuck::bytes_of(&counts));
     block.extend_from_slice(push_constants);
     block.resize(block.len().next_multiple_of(4), 0);
     Ok(())

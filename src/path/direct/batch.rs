@@ -4,7 +4,7 @@ use gpuderby_pm4::{self as pm4, Access, Dispatch};
 use smallvec::SmallVec;
 
 use super::Direct;
-use super::faults::Extent;
+use super::faults::{Extent, Extents};
 use crate::kernel::amdgpu::{BufferArgument, pack_arguments_into, push_constant_offset};
 use crate::path::{Launch, PathError};
 
@@ -12,7 +12,7 @@ pub struct Batch {
     pub(super) raw: pm4::Batch,
     /// The arguments of the dispatch in hand. It is kept for its capacity.
     arguments: Vec<u8>,
-    pub(super) extents: Vec<Extent>,
+    pub(super) extents: Extents,
 }
 
 impl Batch {
@@ -20,13 +20,14 @@ impl Batch {
         Self {
             raw,
             arguments: Vec::new(),
-            extents: Vec::new(),
+            extents: Extents::default(),
         }
     }
 
     pub(super) fn record(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
         self.raw.clear();
-        self.extents.clear();
+        self.extents.all.clear();
+        self.extents.names.clear();
         let alike = |a: &Launch<Direct>, b: &Launch<Direct>| {
             (a.groups, a.after_barrier) == (b.groups, b.after_barrier)
                 && a.binds_the_same_as(b)
@@ -40,20 +41,27 @@ impl Batch {
     /// Appends launches that differ only in their push constants.
     fn append(&mut self, series: &[Launch<Direct>]) -> Result<(), PathError> {
         let launch = &series[0];
-        let ranges = launch.ranges(|buffer| buffer.bytes);
-        let buffers = ranges.map(|(_, buffer, offset, bytes)| BufferArgument {
-            address: buffer.raw.address() + offset as u64,
-            length: bytes as u64,
-        });
-        let native = launch.program.kernel.native.as_ref();
-        let extents = launch.bindings().zip(buffers.clone());
-        self.extents
-            .extend(extents.map(|((binding, _), bound)| Extent {
+        let first = self.extents.all.len();
+        let mut accesses = SmallVec::<[_; 16]>::new();
+        for (binding, buffer, offset, bytes) in launch.ranges(|buffer| buffer.bytes) {
+            let access = if binding.written {
+                Access::Write
+            } else {
+                Access::Read
+            };
+            accesses.push((&buffer.raw, access));
+            self.extents.all.push(Extent {
                 binding: binding.number,
-                name: native.map(|it| it.pointers[binding.number as usize].name.clone()),
-                address: bound.address,
-                bytes: bound.length,
-            }));
+                address: buffer.raw.address() + offset as u64,
+                bytes: bytes as u64,
+            });
+        }
+        let buffers = self.extents.all[first..]
+            .iter()
+            .map(|extent| BufferArgument {
+                address: extent.address,
+                length: extent.bytes,
+            });
         let push_constants = &launch.push_constants;
         let (kernel, interface) = (&launch.program.kernel, &launch.program.interface);
         if let Some(native) = &kernel.native {
@@ -61,15 +69,14 @@ impl Batch {
             for (pointer, buffer) in native.pointers.iter().zip(buffers) {
                 let address = buffer.address.to_le_bytes();
                 self.arguments[pointer.offset..][..address.len()].copy_from_slice(&address);
+                self.extents
+                    .names
+                    .push((buffer.address, pointer.name.clone()));
             }
         } else {
             pack_arguments_into(&mut self.arguments, buffers, launch.groups, push_constants)
                 .map_err(|error| PathError::Unavailable(error.to_string()))?;
         }
-        let access = |written| if written { Access::Write } else { Access::Read };
-        let accesses: SmallVec<[_; 16]> = (launch.bindings())
-            .map(|(binding, buffer)| (&buffer.raw, access(binding.written)))
-            .collect();
         let dispatch = Dispatch::new(&kernel.raw, launch.groups, interface.workgroup_size)
             .dynamic_lds_bytes(
                 kernel

@@ -10,31 +10,38 @@ const GAP_BYTES: u64 = 2 << 20;
 /// A buffer as a launch binds it.
 pub struct Extent {
     pub binding: u32,
-    /// What a code object's user calls it.
-    pub name: Option<String>,
     pub address: u64,
     pub bytes: u64,
 }
 
+/// All that a batch binds.
+#[derive(Default)]
+pub struct Extents {
+    pub all: Vec<Extent>,
+    /// What a code object's user calls the buffer at an address.
+    pub names: Vec<(u64, String)>,
+}
+
 /// Adds the binding and the offset to a page fault beside one of `extents`.
-pub fn explain(error: pm4::Error, extents: &[Extent]) -> PathError {
+pub fn explain(error: pm4::Error, extents: &Extents) -> PathError {
     let pm4::Error::DeviceLost(Loss::PageFault { address, .. }) = error else {
         return error.into();
     };
     let distance = |extent: &&Extent| {
         address.abs_diff(address.clamp(extent.address, extent.address + extent.bytes))
     };
-    let nearest = extents.iter().min_by_key(distance);
+    let nearest = extents.all.iter().min_by_key(distance);
     match nearest.filter(|extent| distance(extent) < GAP_BYTES) {
         Some(Extent {
             binding,
-            name,
             address: start,
             bytes,
         }) => PathError::Lost(format!(
             "out-of-bounds access to {} at byte offset {} (it has {bytes} bytes); {error}",
-            name.as_ref()
-                .map_or(format!("binding {binding}"), |name| format!("`{name}`")),
+            (extents.names.iter().find(|it| it.0 == *start))
+                .map_or(format!("binding {binding}"), |(_, name)| format!(
+                    "`{name}`"
+                )),
             address.wrapping_sub(*start).cast_signed()
         )),
         None => error.into(),
