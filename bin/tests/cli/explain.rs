@@ -126,7 +126,7 @@ fn the_simulator_counts_each_step_under_its_name_and_shows_each_paths_code() {
         );
         let code = std::fs::read_to_string(user.file(format!("code/{name}-___flip.s"))).unwrap();
         assert!(
-            code.contains("s_barrier") && code.contains("s_endpgm"),
+            code.contains("s_barrier") && code.contains("lds<=0") && code.contains("s_endpgm"),
             "{code}"
         );
     }

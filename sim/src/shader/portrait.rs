@@ -1,7 +1,7 @@
 //! What a dispatch's kernel is and needs, whoever compiled it.
 
 use super::launch::Launch;
-use super::program::Program;
+use super::program::{Program, Step, Unit};
 use super::{Dispatch, Memory, ShaderError};
 
 /// A kernel as it was launched.
@@ -28,8 +28,14 @@ impl Portrait {
         let mut steps = Program::load(&launch, memory)?.steps;
         steps.sort_by_key(|step| step.address);
         let lines = steps.iter().map(|step| {
-            let offset = step.address.wrapping_sub(dispatch.program).cast_signed();
-            format!("{offset:6x}:  {}\n", step.instruction)
+            let place = |address: u64| address.wrapping_sub(dispatch.program).cast_signed();
+            let target = step.successors()[1].map(|it| format!("  ; to {:x}", place(it)));
+            let remark = target.or_else(|| waited_for(step)).unwrap_or_default();
+            format!(
+                "{:6x}:  {}{remark}\n",
+                place(step.address),
+                step.instruction
+            )
         });
         let wave_size = dispatch.wave_size.lanes() as u32;
         Ok(Self {
@@ -41,4 +47,21 @@ impl Portrait {
             disassembly: lines.collect(),
         })
     }
+}
+
+/// How many accesses of each kind a wait leaves in flight.
+fn waited_for(step: &Step) -> Option<String> {
+    let Unit::Wait(wait) = &step.unit else {
+        return None;
+    };
+    let counts = [
+        ("loads", wait.loads),
+        ("stores", wait.stores),
+        ("lds", wait.lds),
+        ("scalar", wait.scalar),
+    ];
+    let named = counts.map(|(kind, count)| Some(format!(" {kind}<={}", count?)));
+    Some(String::from_iter(named.into_iter().flatten()))
+        .filter(|it| !it.is_empty())
+        .map(|it| format!("  ;{it}"))
 }

@@ -114,7 +114,7 @@ impl Step {
     }
 
     /// The addresses that can run next, in sequence and by a branch, as far as the code shows them.
-    fn successors(&self) -> [Option<u64>; 2] {
+    pub(super) fn successors(&self) -> [Option<u64>; 2] {
         let words = self.instruction.operations[0].immediate.cast_signed();
         let target = self.end().wrapping_add_signed(4 * i64::from(words));
         match self.unit {
