@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use gpuderby::exec::overhead;
-use gpuderby::kernel::{Constants, Kernel};
+use gpuderby::kernel::{Constants, Kernel, OwnKernel};
 use gpuderby::path::gpu::Gpu;
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::sensors::Sensors;
 use gpuderby::path::vulkan::{self, Vulkan};
-use gpuderby::path::{HostAccess, Launch, Limits, Path, PathError, Program};
+use gpuderby::path::{HostAccess, Launch, Limits, Memory, Path, PathError, Program};
 use gpuderby_sim::{Counters, Fault, Inspector};
 
 use crate::support::{alone_on, direct, dispatch};
@@ -197,5 +197,30 @@ fn an_eviction_shows_in_the_next_reading_alone() {
             sensors.read().saw_memory_move()
         });
         assert_eq!(seen, [false, false, true, false]);
+    });
+}
+
+#[test]
+fn a_late_page_fault_of_a_shader_without_bounds_checks_is_noticed() {
+    alone_on(&["gfx1010"], |gpu| {
+        let source =
+            "#version 450\nlayout(binding = 0) buffer Y { uint y; }; void main() { y = 1; }";
+        let checked = Kernel::from_glsl("k", source, Constants::new()).unwrap();
+        let own = OwnKernel::Spirv {
+            words: checked.spirv().into(),
+            unchecked: true,
+            aliased: false,
+        };
+        // Several times, as a busy host can be slow enough to see the fault by chance.
+        for _ in 0..3 {
+            let mut path = direct(gpu);
+            let program = Program::load(&mut path, &own.kernel().unwrap()).unwrap();
+            let y = std::sync::Arc::new(path.allocate_in(4, Memory::Host).unwrap());
+            let launch = Launch::new(path.limits(), program, vec![y.clone()], [1; 3], Vec::new());
+            let mut batch = path.record(vec![launch.unwrap()]).unwrap();
+            Inspector::all().pop().unwrap().inject(Fault::PageFault);
+            let answer = (path.run(&mut batch)).and_then(|()| path.download(&y, 0, &mut [0; 4]));
+            assert!(matches!(answer, Err(PathError::Lost(_))), "{answer:?}");
+        }
     });
 }

@@ -84,9 +84,8 @@ impl Batch {
                     .as_ref()
                     .map_or(0, |it| it.dynamic_shared_bytes),
             );
-        // Users' shaders have bounds checks, and an operation sizes the buffers of its own kernels.
         let dispatch = dispatch
-            .bounded(kernel.native.is_none())
+            .bounded(kernel.is_bounded)
             .after_barrier(launch.after_barrier);
         let dispatch = dispatch.arguments(&self.arguments).buffers(&accesses);
         if series.len() == 1 {

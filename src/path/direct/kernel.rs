@@ -13,6 +13,8 @@ pub struct Loaded {
     pub(super) raw: pm4::Kernel,
     /// How it takes its arguments, unless it is as the lowering lays them out.
     pub(super) native: Option<Native>,
+    /// Whether it stays within its buffers: by its bounds checks, or because an operation sizes them.
+    pub(super) is_bounded: bool,
 }
 
 pub fn load(device: &Device, kernel: &Kernel) -> Result<Loaded, PathError> {
@@ -21,7 +23,12 @@ pub fn load(device: &Device, kernel: &Kernel) -> Result<Loaded, PathError> {
         Some(native) => device.load(&CodeObject::parse(&native.bytes)?, &native.entry)?,
         None => load_lowered(device, kernel)?,
     };
-    Ok(Loaded { raw, native })
+    let is_bounded = native.is_none() && (kernel.is_checked() || kernel.builtin().is_some());
+    Ok(Loaded {
+        raw,
+        native,
+        is_bounded,
+    })
 }
 
 fn load_lowered(device: &Device, kernel: &Kernel) -> Result<pm4::Kernel, PathError> {
