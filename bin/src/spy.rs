@@ -104,24 +104,10 @@ fn hazard(seen: &finding::Finding, first: u64) -> Hazard {
         (false, false) => Severity::Note,
     };
     let summary = format!("{}: {}", seen.rule, seen.message);
-    let access = |it: &finding::Access| {
-        let invocation = it
-            .lane
-            .map(|_| format!("invocation {:?} in ", it.invocation));
-        let (wave, group, action) = (it.wave, it.group, it.action);
-        let sign = if it.offset < 0 { '-' } else { '+' };
-        Access {
-            deed: format!(
-                "{}wave {wave} of group {group:?} {action}",
-                invocation.unwrap_or_default()
-            ),
-            instruction: format!(
-                "{} at {sign}{:#x}",
-                it.instruction,
-                it.offset.unsigned_abs()
-            ),
-            offset: it.offset,
-        }
+    let access = |it: &finding::Access| Access {
+        deed: it.deed(),
+        instruction: it.code(),
+        offset: it.offset,
     };
     Hazard {
         finding: Finding {

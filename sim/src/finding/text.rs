@@ -36,21 +36,33 @@ impl Display for Location {
     }
 }
 
-impl Display for Access {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        if self.lane.is_some() {
-            write!(f, "invocation {:?} in ", self.invocation)?;
-        }
+impl Access {
+    /// Who did what, as in `wave 1 of group [0, 0, 0] reads`.
+    pub fn deed(&self) -> String {
+        let invocation = self
+            .lane
+            .map(|_| format!("invocation {:?} in ", self.invocation));
+        let (wave, group, action) = (self.wave, self.group, self.action);
+        format!(
+            "{}wave {wave} of group {group:?} {action}",
+            invocation.unwrap_or_default()
+        )
+    }
+
+    /// The instruction, and its place in the kernel.
+    pub fn code(&self) -> String {
         let sign = if self.offset < 0 { '-' } else { '+' };
-        write!(
-            f,
-            "wave {} of group {:?} {} ({} at {sign}{:#x})",
-            self.wave,
-            self.group,
-            self.action,
+        format!(
+            "{} at {sign}{:#x}",
             self.instruction,
             self.offset.unsigned_abs()
         )
+    }
+}
+
+impl Display for Access {
+    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
+        write!(f, "{} ({})", self.deed(), self.code())
     }
 }
 
