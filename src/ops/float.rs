@@ -1,7 +1,7 @@
 //! The types that built-in operations compute in.
 
 use crate::kernel::Shader;
-use crate::tensor::DType;
+use crate::tensor::{DType, Element};
 
 /// Code that depends on the type matches on this, so the compiler finds all of it when one is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl FloatType {
 
     /// The type of its arrays.
     pub fn dtype(self) -> DType {
-        with_float!(self, T => <T as crate::Element>::DTYPE)
+        with_float!(self, T => <T as Element>::DTYPE)
     }
 
     /// A shader that includes `half.glsl`, for arrays of this type.
