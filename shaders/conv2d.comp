@@ -4,6 +4,7 @@
 // Convolution as an implicit matrix product for each group. A row is a filter, a column is an output
 // pixel of any image, and the sum runs over a filter's taps. The matrix of patches is never built.
 
+#include "matrix_cores.glsl"
 #include "half.glsl"
 #include "activation.glsl"
 #include "operands.glsl"
@@ -31,8 +32,10 @@ layout(push_constant) uniform Parameters {
 #define STACKED 1
 uint product;
 
-FETCHER(fetch_left, w, p.w_length)
-FETCHER(fetch_right, x, p.x_length)
+#define LEFT w
+#define LEFT_LENGTH p.w_length
+#define RIGHT x
+#define RIGHT_LENGTH p.x_length
 #define LEFT_DEPTH_STRIDE 1
 
 uint locate_row(uint row) { return (product * p.rows + row) * p.depth; }
@@ -85,10 +88,10 @@ vec4 padded(vec4 values, Columns columns, Depth tap) {
     return mix(vec4(0), values, lessThan(columns.x + tap.x, uvec4(p.width)));
 }
 
-void store(uint row, uint column, vec4 sums) {
+void store(uint row, uint column, uint count, vec4 sums) {
     uint pixels = p.out_height * p.out_width, filters = p.groups * p.rows;
     uint plane = product * p.rows + row;
-    uvec4 columns = four_from(column, p.columns);
+    uvec4 columns = column + min(EACH, count - 1);
     uvec4 at = (columns / pixels * (filters - 1) + plane) * pixels + columns;
     if (p.depth_begin != 0) {
         sums += load_sums(at);
@@ -99,10 +102,12 @@ void store(uint row, uint column, vec4 sums) {
         if (p.has_batch_norm != 0) sums = normalized(sums, uvec4(plane), filters);
         sums = activate(p.activation, sums);
     }
-    store_results(at, p.columns - column, sums);
+    store_results(at, count, sums);
 }
 
-#ifndef THIN
+#if defined(MATRIX)
+#include "matrix_product.glsl"
+#elif !defined(THIN)
 #include "tiled_product.glsl"
 #else
 
@@ -110,6 +115,8 @@ void store(uint row, uint column, vec4 sums) {
 // invocation sums four pixels of one filter instead.
 
 layout(local_size_x_id = 0) in;
+
+FETCHER(fetch_right, RIGHT, RIGHT_LENGTH)
 
 void main() {
     uint quads = (p.columns + 3) / 4;
@@ -126,7 +133,7 @@ void main() {
         vec4 seen = values_of(fetch_right(right_indices(columns, tap), columns.is_run));
         sums = fma(vec4(LOAD(w, weights + depth)), padded(seen, columns, tap), sums);
     }
-    store(row, column, sums);
+    store(row, column, p.columns - column, sums);
 }
 
 #endif

@@ -3,6 +3,7 @@
 
 // result = activation(alpha * a b + beta * c + bias)
 
+#include "matrix_cores.glsl"
 #include "half.glsl"
 #include "activation.glsl"
 #include "operands.glsl"
@@ -26,8 +27,10 @@ layout(push_constant) uniform Parameters {
 
 #include "results.glsl"
 
-FETCHER(fetch_left, a, p.a_length)
-FETCHER(fetch_right, b, p.b_length)
+#define LEFT a
+#define LEFT_LENGTH p.a_length
+#define RIGHT b
+#define RIGHT_LENGTH p.b_length
 #define LEFT_DEPTH_STRIDE p.a_depth_stride
 #define RIGHT_DEPTH_STRIDE p.b_depth_stride
 #define Columns uvec4
@@ -42,21 +45,26 @@ vec4 gather_left(uvec4 at) { return LOAD_EACH(a, at); }
 vec4 gather_right(uvec4 at) { return LOAD_EACH(b, at); }
 vec4 padded(vec4 values, Columns columns, Depth depth) { return values; }
 
-void store(uint row, uint column, vec4 sums) {
-    uvec4 columns = four_from(column, p.columns), at = row * p.columns + columns;
-    vec4 start = vec4(0);
+void store(uint row, uint column, uint count, vec4 sums) {
+    uvec4 columns = column + min(EACH, count - 1), at = row * p.columns + columns;
+    // Every path gives +0 for a zero, so that exact answers agree to the bit. A driver would drop a
+    // zero that it could see.
+    vec4 values = fma(vec4(p.alpha), sums, vec4(p.depth_begin));
     if (p.depth_begin != 0) {
-        start = load_sums(at);
-    } else {
+        values = fma(vec4(p.alpha), sums, load_sums(at));
+    } else if (p.beta != 0 || p.has_bias != 0) {
+        vec4 start = vec4(0);
         if (p.beta != 0) start = p.beta * LOAD_EACH(c, at);
         if (p.has_bias != 0) start += LOAD_EACH(bias, columns);
-        // Every path gives +0 for a zero, so that exact answers agree to the bit.
         uvec4 bits = floatBitsToUint(start);
-        start = uintBitsToFloat(mix(bits, uvec4(0), equal(bits, uvec4(0x80000000u))));
+        values = fma(vec4(p.alpha), sums, uintBitsToFloat(mix(bits, uvec4(0), equal(bits, uvec4(0x80000000u)))));
     }
-    vec4 values = fma(vec4(p.alpha), sums, start);
-    if (p.depth_end == p.depth) values = activate(p.activation, values);
-    store_results(at, p.columns - column, values);
+    [[dont_flatten]] if (p.depth_end == p.depth && p.activation != 0) values = activate(p.activation, values);
+    store_results(at, count, values);
 }
 
+#ifdef MATRIX
+#include "matrix_product.glsl"
+#else
 #include "tiled_product.glsl"
+#endif

@@ -6,6 +6,16 @@
 //   QUAD name[];   widen(name[quad]) gives four, and LOAD_FROM_QUADS(name, index) one.
 //                  STORE_QUAD(name, quad, count, values) writes the first `count` of four.
 
+#ifdef MATRIX
+
+uvec2 pack_halves(vec4 values) {
+    return uvec2(packFloat2x16(f16vec2(values.xy)), packFloat2x16(f16vec2(values.zw)));
+}
+
+uvec4 half_bits(vec4 values) { return pack_halves(values).xxyy >> uvec4(0, 16, 0, 16) & 0xFFFFu; }
+
+#else
+
 // The f16 nearest to each value, ties to even, as a CPU converts. packHalf2x16 will not do: some
 // drivers round it towards zero, and so never overflow.
 uvec4 half_bits(vec4 values) {
@@ -23,6 +33,8 @@ uvec2 pack_halves(vec4 values) {
     uvec4 bits = half_bits(values);
     return bits.xz | (bits.yw << 16);
 }
+
+#endif
 
 vec4 unpack_halves(uvec2 words) { return vec4(unpackHalf2x16(words.x), unpackHalf2x16(words.y)); }
 

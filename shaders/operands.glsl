@@ -10,6 +10,9 @@ const uvec4 EACH = uvec4(0, 1, 2, 3);
 // address wraps around.
 uint bounded(uint at) { return min(at, (1u << 30) - 4096); }
 
+// The same for the word that holds an f16.
+uint word_of(uint at) { return bounded(at) / 2; }
+
 bool has_room(uint at, uint count) { return at < max(count, 3) - 3; }
 
 #ifdef HALF
@@ -25,7 +28,7 @@ struct Fetched {
     Fetched fetcher(uvec4 at, bool is_run) { \
         Fetched fetched = NOTHING; \
         if (is_run && has_room(at.x, count)) { \
-            uint first = bounded(at.x) / 2; \
+            uint first = word_of(at.x); \
             fetched = Fetched(uvec3(name[first], name[first + 1], 0), at.x % 2 != 0); \
             if (fetched.is_odd) fetched.words.z = name[first + 2]; \
         } else if (count != 0) { \

@@ -24,6 +24,16 @@ void store_halves(uvec2 at, uint count, uvec2 bits) {
 void store_results(uvec4 at, uint count, vec4 values) {
 #ifdef HALF
     if (p.holds_sums == 0) {
+#ifdef MATRIX
+        // Beside so quick a product, a store of each word would show.
+        [[dont_flatten]] if (count > 3 && at.w == at.x + 3 && at.x % 2 == 0) {
+            uvec2 words = pack_halves(values);
+            uint first = word_of(at.x);
+            result[first] = words.x;
+            result[first + 1] = words.y;
+            return;
+        }
+#endif
         uvec4 bits = half_bits(values);
         store_halves(at.xy, count, bits.xy);
         if (count > 2) store_halves(at.zw, count - 2, bits.zw);

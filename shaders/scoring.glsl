@@ -42,12 +42,7 @@ uint corpus_storage();
 LOADER(load_query, queries, query_storage())
 LOADER(load_row, corpus, corpus_storage())
 
-// Zero for a zero vector, and NaN for one with an infinity.
-float inverse_length(float squares) {
-    uint size = floatBitsToUint(squares) & 0x7FFFFFFFu;
-    uint inverse = floatBitsToUint(inversesqrt(squares));
-    return uintBitsToFloat(size < 0x00800000u ? 0 : size < 0x7F800000u ? inverse : 0x7FC00000u);
-}
+#include "lengths.glsl"
 
 // The rescue. A sum of squares outside 2^-90 to 2^120 may have lost terms or overflowed. That pair is
 // summed again with the vector, or for a euclidean distance both, times 2^100 or 2^-100.

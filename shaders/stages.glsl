@@ -61,6 +61,9 @@ void put(Share share, uint stage, uint place, vec4 values) {
     }
 }
 
+FETCHER(fetch_left, LEFT, LEFT_LENGTH)
+FETCHER(fetch_right, RIGHT, RIGHT_LENGTH)
+
 // All that can be is worked out before the loop, as RADV moves nothing out of one.
 uint left_places[LEFT_LOADS + 1];
 uint right_places[RIGHT_LOADS + 1];

@@ -1,8 +1,9 @@
 // A register-tiled matrix product, shared by every operation that is one in disguise.
 //
 // The includer declares the push constants `p` (with rows, columns, first_tile, depth_begin and
-// depth_end), defines `fetch_left` and `fetch_right` by operands.glsl, and says where the operands are:
+// depth_end), and says where the operands are:
 //
+//   LEFT, RIGHT, LEFT_LENGTH, RIGHT_LENGTH     The arrays, and how many elements they have.
 //   uint    locate_row(uint row)               The index of its first term.
 //   LEFT_DEPTH_STRIDE                          If it is not 1, rows are neighbours instead.
 //   Columns locate_columns(uvec4 columns)
@@ -12,7 +13,7 @@
 //   vec4    gather_left(uvec4 at)              With no branch, for software drivers.
 //   vec4    gather_right(uvec4 at)
 //   vec4    padded(vec4 values, Columns columns, Depth depth)     Zeroes those that are not in the array.
-//   void    store(uint row, uint column, vec4 sums)               Only the first column is sure to exist.
+//   void    store(uint row, uint column, uint count, vec4 sums)   `count` columns exist, one at least.
 //
 // If the right operand is a plain matrix, it defines RIGHT_DEPTH_STRIDE in the same way.
 // For several products of one size it defines STACKED and declares `uint product`, which is set first.
@@ -87,7 +88,7 @@ void store_sums(uvec2 origin) {
         uint row = 4 * (origin.y + own_row_quad(i / 4)) + i % 4;
         [[unroll]] for (uint j = 0; j < COLUMN_QUADS; j++) {
             uint column = 4 * (origin.x + own_column_quad(j));
-            if (row < p.rows && column < p.columns) store(row, column, sums[j]);
+            if (row < p.rows && column < p.columns) store(row, column, p.columns - column, sums[j]);
         }
         [[unroll]] for (uint at = COLUMN_QUADS; at < SUM_QUADS; at++) {
             sums[at - COLUMN_QUADS] = sums[at];

@@ -69,6 +69,14 @@ def counts() -> Iterator[Row]:
         )
         share = total["multiply_adds"] / total["lane_operations"]
         yield Row(f"multiply-adds of {name}, {compiler} on {chip}", "its vector operations", share, 0.75, note=note)
+    for chip in ("gfx1100", "gfx1201"):
+        total = counted(f"{PRODUCTS['sgemm 1024']} --dtype f16", "direct", chip)
+        matrix = total["matrix_instructions"]
+        share = 16**3 * matrix / total["multiply_adds"]
+        yield Row(f"matrix multiply-adds of f16 gemm 1024 on {chip}", "all of its multiply-adds", share, 0.95)
+        others = (total["vector_instructions"] + total["memory_instructions"] - matrix) / matrix
+        note = f"{total['wide_bytes_loaded'] / total['vector_bytes_loaded']:.1%} of bytes in 128-bit loads"
+        yield Row("its other lane instructions", "its matrix instructions", others, 2.5, at_most=True, note=note)
     for (name, (work, elements)), (dtype, size) in product(STREAMS.items(), [("f32", 4), ("f16", 2)]):
         total = counted(f"{work} --dtype {dtype}", "direct", "gfx1100")
         ratio = (total["vector_bytes_loaded"] + total["bytes_stored"]) / (elements * size)
@@ -86,13 +94,13 @@ def decode() -> Iterator[Row]:
             _, dispatches = simulated(f"probe {job} --set KIND={kind} --samples 1 --out y=y.npy", path, "gfx1100")
             # Copies and fills have no multiply-adds.
             last = [it for it in dispatches if it["multiply_adds"]][-1]
-            instructions.append(last["vector_instructions"])
+            instructions.append(last["vector_instructions"] + last["memory_instructions"])
             answers.append(np.load(Path(SCRATCH.name, "y.npy")))
             barriers[path] += last["barriers"]
         assert_same(answers[0], answers[1], 1e-4, name)
         ratios.append(instructions[0] / instructions[1])
     mean, note = statistics.geometric_mean(ratios), ", ".join(map("{} {:.2f}".format, DECODE, ratios))
-    yield Row("vector instructions of decode kernels on gfx1100", "RADV's", mean, 1.1, at_most=True, note=note)
+    yield Row("lane instructions of decode kernels on gfx1100", "RADV's", mean, 1.1, at_most=True, note=note)
     more, note = (1 + barriers["direct"]) / (1 + barriers["vulkan"]), "{direct} and {vulkan}".format_map(barriers)
     yield Row("one more than their barriers", "RADV's", more, 1, at_most=True, note=note)
 

@@ -36,6 +36,9 @@ pub struct Check {
     pub coverage: Coverage,
     /// Why the work did not run to its end, unless a finding stopped it.
     pub gap: Option<String>,
+    /// Whether the gap is down to the host, such as a worker that was killed, so that the next try may do better.
+    #[serde(skip)]
+    was_cut_short: bool,
 }
 
 impl Check {
@@ -58,6 +61,10 @@ impl Check {
     fn incomplete(error: &PathError) -> Self {
         Self {
             gap: Some(error.to_string()),
+            was_cut_short: matches!(
+                error,
+                PathError::Interrupted(_) | PathError::Crashed(_) | PathError::Timeout(_)
+            ),
             ..Self::default()
         }
     }
@@ -168,6 +175,7 @@ impl From<Audit> for Check {
             findings,
             coverage: coverage.unwrap_or_default(),
             gap: own.or(failure),
+            was_cut_short: false,
         }
     }
 }
@@ -237,7 +245,10 @@ impl Engine {
                     .map_or_else(|| on(USUAL_CHIP), Ok)
             });
         match made {
-            Ok(check) => (check, true),
+            Ok(check) => {
+                let is_lasting = !check.was_cut_short;
+                (check, is_lasting)
+            }
             Err(error) => (
                 kept.cloned().unwrap_or_else(|| Check::incomplete(&error)),
                 false,

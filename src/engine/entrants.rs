@@ -83,12 +83,14 @@ impl Engine {
             return self.tuned(path, chain);
         }
         let kind = self.limits(path)?.kind;
-        let mut all = self.options.paths().filter_map(|path| self.limits(path));
-        Some(
-            chain
-                .last()
-                .default_config(&all.find(|limits| limits.kind == kind)?),
-        )
+        let all = self.options.paths().filter_map(|path| self.limits(path));
+        let shared = all
+            .filter(|limits| limits.kind == kind)
+            .reduce(|mut first, other| {
+                (first.matrix_shapes).retain(|shape| other.matrix_shapes.contains(shape));
+                first
+            });
+        Some(chain.last().default_config(&shared?))
     }
 
     /// What a path brings to a race, starting with what it would run unmeasured. Configurations

@@ -310,7 +310,15 @@ impl Advice {
     }
 
     fn tuner(&self, (budget, seed): (usize, u64), earlier: &[Trial]) -> Tuner {
-        let numbers = |kernel: &Config| kernel.values.iter().copied().map(f64::from).collect();
+        // The family is one more parameter, and one with fewer values than others is filled up.
+        let longest = self.space.iter().map(|it| it.values.len()).max();
+        let numbers = |kernel: &Config| {
+            let family = self.space.iter().position(|it| it.family == kernel.family);
+            let mut numbers = Vec::from_iter(kernel.values.iter().copied().map(f64::from));
+            numbers.resize(longest.unwrap_or_default(), 0.0);
+            numbers.extend(family.map(|it| it as f64));
+            numbers
+        };
         let configurations: Vec<Vec<f64>> = self.space.iter().map(numbers).collect();
         let search = Search {
             budget,

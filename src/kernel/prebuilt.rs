@@ -51,9 +51,8 @@ pub fn ir(kernel: &Kernel) -> Result<Vec<(&'static str, String)>, KernelError> {
     let has_matrices = Needs::of(kernel)?.has_matrices();
     let fits = |&&generation: &&Generation| {
         let sizes = amdgpu::subgroup_sizes(generation);
-        kernel
-            .subgroup_size()
-            .is_none_or(|size| sizes.contains(&size))
+        // A size is asked for only where there is a choice.
+        (kernel.subgroup_size()).is_none_or(|size| sizes.len() > 1 && sizes.contains(&size))
             && !(has_matrices && amdgpu::matrix_shapes(generation).is_empty())
     };
     let lower = |&generation: &Generation| {

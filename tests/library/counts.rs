@@ -1,16 +1,17 @@
 //! What the kernels execute, by the simulator's counters, and what RADV makes of them.
 
 use gpuderby::exec;
-use gpuderby::ops::gpu::products::{self, Tiling};
+use gpuderby::ops::gpu::matrix_cores::Fragments;
+use gpuderby::ops::gpu::products::{Method, Tiling};
 use gpuderby::path::gpu::{self, Gpu};
 use gpuderby::path::vulkan::Vulkan;
-use gpuderby::path::{PathKind, Program};
+use gpuderby::path::{Path, PathKind, Program};
 use gpuderby::tensor::slices;
 use gpuderby::work::{Choice, Variant, Work};
 use gpuderby_sim::Inspector;
 use gpuderby_sim::shader::Counters;
 
-use crate::support::{alone_on, child, role, work};
+use crate::support::{alone_on, child, direct, role, work};
 
 /// The generations that Mesa 22 knows. At the sight of a later one it lists no device at all.
 const CHIPS: [&str; 4] = ["gfx900", "gfx1010", "gfx1030", "gfx1100"];
@@ -51,7 +52,7 @@ fn assert_products_are_efficient(gpu: &Gpu, path: PathKind) {
     ] {
         let work = work(words);
         for &tiling in tilings {
-            let config = products::config(work.chain.last().name(), tiling);
+            let config = Method::Tiled(tiling).config(work.chain.last().name());
             let counted = count(&work, gpu, Choice::of(path, Variant::Kernel(config)));
             let what = format!("{words} in {tiling} on {}, {path}", gpu.name);
             let loaded = counted(|it| it.vector_bytes_loaded);
@@ -99,6 +100,32 @@ fn so_they_are_on_gfx12() {
 }
 
 #[test]
+fn a_tile_of_f16_gemm_1024_is_nearly_all_matrix_instructions() {
+    alone_on(&["gfx1100", "gfx1151", "gfx1201"], |gpu| {
+        let config = Method::Matrix(Fragments::LARGE[0]).config("gemm");
+        let whole = work("gemm m=1024 n=1024 k=1024 dtype=f16");
+        let limits = direct(gpu).limits().clone();
+        assert_eq!(whole.chain.last().default_config(&limits), config);
+
+        let choice = Choice::of(PathKind::Direct, Variant::Kernel(config));
+        let counted = count(&work("gemm m=128 n=128 k=1024 dtype=f16"), gpu, choice);
+        let matrix = counted(|it| it.matrix_instructions);
+        let others = counted(|it| it.vector_instructions + it.memory_instructions) - matrix;
+        assert!(4096.0 * matrix >= 0.95 * counted(|it| it.multiply_adds));
+        assert!(
+            others <= 2.5 * matrix,
+            "{} on {}",
+            others / matrix,
+            gpu.name
+        );
+        assert_eq!(
+            counted(|it| it.wide_bytes_loaded),
+            counted(|it| it.vector_bytes_loaded)
+        );
+    });
+}
+
+#[test]
 fn streams_move_little_more_than_each_array_once() {
     alone_on(&["gfx1030"], |gpu| {
         let works = [
@@ -130,6 +157,14 @@ fn radv_spills_nothing_of_any_prebuilt_kernel() {
         gpuderby_sim::activate(&chip).unwrap();
         let mut radv = Vulkan::open(gpu::list_render_nodes().first(), Default::default()).unwrap();
         for shader in gpuderby::prebuilt_shaders() {
+            let (limits, size) = (radv.limits(), shader.subgroup_size());
+            if shader.module().ends_with("-matrix") && limits.matrix_shapes.is_empty()
+                || size.is_some_and(|size| !limits.subgroup_sizes.contains(&size))
+                // The same as one that asks for no size.
+                || !shader.module().ends_with("-matrix") && size.is_some() && size == limits.wave_size
+            {
+                continue;
+            }
             eprintln!("Loading {shader}");
             Program::load(&mut radv, &shader.kernel().unwrap()).unwrap();
         }
@@ -142,9 +177,11 @@ fn radv_spills_nothing_of_any_prebuilt_kernel() {
 
 #[test]
 #[ignore = "needs scripts/fetch-mesa25"]
-fn nor_does_radv_25_spill_on_gfx12() {
+fn nor_does_radv_25_spill_on_gfx12_or_on_matrix_cores() {
     let folder = std::env::var_os("GPUDERBY_MESA25").expect("GPUDERBY_MESA25");
-    assert_radv_spills_nothing("gfx1201", Some(folder.into()));
+    for chip in ["gfx1100", "gfx1201"] {
+        assert_radv_spills_nothing(chip, Some(folder.clone().into()));
+    }
 }
 
 fn assert_radv_spills_nothing(chip: &str, folder: Option<std::path::PathBuf>) {
@@ -166,7 +203,8 @@ fn assert_radv_spills_nothing(chip: &str, folder: Option<std::path::PathBuf>) {
     let log = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{log}");
     let reports = Vec::from_iter(log.split("Loading ").skip(1));
-    assert_eq!(reports.len(), gpuderby::prebuilt_shaders().len());
+    let usual = gpuderby::prebuilt_shaders().into_iter();
+    assert!(reports.len() >= usual.filter(|it| it.subgroup_size().is_none()).count());
     for report in reports {
         for line in ["Spilled SGPRs: 0", "Spilled VGPRs: 0", "Scratch size: 0"] {
             assert!(report.lines().any(|it| it == line), "on {chip}: {report}");

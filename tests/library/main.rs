@@ -9,6 +9,7 @@ mod isolation;
 mod jobs;
 mod lowering;
 mod map;
+mod matrix_cores;
 mod memory;
 mod onnx;
 mod operations;

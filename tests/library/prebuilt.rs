@@ -59,7 +59,7 @@ fn each_kernel_is_valid_spirv_for_vulkan_and_for_opengl() {
         };
         validate(kernel.spirv(), "vulkan1.1");
         // No plan gives OpenGL a kernel that uses subgroups.
-        if !shader.module().ends_with("-subgroups") {
+        if !shader.module().ends_with("-subgroups") && shader.subgroup_size().is_none() {
             validate(&opengl::to_spirv(&kernel).unwrap(), "opengl4.5");
         }
     }
@@ -95,6 +95,7 @@ fn footprints_agree_with_what_llvm_made_of_the_products() {
         let constants = products::constants(tiling);
         let is_product = |shader: &gpuderby::kernel::Shader| {
             ["gemm", "conv2d"].contains(&shader.module())
+                && shader.subgroup_size().is_none()
                 && shader.constants().values().take(5).eq(&constants)
         };
         for shader in prebuilt_shaders().into_iter().filter(is_product) {

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use gpuderby::exec::GpuContext;
+use gpuderby::kernel::{Shader, prebuilt};
 use gpuderby::ops::Form;
 use gpuderby::path::direct::Direct;
 use gpuderby::path::{Path, PathKind, gpu};
@@ -25,7 +26,10 @@ fn every_prebuilt_kernel_is_right_on_every_generation() {
             Choice::new(PathKind::Direct),
             Ok(Arc::new(GpuContext::new(direct))),
         )];
-        let mut untried: HashSet<_> = prebuilt().into_iter().collect();
+        let generation = gpuderby::kernel::amdgpu::generation_of(gpu.chip.as_deref().unwrap());
+        let target = generation.unwrap().generic_target();
+        let is_for_it = |it: &Shader| prebuilt::find(it.digests().1, target).is_some();
+        let mut untried: HashSet<_> = prebuilt().into_iter().filter(is_for_it).collect();
         for words in test_cases() {
             let work = words.parse::<Request>().unwrap().work().unwrap();
             let (operation, mut plans) = (work.chain.last(), Vec::new());

@@ -32,6 +32,19 @@ pub(crate) trait Sums: Builtin {
     /// of reading the inputs.
     fn expected_total(&self, inputs: &[&[f32]]) -> i128;
 
+    /// Whether matrix cores may compute it.
+    fn may_use_matrix_cores(&self) -> bool {
+        false
+    }
+
+    /// The sum of one element's products.
+    fn sum_of(&self, products: impl IntoIterator<Item = (f32, f32)>) -> Expected {
+        match self.may_use_matrix_cores() {
+            true => Expected::matrix_sum(products),
+            false => Expected::sum(products),
+        }
+    }
+
     /// A multiply and an add for each term of each sum.
     fn sum_flops(&self) -> u64 {
         2 * self.outputs()[0].shape.elements() as u64 * self.sum_length() as u64
@@ -58,6 +71,7 @@ pub(crate) trait Sums: Builtin {
         judge.exact_total = Some(widened(&slices(&inputs), |inputs| {
             op.expected_total(inputs)
         }));
+        judge.rounds_to_integers = op.may_use_matrix_cores();
         TestInput::new(op, inputs, Box::new(judge))
     }
 }
@@ -168,6 +182,33 @@ mod tests {
         let sum: f64 = terms.iter().sum();
         assert!(passes(sum) && !passes(0.0));
         assert!(terms.iter().step_by(997).all(|term| !passes(sum - term)));
+    }
+
+    #[test]
+    fn what_matrix_cores_make_of_integers_passes_and_a_dropped_tile_does_not() {
+        let op = Gemm::new(32, 32, 64).scaled(1.0, -1.0).dtype(DType::F16);
+        let TestInput { op, inputs, judge } = op.on_integers();
+        let op = (&*op as &dyn Any).downcast_ref::<Gemm>().unwrap();
+        let wide = Vec::from_iter(inputs.iter().map(|it| it.slice().to_f32().into_owned()));
+        let passes = |change: &dyn Fn(usize, f32) -> f32| {
+            let value = |at| {
+                op.expected(&[&wide[0], &wide[1], &wide[2]], at)
+                    .bounded()
+                    .value
+            };
+            let answer = (0..32 * 32).map(|at| half::f16::from_f32(change(at, value(at) as f32)));
+            let answer = Vec::from_iter(answer);
+            judge.check(&slices(&inputs), &[(&answer).into()]).is_ok()
+        };
+        let tile = |at: usize| {
+            (48..64)
+                .map(|k| wide[0][at / 32 * 64 + k] * wide[1][k * 32 + at % 32])
+                .sum::<f32>()
+        };
+        assert!(passes(&|_, value| value * (1.0 - 2e-7)));
+        assert!(!passes(
+            &|at, value| value - f32::from(at / 32 < 16 && at % 32 < 16) * tile(at)
+        ));
     }
 
     #[test]

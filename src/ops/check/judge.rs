@@ -75,6 +75,9 @@ pub(crate) struct ByElement<E> {
     expected: Vec<(usize, E)>,
     /// For integer work: the sum of the output, which covers what the sample does not.
     pub exact_total: Option<i128>,
+    /// Whether such work need only be within its bound and nearest to the right integers, as matrix cores
+    /// do not add them exactly. A missing term still shows, since it is a whole one.
+    pub rounds_to_integers: bool,
 }
 
 /// Calls `with` on the inputs as `f32`, which holds every `f16` and `i8` exactly.
@@ -101,6 +104,7 @@ impl<E: Expectation> ByElement<E> {
             output,
             reference: Box::new(reference),
             exact_total: None,
+            rounds_to_integers: false,
         }
     }
 }
@@ -116,11 +120,15 @@ impl<E: Expectation> Judge for ByElement<E> {
                 surprises.extend(unusual.iter().map(|&at| (at, (self.reference)(inputs, at))));
             });
         }
+        let whole = |value: f32| match self.rounds_to_integers {
+            true => value.round_ties_even(),
+            false => value,
+        };
         let mut max_error = 0f64;
         for &(index, expected) in self.expected.iter().chain(&surprises) {
             let (found, wanted) = (values[index], expected.value());
             let place = || self.output.element_name(index);
-            if self.exact_total.is_some() && f64::from(found) != wanted {
+            if self.exact_total.is_some() && f64::from(whole(found)) != wanted {
                 return Err(WrongAnswer(format!(
                     "on small integers {} is {found}, not {wanted}",
                     place()
@@ -141,7 +149,10 @@ impl<E: Expectation> Judge for ByElement<E> {
         }
 
         if let Some(wanted) = self.exact_total {
-            let found: i128 = values.iter().map(|&value| i128::from(value as i64)).sum();
+            let found: i128 = values
+                .iter()
+                .map(|&value| i128::from(whole(value) as i64))
+                .sum();
             if found != wanted {
                 return Err(WrongAnswer(format!(
                     "on small integers {} sums to {found}, not {wanted}",

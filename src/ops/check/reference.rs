@@ -36,7 +36,38 @@ pub(crate) fn relative_error(roundings: usize) -> f64 {
     (roundings as f64 * UNIT_ROUNDOFF).exp_m1()
 }
 
+/// The roundings that a sum of this many products may meet on matrix cores.
+///
+/// A Radeon's do not round to nearest. By the rules that AMD inferred from captures, which the
+/// simulator follows, a step cuts its `n` products and the sum so far to a unit of at most 2^-24 of the
+/// largest, and is off by at most `n + 1` units before it rounds once. GFX11 is worst, with `n` = 2: four
+/// roundings for two terms. The zeros that fill a kernel's last 32 terms count too.
+pub(crate) fn matrix_roundings(terms: usize) -> usize {
+    2 * terms.next_multiple_of(32)
+}
+
+/// How much larger than it is matrix cores take a product of two `f16` to be, when they choose their
+/// unit: to them a subnormal factor is as large as the least normal one.
+pub(crate) fn subnormal_excess(a: f64, b: f64) -> f64 {
+    let (least, product) = (f16::MIN_POSITIVE.to_f64_const(), (a * b).abs());
+    match product.is_normal() {
+        true => a.abs().max(least) * b.abs().max(least) - product,
+        false => 0.0,
+    }
+}
+
 impl Expected {
+    /// A sum of products of `f16`, which matrix cores may have computed.
+    pub(crate) fn matrix_sum(products: impl IntoIterator<Item = (f32, f32)>) -> Self {
+        let mut sum = Self::default();
+        for (a, b) in products {
+            sum.add_product(a, b);
+            sum.magnitude += subnormal_excess(a.into(), b.into());
+        }
+        sum.terms = matrix_roundings(sum.terms);
+        sum
+    }
+
     pub(crate) fn sum(products: impl IntoIterator<Item = (f32, f32)>) -> Self {
         let mut sum = Self::default();
         products

@@ -1,8 +1,10 @@
-//! Configurations and dispatches of kernels that are built on `shaders/tiled_product.glsl`.
+//! Configurations and dispatches of kernels that are built on `shaders/tiled_product.glsl`, or on
+//! `shaders/matrix_product.glsl` in its place.
 
+use super::matrix_cores::{self, Fragments};
 use crate::kernel::Shader;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Config, Dispatch, Geometry};
+use crate::ops::{Config, Dispatch, FloatType, Geometry};
 use crate::path::{DeviceKind, Limits};
 pub use crate::select::Tiling;
 use crate::select::Vendor;
@@ -27,14 +29,91 @@ pub fn constants(tiling: Tiling) -> [u32; 5] {
     ]
 }
 
-/// The configuration of an operation that has this tiling.
-pub fn config(family: &str, tiling: Tiling) -> Config {
-    Config::new(family, tiling.to_string(), constants(tiling))
+/// One way of computing a product.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Method {
+    /// By multiply-adds, in the path's usual waves.
+    Tiled(Tiling),
+    /// The same in waves of this size, on a chip that has two.
+    InWaves(Tiling, u32),
+    /// On matrix cores, for `f16`.
+    Matrix(Fragments),
 }
 
-/// None unless the shader can be built with it.
-pub(crate) fn tiling(family: &str, config: &Config) -> Option<Tiling> {
-    let [columns, rows, row_quads, column_quads, stage_depth] = config.of(family)?;
+impl Method {
+    /// Those that are prebuilt, given the operation's prebuilt tiles for matrix cores.
+    pub(crate) fn prebuilt(float: FloatType, matrices: &[[Fragments; 2]]) -> Vec<Self> {
+        let tiled = PREBUILT.map(|it| [Self::Tiled(it), Self::InWaves(it, 64)]);
+        let matrices = matrices.iter().flatten().map(|&it| Self::Matrix(it));
+        let matrices = matrices.filter(|_| float == FloatType::F16);
+        tiled.into_iter().flatten().chain(matrices).collect()
+    }
+
+    /// As a configuration of the operation that has this name.
+    pub fn config(self, name: &str) -> Config {
+        match self {
+            Self::Tiled(tiling) => Config::new(name, tiling.to_string(), constants(tiling)),
+            Self::InWaves(tiling, size) => Config::new(
+                &format!("{name}-wave{size}"),
+                format!("{tiling}-wave{size}"),
+                constants(tiling),
+            ),
+            Self::Matrix(it) => Config::new(&format!("{name}-matrix"), it.to_string(), it.values()),
+        }
+    }
+
+    /// None unless the shader can be built with the configuration, and the device offers what it needs.
+    pub(crate) fn of(
+        name: &str,
+        config: &Config,
+        float: FloatType,
+        limits: &Limits,
+    ) -> Option<Self> {
+        let values = config.of(&config.family)?;
+        match config.family.strip_prefix(name)? {
+            "" => tiling(values).map(Self::Tiled),
+            "-matrix" if float == FloatType::F16 => Fragments::of(values, limits).map(Self::Matrix),
+            wave => {
+                let size = wave.strip_prefix("-wave")?.parse().ok();
+                let size = size.filter(|it| two_wave_sizes(limits).contains(it))?;
+                Some(Self::InWaves(tiling(values)?, size))
+            }
+        }
+    }
+
+    pub(crate) fn tuning_space(name: &str, float: FloatType, limits: &Limits) -> Vec<Config> {
+        let tilings = limits.machine().tilings().into_iter().map(Self::Tiled);
+        let other_waves = PREBUILT.map(|it| Some(Self::InWaves(it, other_wave_size(limits)?)));
+        let matrices = Fragments::all(limits).into_iter().map(Self::Matrix);
+        (tilings.chain(other_waves.into_iter().flatten()))
+            .chain(matrices.filter(|_| float == FloatType::F16))
+            .map(|it| it.config(name))
+            .collect()
+    }
+
+    pub(crate) fn geometry(self) -> Geometry {
+        match self {
+            Self::Tiled(tiling) | Self::InWaves(tiling, _) => Geometry {
+                workgroup: [tiling.threads[1], tiling.threads[0], 1],
+                tile: Some(tiling.tile()),
+                footprint: tiling.footprint(),
+            },
+            Self::Matrix(fragments) => fragments.geometry(),
+        }
+    }
+
+    pub(crate) fn specialize(self, shader: Shader) -> Shader {
+        match self {
+            Self::Tiled(tiling) => shader.specialized(constants(tiling)),
+            Self::InWaves(tiling, size) => {
+                (shader.specialized(constants(tiling))).with_subgroup_size(Some(size))
+            }
+            Self::Matrix(fragments) => fragments.specialize(shader),
+        }
+    }
+}
+
+fn tiling([columns, rows, row_quads, column_quads, stage_depth]: [u32; 5]) -> Option<Tiling> {
     let is_sound = [columns, rows].iter().all(|it| (1..=1024).contains(it))
         && [row_quads, column_quads]
             .iter()
@@ -48,21 +127,18 @@ pub(crate) fn tiling(family: &str, config: &Config) -> Option<Tiling> {
     })
 }
 
-pub(crate) fn geometry(family: &str, config: &Config) -> Option<Geometry> {
-    let tiling = tiling(family, config)?;
-    Some(Geometry {
-        workgroup: [tiling.threads[1], tiling.threads[0], 1],
-        tile: Some(tiling.tile()),
-        footprint: tiling.footprint(),
-    })
+/// RDNA's sizes of wave, if the path lets a kernel choose.
+fn two_wave_sizes(limits: &Limits) -> &[u32] {
+    let has_two = limits.vendor == Vendor::Amd && limits.subgroup_sizes.len() == 2;
+    if has_two { &limits.subgroup_sizes } else { &[] }
 }
 
-pub(crate) fn tuning_space(family: &str, limits: &Limits) -> Vec<Config> {
-    let tilings = limits.machine().tilings().into_iter();
-    tilings.map(|tiling| config(family, tiling)).collect()
+fn other_wave_size(limits: &Limits) -> Option<u32> {
+    let mut sizes = two_wave_sizes(limits).iter().copied();
+    sizes.find(|&size| Some(size) != limits.usual_subgroup_size())
 }
 
-/// An operation in the form of `shaders/tiled_product.glsl`.
+/// An operation in the form of a product.
 pub(crate) struct Product {
     pub rows: usize,
     pub columns: usize,
@@ -76,11 +152,17 @@ pub(crate) struct Product {
 
 impl Product {
     /// A long sum is cut into passes, each adding to the output of the one before.
-    pub fn dispatches(&self, shader: &Shader, tiling: Tiling, limits: &Limits) -> Vec<Dispatch> {
-        let is_starved = tiling.stage_depth == 0 && limits.kind != DeviceKind::Software;
+    pub fn dispatches(&self, shader: &Shader, method: Method, limits: &Limits) -> Vec<Dispatch> {
+        let is_starved = matches!(method, Method::Tiled(it) | Method::InWaves(it, _) if it.stage_depth == 0)
+            && limits.kind != DeviceKind::Software;
         let slowdown = if is_starved { UNSTAGED_SLOWDOWN } else { 1 };
-        let tiles = self.count * tiling.tiles([self.rows, self.columns]);
-        self.in_passes(shader, tiles, area(tiling) * slowdown, limits)
+        let tile = method.geometry().tile.expect("a product's tile");
+        let area = u64::from(tile[0]) * u64::from(tile[1]);
+        self.in_passes(shader, self.tiles(tile), area * slowdown, limits)
+    }
+
+    fn tiles(&self, [rows, columns]: [u32; 2]) -> usize {
+        self.count * self.rows.div_ceil(rows as usize) * self.columns.div_ceil(columns as usize)
     }
 
     /// The same for a kernel whose invocations each sum four columns of one row.
@@ -128,8 +210,36 @@ impl Product {
         dispatches
     }
 
+    /// What a race tries, the default first. `matrices` are the operation's prebuilt tiles for matrix
+    /// cores, the largest first.
+    pub fn methods(
+        &self,
+        float: FloatType,
+        matrices: &[[Fragments; 2]],
+        limits: &Limits,
+    ) -> Vec<Method> {
+        let tiling = self.default_tiling(limits);
+        let mut methods = vec![Method::Tiled(tiling)];
+        methods.extend(other_wave_size(limits).map(|size| Method::InWaves(tiling, size)));
+        if float == FloatType::F16 {
+            // A work-group's four SIMDs are those of two compute units.
+            let fills_the_gpu = |pair: &&[Fragments; 2]| {
+                let tile = pair[0].tile();
+                self.rows >= tile[0] as usize
+                    && 2 * self.tiles(tile) >= limits.compute_units as usize
+            };
+            let pair = matrices.iter().find(fills_the_gpu).or(matrices.last());
+            let offered = pair.into_iter().flatten().filter(|it| it.runs_on(limits));
+            let sides = [self.rows, self.columns, self.depth];
+            let is_worth_it = sides.iter().all(|&it| it >= matrix_cores::STAGE_DEPTH);
+            let at = if is_worth_it { 0 } else { methods.len() };
+            methods.splice(at..at, offered.map(|&it| Method::Matrix(it)));
+        }
+        methods
+    }
+
     /// The optimiser's tiling for this product.
-    pub fn default_tiling(&self, limits: &Limits) -> Tiling {
+    fn default_tiling(&self, limits: &Limits) -> Tiling {
         let machine = limits.machine();
         let among = match machine.vendor {
             Vendor::Amd => PREBUILT.into(),
@@ -139,10 +249,6 @@ impl Product {
         // Every Vulkan device can run this one.
         advice.unwrap_or(Tiling::WIDE)
     }
-}
-
-fn area(tiling: Tiling) -> u64 {
-    tiling.tile().into_iter().map(u64::from).product()
 }
 
 #[cfg(test)]
@@ -178,8 +284,11 @@ mod tests {
     #[test]
     fn a_long_product_on_two_compute_units_is_covered_once_by_short_dispatches() {
         let limits = limits(2);
-        let dispatches =
-            product(8192, 8192, 40_000).dispatches(&Shader::new("", ""), Tiling::LARGE, &limits);
+        let dispatches = product(8192, 8192, 40_000).dispatches(
+            &Shader::new("", ""),
+            Method::Tiled(Tiling::LARGE),
+            &limits,
+        );
         let (mut next_tile, mut next_depth) = (0, 0);
         for dispatch in &dispatches {
             assert!(dispatch.work <= limits.work_per_submission);

@@ -4,7 +4,8 @@ use super::Conv2d;
 use crate::kernel::Shader;
 use crate::ops::builtin::Builtin;
 use crate::ops::builtin::sums::Sums;
-use crate::ops::gpu::products::{self, Product, Tiling};
+use crate::ops::gpu::matrix_cores::Fragments;
+use crate::ops::gpu::products::{Method, Product, Tiling};
 use crate::ops::gpu::streams;
 use crate::ops::{Config, FloatType, Form, Geometry, Op, Plan};
 use crate::path::Limits;
@@ -14,6 +15,8 @@ const TILED: &str = "conv2d";
 const THIN: &str = "conv2d-thin";
 /// A group of this many filters would fill an eighth of the smallest tile.
 const FEW_FILTERS: usize = 8;
+/// Finding the patches takes registers, which leaves too few for a larger one.
+const MATRIX_TILES: &[[Fragments; 2]] = &[Fragments::WIDE];
 
 fn is_thin(op: &Conv2d) -> bool {
     op.groups > 1 && op.group()[1] <= FEW_FILTERS
@@ -23,34 +26,33 @@ fn source(float: FloatType) -> Shader {
     float.shader("conv2d", include_str!("../../../../shaders/conv2d.comp"))
 }
 
-fn tiled_shader(float: FloatType, tiling: Tiling) -> Shader {
-    source(float).specialized(products::constants(tiling))
-}
-
 fn thin_shader(float: FloatType, width: u32) -> Shader {
     source(float).define_if(true, "THIN").specialized([width])
 }
 
 pub fn prebuilt() -> Vec<Shader> {
-    let tiled =
-        FloatType::ALL.map(|float| products::PREBUILT.map(|tiling| tiled_shader(float, tiling)));
-    let thin = FloatType::ALL.map(|float| thin_shader(float, streams::WIDTH));
-    [tiled.as_flattened(), &thin].concat()
+    let of_type = |float| {
+        let methods = Method::prebuilt(float, MATRIX_TILES).into_iter();
+        (methods.map(move |it| it.specialize(source(float))))
+            .chain([thin_shader(float, streams::WIDTH)])
+    };
+    FloatType::ALL.into_iter().flat_map(of_type).collect()
 }
 
-pub fn default_config(op: &Conv2d, limits: &Limits) -> Config {
+/// The default, and then its rivals.
+pub fn configs(op: &Conv2d, limits: &Limits) -> Vec<Config> {
     if is_thin(op) {
-        streams::default_config(THIN, product(op).quads(), limits)
-    } else {
-        products::config(TILED, product(op).default_tiling(limits))
+        return vec![streams::default_config(THIN, product(op).quads(), limits)];
     }
+    let methods = product(op).methods(op.float(), MATRIX_TILES, limits);
+    methods.iter().map(|it| it.config(TILED)).collect()
 }
 
 pub fn tuning_space(op: &Conv2d, limits: &Limits) -> Vec<Config> {
     if is_thin(op) {
         streams::tuning_space(THIN, limits)
     } else {
-        products::tuning_space(TILED, limits)
+        Method::tuning_space(TILED, op.float(), limits)
     }
 }
 
@@ -58,21 +60,21 @@ pub fn single_config(op: &Conv2d) -> Config {
     if is_thin(op) {
         streams::config(THIN, 1)
     } else {
-        products::config(TILED, Tiling::SINGLE)
+        Method::Tiled(Tiling::SINGLE).config(TILED)
     }
 }
 
-pub fn geometry(op: &Conv2d, config: &Config) -> Option<Geometry> {
+pub fn geometry(op: &Conv2d, config: &Config, limits: &Limits) -> Option<Geometry> {
     if is_thin(op) {
         streams::geometry(THIN, config)
     } else {
-        products::geometry(TILED, config)
+        Method::of(TILED, config, op.float(), limits).map(Method::geometry)
     }
 }
 
 pub fn plan(op: &Conv2d, config: &Config, form: Form, limits: &Limits) -> Plan {
-    let dispatches = |product: &Product| match products::tiling(TILED, config) {
-        Some(tiling) => product.dispatches(&tiled_shader(op.float(), tiling), tiling, limits),
+    let dispatches = |product: &Product| match Method::of(TILED, config, op.float(), limits) {
+        Some(method) => product.dispatches(&method.specialize(source(op.float())), method, limits),
         None => {
             let width = streams::width(config);
             product.thin_dispatches(&thin_shader(op.float(), width), width, limits)

@@ -255,7 +255,11 @@ impl Op for Conv2d {
     }
 
     fn default_config(&self, limits: &Limits) -> Config {
-        gpu::default_config(self, limits)
+        gpu::configs(self, limits).swap_remove(0)
+    }
+
+    fn rivals(&self, limits: &Limits) -> Vec<Config> {
+        gpu::configs(self, limits).split_off(1)
     }
 
     fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
@@ -266,8 +270,8 @@ impl Op for Conv2d {
         Some(gpu::single_config(self))
     }
 
-    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
-        gpu::geometry(self, config)
+    fn geometry(&self, config: &Config, limits: &Limits) -> Option<Geometry> {
+        gpu::geometry(self, config, limits)
     }
 
     fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported> {

@@ -4,6 +4,7 @@ use super::Conv2d;
 use crate::ops::builtin::Activation;
 use crate::ops::builtin::sums::Sums;
 use crate::ops::check::reference::{Bounded, Expected, integer_sum};
+use crate::tensor::DType;
 
 /// Each tap of a group's filters as (channel of `x`, row, column), in the order that `w` stores them.
 fn taps(op: &Conv2d, group: usize) -> impl Iterator<Item = [usize; 3]> {
@@ -37,12 +38,9 @@ fn element(op: &Conv2d, inputs: &[&[f32]], index: usize) -> Expected {
         [plane / op.filters, index / width % height, index % width],
     );
     let weights = &inputs[1][filter * (inputs[1].len() / op.filters)..];
-    let mut expected = Expected::default();
-    taps(op, filter * op.groups / op.filters)
-        .enumerate()
-        .for_each(|(at, tap)| {
-            expected.add_product(weights[at], seen(op, inputs[0], tap, position))
-        });
+    let seen =
+        taps(op, filter * op.groups / op.filters).map(|tap| seen(op, inputs[0], tap, position));
+    let mut expected = op.sum_of(weights.iter().copied().zip(seen));
     if op.has_bias {
         expected.add_product(1.0, inputs[2][filter]);
     }
@@ -76,6 +74,10 @@ fn total(op: &Conv2d, inputs: &[&[f32]]) -> i128 {
 impl Sums for Conv2d {
     fn sum_length(&self) -> usize {
         self.channels / self.groups * self.y.taps * self.x.taps
+    }
+
+    fn may_use_matrix_cores(&self) -> bool {
+        self.dtype == DType::F16
     }
 
     fn summed_axis(&self) -> [usize; 2] {

@@ -1,12 +1,15 @@
-//! The kernels that score: a team for each pair of vectors, or tiles for a batch of queries.
+//! The kernels that score: a team for each pair of vectors, or tiles for a batch of queries,
+//! which matrix cores may multiply.
 
 use std::ops::Range;
 
 use super::{Distances, Metric};
 use crate::kernel::Shader;
+use crate::ops::gpu::matrix_cores::Fragments;
+use crate::ops::gpu::products::{Method, Product};
 use crate::ops::gpu::teams::{RowShares, Teams, storage};
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
-use crate::ops::{Config, Dispatch, Geometry, Unsupported};
+use crate::ops::{Config, Dispatch, FloatType, Geometry, Unsupported};
 use crate::path::Limits;
 use crate::select::Footprint;
 use crate::tensor::DType;
@@ -32,35 +35,36 @@ pub fn bindings(op: &Distances, scores: usize) -> [usize; 4] {
 pub enum Scorer {
     Rows(Teams),
     Tiles,
+    Matrix(Fragments),
 }
 
 impl Scorer {
     pub fn prebuilt() -> Vec<Shader> {
         let types = [DType::F32, DType::F16, DType::I8];
         let rows = Teams::prebuilt().flat_map(|teams| types.map(|it| rows_shader(teams, it)));
-        rows.chain([false, true].map(tiles_shader)).collect()
+        let matrices = Fragments::WIDE.map(matrix_shader);
+        (rows.chain([false, true].map(tiles_shader)).chain(matrices)).collect()
     }
 
-    pub fn usual(op: &Distances, limits: &Limits) -> Self {
-        if op.q >= QUERIES_FOR_TILES && tiles_suit(op, limits) {
-            Self::Tiles
-        } else {
-            Self::Rows(Teams::PORTABLE)
-        }
-    }
-
-    pub fn rivals(op: &Distances, limits: &Limits) -> Vec<Self> {
+    /// What a race tries, the default first.
+    pub fn all(op: &Distances, limits: &Limits) -> Vec<Self> {
         let mut teams = Teams::rivals(op.d, limits);
-        if Self::usual(op, limits) == Self::Tiles {
-            return vec![Self::Rows(teams.pop().unwrap_or(Teams::PORTABLE))];
+        let offered = |it: &Fragments| matrices_suit(op, limits) && it.runs_on(limits);
+        let matrices = Fragments::WIDE.into_iter().filter(offered);
+        let tiles = (matrices.map(Self::Matrix)).chain([Self::Tiles]);
+        let tiles = tiles.filter(|_| op.q > 1 && tiles_suit(op, limits));
+        if op.q >= QUERIES_FOR_TILES && tiles_suit(op, limits) {
+            let rows = Self::Rows(teams.pop().unwrap_or(Teams::PORTABLE));
+            return tiles.chain([rows]).collect();
         }
-        let tiles = (op.q > 1 && tiles_suit(op, limits)).then_some(Self::Tiles);
-        teams.into_iter().map(Self::Rows).chain(tiles).collect()
+        let rows = [Teams::PORTABLE].into_iter().chain(teams);
+        rows.map(Self::Rows).chain(tiles).collect()
     }
 
     pub fn tuning_space(op: &Distances, limits: &Limits) -> Vec<Config> {
         let mut space = Teams::tuning_space(FAMILY, op.d, limits);
         space.extend(tiles_suit(op, limits).then(|| Self::Tiles.config()));
+        space.extend((Fragments::all(limits).into_iter()).map(|it| Self::Matrix(it).config()));
         let fits = |it: Self| limits.machine().fits(it.geometry().footprint);
         space.retain(|config| Self::of(op, config, limits).is_some_and(fits));
         space
@@ -70,6 +74,7 @@ impl Scorer {
         match self {
             Self::Rows(teams) => teams.config(FAMILY),
             Self::Tiles => Config::new(FAMILY, format!("tiles-{TILE}x{TILE}"), TILE_VALUES),
+            Self::Matrix(fragments) => Method::Matrix(fragments).config(FAMILY),
         }
     }
 
@@ -77,13 +82,16 @@ impl Scorer {
     pub fn of(op: &Distances, config: &Config, limits: &Limits) -> Option<Self> {
         if config.of(FAMILY) == Some(TILE_VALUES) {
             return tiles_suit(op, limits).then_some(Self::Tiles);
+        } else if let Some(Method::Matrix(it)) = Method::of(FAMILY, config, FloatType::F16, limits)
+        {
+            return matrices_suit(op, limits).then_some(Self::Matrix(it));
         }
         Teams::of(FAMILY, config, op.d, limits).map(Self::Rows)
     }
 
     /// The kernel of a configuration that has a geometry.
     pub fn chosen(op: &Distances, config: &Config, limits: &Limits) -> Self {
-        Self::of(op, config, limits).unwrap_or_else(|| Self::usual(op, limits))
+        Self::of(op, config, limits).unwrap_or_else(|| Self::all(op, limits)[0])
     }
 
     pub fn geometry(self) -> Geometry {
@@ -103,6 +111,12 @@ impl Scorer {
                     shared_bytes: 12_288,
                 },
             },
+            Self::Matrix(fragments) => {
+                let (mut geometry, [rows, columns]) = (fragments.geometry(), fragments.tile());
+                // Four parts of each vector's squares.
+                geometry.footprint.shared_bytes += 16 * (rows + columns);
+                geometry
+            }
         }
     }
 
@@ -125,6 +139,20 @@ impl Scorer {
             Self::Tiles => {
                 let shader = tiles_shader(metric == Metric::Euclidean);
                 (shader, RowShares::default(), [TILE; 2])
+            }
+            Self::Matrix(fragments) => {
+                let is_cosine = usize::from(metric == Metric::Cosine);
+                let parameters = [queries.start, op.q * op.d, op.n * op.d, is_cosine];
+                let product = Product {
+                    rows: queries.len(),
+                    columns: op.n,
+                    depth: op.d,
+                    count: 1,
+                    arrays: vec![arrays[0], arrays[1], arrays[3]],
+                    parameters: parameters.map(|it| it as u32).into(),
+                };
+                let shader = matrix_shader(fragments);
+                return Ok(product.dispatches(&shader, Method::Matrix(fragments), limits));
             }
         };
         let moved = (down + across) * op.d + down * across;
@@ -157,6 +185,22 @@ impl Scorer {
 /// In a tile, one invocation goes through all the quads of a vector.
 fn tiles_suit(op: &Distances, limits: &Limits) -> bool {
     op.d.div_ceil(4) <= limits.sum_length
+}
+
+/// Whether matrix cores could score this work. They multiply and nothing else, and a euclidean distance
+/// that is worked out from products cancels just where it matters: between near neighbours.
+pub fn may_use_matrix_cores(op: &Distances) -> bool {
+    op.q > 1 && op.corpus_type() == DType::F16 && op.metric != Metric::Euclidean
+}
+
+/// They take the whole of a vector in one pass.
+fn matrices_suit(op: &Distances, limits: &Limits) -> bool {
+    may_use_matrix_cores(op) && op.d <= limits.sum_length
+}
+
+fn matrix_shader(fragments: Fragments) -> Shader {
+    let source = include_str!("../../../../shaders/score_matrices.comp");
+    fragments.specialize(Shader::new("score_matrices", source))
 }
 
 fn rows_shader(teams: Teams, corpus: DType) -> Shader {

@@ -213,11 +213,11 @@ impl Op for Distances {
     }
 
     fn default_config(&self, limits: &Limits) -> Config {
-        Scorer::usual(self, limits).config()
+        Scorer::all(self, limits)[0].config()
     }
 
     fn rivals(&self, limits: &Limits) -> Vec<Config> {
-        let rivals = Scorer::rivals(self, limits).into_iter();
+        let rivals = Scorer::all(self, limits).into_iter().skip(1);
         rivals.map(Scorer::config).collect()
     }
 
@@ -258,6 +258,7 @@ impl Op for Distances {
 impl Builtin for Distances {
     const TEST_CASES: &[&str] = &[
         "q=9 n=67 d=21 dtype=f16 metric=euclidean",
+        "q=65 n=131 d=70 dtype=f16",
         "n=3 d=768 metric=euclidean",
         "q=2 n=9 d=512",
         "n=3 d=512 dtype=f16 metric=dot",

@@ -2,9 +2,12 @@
 
 use std::ops::Range;
 
+use super::kernels::may_use_matrix_cores;
 use super::{Distances, Metric};
 use crate::ops::check::judge::Expectation;
-use crate::ops::check::reference::{ROOT_ROUNDINGS, relative_error};
+use crate::ops::check::reference::{
+    ROOT_ROUNDINGS, matrix_roundings, relative_error, subnormal_excess,
+};
 
 const LEAST_NORMAL: f64 = f32::MIN_POSITIVE as f64;
 /// Besides the additions, a term may meet a scale, a difference on both sides, and its product.
@@ -55,7 +58,13 @@ pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Sco
         _ => f64::from(code) * f64::from(scale),
     };
     let pairs = (a[..op.d].iter().zip(b)).map(|(&a, &b)| (f64::from(a), decoded(b)));
-    let summing = relative_error(op.d + TERM_ROUNDINGS);
+    let on_matrix_cores = may_use_matrix_cores(op);
+    let additions = if on_matrix_cores {
+        matrix_roundings(op.d)
+    } else {
+        op.d
+    };
+    let summing = relative_error(additions + TERM_ROUNDINGS);
     let root = relative_error(ROOT_ROUNDINGS);
     // GPUs are free to flush subnormal numbers to zero: each product, and each partial sum.
     let flushed = 2.0 * op.d as f64 * LEAST_NORMAL;
@@ -63,6 +72,9 @@ pub fn score(op: &Distances, inputs: &[&[f32]], query: usize, row: usize) -> Sco
     let (mut dot, mut magnitude, mut squares) = (0.0, 0.0, [0.0; 2]);
     let (mut differences, mut flushable) = (0.0, flushed);
     for (a, b) in pairs {
+        if on_matrix_cores {
+            magnitude += subnormal_excess(a, b);
+        }
         let product = a * b;
         dot += product;
         if product.is_finite() {

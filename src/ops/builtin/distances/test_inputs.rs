@@ -6,9 +6,10 @@
 
 use rayon::prelude::*;
 
+use super::kernels::may_use_matrix_cores;
 use super::{Distances, Metric};
 use crate::ops::builtin::TestInput;
-use crate::ops::check::reference::{ROOT_ROUNDINGS, relative_error};
+use crate::ops::check::reference::{ROOT_ROUNDINGS, matrix_roundings, relative_error};
 use crate::ops::{Judge, Op, WrongAnswer};
 use crate::tensor::{DType, Slice, Tensor};
 
@@ -118,11 +119,19 @@ impl Pairs {
             Metric::Euclidean => 1,
             Metric::Cosine => 2,
         };
+        // Matrix cores need not add integers exactly. A missing term is a whole one, of at most these.
+        let squares = (3 * self.terms.max(1)) as f64;
+        let inexact = relative_error(matrix_roundings(self.terms)).min(0.25 / squares);
+        let inexact = if may_use_matrix_cores(&self.op) {
+            inexact
+        } else {
+            0.0
+        };
         Known {
             scores,
             indices,
             width,
-            tolerance: relative_error(roundings + roots * ROOT_ROUNDINGS) as f32,
+            tolerance: (relative_error(roundings + roots * ROOT_ROUNDINGS) + inexact) as f32,
         }
     }
 }

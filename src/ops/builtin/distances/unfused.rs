@@ -59,9 +59,10 @@ pub fn plan(
         ],
         ..Plan::default()
     };
-    let teams = match scorer {
-        Scorer::Rows(teams) => teams,
-        Scorer::Tiles => Teams::PORTABLE,
+    // Matrix cores take no `f32`.
+    let (teams, scorer) = match scorer {
+        Scorer::Rows(teams) => (teams, scorer),
+        Scorer::Tiles | Scorer::Matrix(_) => (Teams::PORTABLE, Scorer::Tiles),
     };
     for (rows, arrays) in [(q, [0, UNIT_QUERIES]), (n, [1, UNIT_CORPUS])] {
         let types = [op.dtype, DType::F32];

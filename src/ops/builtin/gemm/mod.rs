@@ -14,12 +14,15 @@ use super::{Activation, Builtin, TestInput};
 use crate::kernel::Shader;
 use crate::ops::cpu::matrix::Stored;
 use crate::ops::float::with_float;
-use crate::ops::gpu::products::{self, Product, Tiling};
+use crate::ops::gpu::matrix_cores::Fragments;
+use crate::ops::gpu::products::{Method, Product, Tiling};
 use crate::ops::{
     Array, Config, FloatType, Form, Geometry, Judge, Op, Plan, RequestError, Unsupported,
 };
 use crate::path::Limits;
 use crate::tensor::{DType, Slice, SliceMut};
+
+const MATRIX_TILES: &[[Fragments; 2]] = &[Fragments::LARGE, Fragments::WIDE];
 
 /// `c = activation(alpha * a b + beta * c + bias)`, on row-major matrices.
 ///
@@ -124,10 +127,14 @@ impl Gemm {
         Self { dtype, ..self }
     }
 
-    fn shader(float: FloatType, tiling: Tiling) -> Shader {
-        float
-            .shader("gemm", include_str!("../../../../shaders/gemm.comp"))
-            .specialized(products::constants(tiling))
+    fn shader(float: FloatType, method: Method) -> Shader {
+        method.specialize(float.shader("gemm", include_str!("../../../../shaders/gemm.comp")))
+    }
+
+    /// The default, and then its rivals.
+    fn configs(&self, limits: &Limits) -> Vec<Config> {
+        let methods = self.product().methods(self.float(), MATRIX_TILES, limits);
+        methods.iter().map(|it| it.config(self.name())).collect()
     }
 
     fn product(&self) -> Product {
@@ -257,25 +264,30 @@ impl Op for Gemm {
     }
 
     fn default_config(&self, limits: &Limits) -> Config {
-        products::config(self.name(), self.product().default_tiling(limits))
+        self.configs(limits).swap_remove(0)
+    }
+
+    fn rivals(&self, limits: &Limits) -> Vec<Config> {
+        self.configs(limits).split_off(1)
     }
 
     fn tuning_space(&self, limits: &Limits) -> Vec<Config> {
-        products::tuning_space(self.name(), limits)
+        Method::tuning_space(self.name(), self.float(), limits)
     }
 
     fn single_config(&self) -> Option<Config> {
-        Some(products::config(self.name(), Tiling::SINGLE))
+        Some(Method::Tiled(Tiling::SINGLE).config(self.name()))
     }
 
-    fn geometry(&self, config: &Config, _: &Limits) -> Option<Geometry> {
-        products::geometry(self.name(), config)
+    fn geometry(&self, config: &Config, limits: &Limits) -> Option<Geometry> {
+        Method::of(self.name(), config, self.float(), limits).map(Method::geometry)
     }
 
     fn plan(&self, config: &Config, form: Form, limits: &Limits) -> Result<Plan, Unsupported> {
-        let tiling = products::tiling(self.name(), config).expect("it has a geometry");
-        let (shader, inputs) = (Self::shader(self.float(), tiling), self.input_count());
-        let dispatches = |product: &Product| product.dispatches(&shader, tiling, limits);
+        let method = Method::of(self.name(), config, self.float(), limits);
+        let method = method.expect("it has a geometry");
+        let (shader, inputs) = (Self::shader(self.float(), method), self.input_count());
+        let dispatches = |product: &Product| product.dispatches(&shader, method, limits);
         Ok(self
             .epilogue(inputs)
             .plan(form, self.product(), inputs, limits, dispatches))
@@ -294,6 +306,7 @@ impl Builtin for Gemm {
     const TEST_CASES: &[&str] = &[
         "m=127 n=125 k=19 trans_b=1 alpha=1.7 beta=0.3",
         "m=33 n=129 k=9 trans_a=1 beta=2 bias=1 activation=gelu dtype=f16",
+        "m=131 n=130 k=70 alpha=-1.5 dtype=f16",
     ];
 
     fn from_arguments(arguments: &mut Arguments) -> Result<Self, RequestError> {
@@ -342,9 +355,11 @@ impl Builtin for Gemm {
     }
 
     fn prebuilt() -> Vec<Shader> {
-        let tiled = FloatType::ALL
-            .map(|float| products::PREBUILT.map(|tiling| Self::shader(float, tiling)));
-        [tiled.concat(), epilogue::prebuilt()].concat()
+        let products = FloatType::ALL.into_iter().flat_map(|float| {
+            let methods = Method::prebuilt(float, MATRIX_TILES).into_iter();
+            methods.map(move |method| Self::shader(float, method))
+        });
+        products.chain(epilogue::prebuilt()).collect()
     }
 
     fn check_parameters(&self) -> Result<(), RequestError> {

@@ -4,6 +4,7 @@ use super::Gemm;
 use crate::ops::builtin::Activation;
 use crate::ops::builtin::sums::Sums;
 use crate::ops::check::reference::{Bounded, Expected, integer_sum};
+use crate::tensor::DType;
 
 fn a(op: &Gemm, inputs: &[&[f32]], row: usize, depth: usize) -> f32 {
     inputs[0][if op.trans_a {
@@ -23,10 +24,8 @@ fn b(op: &Gemm, inputs: &[&[f32]], depth: usize, column: usize) -> f32 {
 
 fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
     let (row, column) = (index / op.n, index % op.n);
-    let mut expected = Expected::default();
-    for depth in 0..op.sum_length() {
-        expected.add_product(a(op, inputs, row, depth), b(op, inputs, depth, column));
-    }
+    let term = |depth| (a(op, inputs, row, depth), b(op, inputs, depth, column));
+    let mut expected = op.sum_of((0..op.sum_length()).map(term));
     expected.scale(op.alpha);
     if op.beta != 0.0 {
         expected.add_product(op.beta, inputs[2][index]);
@@ -56,6 +55,10 @@ impl Sums for Gemm {
     /// As in BLAS, `a` and `b` are not read when `alpha` is zero.
     fn sum_length(&self) -> usize {
         if self.alpha == 0.0 { 0 } else { self.k }
+    }
+
+    fn may_use_matrix_cores(&self) -> bool {
+        self.dtype == DType::F16
     }
 
     fn summed_axis(&self) -> [usize; 2] {
