@@ -63,6 +63,11 @@ impl Chip {
             .sum()
     }
 
+    /// Whether the CPU reaches all of its video memory (`kfd_dev_is_large_bar`).
+    pub fn has_large_bar(&self) -> bool {
+        self.visible_vram_bytes == self.vram_bytes
+    }
+
     /// The wave instructions that fit in the kernel's two-second watchdog, at one instruction a
     /// nanosecond on each compute unit.
     pub fn watchdog(&self) -> u64 {

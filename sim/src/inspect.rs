@@ -15,9 +15,9 @@ use crate::{DispatchState, Fault, Finding, Violation, host, shader};
 #[non_exhaustive]
 pub struct Counters {
     /// Calls of each ioctl, failed ones too, by the kernel's name without its prefix: `CS`,
-    /// `WAIT_CS`, `GEM_CREATE`, `SYNCOBJ_WAIT` and so on. One that was never called is absent.
+    /// `WAIT_CS`, `GEM_CREATE`, `SYNCOBJ_WAIT` and so on. Those of `/dev/kfd` begin with `KFD_`. One that was never called is absent.
     pub ioctls: BTreeMap<&'static str, u64>,
-    /// Submissions accepted.
+    /// Submissions accepted. On a user queue, they are the dispatches and command buffers of its ring.
     pub submissions: u64,
     /// Those of them that have not finished.
     pub jobs_in_flight: u64,
@@ -39,6 +39,8 @@ pub struct Counters {
     pub contexts: usize,
     /// Live synchronization objects.
     pub syncobjs: usize,
+    /// Live queues in KFD. While there is one, Linux keeps the GPU in its power profile for compute.
+    pub user_queues: usize,
 }
 
 impl Counters {

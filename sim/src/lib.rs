@@ -1,10 +1,10 @@
-//! A strict simulated amdgpu render node: the kernel interface, the command processor and the shader
-//! cores of eight Radeon GPUs.
+//! A strict simulated amdgpu render node and `/dev/kfd`: the kernel interface, the command processor and
+//! the shader cores of eight Radeon GPUs.
 //!
 //! The simulator sits below libc. Linking this crate into a program, or preloading
 //! `libgpuderby_sim.so`, installs hooks for `open`, `ioctl`, `stat` and their kin. They pass every
 //! call through until a simulated host is asked for, by `GPUDERBY_SIM=SPEC` in the environment or by
-//! [`activate`]. From then on `/dev/dri` and its part of `/sys` show the simulated GPUs alone.
+//! [`activate`]. From then on `/dev/dri`, `/dev/kfd` and their parts of `/sys` show the simulated GPUs alone.
 //!
 //! What would hang, fault or race on a GPU is a [`Violation`]: one line on standard error, and a job
 //! that fails as it would after a GPU reset. A hazard inside a dispatch, such as a missing barrier, is a
@@ -38,7 +38,7 @@ mod violation;
 pub use cp::DispatchState;
 pub use fault::Fault;
 pub use finding::Finding;
-pub use host::{activate, time_in_ioctls};
+pub use host::{activate, ioctls_of_this_thread, time_in_ioctls};
 pub use inspect::{BufferState, Counters, Inspector};
 pub use spec::{SpecError, check_spec, chips};
 pub use violation::Violation;

@@ -12,7 +12,8 @@ use crate::sensors::{Power, Sensors};
 /// The render nodes that one host can have.
 const MAX_GPUS: usize = 64;
 const OPTIONS: &str = "null, display, denied, gc=A.B.C, drm=3.N, me-feature=N, mec=N, wave-save, \
-                       full-barriers, broken-barrier=PART, user-queues-only, watchdog=N, sample=N, \
+                       full-barriers, broken-barrier=PART, user-queues-only, kfd=STATE, \
+                       lazy-doorbells, watchdog=N, sample=N, \
                        threads=N, strict, latency-ms=N, live-sensors, power=KIND, load=N, throttle=A..B and fault=KIND[@N]";
 
 /// Why a host cannot be simulated.
@@ -72,6 +73,10 @@ pub(crate) struct Gpu {
     pub keeps_loaded_lines: bool,
     /// The kernel has no rings of its own, and refuses CS.
     pub user_queues_only: bool,
+    /// What opening `/dev/kfd` fails with, if anything. The first GPU's counts.
+    pub kfd_error: Option<i32>,
+    /// Even a null device pauses between looks at its doorbells, and so never contends with the client.
+    pub lazy_doorbells: bool,
     /// A hazard inside a dispatch fails its job.
     pub strict: bool,
     pub drm_minor: u32,
@@ -115,6 +120,8 @@ fn parse_gpu(spec: &str) -> Result<Gpu, SpecError> {
         broken_wait: false,
         keeps_loaded_lines: false,
         user_queues_only: false,
+        kfd_error: None,
+        lazy_doorbells: false,
         strict: false,
         // Linux 6.12.
         drm_minor: 61,
@@ -155,6 +162,10 @@ impl Gpu {
             None if option == "full-barriers" => self.stubborn_caches = Caches::ABOVE_L2,
             None if option == "live-sensors" => self.sensors.live = true,
             None if option == "user-queues-only" => self.user_queues_only = true,
+            None if option == "lazy-doorbells" => self.lazy_doorbells = true,
+            Some(("kfd", "denied")) => self.kfd_error = Some(libc::EACCES),
+            Some(("kfd", "absent")) => self.kfd_error = Some(libc::ENOENT),
+            Some(("kfd", _)) => return Err(needs("denied or absent")),
             Some(("gc", value)) => {
                 self.chip.gc_version =
                     version(value).ok_or_else(|| needs("a version such as 12.5.0"))?;

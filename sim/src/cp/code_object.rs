@@ -49,24 +49,24 @@ impl Segment {
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-struct Descriptor {
+pub(super) struct Descriptor {
     lds_bytes: u32,
     scratch_bytes: u32,
     kernarg_bytes: u32,
     reserved: u32,
-    entry_offset: i64,
+    pub entry_offset: i64,
     more_reserved: [u32; 5],
-    rsrc3: u32,
-    rsrc1: u32,
-    rsrc2: u32,
-    properties: u16,
+    pub rsrc3: u32,
+    pub rsrc1: u32,
+    pub rsrc2: u32,
+    pub properties: u16,
     last: [u16; 3],
 }
 
 impl Descriptor {
     const DISPATCH_POINTER: usize = 1;
     const KERNARG_POINTER: usize = 3;
-    const WAVE32: u16 = 1 << 10;
+    pub const WAVE32: u16 = 1 << 10;
 
     /// The pointer that `dispatch` passes for the property with this bit number, if the kernel asks for it.
     fn pointer(&self, property: usize, dispatch: &Dispatch) -> Option<u64> {

@@ -15,18 +15,20 @@ use crate::memory::{Engine, PageFlags, View};
 use crate::shader::{self, Dispatch};
 use crate::violation::require;
 
-const SHADER_ENABLE: u32 = 1 << 0;
+pub(super) const SHADER_ENABLE: u32 = 1 << 0;
 const PARTIAL_GROUPS: u32 = 1 << 1;
-const FORCE_START_AT_ZERO: u32 = 1 << 2;
+pub(super) const FORCE_START_AT_ZERO: u32 = 1 << 2;
 const ORDERED_APPEND: u32 = 3 << 3;
-const THREAD_DIMENSIONS: u32 = 1 << 5;
+pub(super) const THREAD_DIMENSIONS: u32 = 1 << 5;
 const ORDER_MODE: u32 = 1 << 6;
 const INVALIDATE_VOLATILE: u32 = 3 << 10;
 const PING_PONG: u32 = 1 << 12;
 const TUNNEL: u32 = 1 << 13;
-const WAVE32: u32 = 1 << 15;
+pub(super) const WAVE32: u32 = 1 << 15;
 const NO_PREEMPTION: u32 = 1 << 17;
 const INTERLEAVE_2D: u32 = 1 << 18;
+/// In `COMPUTE_PGM_RSRC1`.
+pub(super) const PRIV: u32 = 1 << 20;
 
 static HOST_CORES: LazyLock<NonZero<usize>> =
     LazyLock::new(|| std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN));
@@ -193,7 +195,6 @@ impl Run<'_> {
     }
 
     fn launch(&self, mut groups: [u32; 3], initiator: u32) -> Result<Dispatch, Violation> {
-        const PRIV: u32 = 1 << 20;
         let registers = &self.registers;
         let three = |first| {
             Ok::<_, Violation>([

@@ -146,6 +146,8 @@ pub(crate) struct Job {
     pub space: AddressSpace,
     /// The ids of the buffers in its list.
     pub listed: Vec<u64>,
+    /// Whether it is one packet of a queue in KFD.
+    pub is_on_user_queue: bool,
 }
 
 impl Job {
@@ -169,6 +171,7 @@ impl Job {
             // pages until the job ends (`amdgpu_vm_clear_freed`).
             outlives_mappings: self.ring == Ring::Graphics,
             rewritten: Vec::new(),
+            needs_hdp_flush: false,
         };
         memory.note_rewrites(&self.commands.arguments);
         memory

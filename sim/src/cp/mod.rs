@@ -1,6 +1,7 @@
 //! The command processor: it runs a job's packets, and what the kernel puts around them.
 
 mod absent;
+mod aql;
 mod code_object;
 mod condition;
 mod dispatch;
@@ -10,6 +11,7 @@ mod registers;
 mod sync;
 pub(crate) mod trace;
 mod transfer;
+mod user;
 
 use std::collections::VecDeque;
 use std::sync::LazyLock;
@@ -23,10 +25,13 @@ use crate::memory::{
 use crate::spec::Gpu;
 use crate::violation::require;
 use crate::{Violation, shader};
+pub(crate) use aql::{Fences, Launch};
 pub use dispatch::DispatchState;
 pub(crate) use job::{Commands, Ib, Job, Ring};
+pub(crate) use packet::packet_len;
 use packet::{Opcode, Packet};
 use registers::Registers;
+pub(crate) use user::{Command, QueueState};
 
 /// More command buffers than this in one job can only be a chain that loops.
 const MAX_CHAINED: usize = 1 << 16;
@@ -48,6 +53,10 @@ pub(crate) struct Outcome {
     pub shader: shader::Counters,
     pub last_dispatch: Option<DispatchState>,
     pub violation: Option<Violation>,
+    /// On a user queue: the ID that came with an interrupt.
+    pub interrupt: Option<u32>,
+    /// On a user queue: whether the packet has yet to run, as it waits for somebody else.
+    pub must_wait: bool,
 }
 
 /// A job that has run, but whose end the client may not have seen.
@@ -212,6 +221,9 @@ impl Run<'_> {
 
     fn flush(&mut self, caches: Caches) {
         self.caches.flush(caches, &self.finished);
+        if caches.contains(Caches::MEMORY) {
+            self.hazards.wrote_back();
+        }
     }
 
     /// Memory for a packet that the command processor carries out itself.
@@ -252,8 +264,10 @@ impl Run<'_> {
         let Ib {
             address, dwords, ..
         } = ib;
+        // The padding is the kernel's demand. ROCr's command buffers have none.
+        let is_padded = address.is_multiple_of(32) && dwords.is_multiple_of(8);
         require!(
-            address.is_multiple_of(32) && dwords.is_multiple_of(8) && dwords > 0,
+            (is_padded || self.job.is_on_user_queue && address.is_multiple_of(4)) && dwords > 0,
             "ib-alignment",
             "the command buffer at {address:#x} has {dwords} dwords; it must start on 32 bytes and hold a multiple of 8"
         );
@@ -322,6 +336,20 @@ impl Run<'_> {
         Ok(None)
     }
 
+    fn indirect_buffer_of(&self, body: &[u32]) -> Result<Ib, Violation> {
+        const VALID: u32 = 1 << 23;
+        require!(
+            self.job.ring == Ring::Graphics || body[2] & VALID != 0,
+            "packet-field",
+            "VALID is clear"
+        );
+        Ok(Ib {
+            address: packet::address(&body[0..]),
+            dwords: body[2] & 0xf_ffff,
+            flags: 0,
+        })
+    }
+
     fn indirect_buffer(
         &mut self,
         body: &[u32],
@@ -329,17 +357,7 @@ impl Run<'_> {
         called: bool,
     ) -> Result<Option<Ib>, Violation> {
         const CHAIN: u32 = 1 << 20;
-        const VALID: u32 = 1 << 23;
-        let ib = Ib {
-            address: packet::address(&body[0..]),
-            dwords: body[2] & 0xf_ffff,
-            flags: 0,
-        };
-        require!(
-            self.job.ring == Ring::Graphics || body[2] & VALID != 0,
-            "packet-field",
-            "VALID is clear"
-        );
+        let ib = self.indirect_buffer_of(body)?;
         if body[2] & CHAIN != 0 {
             require!(
                 is_last,

@@ -149,6 +149,16 @@ fn body_len(header: u32) -> usize {
     }
 }
 
+/// The dwords of the packet that has this header.
+pub(crate) fn packet_len(header: u32) -> u64 {
+    1 + body_len(header) as u64
+}
+
+/// Whether the packet dispatches, or calls a command buffer.
+pub(super) fn is_work(header: u32) -> bool {
+    [INDIRECT_BUFFER, 0x15, 0x16].contains(&opcode(header))
+}
+
 /// Takes one header and its body off the front of `words`, if both are there.
 pub(super) fn split<'a>(words: &mut &'a [u32]) -> Option<(u32, &'a [u32])> {
     let (&header, rest) = words.split_first()?;

@@ -61,6 +61,9 @@ const DEFINITIONS: &[Definition] = &[
     (0x218, "COMPUTE_TMPRING_SIZE", &[(Gfx9, 0x1ff_ffff), (Gfx11, 0x7ff_ffff), (Gfx12, 0x3fff_ffff)]),
     (0x219, "COMPUTE_STATIC_THREAD_MGMT_SE2", &[(Gfx9, !0)]),
     (0x21a, "COMPUTE_STATIC_THREAD_MGMT_SE3", &[(Gfx9, !0)]),
+    (0x21b, "COMPUTE_RESTART_X", &[(Gfx9, !0)]),
+    (0x21c, "COMPUTE_RESTART_Y", &[(Gfx9, !0)]),
+    (0x21d, "COMPUTE_RESTART_Z", &[(Gfx9, !0)]),
     (0x21e, "COMPUTE_THREAD_TRACE_ENABLE", &[(Gfx9, 0x1)]),
     (0x222, "COMPUTE_REQ_CTRL", &[(Gfx10_1, 0x7ff_ffff)]),
     (0x223, "COMPUTE_STATIC_THREAD_MGMT_SE8", &[(Gfx12, !0)]),
@@ -153,6 +156,18 @@ impl Registers {
         mut writes: impl Iterator<Item = (u32, u32)>,
     ) -> Result<(), Violation> {
         writes.try_for_each(|(offset, value)| self.set(ring, offset, value))
+    }
+
+    /// As firmware writes them, leaving out those that this generation lacks.
+    pub fn set_those_present(
+        &mut self,
+        writes: impl Iterator<Item = (u32, u32)>,
+    ) -> Result<(), Violation> {
+        let generation = self.generation;
+        self.set_sh(
+            Ring::Compute,
+            writes.filter(|it| lookup(generation, it.0).is_some()),
+        )
     }
 
     /// GFX12's graphics ring keeps a copy of the interleave, which index 2 updates (AMD's packet

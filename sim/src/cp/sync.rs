@@ -145,6 +145,8 @@ pub(super) struct Hazards {
     /// The address of a flag that was written beside a running dispatch, and was the last thing done.
     early_flag: Option<u64>,
     partial_flush_ignored: bool,
+    /// Whether a dispatch or a DMA has written to L2 since that was last written back.
+    pub is_dirty: bool,
     /// The buffers that dispatches have read since L2 was last invalidated, where that matters.
     loaded: HashSet<u64>,
 }
@@ -159,6 +161,11 @@ impl Hazards {
 
     pub fn dispatched(&mut self) {
         (self.dispatch_running, self.early_flag) = (true, None);
+        self.is_dirty = true;
+    }
+
+    pub fn wrote_back(&mut self) {
+        self.is_dirty &= self.dispatch_running;
     }
 
     /// Notes the buffers that a dispatch touched, on a GPU that keeps the lines that it has loaded.
@@ -383,6 +390,33 @@ impl Run<'_> {
         )?;
         self.hazards.releases.insert(target, release);
         Ok(())
+    }
+
+    /// After a `RELEASE_MEM` in a user queue's ring, which the client may wait for: gives the work whose
+    /// end that tells of, and raises its interrupt.
+    pub(super) fn announce(&mut self, body: &[u32]) -> Result<Finished, Violation> {
+        const WITH_INTERRUPT: [u32; 3] = [1, 2, 4];
+        let release = self
+            .hazards
+            .releases
+            .get(&(address(&body[2..]) & ADDRESS_MASK));
+        let Release {
+            finished, caches, ..
+        } = match release {
+            Some(release) if bits(body[1], 29, 3) != 0 => release.clone(),
+            _ => return Ok(Finished::default()),
+        };
+        self.caches.flush(caches, &finished);
+        self.hazards.is_dirty &= !caches.contains(Caches::MEMORY);
+        if WITH_INTERRUPT.contains(&bits(body[1], 24, 3)) {
+            require!(
+                !self.hazards.is_dirty,
+                "missing-write-back",
+                "the host is woken while results may still be in L2: no kernel writes it back for a user queue"
+            );
+            self.outcome.interrupt = Some(body[6]);
+        }
+        Ok(finished)
     }
 
     pub(super) fn wait_reg_mem(&mut self, body: &[u32]) -> Result<(), Violation> {

@@ -160,6 +160,8 @@ impl Run<'_> {
             }
         });
 
+        self.hazards.is_dirty |= to != 0 && self.generation() < Generation::Gfx12;
+
         // The engine keeps its own transfers in order.
         let (lane, mut finished) = (self.lane(Engine::Dma), self.finished.clone());
         finished.add(lane, self.caches.serial());

@@ -17,6 +17,8 @@ use crate::kernel::{Argument, sync_file_ioctl};
 const DRM_IOCTL_TYPE: u8 = b'd';
 /// The same for sync files.
 const SYNC_IOCTL_TYPE: u8 = b'>';
+/// The same for `/dev/kfd`.
+const KFD_IOCTL_TYPE: u8 = b'K';
 
 /// Defines the hook `$name`. In its body, `$next` is the function that it replaces.
 macro_rules! hook {
@@ -113,18 +115,17 @@ unsafe fn open_path(
     next: impl FnOnce(*const c_char) -> c_int,
 ) -> c_int {
     // SAFETY: by the caller's promise.
-    match unsafe { named_node(path) } {
-        Some((host, node)) => {
-            match host
-                .files
-                .open(node, &host.gpus[node.gpu], &host.boards[node.gpu], flags)
-            {
-                Ok(fd) => fd.into_raw_fd(),
-                Err(error) => fail(error.raw_os_error().unwrap_or(libc::EIO)),
-            }
+    let opened = match unsafe { (named_node(path), simulated(path)) } {
+        (Some((host, node)), _) => {
+            (host.files).open(node, &host.gpus[node.gpu], &host.boards[node.gpu], flags)
         }
+        (_, Some((host, name))) if name == tree::KFD.as_bytes() => host.open_kfd(flags),
         // SAFETY: as above.
-        None => unsafe { redirect(path, next) },
+        _ => return unsafe { redirect(path, next) },
+    };
+    match opened {
+        Ok(fd) => fd.into_raw_fd(),
+        Err(error) => fail(error.raw_os_error().unwrap_or(libc::EIO)),
     }
 }
 
@@ -259,8 +260,13 @@ hook!(dup3: fn(from: c_int, to: c_int, flags: c_int) -> c_int, |next| closing(to
 
 hook!(ioctl: fn(fd: c_int, request: c_ulong, argument: *mut c_void) -> c_int, |next| {
     let simulate = || simulated_ioctl(fd, &Argument::new(request as u32, argument));
-    let is_ours = matches!((request >> 8) as u8, DRM_IOCTL_TYPE | SYNC_IOCTL_TYPE);
-    match is_ours.then(|| super::stopwatch::timed(simulate)).flatten() {
+    let result = match (request >> 8) as u8 {
+        DRM_IOCTL_TYPE | SYNC_IOCTL_TYPE => super::stopwatch::timed(simulate),
+        // Not timed, as ROCr has a thread that is always asleep in one.
+        KFD_IOCTL_TYPE => super::kfd(fd).map(|kfd| kfd.ioctl(&Argument::new(request as u32, argument))),
+        _ => None,
+    };
+    match result {
         Some(Ok(())) => 0,
         Some(Err(errno)) => fail(errno),
         None => next(fd, request, argument),

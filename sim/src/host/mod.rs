@@ -6,16 +6,20 @@ mod hooks;
 mod stopwatch;
 #[allow(unsafe_code)]
 mod sys;
+mod topology;
 mod tree;
 
-pub use stopwatch::time_in_ioctls;
+pub use stopwatch::{ioctls_of_this_thread, time_in_ioctls};
 pub(crate) use sys::identity;
 
-use std::os::fd::RawFd;
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use crate::board::Board;
 use crate::kernel::File;
+use crate::kernel::kfd::Kfd;
+use crate::memory::Store;
 use crate::spec::{self, Gpu, SpecError};
 use crate::violation::report;
 use files::Files;
@@ -31,6 +35,8 @@ struct Host {
     /// Built when first looked at; `None` if that failed.
     tree: OnceLock<Option<Tree>>,
     files: Files,
+    /// From when `/dev/kfd` is first opened, with the file that stands for it.
+    kfd: OnceLock<(Identity, Kfd)>,
 }
 
 /// A device node: GPU `gpu`'s render node, or its primary one.
@@ -64,6 +70,7 @@ impl Host {
             gpus,
             tree: OnceLock::new(),
             files: Files::default(),
+            kfd: OnceLock::new(),
         }
     }
 
@@ -111,6 +118,16 @@ impl Host {
         }
     }
 
+    fn open_kfd(&self, flags: i32) -> io::Result<OwnedFd> {
+        if let Some(errno) = (self.gpus.first()).map_or(Some(libc::ENOENT), |gpu| gpu.kfd_error) {
+            return Err(io::Error::from_raw_os_error(errno));
+        }
+        let store = Store::new()?;
+        let identity = sys::identity(store.file().as_raw_fd())?;
+        let (_, kfd) = (self.kfd).get_or_init(|| (identity, Kfd::new(&self.gpus, store)));
+        sys::reopen(kfd.store.file().as_raw_fd(), flags)
+    }
+
     /// The node that the file `identity` stands for, be it an entry of `/dev/dri` or an open file.
     fn node(&self, identity: Identity) -> Option<Node> {
         let tree = self.tree.get()?.as_ref()?;
@@ -144,6 +161,12 @@ pub fn activate(spec: &str) -> Result<(), SpecError> {
 /// The open simulated file behind `fd`.
 pub(crate) fn file(fd: RawFd) -> Option<Arc<File>> {
     HOST.get()?.files.get(fd)
+}
+
+/// The process's KFD, if `fd` is the simulated `/dev/kfd`.
+fn kfd(fd: RawFd) -> Option<&'static Kfd> {
+    let (identity, kfd) = HOST.get()?.kfd.get()?;
+    (sys::identity(fd).ok()? == *identity).then_some(kfd)
 }
 
 /// Every open simulated file.

@@ -1,7 +1,12 @@
 //! The time that the simulator itself takes, for those who measure a client on it.
 
+use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::time::{Duration, Instant};
+
+thread_local! {
+    static CALLS: Cell<u64> = const { Cell::new(0) };
+}
 
 static IS_RUNNING: AtomicBool = AtomicBool::new(false);
 static NANOSECONDS: AtomicI64 = AtomicI64::new(0);
@@ -19,7 +24,13 @@ pub fn time_in_ioctls<T>(action: impl FnOnce() -> T) -> (T, Duration) {
     (result, Duration::from_nanos(spent.cast_unsigned()))
 }
 
+/// How many ioctls this thread has made on simulated devices.
+pub fn ioctls_of_this_thread() -> u64 {
+    CALLS.get()
+}
+
 pub(super) fn timed<T>(call: impl FnOnce() -> T) -> T {
+    CALLS.set(CALLS.get() + 1);
     if !IS_RUNNING.load(Ordering::Relaxed) {
         return call();
     }

@@ -8,15 +8,23 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Identity, Node};
+use super::{Identity, Node, topology};
 use crate::board::Board;
 use crate::spec::Gpu;
 
 const FOLDER_PREFIX: &str = "gpuderby-sim-";
 /// The bus of the first GPU, in a PCI domain of its own so that no real device is hidden.
 const FIRST_BUS: usize = 3;
-const DOMAIN: &str = "00f0";
-const FOLDERS: [&str; 3] = ["/dev/dri", "/sys/class/drm", "/sys/devices/pci00f0:00"];
+const DOMAIN: u64 = 0xf0;
+pub(super) const KFD: &str = "/dev/kfd";
+const FOLDERS: [&str; 6] = [
+    "/dev/dri",
+    KFD,
+    topology::FOLDER,
+    "/sys/class/kfd",
+    "/sys/class/drm",
+    "/sys/devices/pci00f0:00",
+];
 const PREFIXES: [&str; 2] = ["/sys/dev/char/226:", "/sys/bus/pci/devices/00f0:"];
 
 pub(super) struct Tree {
@@ -63,6 +71,16 @@ impl Tree {
         for (index, (gpu, board)) in gpus.iter().zip(boards).enumerate() {
             tree.add_gpu(index, gpu)?;
             tree.write_sensors(index, gpu, board)?;
+        }
+        if gpus
+            .first()
+            .is_some_and(|gpu| gpu.kfd_error != Some(libc::ENOENT))
+        {
+            fs::File::create(tree.root.join(&KFD[1..]))?;
+            topology::build(&tree.root, gpus, |index| {
+                [DOMAIN, (FIRST_BUS + index) as u64]
+            })?;
+            symlink("../devices/virtual/kfd", tree.root.join("sys/class/kfd"))?;
         }
         Ok(tree)
     }
@@ -177,11 +195,11 @@ impl Tree {
 }
 
 fn slot(index: usize) -> String {
-    format!("{DOMAIN}:{:02x}:00.0", FIRST_BUS + index)
+    format!("{DOMAIN:04x}:{:02x}:00.0", FIRST_BUS + index)
 }
 
 fn device_folder(index: usize) -> String {
-    format!("devices/pci{DOMAIN}:00/{}", slot(index))
+    format!("devices/pci{DOMAIN:04x}:00/{}", slot(index))
 }
 
 fn hwmon_folder(index: usize) -> String {

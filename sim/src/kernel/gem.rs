@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use libc::{EACCES, EINVAL, ENOENT, ENOMEM, EPERM};
 
@@ -19,7 +19,7 @@ pub(super) const TOP_RESERVED: u64 = (4 << 20) + (64 << 10);
 pub(super) const HOLE: Range<u64> = 0x0000_8000_0000_0000..0xffff_8000_0000_0000;
 
 pub(super) const DOMAIN_GTT: u64 = 0x2;
-const DOMAIN_VRAM: u64 = 0x4;
+pub(super) const DOMAIN_VRAM: u64 = 0x4;
 const DOMAINS: u64 = 0x3f;
 
 const CPU_ACCESS_REQUIRED: u64 = 1 << 0;
@@ -70,11 +70,16 @@ impl State {
         fits(Heap::Gtt, chip.gtt_bytes).then_some(Heap::Gtt)
     }
 
-    fn add_buffer(&mut self, bytes: Backing, heap: Heap, request: &uapi::GemCreate) -> u32 {
-        self.buffers_made += 1;
+    pub(super) fn add_buffer(
+        &mut self,
+        bytes: Backing,
+        heap: Heap,
+        request: &uapi::GemCreate,
+    ) -> u32 {
+        static MADE: AtomicU64 = AtomicU64::new(0);
         self.heap_usage[heap as usize] += bytes.len();
         let buffer = Buffer::new(
-            self.buffers_made,
+            MADE.fetch_add(1, Ordering::Relaxed),
             bytes,
             request.bo_size,
             request.alignment,
@@ -84,6 +89,15 @@ impl State {
         );
         self.misplaced_bytes += misplaced_bytes(&buffer);
         self.buffers.insert(Arc::new(buffer))
+    }
+
+    pub(super) fn remove_buffer(&mut self, handle: u32) -> Result<(), Errno> {
+        let buffer = self.buffers.remove(handle).ok_or(EINVAL)?;
+        self.metadata.remove(&handle);
+        self.space.unmap_buffer(&buffer);
+        self.heap_usage[buffer.heap as usize] -= buffer.bytes.len();
+        self.misplaced_bytes -= misplaced_bytes(&buffer);
+        Ok(())
     }
 }
 
@@ -150,13 +164,7 @@ pub(super) fn from_user_pages(
 }
 
 pub(super) fn close(_: &Arc<File>, mut state: Guard<'_>, argument: &Argument) -> Result<(), Errno> {
-    let handle = argument.get()?;
-    let buffer = state.buffers.remove(handle).ok_or(EINVAL)?;
-    state.metadata.remove(&handle);
-    state.space.unmap_buffer(&buffer);
-    state.heap_usage[buffer.heap as usize] -= buffer.bytes.len();
-    state.misplaced_bytes -= misplaced_bytes(&buffer);
-    Ok(())
+    state.remove_buffer(argument.get()?)
 }
 
 /// A driver's notes on an image's layout, which mean nothing without a display.

@@ -9,6 +9,7 @@ mod descriptor;
 mod fence;
 mod gem;
 mod info;
+pub(crate) mod kfd;
 mod queue;
 mod submit;
 mod syncobj;
@@ -17,7 +18,7 @@ mod uapi;
 #[allow(unsafe_code)]
 mod user;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -96,11 +97,12 @@ pub(crate) struct State {
     /// The counters of executed work; the rest are filled in on request.
     executed: Counters,
     calls: [u64; IOCTLS.len()],
+    /// Those on `/dev/kfd`, if this is the first file that the process has handed over to it.
+    kfd_calls: BTreeMap<&'static str, u64>,
     buffers: Table<Arc<Buffer>>,
     /// By the handle of its buffer.
     metadata: HashMap<u32, uapi::GemMetadata>,
     buffer_lists: Table<Vec<Arc<Buffer>>>,
-    buffers_made: u64,
     /// The bytes in use in each `Heap`.
     heap_usage: [u64; 3],
     /// The bytes of the buffers that lie outside the domains that they asked for.
@@ -138,10 +140,10 @@ impl File {
             last_dispatch: None,
             executed: Counters::default(),
             calls: [0; IOCTLS.len()],
+            kfd_calls: BTreeMap::new(),
             buffers: Table::default(),
             metadata: HashMap::new(),
             buffer_lists: Table::default(),
-            buffers_made: 0,
             heap_usage: [0; 3],
             misplaced_bytes: 0,
             space: AddressSpace::default(),
@@ -299,10 +301,11 @@ impl State {
         let calls = IOCTLS
             .iter()
             .zip(self.calls)
-            .map(|(&(_, name, _), calls)| (name, calls));
+            .map(|(&(_, name, _), calls)| (name, calls))
+            .chain(self.kfd_calls.clone());
         Counters {
             ioctls: calls.filter(|&(_, calls)| calls > 0).collect(),
-            submissions: self.queue.submitted,
+            submissions: self.queue.submitted + self.executed.submissions,
             jobs_in_flight: self.queue.submitted - self.queue.completed,
             buffers: self.buffers.values().count(),
             mappings: self.space.len(),

@@ -191,7 +191,7 @@ fn run<'a>(
         _ => {
             state.queue.running_since = Some(Instant::now());
             drop(state);
-            let outcome = execute(processor, &queued.job);
+            let outcome = unless_it_panics(|| processor.run(&queued.job));
             state = file.lock();
             state.queue.running_since = None;
             state.record(outcome).then(|| state.reset_for(file, queued))
@@ -213,9 +213,9 @@ fn run<'a>(
     state
 }
 
-/// Runs a job. A bug in the simulator fails the job, instead of leaving its client to wait for ever.
-fn execute(processor: &mut Processor<'_>, job: &Job) -> Outcome {
-    catch_unwind(AssertUnwindSafe(|| processor.run(job))).unwrap_or_else(|_| Outcome {
+/// A bug in the simulator fails the job, instead of leaving its client to wait for ever.
+pub(super) fn unless_it_panics(run: impl FnOnce() -> Outcome) -> Outcome {
+    catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| Outcome {
         violation: Some(Violation::new(
             "simulator-bug",
             "the simulator panicked during this job".into(),
@@ -250,7 +250,7 @@ impl State {
     }
 
     /// Keeps what a job did, and says whether it broke a rule.
-    fn record(&mut self, outcome: Outcome) -> bool {
+    pub(super) fn record(&mut self, outcome: Outcome) -> bool {
         self.executed.dispatches += outcome.dispatches;
         self.executed.transfers += outcome.transfers;
         self.executed.longest_job = self
@@ -259,14 +259,14 @@ impl State {
             .max(outcome.shader.wave_instructions);
         self.executed.shader += outcome.shader;
         self.last_dispatch = outcome.last_dispatch.or(self.last_dispatch.take());
-        let Some(violation) = outcome.violation else {
-            return false;
-        };
+        outcome.violation.map(|it| self.keep(it)).is_some()
+    }
+
+    pub(super) fn keep(&mut self, violation: Violation) {
         let violation = self.excuse_sparse(violation);
         violation.report();
         let fault = (violation.page_fault).map(|address| (address, Instant::now()));
         self.page_fault = fault.or(self.page_fault);
         self.violations.push(violation);
-        true
     }
 }

@@ -325,6 +325,7 @@ fn accept(
             .collect(),
         commands: crate::cp::Commands::capture(&request.ibs, &state.space),
         space: state.space.clone(),
+        is_on_user_queue: false,
     };
     let fence = fence.map(|(buffer, offset)| (Arc::clone(buffer), offset));
     file.board.job_begins();

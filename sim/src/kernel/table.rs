@@ -11,13 +11,17 @@ impl<T> Default for Table<T> {
 }
 
 impl<T> Table<T> {
+    pub fn next_handle(&self) -> u32 {
+        let free = self.0.iter().position(Option::is_none);
+        free.unwrap_or(self.0.len()) as u32 + 1
+    }
+
     pub fn insert(&mut self, value: T) -> u32 {
-        let index = self.0.iter().position(Option::is_none).unwrap_or_else(|| {
-            self.0.push(None);
-            self.0.len() - 1
-        });
-        self.0[index] = Some(value);
-        index as u32 + 1
+        let handle = self.next_handle();
+        self.0
+            .resize_with(self.0.len().max(handle as usize), || None);
+        self.0[handle as usize - 1] = Some(value);
+        handle
     }
 
     pub fn get(&self, handle: u32) -> Option<&T> {

@@ -86,6 +86,9 @@ unsafe impl Send for Backing {}
 unsafe impl Sync for Backing {}
 
 impl Backing {
+    /// Each byte of scrambled memory.
+    pub const RUBBISH: u8 = 0xa5;
+
     /// The client's own pages.
     ///
     /// # Safety
@@ -169,10 +172,31 @@ impl Backing {
         }
     }
 
+    fn word(&self, offset: u64) -> &AtomicU64 {
+        let place = self.pointer(offset, size_of::<u64>()).cast::<u64>();
+        assert!(place.is_aligned(), "a misaligned word");
+        // SAFETY: in range, aligned, and mapped while `self` lives. The client may change an atomic.
+        unsafe { AtomicU64::from_ptr(place) }
+    }
+
+    /// An aligned word. What the client wrote before it is then visible too.
+    pub fn load(&self, offset: u64) -> u64 {
+        self.word(offset).load(Ordering::Acquire)
+    }
+
+    pub fn swap(&self, offset: u64, value: u64) -> u64 {
+        self.word(offset).swap(value, Ordering::AcqRel)
+    }
+
+    pub fn update(&self, offset: u64, change: impl Fn(u64) -> u64) {
+        let changed = |old| Some(change(old));
+        _ = (self.word(offset)).fetch_update(Ordering::AcqRel, Ordering::Acquire, changed);
+    }
+
     /// Fills the buffer with what uncleared or lost VRAM holds here.
     pub fn scramble(&self) {
         // SAFETY: the whole range is mapped by the invariant.
-        unsafe { self.start.write_bytes(0xa5, self.len) };
+        unsafe { self.start.write_bytes(Self::RUBBISH, self.len) };
     }
 }
 

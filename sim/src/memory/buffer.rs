@@ -29,7 +29,7 @@ impl Heap {
 }
 
 pub(crate) struct Buffer {
-    /// Unlike a handle, never reused within a file.
+    /// Unlike a handle, never reused.
     pub id: u64,
     pub bytes: Backing,
     /// The size that the client asked for, before it was rounded to pages.
@@ -49,7 +49,7 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     /// `AMDGPU_GEM_CREATE_VM_ALWAYS_VALID`.
-    const ALWAYS_VALID: u64 = 1 << 6;
+    pub const ALWAYS_VALID: u64 = 1 << 6;
 
     pub fn new(
         id: u64,

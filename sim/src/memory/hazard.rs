@@ -132,3 +132,14 @@ pub(super) fn past_the_end(need: PageFlags, address: u64, buffer: &Buffer) -> Me
         detail,
     }
 }
+
+#[cold]
+pub(super) fn unflushed_hdp(address: u64) -> MemoryFault {
+    MemoryFault {
+        rule: "missing-hdp-flush",
+        address,
+        detail: format!(
+            "access to {address:#x}, which the CPU has written through the BAR since HDP was last flushed"
+        ),
+    }
+}

@@ -51,7 +51,8 @@ impl Default for Line {
 }
 
 impl Line {
-    /// Brings the line, which starts at `offset` of `bytes`, up to the start of `work`.
+    /// Brings the line, which starts at `offset` of `bytes`, up to the start of `work`. Says whether
+    /// the CPU has changed it.
     #[cold]
     pub fn settle(
         &mut self,
@@ -60,7 +61,7 @@ impl Line {
         caches: &Coherence,
         bytes: &Backing,
         offset: u64,
-    ) {
+    ) -> bool {
         for (index, flush) in caches.flushes.iter().enumerate() {
             if flush.after >= self.work.serial {
                 self.stale[index] = 0;
@@ -71,7 +72,8 @@ impl Line {
 
         let mut now = [0; LINE as usize];
         bytes.read(offset, &mut now);
-        if now != self.seen {
+        let is_changed = now != self.seen;
+        if is_changed {
             self.outdate(self.held, difference(&now, &self.seen));
             self.seen = now;
         }
@@ -113,6 +115,7 @@ impl Line {
             ..read
         });
         self.work = work;
+        is_changed
     }
 
     /// Marks a finished write as stale in each cache that was not flushed after it. Whether the cache

@@ -109,6 +109,8 @@ pub(super) struct Flush {
 pub(crate) struct Coherence {
     serial: u64,
     pub(super) flushes: [Flush; Caches::COUNT],
+    /// The last work that began before the latest flush of the CPU's path to video memory.
+    pub(super) hdp_flushed_after: Option<u64>,
 }
 
 impl Coherence {
@@ -120,6 +122,10 @@ impl Coherence {
     pub(super) fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    pub fn flush_hdp(&mut self) {
+        self.hdp_flushed_after = Some(self.serial);
     }
 
     /// Flushes `caches` at a time when `finished` is known to have finished.

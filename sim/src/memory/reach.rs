@@ -37,6 +37,8 @@ pub(crate) struct JobMemory {
     pub outlives_mappings: bool,
     /// Lines of arguments, and the bytes of each that the CPU changed after submission.
     pub rewritten: Vec<(u64, u64)>,
+    /// Whether flushing the CPU's writes to video memory is the client's task. In a CS it is the kernel's.
+    pub needs_hdp_flush: bool,
 }
 
 impl JobMemory {

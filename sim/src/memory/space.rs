@@ -19,14 +19,22 @@ bitflags::bitflags! {
         const WRITEABLE = 1 << 2;
         const EXECUTABLE = 1 << 3;
         const PRT = 1 << 4;
-const MEMORY_TYPE = 0xf << 5;
+        const MEMORY_TYPE = 0xf << 5;
         const NOALLOC = 1 << 9;
     }
 }
 
 impl PageFlags {
-    /// Whether the memory type is UC, which L2 does not keep.
+    /// Not a flag of amdgpu's: KFD's memory that L2 keeps coherent with the host.
+    pub const COHERENT: Self = Self::from_bits_retain(1 << 31);
+
+    /// Whether L2 never holds an old value of it.
     pub fn uncached(self) -> bool {
+        self.is_unordered() || self.contains(Self::COHERENT)
+    }
+
+    /// Whether the memory type is UC.
+    pub fn is_unordered(self) -> bool {
         (self & Self::MEMORY_TYPE).bits() == 4 << 5
     }
 }
@@ -117,6 +125,15 @@ impl AddressSpace {
             .find(address)
             .filter(|mapping| data.len() as u64 <= mapping.range.end - address)?;
         mapping.buffer.bytes.read(mapping.offset_of(address), data);
+        Some(())
+    }
+
+    /// Changes an aligned word in one step, as firmware does to a signal.
+    pub fn atomic(&self, address: u64, change: impl Fn(u64) -> u64) -> Option<()> {
+        let mapping = self
+            .find(address & ADDRESS_MASK)
+            .filter(|_| address.is_multiple_of(8))?;
+        (mapping.buffer.bytes).update(mapping.offset_of(address & ADDRESS_MASK), change);
         Some(())
     }
 

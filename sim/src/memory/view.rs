@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::hazard::{check_order, check_read, past_the_end, write_race};
+use super::backing::Backing;
+use super::hazard::{check_order, check_read, past_the_end, unflushed_hdp, write_race};
 use super::line::{History, Line};
 use super::order::{Caches, Coherence, Engine, Finished, Lane, Work};
-use super::{ADDRESS_MASK, Buffer, JobMemory, PageFlags};
+use super::{ADDRESS_MASK, Buffer, Heap, JobMemory, PageFlags};
 use crate::isa::Generation;
 use crate::shader::{self, Access, Contents, LINE, Memory, MemoryFault, Port, Span, System};
 
@@ -216,7 +217,17 @@ impl<'a> View<'a> {
         let line = history.line(offset);
         if line.work.serial != self.work.serial {
             let offset = offset & !(LINE - 1);
-            line.settle(self.work, self.finished, self.caches, &buffer.bytes, offset);
+            let is_flushed = self.caches.hdp_flushed_after >= Some(line.work.serial);
+            let is_changed =
+                line.settle(self.work, self.finished, self.caches, &buffer.bytes, offset);
+            if is_changed
+                && self.job.needs_hdp_flush
+                && !is_flushed
+                && buffer.heap == Heap::VisibleVram
+                && line.seen != [Backing::RUBBISH; LINE as usize]
+            {
+                return Err(unflushed_hdp(address));
+            }
         }
         if window.reorders {
             check_order(line, bytes, path.need, address)?;
@@ -241,7 +252,8 @@ impl<'a> View<'a> {
         let mapping = self.job.translate(address, need)?;
         let uncached = mapping.flags.uncached();
         let by_shader = !self.immediate && self.work.lane.engine == Engine::Shaders;
-        let reorders = uncached && by_shader && self.job.generation >= Generation::Gfx12;
+        let reorders =
+            mapping.flags.is_unordered() && by_shader && self.job.generation >= Generation::Gfx12;
         let known = self
             .buffers
             .iter()

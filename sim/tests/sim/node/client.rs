@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use gpuderby_sim::{Inspector, Violation};
@@ -130,6 +131,36 @@ pub struct Buffer {
 }
 
 impl Buffer {
+    /// For the CPU alone.
+    pub fn mapped(file: &File, offset: u64, bytes: u64) -> Self {
+        let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, file.as_raw_fd());
+        // SAFETY: a new mapping at an address of the kernel's choice.
+        let start = unsafe {
+            libc::mmap(
+                std::ptr::null_mut(),
+                bytes as usize,
+                access,
+                libc::MAP_SHARED,
+                fd,
+                offset as i64,
+            )
+        };
+        assert_ne!(start, libc::MAP_FAILED);
+        Self {
+            handle: 0,
+            address: 0,
+            words: start.cast(),
+            len: bytes as usize / 4,
+        }
+    }
+
+    /// Stores the 64 bits at a word's index at once.
+    pub fn publish(&self, first: usize, value: u64) {
+        assert!(first.is_multiple_of(2) && first + 2 <= self.len);
+        // SAFETY: the value is inside the mapping, and aligned.
+        unsafe { AtomicU64::from_ptr(self.words.add(first).cast()) }.store(value, Ordering::SeqCst);
+    }
+
     pub fn write(&self, first: usize, words: &[u32]) {
         assert!(first + words.len() <= self.len);
         // SAFETY: the range is inside the mapping.
@@ -251,25 +282,9 @@ impl Client {
             .replace(self.next_address.get() + rounded + (1 << 20));
         self.map(handle, page_flags, address, rounded).unwrap();
         let [offset] = self.ioctl(GEM_MMAP, [handle.into()]).unwrap();
-        let (access, fd) = (libc::PROT_READ | libc::PROT_WRITE, self.file.as_raw_fd());
-        // SAFETY: a new mapping at an address of the kernel's choice.
-        let start = unsafe {
-            libc::mmap(
-                std::ptr::null_mut(),
-                rounded as usize,
-                access,
-                libc::MAP_SHARED,
-                fd,
-                offset as i64,
-            )
-        };
-        assert_ne!(start, libc::MAP_FAILED);
-        Buffer {
-            handle,
-            address,
-            words: start.cast(),
-            len: rounded as usize / 4,
-        }
+        let mut buffer = Buffer::mapped(&self.file, offset, rounded);
+        (buffer.handle, buffer.address) = (handle, address);
+        buffer
     }
 
     pub fn buffer(&self, words: &[u32]) -> Buffer {

@@ -15,3 +15,4 @@ mod packet_mistakes;
 mod profiles;
 mod sync_files;
 mod transfers;
+mod user_queues;
