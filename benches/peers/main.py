@@ -14,7 +14,9 @@ from typing import Any
 import claims
 import cpu
 import fusion
+import growth
 import kernels
+import package
 import program
 import replay
 import scaling
@@ -31,9 +33,12 @@ def on_one_thread_and_all(contest: Callable[[int], Iterator[Row]]) -> Iterator[R
 
 PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "submission": submission.rows,
+    "doorbell": submission.doorbell,
     "fairness": submission.fairness,
     **{contest.__name__: partial(on_one_thread_and_all, contest) for contest in cpu.CONTESTS},
     "scaling": scaling.rows,
+    "python": package.rows,
+    "growth": growth.rows,
     "counts": kernels.counts,
     "decode": kernels.decode,
     "lavapipe": kernels.lavapipe,

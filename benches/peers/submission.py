@@ -1,4 +1,4 @@
-"""What a submission costs beside RADV, and whether the Vulkan path is a fair rival."""
+"""What a submission costs beside RADV and HIP, and whether the Vulkan path is a fair rival."""
 
 from __future__ import annotations
 
@@ -109,6 +109,18 @@ def rows() -> Iterator[Row]:
         yield Row(f"{chip}: ioctls for a submit and its wait", "-", ours, 1, True, note=f"RADV makes {theirs:g}")
         for runs in zip(*(flatness(chip) for _ in range(ROUNDS)), strict=True):
             yield middle(list(runs))
+
+
+def doorbell() -> Iterator[Row]:
+    """`kfd` beside HIP. A wait would be for the simulator's thread, so none is timed, and that thread mostly sleeps."""
+    judges = os.environ.get("GPUDERBY_JUDGES") or output_of(ROOT / "scripts/fetch-judges").strip()
+    hip = f"{judges}/rocm/lib/libamdhip64.so.6"
+    for chip in CHIPS:
+        rounds = [overhead(f"{chip},lazy-doorbells", "--path kfd,hip", GPUDERBY_HIP=hip) for _ in range(ROUNDS)]
+        for figure, what in [("submit_ns", "a lone launch"), ("dispatch_ns", "one of 1,000 dependent launches")]:
+            name, driver = f"{chip}: {what} on kfd", rounds[0][1]["driver"]
+            times = [[path["unwaited"][figure] for path in paths] for paths in rounds]
+            yield middle([Row(name, driver, ours / theirs, 1 / 4, True, None, ours, theirs) for ours, theirs in times])
 
 
 def bench(name: str, **environment: str) -> list[Any]:

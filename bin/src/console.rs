@@ -4,7 +4,7 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use gpuderby::race::Progress;
 use gpuderby::terminal::{inert, printable};
@@ -13,6 +13,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 use crate::failure::Failure;
 
 const BAR_STEPS: u64 = 1000;
+
+/// Whether a program that has started this one wants a line for each step of the bar.
+static TELLS_PROGRESS: LazyLock<bool> =
+    LazyLock::new(|| std::env::var_os("GPUDERBY_PROGRESS").is_some());
 
 /// The progress bar that is being drawn.
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -72,14 +76,21 @@ pub fn with_bar<T>(title: impl Display, work: impl FnOnce() -> T) -> T {
 }
 
 pub fn show(progress: Progress) {
-    let (share, message) = match progress {
-        Progress::Checking(_, path) => (None, format!("checking {path}")),
-        Progress::Timing(_, share) => (Some(share), "timing".into()),
-        Progress::Tuning(path, kernel, share) => (Some(share), format!("{path} {kernel}")),
-        Progress::Idle => return,
+    let Some((share, message)) = progress.describe() else {
+        return;
     };
     if let Some(bar) = &*bar() {
+        let before = (bar.position() / 10, bar.message());
         share.inspect(|share| bar.set_position((share * BAR_STEPS as f64) as u64));
         bar.set_message(printable(&message));
+        if *TELLS_PROGRESS && (bar.position() / 10, bar.message()) != before {
+            let share = bar.position() as f64 / BAR_STEPS as f64;
+            let _ = writeln!(
+                io::stderr(),
+                "gpuderby-progress {share} {}: {}",
+                bar.prefix(),
+                bar.message()
+            );
+        }
     }
 }

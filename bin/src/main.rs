@@ -51,7 +51,7 @@ enum Command {
     Report(commands::report::Arguments),
     /// List the GPUs here, and the paths that reach them
     Devices(commands::devices::Arguments),
-    /// Try the direct path on an AMD GPU, step by step. Passing opens the path on that GPU
+    /// Try the direct or the kfd path on an AMD GPU, step by step. Passing opens the path on that GPU
     Doctor(commands::doctor::Arguments),
     /// Write a first job file for a kernel of your own
     Init(commands::init::Arguments),

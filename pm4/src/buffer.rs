@@ -3,17 +3,22 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
-use crate::queue::{Job, lock};
+use crate::lock;
+use crate::queue::Job;
 use crate::transfer::Transfers;
+use crate::vm::{Placement, Usage};
+
+const CLEARED_AT_ONCE: u64 = 8 << 20;
 
 /// Where a buffer lives.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Memory {
-    /// Video memory, the fastest for kernels. When it is full, the kernel uses system memory instead.
+    /// Video memory, the fastest for kernels. When it is full, the kernel uses system memory
+    /// instead, except on [`Ring::Kfd`](crate::Ring::Kfd).
     Device,
     /// Cached system memory, the fastest for the CPU.
     Host,
@@ -39,17 +44,27 @@ impl Buffer {
     ) -> Result<Self> {
         let placement = match memory {
             Memory::Host => Placement::Host,
-            Memory::Device if gpu.info.vram_is_visible() => Placement::VisibleVram,
+            Memory::Device if gpu.can_write_all_vram() => Placement::VisibleVram,
             Memory::Device => Placement::Vram,
         };
         // An empty buffer still has an address of its own.
         let allocation = Arc::new(gpu.allocate(size.max(1), placement, Usage::Data)?);
-        Ok(Self {
+        let buffer = Self {
             allocation,
             size,
             gpu: Arc::clone(gpu),
             transfers: Arc::clone(transfers),
-        })
+        };
+        if !gpu.connection.vm.clears(buffer.allocation.placement()) {
+            let zeros = vec![0; size.min(CLEARED_AT_ONCE) as usize];
+            for offset in (0..size).step_by(CLEARED_AT_ONCE as usize) {
+                buffer.write(
+                    offset,
+                    &zeros[..CLEARED_AT_ONCE.min(size - offset) as usize],
+                )?;
+            }
+        }
+        Ok(buffer)
     }
 
     /// The pointer that a kernel is given. It is aligned to a page.

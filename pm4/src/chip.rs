@@ -134,6 +134,11 @@ impl Chip {
         self.generation
     }
 
+    /// Its `EF_AMDGPU_MACH`, the low byte of the flags of a code object that is made for it alone.
+    pub fn machine(&self) -> u8 {
+        self.machine
+    }
+
     /// The chip with this version, or a description of the stranger.
     pub(crate) fn identify(version: GcVersion) -> Result<Self, String> {
         let known = CHIPS.iter().find(|chip| chip.versions.contains(&version));

@@ -2,11 +2,12 @@
 
 use std::io::Write;
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::pm4::{Stream, list_submission};
 use crate::sys::{IndirectBuffer, MAX_INDIRECT_BUFFERS};
+use crate::vm::{Placement, Usage};
 
 /// Reusable memory for one stream at a time.
 #[derive(Debug, Default)]

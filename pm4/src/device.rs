@@ -12,9 +12,10 @@ use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::info::DeviceInfo;
 use crate::kernel::Kernel;
+use crate::lock;
 use crate::node::RenderNode;
 use crate::pm4::Ring;
-use crate::queue::{Job, Patience, lock};
+use crate::queue::{Job, Patience};
 use crate::transfer::Transfers;
 
 /// How to open a [`Device`].
@@ -58,7 +59,8 @@ impl DeviceOptions {
     }
 
     /// The deadline of every wait that is not given its own. By default 70 s, so that the kernel's
-    /// watchdog (60 s at most) speaks first and names the cause.
+    /// watchdog (60 s at most) speaks first and names the cause. [`Ring::Kfd`] has no watchdog, so
+    /// there a job that misses it has its queue destroyed.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.patience.timeout = timeout;
         self
@@ -155,6 +157,6 @@ impl Device {
 /// The open render node, for queries that this crate does not make.
 impl AsFd for Device {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        self.gpu.connection.drm.as_fd()
+        self.gpu.connection.vm.drm.as_fd()
     }
 }

@@ -13,7 +13,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The user may not open the render node. Tell them.
+    /// The user may not open the render node or `/dev/kfd`. Tell them.
     #[error(
         "no permission to open {}, which belongs to the group `{group}`: {}, then log in again",
         node.display(),
@@ -21,7 +21,7 @@ pub enum Error {
     )]
     #[non_exhaustive]
     PermissionDenied {
-        /// The render node.
+        /// The device's file.
         node: PathBuf,
         /// The group that owns it: its name, or its number if it has none.
         group: String,
@@ -69,17 +69,20 @@ pub enum Error {
 #[non_exhaustive]
 pub enum Loss {
     /// A job touched an address that is not mapped, or not mapped for that use.
-    #[error("GPU page fault at {address:#x} (status {status:#x})")]
+    #[error("GPU page fault at {address:#x}{}", status_note(*status))]
     #[non_exhaustive]
     PageFault {
         /// The address. A kernel gives only the start of its page.
         address: u64,
-        /// The chip's `VM_L2_PROTECTION_FAULT_STATUS`.
+        /// The chip's `VM_L2_PROTECTION_FAULT_STATUS`, or 0 on KFD, which keeps it to itself.
         status: u32,
     },
     /// A job of this device hung, and the kernel killed its waves.
     #[error("a job hung, and the kernel killed it")]
     Killed,
+    /// A job on [`Ring::Kfd`](crate::Ring::Kfd), which has no watchdog, missed the device's deadline.
+    #[error("a job did not end within {0:?}, so its queue was destroyed")]
+    Abandoned(Duration),
     /// A job of this device hung, and the kernel reset the queue or the GPU.
     #[error("a job hung, and the kernel reset the GPU{}", vram_note(*vram_lost))]
     #[non_exhaustive]
@@ -104,6 +107,13 @@ fn way_in(group: &str) -> String {
     match group {
         "root" => "give the node to the group `render` and join that".into(),
         _ => format!("join it (sudo usermod -aG {group} $USER)"),
+    }
+}
+
+fn status_note(status: u32) -> String {
+    match status {
+        0 => String::new(),
+        _ => format!(" (status {status:#x})"),
     }
 }
 

@@ -3,15 +3,18 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::connection::Connection;
 use crate::error::Result;
 use crate::info::{DeviceInfo, Survey};
+use crate::kfd;
 use crate::node::RenderNode;
 use crate::pm4::{Ring, Stream, Target};
 use crate::queue::{Patience, Queue};
 use crate::scratch::SharedScratch;
 use crate::sys::Drm;
+use crate::vm::Vm;
+use crate::vm::{Placement, Usage};
 
 #[derive(Debug)]
 pub(crate) struct Gpu {
@@ -42,14 +45,12 @@ impl Gpu {
             compute_units_per_array,
         } = Survey::take(&drm, node, ring)?;
         let page_size = addresses.page_size();
-        let queue = Queue::new(
-            Arc::clone(&drm),
-            ring,
-            page_size,
-            patience,
-            info.reports_faults(),
-        )?;
-        let connection = Arc::new(Connection::new(drm, queue, addresses));
+        let vm = match ring {
+            Ring::Kfd => Vm::of_kfd(kfd::join(node, drm, addresses)?, info.is_apu),
+            Ring::Compute | Ring::Gfx => Vm::new(drm, addresses, info.is_apu),
+        };
+        let queue = Queue::new(&vm, &info, page_size, patience)?;
+        let connection = Arc::new(Connection::new(vm, queue));
         let work_page = Allocation::new(&connection, page_size, Placement::Host, Usage::Data)?;
         let target = Target {
             generation: info.chip.generation(),
@@ -71,6 +72,12 @@ impl Gpu {
             scratch: SharedScratch::default(),
             dump,
         })
+    }
+
+    /// Whether a buffer can be in video memory and yet be written by the CPU.
+    pub fn can_write_all_vram(&self) -> bool {
+        let visible = Placement::VisibleVram;
+        self.info.vram_is_visible() && self.connection.vm.place(visible) == visible
     }
 
     pub fn queue(&self) -> &Queue {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::address_space::AddressSpace;
 use crate::chip::{self, Chip};
 use crate::error::{Error, Result};
+use crate::kfd;
 use crate::node::RenderNode;
 use crate::pm4::Ring;
 use crate::quirks::{self, Quirks};
@@ -117,8 +118,17 @@ pub(crate) struct Survey {
 }
 
 impl DeviceInfo {
+    /// What a [`Device`](crate::Device) on this ring would be. It leaves no trace in the process.
+    pub fn of(node: &RenderNode, ring: Ring) -> Result<Self> {
+        let info = Survey::take(&Drm::new(node.open()?), node, ring)?.info;
+        if ring == Ring::Kfd {
+            kfd::check_access(node)?;
+        }
+        Ok(info)
+    }
+
     pub(crate) fn reports_faults(&self) -> bool {
-        self.drm_version.1 >= FAULT_QUERY_DRM_MINOR
+        self.ring == Ring::Kfd || self.drm_version.1 >= FAULT_QUERY_DRM_MINOR
     }
 
     pub(crate) fn vram_is_visible(&self) -> bool {
@@ -148,7 +158,7 @@ impl Survey {
         let engine: uapi::InfoHwIp = drm
             .query(uapi::INFO_HW_IP_INFO, ring.ip_type())
             .map_err(failed)?;
-        if engine.available_rings == 0 {
+        if engine.available_rings == 0 && ring != Ring::Kfd {
             return Err(unsupported(format!(
                 "the kernel offers no {ring} ring (is amdgpu.user_queue set to 2?)"
             )));
@@ -178,13 +188,13 @@ impl Survey {
         };
         let firmware = firmware_of(uapi::INFO_FW_GFX_ME)?;
         let ring_firmware = match ring {
-            Ring::Compute => firmware_of(uapi::INFO_FW_GFX_MEC)?,
+            Ring::Compute | Ring::Kfd => firmware_of(uapi::INFO_FW_GFX_MEC)?,
             Ring::Gfx => firmware,
         };
         let system = nix::sys::utsname::uname().map_err(|errno| Error::system("uname", errno))?;
 
         let mut warnings = Vec::new();
-        if minor < FAULT_QUERY_DRM_MINOR {
+        if minor < FAULT_QUERY_DRM_MINOR && ring != Ring::Kfd {
             warnings.push(format!(
                 "amdgpu 3.{minor} cannot report GPU page faults; 3.{FAULT_QUERY_DRM_MINOR} can"
             ));

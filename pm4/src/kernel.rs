@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::chip::{Chip, Generation};
 use crate::code_object::{CodeObject, KernelInfo};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
 use crate::pm4::ScratchRing;
 use crate::scratch::Scratch;
+use crate::vm::{Placement, Usage};
 
 /// Mapped bytes after the code. Instruction prefetch faults like any other fetch, and on GFX12 a
 /// descriptor can ask for 255 lines of 128 bytes.

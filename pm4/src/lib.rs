@@ -30,7 +30,8 @@
 //!
 //! # Design
 //!
-//! - A [`Device`] is one address space and one queue. Its submissions run in order.
+//! - A [`Device`] is one address space and one queue. Its submissions run in order. The queue is
+//!   one of the kernel's rings, or with [`Ring::Kfd`] a ring of its own and a doorbell.
 //! - Memory that the GPU may still use is never freed or touched: dropping defers, access waits.
 //! - Every wait has a deadline.
 //! - A finished job is not yet a right one. Whatever returns results asks the kernel for job errors
@@ -51,6 +52,7 @@ mod error;
 mod gpu;
 mod info;
 mod kernel;
+mod kfd;
 mod node;
 mod pm4;
 mod queue;
@@ -61,6 +63,9 @@ mod sensors;
 #[allow(unsafe_code)]
 mod sys;
 mod transfer;
+mod vm;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use batch::{Access, Batch, BatchOptions, Dispatch, DispatchId};
 pub use buffer::{Buffer, Memory};
@@ -75,3 +80,8 @@ pub use pm4::{Barrier, Ring, decode};
 pub use queue::Job;
 pub use resets::ResetWatch;
 pub use sensors::{Reading, Sensors, StableClocks};
+
+/// Locks a mutex whose contents a panic cannot leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

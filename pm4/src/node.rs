@@ -128,29 +128,35 @@ impl RenderNode {
         }
     }
 
+    /// Whether this user may reach it through `/dev/kfd`, as ROCm and [`Ring::Kfd`](crate::Ring::Kfd) do.
+    pub fn check_kfd_access(&self) -> Result<()> {
+        crate::kfd::check_access(self)
+    }
+
     pub(crate) fn open(&self) -> Result<File> {
-        File::options()
-            .read(true)
-            .write(true)
-            .open(&self.path)
-            .map_err(|error| match (error.kind(), self.group()) {
-                (io::ErrorKind::PermissionDenied, Some(group)) => Error::PermissionDenied {
-                    node: self.path.clone(),
-                    group,
-                },
-                _ => Error::system(format!("opening {}", self.path.display()), error),
-            })
+        open_device(&self.path)
     }
 
     pub(crate) fn hwmon(&self) -> Option<PathBuf> {
         entries(&sysfs_folder(&self.path)?.join("hwmon"), "hwmon")?.pop()
     }
+}
 
-    fn group(&self) -> Option<String> {
-        let gid = Gid::from_raw(stat(&self.path).ok()?.st_gid);
+/// Opens a device's file, or names the group that may.
+pub(crate) fn open_device(path: &Path) -> Result<File> {
+    let group = || {
+        let gid = Gid::from_raw(stat(path).ok()?.st_gid);
         let group = Group::from_gid(gid).ok().flatten();
         Some(group.map_or_else(|| gid.to_string(), |group| group.name))
-    }
+    };
+    let opened = File::options().read(true).write(true).open(path);
+    opened.map_err(|error| match (error.kind(), group()) {
+        (io::ErrorKind::PermissionDenied, Some(group)) => Error::PermissionDenied {
+            node: path.into(),
+            group,
+        },
+        _ => Error::system(format!("opening {}", path.display()), error),
+    })
 }
 
 /// The folder of the device behind a node.
@@ -170,7 +176,7 @@ fn any_connector_connected(sysfs: &Path) -> Option<bool> {
     Some(connected)
 }
 
-fn entries(folder: &Path, prefix: &str) -> Option<Vec<PathBuf>> {
+pub(crate) fn entries(folder: &Path, prefix: &str) -> Option<Vec<PathBuf>> {
     let names = fs::read_dir(folder)
         .ok()?
         .flatten()

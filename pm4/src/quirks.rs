@@ -23,7 +23,8 @@ pub(crate) struct Quirks {
     /// (hipfire 4eca983, `crates/railgun/src/plan.rs`).
     pub keeps_loaded_lines: bool,
     /// The chip retries a faulting access, and the kernel lets it go on before it records the fault
-    /// (Linux 6.12, `amdgpu_gmc_noretry_set` and `gmc_v10_0_process_interrupt`).
+    /// (Linux 6.12, `amdgpu_gmc_noretry_set` and `gmc_v10_0_process_interrupt`). KFD tells of any
+    /// chip's fault from a work item, which a thread that watches the fence can overtake.
     pub records_faults_late: bool,
 }
 
@@ -36,20 +37,19 @@ impl Quirks {
             _ => 0,
         };
         Self {
-            partial_flush_returns_early: ring == Ring::Compute
-                && me_feature < partial_flush_fixed_in,
+            partial_flush_returns_early: ring.is_compute() && me_feature < partial_flush_fixed_in,
             waves_need_privilege: matches!(version, [11, 0, _]),
             end_of_pipe_needs_zpass: generation == Generation::Gfx9 && ring == Ring::Gfx,
             needs_wave_limit: generation == Generation::Gfx9,
             keeps_loaded_lines: generation == Generation::Gfx12,
-            records_faults_late: matches!(version, [9, 1..=3, _] | [10, 1, _]),
+            records_faults_late: ring == Ring::Kfd || matches!(version, [9, 1..=3, _] | [10, 1, _]),
         }
     }
 }
 
 /// Mesa turns off the compute rings of gfx1013 as broken (`ac_fill_hw_ip_info`).
 pub(crate) fn ring_is_broken(version: GcVersion, ring: Ring) -> bool {
-    ring == Ring::Compute && matches!(version, [10, 1, 3 | 4])
+    ring.is_compute() && matches!(version, [10, 1, 3 | 4])
 }
 
 /// Compute on Raven and Picasso is unstable under power gating, which the kernel turns off around

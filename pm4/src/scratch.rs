@@ -2,11 +2,12 @@
 
 use std::sync::{Arc, Mutex, Weak};
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::error::Result;
 use crate::gpu::Gpu;
+use crate::lock;
 use crate::pm4::ScratchRing;
-use crate::queue::lock;
+use crate::vm::{Placement, Usage};
 
 /// A ring with its memory. Its shape never changes, since waves in flight depend on it.
 #[derive(Debug)]

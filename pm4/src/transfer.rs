@@ -3,11 +3,12 @@
 
 use std::collections::VecDeque;
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::commands::CommandBuffer;
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::pm4::Stream;
+use crate::vm::{Placement, Usage};
 
 /// The most that one job copies: tens of milliseconds even over one PCIe lane, far from the watchdog.
 const MAX_PIECE: usize = 8 << 20;

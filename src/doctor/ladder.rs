@@ -9,9 +9,9 @@ use super::hazards;
 use super::kernels::{self, compare, pattern};
 use super::step::{Fault, Step};
 use crate::exec;
+use crate::path::DeviceKind;
 use crate::path::direct::Options;
 use crate::path::gpu::{Gpu, kind_described_as};
-use crate::path::{DeviceKind, PathKind};
 use crate::race::{self, Entrant};
 use crate::work::{Choice, Request};
 
@@ -51,15 +51,21 @@ impl<'a> Ladder<'a> {
     pub fn take(&mut self, step: Step) -> Result<String, Fault> {
         match step {
             Step::Permissions => {
+                let node = self.node.path.display();
                 self.node.check_access()?;
-                Ok(format!(
-                    "{} opens for reading and writing",
-                    self.node.path.display()
-                ))
+                if self.options.kfd {
+                    self.node.check_kfd_access()?;
+                    return Ok(format!("{node} and /dev/kfd open for reading and writing"));
+                }
+                Ok(format!("{node} opens for reading and writing"))
             }
             Step::Chip => self.open().map(|()| describe(self.device().info())),
             Step::Buffer => {
                 round_trip(self.device(), Memory::Host)?;
+                // On KFD, clearing it can take a job.
+                if self.options.kfd {
+                    return Ok("host memory keeps its bytes".into());
+                }
                 self.device().create_buffer(4096, Memory::Device)?;
                 Ok("host memory keeps its bytes, and video memory can be allocated".into())
             }
@@ -127,7 +133,9 @@ impl<'a> Ladder<'a> {
             // The full barrier's packets have opened every submission so far, so trying it risks nothing new.
             Err(
                 fault @ (Fault::Wrong(_)
-                | Fault::Device(Error::DeviceLost(Loss::Hung { .. } | Loss::Killed))),
+                | Fault::Device(Error::DeviceLost(
+                    Loss::Hung { .. } | Loss::Killed | Loss::Abandoned(_),
+                ))),
             ) if !self.options.full_barriers => {
                 self.options.full_barriers = true;
                 self.open()?;
@@ -140,7 +148,7 @@ impl<'a> Ladder<'a> {
         }
     }
 
-    /// The direct path as a probe runs it, under the same checks.
+    /// The path as a probe runs it, under the same checks.
     fn gemm(&self) -> Result<String, Fault> {
         let shape = GEMM_SHAPE
             .map(|(letter, size)| (letter.to_owned(), size))
@@ -154,8 +162,9 @@ impl<'a> Ladder<'a> {
         .expect("a valid request");
         let mut options = exec::Options::default();
         options.paths.direct = self.options.clone();
-        let context = exec::open_past_the_gate(PathKind::Direct, self.gpu, &options)?;
-        let entrants = &mut [Entrant::new(Choice::new(PathKind::Direct), Ok(context))];
+        let path = self.options.path();
+        let context = exec::open_past_the_gate(path, self.gpu, &options)?;
+        let entrants = &mut [Entrant::new(Choice::new(path), Ok(context))];
         let results = race::race(&work, entrants, &race::Protocol::default(), |_| ());
         let [(_, m), (_, n), (_, k)] = GEMM_SHAPE;
         match results

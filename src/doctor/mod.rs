@@ -1,4 +1,4 @@
-//! The first run of the direct path on a GPU: a ladder of steps from the harmless to the real. Its
+//! The first run of our own packets on a GPU: a ladder of steps from the harmless to the real. Its
 //! record opens the gate in `exec`.
 
 mod hazards;
@@ -27,8 +27,8 @@ pub use step::Step;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DoctorError {
-    /// The direct path does not apply to the device.
-    #[error("the direct path cannot be examined: {0}")]
+    /// The path does not apply to the device.
+    #[error("the path cannot be examined: {0}")]
     NotAmd(#[from] crate::path::PathError),
     /// There is no state folder.
     #[error("doctor has nowhere to keep its log: set XDG_STATE_HOME or HOME")]

@@ -75,7 +75,7 @@ impl Step {
                 "you are not in the node's group, or have not logged in since joining it"
             }
             Fault::Device(Error::UnsupportedDevice(_)) => {
-                "the direct path does not cover this GPU, ring or kernel; the other paths may"
+                "this path does not cover this GPU, ring or kernel; the other paths may"
             }
             Fault::Device(Error::OutOfMemory(_)) => "other programs hold the GPU's memory",
             Fault::Device(Error::DeviceLost(Loss::Reset { .. })) => {
@@ -86,6 +86,9 @@ impl Step {
             }
             Fault::Device(Error::DeviceLost(Loss::PageFault { .. })) => {
                 "a packet or a kernel was given a wrong address, which is a bug in gpuderby on this chip"
+            }
+            Fault::Device(Error::DeviceLost(Loss::Abandoned(_))) if self == Self::Nop => {
+                "this firmware runs no PM4 from a user queue; the direct path needs none"
             }
             Fault::Device(Error::Timeout(_)) => {
                 "the job hangs, and the kernel has not recovered the GPU; see `sudo dmesg`"

@@ -213,7 +213,7 @@ impl Engine {
             let is_harmless = |flaw: &Finding| {
                 flaw.severity == Severity::Unsafe
                     && limits.kind == DeviceKind::Simulated
-                    && limits.runs_code_objects
+                    && entrant.choice.path == PathKind::Direct
             };
             entrant.flaw = check
                 .flaw()

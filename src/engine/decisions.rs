@@ -4,6 +4,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::Engine;
 use crate::ops::{Form, Fusion};
+use crate::path::PathKind;
 use crate::race::{Outcome, Results};
 use crate::select::{Fingerprint, Objective, Precedent, ProbeReason, reprobe};
 use crate::store::{Conditions, Decision, DecisionKey, RaceRecord, Status};
@@ -64,6 +65,7 @@ impl Engine {
     /// Races every candidate, and keeps the samples and the decision.
     pub fn race(&mut self, work: &Work, reason: ProbeReason) -> (Results, Decision) {
         let (chain, protocol, start) = (&work.chain, self.options.protocol, Instant::now());
+        self.quieten(PathKind::ALL, chain);
         let last = self.recall(chain).map_or_else(|stale| stale.decision, Some);
         let incumbent = last.and_then(|decision| decision.ranking.into_iter().next());
         let (mut choices, fingerprint) = self.line_up(chain);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Engine, STAND_IN, STAND_IN_OPERATIONS, blame};
 use crate::exec::CustomVariant;
 use crate::ops::{Config, Form, Fusion};
-use crate::path::{PathKind, direct};
+use crate::path::{PathKind, code};
 use crate::race::Entrant;
 use crate::select::Fingerprint;
 use crate::work::{Chain, Choice, Variant};
@@ -73,7 +73,7 @@ impl Engine {
         self.limits(choice.path).is_some_and(|limits| {
             let chip = limits.chip.as_deref().unwrap_or_default();
             choice.path.runs_only_prebuilt()
-                && !(chain.shaders(choice, &limits).iter()).all(|it| direct::has_code(it, chip))
+                && !(chain.shaders(choice, &limits).iter()).all(|it| code::has_code(it, chip))
         })
     }
 
@@ -124,6 +124,20 @@ impl Engine {
             form,
             ..Choice::of(path, Variant::Kernel(config))
         }));
+        // A graph of one launch has no chance.
+        let limits = self
+            .limits(path)
+            .filter(|_| path.properties().has_graphs && fusion != Fusion::Compare);
+        if limits.is_some_and(|it| {
+            chain
+                .plan(&choices[0], &it)
+                .is_ok_and(|plan| plan.dispatches.len() > 1)
+        }) {
+            choices.push(Choice {
+                graph: true,
+                ..choices[0].clone()
+            });
+        }
         // One row is enough to say that a path takes no code object.
         if !path.properties().runs_code_objects && self.refusal(&choices[0], chain).is_none() {
             choices.retain(|choice| self.refusal(choice, chain).is_none());

@@ -99,6 +99,7 @@ impl Engine {
 
     /// Races the candidates of some paths, and keeps no decision.
     fn race_aside(&mut self, work: &Work, paths: &[PathKind], protocol: Protocol) -> Results {
+        self.quieten(paths, &work.chain);
         let (mut choices, _) = self.line_up(&work.chain);
         choices.retain(|choice| paths.contains(&choice.path));
         let mut entrants = self.entrants(choices, &work.chain);

@@ -71,6 +71,9 @@ pub struct Engine {
 impl Engine {
     /// Opens no path yet.
     pub fn new(mut options: Options, device: Device, mut store: Store) -> Result<Self, Error> {
+        // In this process they would keep the program from using ROCm itself, and ROCm ends a process at a fault.
+        options.offers_kfd =
+            options.exec.workers.is_some() && PathKind::Kfd.is_listed_on(device.gpu.as_ref());
         options.check(&device)?;
         store.read_dead_journals();
         let workers = options.exec.workers.as_ref();
@@ -106,6 +109,8 @@ impl Engine {
             .exec
             .threads
             .filter(|_| options.exec.workers_for(PathKind::Cpu).is_none());
+        let all_cores = std::thread::available_parallelism().ok();
+        let threads = threads.or(all_cores.filter(|_| options.avoids_global_pool));
         Ok(Self {
             slots: slots.collect(),
             host: HostContext::new(threads)?,
@@ -160,6 +165,25 @@ impl Engine {
         }
     }
 
+    /// Before some paths are timed: closes those that would hold the GPU in another power profile
+    /// than theirs, and opens them afresh.
+    fn quieten(&mut self, timed: &[PathKind], chain: &Chain) {
+        let would_feel_it = |path: &PathKind| {
+            *path != PathKind::Cpu
+                && !path.properties().uses_kfd
+                && self.slot(&Choice::new(*path)).is_some()
+        };
+        if timed.iter().any(would_feel_it) {
+            for path in PathKind::ALL.iter().filter(|it| it.properties().uses_kfd) {
+                let choice = Choice::new(*path);
+                if self.context(&choice).is_ok_and(|it| it.retire_if_used()) {
+                    self.close(&choice);
+                }
+            }
+        }
+        self.open_paths(Some(chain));
+    }
+
     /// Whether a path runs on the simulator only for want of a GPU.
     fn stands_in(&self, path: PathKind) -> bool {
         path == STAND_IN.0 && self.device.is_fallback && self.options.exec.workers.is_some()
@@ -180,13 +204,17 @@ impl Engine {
             ));
         }
         let (mut device, mut exec) = (self.device.clone(), options.exec.clone());
+        if path == PathKind::Kfd && options.paths().any(|it| it == PathKind::Direct) {
+            // Their packets are the same.
+            exec.paths.direct.dump = None;
+        }
         if let Some(workers) = exec.workers.as_mut().filter(|_| self.stands_in(path)) {
             let found = Device::find(STAND_IN.1, |host| workers.list_gpus(host));
             device = found
                 .map_err(|error| PathError::Unavailable(error.to_string()))?
                 .remove(0);
             workers.budget = Some(STAND_IN_TIME);
-        } else if options.runs_doctor && device.gpu.is_some() {
+        } else if options.runs_doctor && device.gpu.is_some() && path == PathKind::Direct {
             let announce = || {
                 (self.store)
                     .warn("the direct path is untried on this GPU, so doctor's steps come first")
@@ -271,7 +299,7 @@ impl Engine {
                         .map(|it| &suspects[it]),
                 );
             }
-            self.options.progress.inspect(|show| show(step));
+            self.options.progress.as_ref().inspect(|show| show(step));
         });
         drop(journal);
         self.note_agreement(&results);

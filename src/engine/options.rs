@@ -7,7 +7,7 @@ use crate::Error;
 use crate::exec::{self, Context, CustomVariant, Device};
 use crate::ops::Fusion;
 use crate::path::PathKind;
-use crate::race::{Progress, Protocol};
+use crate::race::{Listener, Protocol};
 
 /// What runs although it has lately gone wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,8 +23,10 @@ pub enum Retry {
 /// Who races, by what rules, and how results are kept.
 #[derive(Clone)]
 pub struct Options {
-    /// The paths that the user has named. With none, all take part.
+    /// The paths that the user has named. With none, all take part that apply.
     pub named: Option<Vec<PathKind>>,
+    /// Whether those that use KFD apply. The engine finds that out.
+    pub offers_kfd: bool,
     /// A program's own variants.
     pub custom: Vec<Arc<dyn CustomVariant>>,
     /// How paths are opened.
@@ -54,7 +56,9 @@ pub struct Options {
     /// The id to keep results under, if not a new one.
     pub run_id: Option<String>,
     /// Hears what is going on.
-    pub progress: Option<fn(Progress)>,
+    pub progress: Option<Listener>,
+    /// Whether the `cpu` path keeps off rayon's global pool, whose threads the child of a `fork` lacks.
+    pub avoids_global_pool: bool,
     /// For tests: serves in place of every path.
     pub substitute: Option<Arc<dyn Context>>,
 }
@@ -63,6 +67,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             named: None,
+            offers_kfd: false,
             custom: Vec::new(),
             exec: exec::Options::default(),
             protocol: Protocol::for_choosing(),
@@ -78,6 +83,7 @@ impl Default for Options {
             label: None,
             run_id: None,
             progress: None,
+            avoids_global_pool: false,
             substitute: None,
         }
     }
@@ -86,7 +92,10 @@ impl Default for Options {
 impl Options {
     /// The paths that take part, each once and in the usual order.
     pub fn paths(&self) -> impl Iterator<Item = PathKind> {
-        let is_wanted = |path: &PathKind| self.named.as_ref().is_none_or(|it| it.contains(path));
+        let is_wanted = |path: &PathKind| match &self.named {
+            Some(named) => named.contains(path),
+            None => self.offers_kfd || !path.properties().uses_kfd,
+        };
         PathKind::ALL.iter().copied().filter(is_wanted)
     }
 
@@ -104,6 +113,10 @@ impl Options {
             format!("two variants are called `{}`", names[index])
         } else if names.is_empty() && self.paths().next().is_none() {
             "there is no path and no variant to run on".into()
+        } else if self.exec.workers.is_none()
+            && self.paths().filter(|it| it.properties().uses_kfd).count() > 1
+        {
+            "kfd and hip cannot share a process: name one of them, or use `Builder::workers`".into()
         } else if device.computes_nothing() {
             "a null device computes nothing, so no answer could be right: leave out `,null`".into()
         } else {

@@ -62,6 +62,8 @@ impl Engine {
         let mut choices = self.choices(path, chain);
         let variant: Option<Variant> = self.remembered(Topic::Raced, Some(path), chain);
         let form: Option<Form> = self.remembered(Topic::Fusion, Some(path), chain);
+        let graph = path.properties().has_graphs
+            && self.remembered(Topic::Graph, Some(path), chain) == Some(true);
         // Of equals, the presumed one stays first.
         choices.sort_by_cached_key(|choice| {
             let is_skipped = self.skip_reason(choice, chain).is_some();
@@ -69,6 +71,7 @@ impl Engine {
                 is_skipped,
                 choice.form != form,
                 Some(&choice.variant) != variant.as_ref(),
+                choice.graph != graph,
             )
         });
         choices.swap_remove(0)
@@ -93,6 +96,9 @@ impl Engine {
                     &results.chain,
                     &best.choice.variant,
                 );
+            }
+            if entered().any(|other| other.choice.graph) {
+                self.remember(Topic::Graph, Some(path), &results.chain, &best.choice.graph);
             }
             if entered().any(|other| other.form.is_some() && other.form != best.form) {
                 self.remember(Topic::Fusion, Some(path), &results.chain, &best.form);

@@ -65,8 +65,9 @@ impl Engine {
     }
 
     /// The longest first. None unless the work is a job of several steps, and the path can time each.
-    pub(super) fn step_times(&self, work: &Work, choice: &Choice) -> Option<Vec<StepTime>> {
+    pub(super) fn step_times(&mut self, work: &Work, choice: &Choice) -> Option<Vec<StepTime>> {
         let names = Some(self.step_names(work, choice)).filter(|names| names.len() > 1)?;
+        self.quieten(&[choice.path], &work.chain);
         let times = self.loaded(work, choice).and_then(|mut it| it.time_steps());
         let step = |((step, name), time): ((usize, String), Duration)| StepTime {
             step,

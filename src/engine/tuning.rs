@@ -6,7 +6,7 @@ use super::{Engine, Retry};
 use crate::Error;
 use crate::ops::{Config, Geometry, WORK_PER_ELEMENT_MOVED};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind, direct};
-use crate::race::{EarlyStop, Entrant, Outcome, Progress, Protocol, Results};
+use crate::race::{EarlyStop, Entrant, Listener, Outcome, Progress, Protocol, Results};
 use crate::select::{self, Ratio, Search, Tuner};
 use crate::store::{SearchKey, Status, Trial, TrialRecord};
 use crate::work::{Chain, Choice, Operation, Request, Variant, Work};
@@ -112,8 +112,8 @@ impl Engine {
             let (mut advice, mut tuned) = (None, None);
             let mut attempt = || {
                 let advice = advice.insert(self.advise(path, &work.chain)?);
-                let search =
-                    (budget > 0).then(|| advice.search(self, work, (budget, seed), progress));
+                let search = (budget > 0)
+                    .then(|| advice.search(self, work, (budget, seed), progress.as_ref()));
                 tuned = search.transpose()?;
                 match tuned.as_ref().map(Tuned::winner) {
                     Some(None) => Err(PathError::Failed(
@@ -138,7 +138,7 @@ impl Engine {
         if self.stands_in(path) {
             return Err(direct::needs_amd_gpu());
         }
-        self.open_paths(Some(chain));
+        self.quieten(&[path], chain);
         let (context, operation) = (self.context(&Choice::new(path))?, chain.last());
         let limits = context.limits().expect("a GPU path's limits").clone();
         operation.check_device(None, &limits)?;
@@ -211,7 +211,7 @@ impl Advice {
         engine: &mut Engine,
         work: &Work,
         (budget, seed): (usize, u64),
-        progress: Option<fn(Progress)>,
+        progress: Option<&Listener>,
     ) -> Result<Tuned, PathError> {
         let progress = |share, kernel: &Config| {
             progress.inspect(|show| show(Progress::Tuning(self.path, &kernel.name, share)));

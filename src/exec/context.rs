@@ -29,6 +29,10 @@ pub trait Context: Send + Sync {
     fn memory(&self) -> Option<pool::Counters> {
         None
     }
+    /// If it has run any work, lets go of the GPU as far as it can, and says so. It is then of no further use.
+    fn retire_if_used(&self) -> bool {
+        false
+    }
     /// Loads kernels, allocates arrays of its own, and records the work.
     fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError>;
 }

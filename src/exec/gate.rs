@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use gpuderby_pm4::{DeviceInfo, DeviceOptions, RenderNode, Ring};
+use gpuderby_pm4::{DeviceInfo, RenderNode, Ring};
 use serde::{Deserialize, Serialize};
 
 use super::Device;
@@ -75,9 +75,7 @@ impl Gate {
             return Ok(None);
         }
         let node = direct::render_node(device.gpu.as_ref())?;
-        let opened =
-            gpuderby_pm4::Device::open(&node, DeviceOptions::default().ring(options.ring()))?;
-        Ok(Some(Self(opened.info().clone())))
+        Ok(Some(Self(DeviceInfo::of(&node, options.of(path).ring())?)))
     }
 
     /// Whether the path must use the full barrier, or why it may not be opened. Writes nothing.
@@ -102,10 +100,10 @@ impl Gate {
             (None, None) => format!("{UNTRIED}, and the GPU may drive a display"),
         };
         let place = (node.pci_address).map_or(String::new(), |pci| format!(" --device {pci}"));
-        let ring = if *ring == Ring::Gfx {
-            " --ring gfx"
-        } else {
-            ""
+        let ring = match ring {
+            Ring::Gfx => " --ring gfx",
+            Ring::Kfd => " --path kfd",
+            _ => "",
         };
         Err(PathError::Unavailable(format!(
             "{why}: run `gpuderby doctor{place}{ring}`"

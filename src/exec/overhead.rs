@@ -36,6 +36,8 @@ pub enum Waiting {
     Polling,
     /// Sleeps at once.
     Sleeping,
+    /// Sleeps at once, and off the clock. This leaves the host's own work alone.
+    Untimed,
 }
 
 impl Exercise {
@@ -60,7 +62,7 @@ pub struct ColdStart {
 /// What the simulator saw of an exercise, for each time that it was done.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Observed {
-    /// DRM ioctls.
+    /// Ioctls of DRM and of KFD.
     pub ioctls: f64,
     /// The time inside them.
     pub simulator_ns: f64,
@@ -142,7 +144,7 @@ struct Rig<P: Path> {
     held: Vec<P::Buffer>,
     /// Counts up, so that no two dispatches have the same.
     argument: u32,
-    spin: Duration,
+    waiting: Waiting,
     path: P,
 }
 
@@ -164,7 +166,7 @@ impl<P: Path> Rig<P> {
             state,
             held: Vec::new(),
             argument: 0,
-            spin: Duration::ZERO,
+            waiting: Waiting::Sleeping,
             path,
         }))
     }
@@ -199,7 +201,7 @@ impl<P: Path> Meter for Rig<P> {
             self.argument = self.argument.wrapping_add(1);
             self.argument.to_le_bytes()
         };
-        let start = Instant::now();
+        let (mut spent, mut start) = (Duration::ZERO, Instant::now());
         for _ in 0..times {
             let event = if let Some(recording) = &mut recording {
                 for index in 0..if exercise == Exercise::Resubmit {
@@ -217,16 +219,25 @@ impl<P: Path> Meter for Rig<P> {
                 path.record_into(&mut self.batch, launches)?;
                 path.submit(&mut self.batch)?
             };
-            path.wait_spinning(event, self.spin)?;
+            match self.waiting {
+                Waiting::Polling => path.wait_spinning(event, DeviceOptions::DEFAULT_SPIN)?,
+                Waiting::Sleeping => path.wait_spinning(event, Duration::ZERO)?,
+                Waiting::Untimed => {
+                    spent += start.elapsed();
+                    path.wait_spinning(event, Duration::ZERO)?;
+                    start = Instant::now();
+                }
+            }
         }
-        Ok(start.elapsed())
+        Ok(if self.waiting == Waiting::Untimed {
+            spent
+        } else {
+            start.elapsed()
+        })
     }
 
     fn wait_by(&mut self, waiting: Waiting) -> Result<(), PathError> {
-        self.spin = match waiting {
-            Waiting::Polling => DeviceOptions::DEFAULT_SPIN,
-            Waiting::Sleeping => Duration::ZERO,
-        };
+        self.waiting = waiting;
         Ok(())
     }
 

@@ -188,7 +188,7 @@ impl Op for Job {
             sources.find_map(
                 |source| match source.is_object() && !limits.runs_code_objects {
                     true => Some(format!(
-                        "{} is a code object, which only the direct path runs",
+                        "{} is a code object, which only direct, kfd and hip run",
                         source.name
                     )),
                     false => source.misfit(limits),

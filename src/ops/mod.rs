@@ -27,4 +27,4 @@ pub(crate) use plan::WORK_PER_ELEMENT_MOVED;
 pub use plan::{Dispatch, Exact, JobStep, Move, Moved, Plan, Span, Start};
 
 /// The slices of a call. No built-in operation needs the heap for them.
-pub(crate) type Few<T> = smallvec::SmallVec<[T; 8]>;
+pub type Few<T> = smallvec::SmallVec<[T; 8]>;

@@ -1,8 +1,10 @@
 //! The ways of reaching a GPU, behind one trait. A path runs kernels and knows nothing of operations.
 
 mod clock;
+pub mod code;
 pub mod direct;
 pub mod gpu;
+pub mod hip;
 mod launch;
 mod limits;
 #[allow(unsafe_code)]
@@ -120,6 +122,8 @@ pub trait Path: Send + Sized + 'static {
     ) -> Result<(), PathError> {
         self.record_into(batch, launches)
     }
+    /// Has a batch submitted as a graph whenever it is unchanged, if the path [has them](Properties::has_graphs).
+    fn use_graph(_batch: &mut Self::Batch) {}
     /// Hands a batch to the device. It may wait for the same batch's last submission.
     fn submit(&mut self, batch: &mut Self::Batch) -> Result<Self::Event, PathError>;
     /// Waits for an event, no longer than [`SUBMISSION_DEADLINE`] for each submission up to it.

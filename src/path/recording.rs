@@ -61,6 +61,11 @@ impl<P: Path> Recording<P> {
         path.record_into(&mut self.batch, &self.launches)
     }
 
+    /// As [`Path::use_graph`].
+    pub fn use_graph(&mut self) {
+        P::use_graph(&mut self.batch);
+    }
+
     /// The launches, in order, with the push constants of the next submission.
     pub fn launches(&self) -> &[Launch<P>] {
         &self.launches

@@ -13,12 +13,12 @@ pub(super) fn require(
 ) -> Result<Needs, PathError> {
     if kernel.sites().is_some() {
         return Err(PathError::Unavailable(
-            "only the direct path reports accesses out of bounds".into(),
+            "only direct, kfd and hip report accesses out of bounds".into(),
         ));
     }
     if kernel.native().is_some() {
         return Err(PathError::Unavailable(
-            "only the direct path runs a code object".into(),
+            "only direct, kfd and hip run a code object".into(),
         ));
     }
     let sizes = &limits.subgroup_sizes;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::direct::{self, Direct};
 use super::gpu::Gpu;
+use super::hip::Hip;
 use super::opengl::{OpenGl, ShaderForm};
 use super::vulkan::{self, Vulkan};
 use super::{Path, PathError};
@@ -18,6 +19,11 @@ pub struct Properties {
     pub needs_gate: bool,
     /// Whether it runs AMDGPU code objects: ours, which LLVM compiles, and users' own.
     pub runs_code_objects: bool,
+    /// Whether it works through `/dev/kfd`. Once it has run anything, the whole GPU is in its compute
+    /// power profile for as long as the path is open. A process can hold only one such path.
+    pub uses_kfd: bool,
+    /// Whether it can also submit work as a graph, which then races beside its plain launches.
+    pub has_graphs: bool,
     /// What reads the kernel's SPIR-V. Paths that have the same can share a mistake.
     pub translator: &'static str,
 }
@@ -25,13 +31,26 @@ pub struct Properties {
 const OWN_PACKETS: Properties = Properties {
     needs_gate: true,
     runs_code_objects: true,
-    translator: "gpuderby",
+    ..through("gpuderby")
+};
+
+const OWN_QUEUE: Properties = Properties {
+    uses_kfd: true,
+    ..OWN_PACKETS
+};
+
+const ROCM: Properties = Properties {
+    needs_gate: false,
+    has_graphs: true,
+    ..OWN_QUEUE
 };
 
 const fn through(translator: &'static str) -> Properties {
     Properties {
         needs_gate: false,
         runs_code_objects: false,
+        uses_kfd: false,
+        has_graphs: false,
         translator,
     }
 }
@@ -88,13 +107,17 @@ macro_rules! paths {
 
 paths! {
     /// PM4 command buffers over amdgpu's DRM ioctls, with no user-space driver.
-    Direct, "direct", OWN_PACKETS, |gpu, options| Direct::open(gpu, &options.direct);
+    Direct, "direct", OWN_PACKETS, |gpu, options| Direct::open(gpu, &options.direct.of(PathKind::Direct));
     /// Vulkan.
     Vulkan, "vulkan", through("the Vulkan driver"), |gpu, options| Vulkan::open(gpu, options.vulkan);
     /// OpenGL, from GLSL.
     Opengl, "opengl", through("SPIRV-Cross"), |gpu, options| opengl(gpu, options, ShaderForm::Glsl);
     /// OpenGL, from SPIR-V.
     OpenglSpirv, "opengl-spirv", through("SPIRV-Cross"), |gpu, options| opengl(gpu, options, ShaderForm::Spirv);
+    /// The same packets as `direct`, in a queue of our own on `/dev/kfd`. Submitting takes no system call.
+    Kfd, "kfd", OWN_QUEUE, |gpu, options| Direct::open(gpu, &options.direct.of(PathKind::Kfd));
+    /// ROCm's HIP runtime, with the same code objects as `direct`.
+    Hip, "hip", ROCM, |gpu, options| Hip::open(gpu, options.owns_thread, options.direct.never_spin);
     /// Threads and SIMD on the host.
     Cpu, "cpu", through("nothing");
 }
@@ -110,7 +133,7 @@ fn opengl(gpu: Option<&Gpu>, options: &Options, form: ShaderForm) -> Result<Open
 /// Choices that are made when a path is opened.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
-    /// How the `direct` path submits.
+    /// How `direct` and `kfd` submit. `hip` waits as they do.
     pub direct: direct::Options,
     /// How the `vulkan` path is opened.
     pub vulkan: vulkan::Options,
@@ -129,6 +152,12 @@ impl Options {
 }
 
 impl PathKind {
+    /// Whether it has a row on this GPU, or on the software drivers, without being asked for.
+    #[doc(hidden)]
+    pub fn is_listed_on(self, gpu: Option<&Gpu>) -> bool {
+        !self.properties().uses_kfd || gpu.is_some_and(Gpu::is_amdgpu)
+    }
+
     /// Whether it has no compiler on this host, and so runs only the prebuilt kernels.
     pub fn runs_only_prebuilt(self) -> bool {
         self.properties().runs_code_objects && !crate::kernel::amdgpu::has_clang()

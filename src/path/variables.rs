@@ -1,12 +1,24 @@
-//! Environment variables that can hide a device from Vulkan or OpenGL.
+//! Environment variables that can hide a device from Vulkan, OpenGL or HIP.
 
 /// Those that choose a device for a program that cannot. A worker is told its device, and so starts
 /// without them.
-pub const DEVICE_SELECTORS: [&str; 4] = [
+pub const DEVICE_SELECTORS: [&str; 8] = [
     "MESA_VK_DEVICE_SELECT",
     "MESA_VK_DEVICE_SELECT_FORCE_DEFAULT_DEVICE",
     "DRI_PRIME",
     "LIBGL_ALWAYS_SOFTWARE",
+    HIP[0],
+    HIP[1],
+    HIP[2],
+    HIP[3],
+];
+
+/// Of ROCr and of HIP.
+pub(super) const HIP: &[&str] = &[
+    "ROCR_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "GPU_DEVICE_ORDINAL",
 ];
 
 /// Of the Vulkan loader, and of Mesa's, AMD's and NVIDIA's drivers and layers.

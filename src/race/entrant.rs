@@ -104,6 +104,17 @@ impl Entrant {
         std::mem::replace(&mut self.outcome, Outcome::new(self.choice.clone(), None))
     }
 
+    pub(super) fn may_enter(&self) -> bool {
+        self.context.is_ok() && self.skip_reason.is_none() && self.flaw.is_none()
+    }
+
+    /// Keeps it out of all comparisons until it is qualified.
+    pub(super) fn sit_out(&mut self, reason: &str) {
+        let identity = self.context.as_ref().ok().map(|it| it.identity().clone());
+        self.outcome = Outcome::new(self.choice.clone(), identity);
+        self.note(Err(PathError::Unavailable(reason.into())));
+    }
+
     /// Checks each step on its test inputs, then the whole on the real ones, unless its path is `lost`.
     pub(super) fn qualify(&mut self, lost: Option<PathError>, tests: &[Verifier], real: &Verifier) {
         let _span = span!("check", self.choice.path, candidate = self.choice);

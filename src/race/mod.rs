@@ -38,7 +38,20 @@ pub enum Progress<'a> {
     Idle,
 }
 
+/// Hears what is going on.
+pub type Listener = std::sync::Arc<dyn Fn(Progress) + Send + Sync>;
+
 impl Progress<'_> {
+    /// The share that is done, if it is known, and some words. None while idle.
+    pub fn describe(self) -> Option<(Option<f64>, String)> {
+        match self {
+            Self::Checking(_, path) => Some((None, format!("checking {path}"))),
+            Self::Timing(_, share) => Some((Some(share), "timing".into())),
+            Self::Tuning(path, kernel, share) => Some((Some(share), format!("{path} {kernel}"))),
+            Self::Idle => None,
+        }
+    }
+
     /// The entrant that is about to run.
     pub fn entrant(self) -> Option<usize> {
         match self {
@@ -49,6 +62,9 @@ impl Progress<'_> {
 }
 
 /// Checks every entrant, times them in turn so that drift hits all alike, and checks them again.
+///
+/// A queue on `/dev/kfd` changes the GPU's power profile for all. So where other paths are timed on
+/// the GPU, those that have one take their turn afterwards.
 pub fn race(
     work: &Work,
     entrants: &mut [Entrant],
@@ -64,28 +80,36 @@ pub fn race(
     let mut timed = entrants.iter().filter(|it| it.is_timed);
     let foreign_load = timed.find_map(|it| load::on_gpu(it.context.as_deref().ok()?));
 
-    for index in 0..entrants.len() {
-        progress(Progress::Checking(index, entrants[index].choice.path));
-        let (earlier, rest) = entrants.split_at_mut(index);
-        let lost = earlier.iter().find_map(|it| it.has_taken_down(&rest[0]));
-        rest[0].qualify(lost, &tests, &verifier);
-        Entrant::spread_failure(entrants, index);
-    }
-    for index in 0..entrants.len() {
-        if entrants[index].unexpected.is_some() {
-            progress(Progress::Checking(index, entrants[index].choice.path));
-            retrace::retrace(entrants, index, &verifier);
+    let (mut disagreement, mut host_load) = (Vec::new(), None);
+    let heats = heats(entrants);
+    for (number, heat) in heats.iter().enumerate() {
+        for &waiting in heats[number + 1..].iter().flatten() {
+            entrants[waiting]
+                .sit_out("it did not run, since the answers of the paths before it disagree");
         }
-    }
-    Entrant::share_findings(entrants);
-    let mut disagreement = agreement::cross_check(&verifier, entrants);
+        qualify(entrants, heat, &tests, &verifier, &mut progress);
+        disagreement.extend(agreement::cross_check(&verifier, entrants));
+        // With nobody left to compare with, a later answer would pass unchallenged.
+        if !disagreement.is_empty() {
+            break;
+        }
 
-    let is_on_host = |it: &Entrant| it.is_ranked() && it.outcome.kind() == Some(DeviceKind::Host);
-    let times_the_host = entrants.iter().any(is_on_host);
-    let look_at_host = || times_the_host.then(load::on_host).flatten();
-    let host_load = look_at_host();
-    sample(entrants, protocol, foreign_load.is_some(), &mut progress);
-    let host_load = host_load.or_else(look_at_host);
+        let is_on_host = |&index: &usize| {
+            entrants[index].is_ranked() && entrants[index].outcome.kind() == Some(DeviceKind::Host)
+        };
+        let times_the_host = heat.iter().any(is_on_host);
+        let look_at_host = || times_the_host.then(load::on_host).flatten();
+        host_load = host_load.or_else(look_at_host);
+        let has_rivals_to_come = number + 1 < heats.len();
+        sample(
+            entrants,
+            (heat, has_rivals_to_come),
+            protocol,
+            foreign_load.is_some(),
+            &mut progress,
+        );
+        host_load = host_load.or_else(look_at_host);
+    }
 
     for index in 0..entrants.len() {
         progress(Progress::Checking(index, entrants[index].choice.path));
@@ -117,9 +141,49 @@ pub fn race(
     }
 }
 
-/// Takes runs in rounds, for as long as they tell anything.
+/// The entrants that run together: all, or first the others and then those that use KFD.
+fn heats(entrants: &[Entrant]) -> Vec<Vec<usize>> {
+    let uses_kfd = |it: &Entrant| it.choice.path.properties().uses_kfd && it.may_enter();
+    let would_feel_it = |it: &Entrant| {
+        it.is_timed && it.may_enter() && it.choice.path != PathKind::Cpu && !uses_kfd(it)
+    };
+    let is_split = entrants.iter().any(would_feel_it);
+    let (second, first): (Vec<_>, _) =
+        (0..entrants.len()).partition(|&index| is_split && uses_kfd(&entrants[index]));
+    [first]
+        .into_iter()
+        .chain(Some(second).filter(|it| !it.is_empty()))
+        .collect()
+}
+
+/// Has some entrants compute the work once.
+fn qualify(
+    entrants: &mut [Entrant],
+    heat: &[usize],
+    tests: &[Verifier],
+    verifier: &Verifier,
+    progress: &mut impl FnMut(Progress),
+) {
+    for &index in heat {
+        progress(Progress::Checking(index, entrants[index].choice.path));
+        let (earlier, rest) = entrants.split_at_mut(index);
+        let lost = earlier.iter().find_map(|it| it.has_taken_down(&rest[0]));
+        rest[0].qualify(lost, tests, verifier);
+        Entrant::spread_failure(entrants, index);
+    }
+    for &index in heat {
+        if entrants[index].unexpected.is_some() {
+            progress(Progress::Checking(index, entrants[index].choice.path));
+            retrace::retrace(entrants, index, verifier);
+        }
+    }
+    Entrant::share_findings(entrants);
+}
+
+/// Takes runs of one heat in rounds, for as long as they tell anything.
 fn sample(
     entrants: &mut [Entrant],
+    (heat, has_rivals_to_come): (&[usize], bool),
     protocol: &Protocol,
     gpu_is_busy: bool,
     progress: &mut impl FnMut(Progress),
@@ -135,9 +199,10 @@ fn sample(
             (so_far, next_look) = (standings(entrants), round + 1 + round / 16);
         }
         let wanted = |&index: &usize| {
-            entrants[index].may_run(protocol) && so_far.wants(index, &entrants[index])
+            entrants[index].may_run(protocol)
+                && so_far.wants(index, &entrants[index], has_rivals_to_come)
         };
-        let mut running: Vec<usize> = (0..entrants.len()).filter(wanted).collect();
+        let mut running: Vec<usize> = heat.iter().copied().filter(wanted).collect();
         let shares = running
             .iter()
             .map(|&index| entrants[index].share_done(protocol));

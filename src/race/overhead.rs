@@ -92,14 +92,45 @@ impl Figure {
 }
 
 /// Checks each entrant's answer, if the device `computes`, and then takes the samples with the paths
-/// in turns. Also gives the notes for the user.
+/// in turns. Also gives the notes for the user. The paths that use KFD come after the others, as in a race.
 pub fn measure(
     work: &Work,
-    mut entrants: Vec<Entrant>,
+    entrants: Vec<Entrant>,
     samples: usize,
     computes: bool,
 ) -> (Vec<Overhead>, Vec<String>) {
-    let checked = computes.then(|| race(work, &mut entrants, &Protocol::default(), |_| {}));
+    let (late, early): (Vec<_>, Vec<_>) = entrants
+        .into_iter()
+        .partition(|it| it.choice.path.properties().uses_kfd);
+    let again = |it: &Entrant| Entrant::new(it.choice.clone(), it.context.clone());
+    // They share a compiler, so only the others can vouch for an answer that the job does not state.
+    let needs_witness = computes && work.chain.needs_witness() && !late.is_empty();
+    let witnesses = Vec::from_iter(
+        early
+            .iter()
+            .filter(|it| needs_witness && it.may_enter())
+            .map(again),
+    );
+    let (mut rows, mut notes) = measure_together(work, (early, Vec::new()), samples, computes);
+    let (more, late_notes) = measure_together(work, (late, witnesses), samples, computes);
+    if rows.iter().all(|row| row.costs.is_err()) {
+        notes.extend(late_notes);
+    }
+    rows.extend(more);
+    (rows, notes)
+}
+
+fn measure_together(
+    work: &Work,
+    (mut entrants, witnesses): (Vec<Entrant>, Vec<Entrant>),
+    samples: usize,
+    computes: bool,
+) -> (Vec<Overhead>, Vec<String>) {
+    let count = entrants.len();
+    entrants.extend(witnesses);
+    let checked =
+        (computes && count > 0).then(|| race(work, &mut entrants, &Protocol::default(), |_| {}));
+    entrants.truncate(count);
     let mut notes = checked.as_ref().map(Results::notes).unwrap_or_default();
     let mut rows = Vec::new();
     for (index, entrant) in entrants.into_iter().enumerate() {

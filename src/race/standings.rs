@@ -75,7 +75,7 @@ impl Standings {
     }
 
     /// Whether another sample of this entrant would tell anything.
-    pub fn wants(&self, index: usize, entrant: &Entrant) -> bool {
+    pub fn wants(&self, index: usize, entrant: &Entrant, has_rivals_to_come: bool) -> bool {
         let outcome = &entrant.outcome;
         let class = usize::from(outcome.is_simulated());
         let selector = &self.selectors[class];
@@ -91,7 +91,9 @@ impl Standings {
                     .iter()
                     .any(|&other| other != index && !selector.is_clear_loser(other));
                 selector.wants(index)
-                    && (has_rival || outcome.samples.len() < SAMPLES_WITHOUT_A_RIVAL)
+                    && (has_rival
+                        || has_rivals_to_come
+                        || outcome.samples.len() < SAMPLES_WITHOUT_A_RIVAL)
             }
         }
     }

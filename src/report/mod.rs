@@ -12,6 +12,9 @@ pub mod t4;
 pub mod table;
 pub mod tuning;
 
+use std::collections::HashMap;
+use std::hash::Hash;
+
 pub use layout::{Align, columns, time};
 
 use crate::path::PathKind;
@@ -39,4 +42,20 @@ fn changes_of_lead(races: impl Iterator<Item = Vec<PathKind>>) -> Vec<usize> {
         }
     }
     changes
+}
+
+/// Items with equal keys, in the order in which the keys first appear. No group is empty.
+fn grouped<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
+    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
+    for item in items {
+        let place = *places.entry(key(&item)).or_insert(groups.len());
+        match groups.get_mut(place) {
+            Some(group) => group.push(item),
+            None => groups.push(vec![item]),
+        }
+    }
+    groups
 }

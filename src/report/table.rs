@@ -85,7 +85,8 @@ pub(super) fn rate_unit(flops: u64, bytes: u64) -> (&'static str, u64) {
 /// The path, and what tells the candidate from the path's others.
 pub(super) fn label(results: &Results, outcome: &Outcome) -> String {
     let own = || results.outcomes.iter().filter(|it| it.path == outcome.path);
-    let is_contested = own().any(|other| other.choice.variant != outcome.choice.variant);
+    let is_contested =
+        own().any(|other| other.choice.variant != outcome.choice.variant || other.choice.graph);
     let variant = outcome.variant.clone().filter(|_| is_contested);
     candidate_name(outcome.path, variant, outcome.form)
 }

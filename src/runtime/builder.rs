@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -11,6 +11,7 @@ use crate::engine::{self, Engine, Options, Retry};
 use crate::exec::{CustomVariant, Device, Workers};
 use crate::ops::Fusion;
 use crate::path::PathKind;
+use crate::race::Listener;
 use crate::select::Objective;
 use crate::store::{Store, Warn};
 use crate::{Error, terminal};
@@ -37,6 +38,7 @@ pub struct Builder {
     worker: Option<PathBuf>,
     store: Option<PathBuf>,
     keeps_results: bool,
+    stop: Option<Arc<AtomicBool>>,
     warn: Warn,
 }
 
@@ -50,6 +52,7 @@ impl Builder {
             worker: None,
             store: None,
             keeps_results: true,
+            stop: None,
             warn: Arc::new(|line| eprintln!("gpuderby: {}", terminal::printable(line))),
         }
     }
@@ -161,6 +164,15 @@ impl Builder {
         self
     }
 
+    /// For an interpreter: who hears of a race's progress, what [stops the workers](Workers::stop), and
+    /// whether this process is the child of a `fork`.
+    #[doc(hidden)]
+    pub fn embedded(mut self, progress: Listener, stop: Arc<AtomicBool>, is_forked: bool) -> Self {
+        (self.options.progress, self.stop) = (Some(progress), Some(stop));
+        self.options.avoids_global_pool = is_forked;
+        self
+    }
+
     /// Opens the store and the paths. A path that cannot be opened is left out.
     ///
     /// # Errors
@@ -171,9 +183,10 @@ impl Builder {
         options.protocol = options.protocol.with_objective(self.objective);
         options.protocol.max_time = self.max_probe_time.unwrap_or(options.protocol.max_time);
         let relay = warn.clone();
-        options.exec.workers = self
-            .worker
-            .map(|program| Workers::new(program, move |line| relay(line)));
+        options.exec.workers = self.worker.map(|program| Workers {
+            stop: self.stop,
+            ..Workers::new(program, move |line| relay(line))
+        });
         let mut store = match self.keeps_results {
             true => Store::open(self.store.as_deref(), warn.clone()),
             false => Store::in_memory(warn.clone()),

@@ -113,6 +113,26 @@ impl Runtime {
         self.run_operation(&operation.into(), inputs, outputs)
     }
 
+    /// As [`Runtime::run_mixed`], if all that it takes is the CPU's own work. Otherwise it does nothing.
+    #[doc(hidden)]
+    pub fn run_if_on_host(
+        &self,
+        operation: &Operation,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<Option<Ran>, Error> {
+        let is_on_host = |call: &Call| {
+            call.ready
+                .as_ref()
+                .is_some_and(|it| matches!(it.runner, Runner::Host(_)))
+        };
+        let is_direct = (self.cache.find(operation)?.try_lock())
+            .is_ok_and(|call| self.is_ready(&call) && is_on_host(&call));
+        is_direct
+            .then(|| self.run_operation(operation, inputs, outputs))
+            .transpose()
+    }
+
     fn run_operation(
         &self,
         operation: &Operation,

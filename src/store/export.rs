@@ -3,9 +3,9 @@
 use std::io::{self, Write};
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::{Records, file, races, rows};
+use super::{CandidateRecord, Records, SampleRecord, file};
 
 const KIND: &str = "gpuderby results";
 /// Raised only when an older release would misread the file. It ignores fields that it does not know.
@@ -52,31 +52,68 @@ impl Records {
     }
 
     /// Passes on the column names of the `samples` view, and then each row that these results have there.
+    /// `text` words a cell, once for all the samples that share it.
     pub fn sample_rows(
         &self,
-        mut take: impl FnMut(Vec<Value>) -> io::Result<()>,
+        text: impl Fn(Value) -> String,
+        mut take: impl FnMut(&[String]) -> io::Result<()>,
     ) -> io::Result<()> {
-        let mut connection = file::in_memory(None);
-        let mut walk = || -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
-            let store = connection.transaction()?;
-            for race in &self.races {
-                // As they are named here, whichever of two namesakes comes first.
-                let host = [&race.origin.host_id, &race.origin.host];
-                store.execute("INSERT OR IGNORE INTO hosts VALUES (?, ?)", host)?;
-                races::insert(&store, race)?;
-            }
-            let mut query = store.prepare("SELECT * FROM samples")?;
-            take(query.column_names().into_iter().map(Value::from).collect())?;
-            let mut found = query.query([])?;
-            while let Some(row) = found.next()? {
-                take(rows::fields(row)?.into_values().collect())?;
-            }
-            Ok(())
+        let connection = file::in_memory(None);
+        let view = connection
+            .prepare("SELECT * FROM samples")
+            .map_err(io::Error::other)?;
+        let names = Vec::from_iter(view.column_names().into_iter().map(String::from));
+        take(&names)?;
+        let place = |(name, _)| {
+            names
+                .iter()
+                .position(|it| it == name)
+                .expect("a column of the view")
         };
-        walk().map_err(|error| {
-            error
-                .downcast()
-                .map_or_else(io::Error::other, |error| *error)
-        })
+        let places = own_cells(0, &SampleRecord::default()).map(place);
+        for race in &self.races {
+            let more = json!({"conditions": race.conditions, "workload": race.workload.id()});
+            for candidate in &race.candidates {
+                let rest = CandidateRecord {
+                    samples: Vec::new(),
+                    ..candidate.clone()
+                };
+                let parts = [
+                    json!(race.origin),
+                    json!(race.workload),
+                    more.clone(),
+                    json!(rest),
+                ];
+                let shared = |name| {
+                    parts
+                        .iter()
+                        .find_map(|it| it.get(name))
+                        .cloned()
+                        .unwrap_or_default()
+                };
+                let mut row = Vec::from_iter(names.iter().map(shared).map(&text));
+                for (number, sample) in candidate.samples.iter().enumerate() {
+                    for (place, (_, value)) in places.into_iter().zip(own_cells(number, sample)) {
+                        row[place] = text(value);
+                    }
+                    take(&row)?;
+                }
+            }
+        }
+        Ok(())
     }
+}
+
+/// What differs between a candidate's rows.
+fn own_cells(number: usize, sample: &SampleRecord) -> [(&'static str, Value); 8] {
+    [
+        ("sample", number.into()),
+        ("host_ns", sample.host_ns.into()),
+        ("gpu_ns", sample.gpu_ns.into()),
+        ("joules", sample.joules.into()),
+        ("flagged", u8::from(sample.flagged).into()),
+        ("shader_mhz", sample.shader_mhz.into()),
+        ("celsius", sample.celsius.into()),
+        ("watts", sample.watts.into()),
+    ]
 }

@@ -80,6 +80,8 @@ pub enum Topic {
     Raced,
     /// The faster form.
     Fusion,
+    /// Whether a graph was faster than plain launches.
+    Graph,
     /// Answers that differed.
     Disagreement,
     /// What the simulator found in a job's kernels.

@@ -38,7 +38,7 @@ pub use keys::{Conditions, DecisionKey, SearchKey, Settings, Subject, Suspect, T
 pub use measures::{OverheadRecord, PeakRecord};
 pub use origin::{Origin, Workload, host_name};
 pub use races::{CandidateRecord, RaceRecord, SampleRecord};
-pub use records::{Filter, Records, StoreError};
+pub use records::{Filter, Records, StoreError, read_view};
 pub use status::Status;
 pub use tuning::{Trial, TrialRecord};
 

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use rusqlite::{Row, Transaction, params};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{Origin, OverheadRecord, PeakRecord, RaceRecord, TrialRecord, file, races, rows};
 
@@ -53,20 +54,48 @@ const IS_OF_OP: &str = "(?4 IS NULL OR op = ?4)";
 /// Always true. A statement must have a place for each value that it is given.
 const IS_OF_ANY_OP: &str = "?4 IS ?4";
 
+const VIEWS: [&str; 5] = ["samples", "summaries", "tuning", "overheads", "peaks"];
+
+fn reading<T>(
+    path: Option<&Path>,
+    read: impl Fn(&Transaction) -> rusqlite::Result<T>,
+) -> Result<T, StoreError> {
+    let path = super::location(path).ok_or(StoreError::Homeless)?;
+    if path.try_exists().is_ok_and(|exists| !exists) {
+        return Err(StoreError::Absent(path));
+    }
+    let read = || Ok(read(&file::open_to_read(&path)?.transaction()?)?);
+    read().map_err(|trouble| StoreError::Unusable(path, trouble))
+}
+
+/// The columns of one of the documented views, each with its name, and with the oldest row first.
+///
+/// # Panics
+/// If there is no such view.
+pub fn read_view(path: Option<&Path>, view: &str) -> Result<Vec<(String, Vec<Value>)>, StoreError> {
+    assert!(VIEWS.contains(&view), "there is no view {view}");
+    reading(path, |store| {
+        let mut query = store.prepare(&format!("SELECT * FROM {view} ORDER BY unix_time"))?;
+        let mut columns = Vec::from_iter(
+            query
+                .column_names()
+                .into_iter()
+                .map(|name| (name.to_owned(), Vec::new())),
+        );
+        let mut found = query.query([])?;
+        while let Some(row) = found.next()? {
+            for (index, (name, cells)) in columns.iter_mut().enumerate() {
+                cells.push(rows::field(row, index, name)?);
+            }
+        }
+        Ok(columns)
+    })
+}
+
 impl Records {
     /// Reads a store, or with no path the default one. It is never created, upgraded or set aside.
     pub fn read(path: Option<&Path>, filter: &Filter) -> Result<Self, StoreError> {
-        let path = super::location(path).ok_or(StoreError::Homeless)?;
-        if path.try_exists().is_ok_and(|exists| !exists) {
-            return Err(StoreError::Absent(path));
-        }
-        let read = || {
-            Ok(Self::select(
-                &file::open_to_read(&path)?.transaction()?,
-                filter,
-            )?)
-        };
-        read().map_err(|trouble| StoreError::Unusable(path, trouble))
+        reading(path, |store| Self::select(store, filter))
     }
 
     fn select(store: &Transaction, filter: &Filter) -> rusqlite::Result<Self> {

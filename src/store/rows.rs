@@ -42,23 +42,26 @@ fn cell(value: Value) -> Cell {
     }
 }
 
+/// The value in the column that has this place and this name.
+pub(super) fn field(row: &Row, index: usize, name: &str) -> rusqlite::Result<Value> {
+    Ok(match row.get_ref(index)? {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(truth) if BOOLEAN_COLUMNS.contains(&name) => (truth != 0).into(),
+        ValueRef::Integer(number) => number.into(),
+        ValueRef::Real(number) => number.into(),
+        ValueRef::Text(text) if JSON_COLUMNS.contains(&name) => {
+            serde_json::from_slice(text).map_err(unreadable)?
+        }
+        ValueRef::Text(text) | ValueRef::Blob(text) => String::from_utf8_lossy(text).into(),
+    })
+}
+
 /// A row as an object.
-pub(super) fn fields(row: &Row) -> rusqlite::Result<Map<String, Value>> {
-    let field = |(index, name): (usize, &str)| {
-        let value = match row.get_ref(index)? {
-            ValueRef::Null => Value::Null,
-            ValueRef::Integer(truth) if BOOLEAN_COLUMNS.contains(&name) => (truth != 0).into(),
-            ValueRef::Integer(number) => number.into(),
-            ValueRef::Real(number) => number.into(),
-            ValueRef::Text(text) if JSON_COLUMNS.contains(&name) => {
-                serde_json::from_slice(text).map_err(unreadable)?
-            }
-            ValueRef::Text(text) | ValueRef::Blob(text) => String::from_utf8_lossy(text).into(),
-        };
-        Ok((name.to_owned(), value))
-    };
-    let names = row.as_ref().column_names();
-    names.into_iter().enumerate().map(field).collect()
+fn fields(row: &Row) -> rusqlite::Result<Map<String, Value>> {
+    let names = row.as_ref().column_names().into_iter().enumerate();
+    names
+        .map(|(index, name)| Ok((name.to_owned(), field(row, index, name)?)))
+        .collect()
 }
 
 /// A row as a record, but for the list that another table holds, which is left empty.

@@ -51,6 +51,12 @@ impl<'a> Slice<'a> {
 
 #[doc(hidden)]
 impl<'a> Slice<'a> {
+    /// The bytes are aligned for the type, and a whole number of elements.
+    #[inline]
+    pub fn from_bytes(dtype: DType, bytes: &'a [u8]) -> Self {
+        Self { dtype, bytes }
+    }
+
     /// The elements of an array whose type has been checked.
     #[inline]
     #[track_caller]
@@ -133,6 +139,12 @@ impl SliceMut<'_> {
 
 #[doc(hidden)]
 impl<'a> SliceMut<'a> {
+    /// As [`Slice::from_bytes`].
+    #[inline]
+    pub fn from_bytes(dtype: DType, bytes: &'a mut [u8]) -> Self {
+        Self { dtype, bytes }
+    }
+
     /// The elements of an array whose type has been checked.
     #[inline]
     #[track_caller]

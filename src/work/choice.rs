@@ -40,6 +40,9 @@ pub struct Choice {
     /// The form that it runs in, if the work has more than one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub form: Option<Form>,
+    /// Whether its launches are submitted as a graph, on a path that has them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub graph: bool,
 }
 
 impl Choice {
@@ -54,6 +57,7 @@ impl Choice {
             path,
             variant,
             form: None,
+            graph: false,
         }
     }
 
@@ -70,7 +74,12 @@ impl Choice {
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let form = self.form.map(|form| format!("fusion {form}"));
-        let details = Vec::from_iter(self.variant_name().into_iter().chain(form));
+        let details = Vec::from_iter(
+            self.variant_name()
+                .into_iter()
+                .chain(form)
+                .chain(self.graph.then(|| "graph".into())),
+        );
         match details.is_empty() {
             true => write!(f, "{}", self.path),
             false => write!(f, "{} ({})", self.path, details.join(", ")),

@@ -8,7 +8,7 @@ use super::{NAMES, Operation, Work};
 use crate::ops::RequestError;
 use crate::ops::builtin::arguments::Arguments;
 use crate::suggest;
-use crate::tensor::{DType, Tensor};
+use crate::tensor::{DType, Shape, Tensor};
 
 /// Work as a user describes it. Names and values may be in any letter case.
 #[derive(Clone, Debug, Default)]
@@ -51,10 +51,18 @@ impl Request {
             .inputs
             .iter()
             .map(|(name, array)| (name.clone(), (array.dtype(), array.shape().clone())));
+        self.operation_on(arrays.collect())
+    }
+
+    /// The same for inputs of these types and shapes, in place of its own.
+    pub fn operation_on(
+        &self,
+        arrays: Vec<(String, (DType, Shape))>,
+    ) -> Result<Operation, RequestError> {
         let name = self.op.trim().to_lowercase();
         let mut arguments = Arguments {
             op: name.clone(),
-            arrays: by_name(arrays.collect(), "input")?,
+            arrays: by_name(arrays, "input")?,
             dtype: self.dtype,
             sizes: (by_name(self.shape.clone(), "size")?.into_iter())
                 .map(|(letter, size)| (letter, (size, "--shape".to_owned())))

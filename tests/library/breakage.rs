@@ -71,8 +71,8 @@ fn dropping_one_tile_of_a_long_sum_is_caught() {
 #[test]
 fn forgetting_alpha_beyond_the_first_tile_is_caught() {
     let edit = (
-        "fma(vec4(p.alpha), sums, start)",
-        "fma(vec4(row < 64 ? p.alpha : 1), sums, start)",
+        "fma(vec4(p.alpha), sums, uintBitsToFloat(",
+        "fma(vec4(row < 64 ? p.alpha : 1), sums, uintBitsToFloat(",
     );
     assert!(
         verdict_on_edit(vulkan(), "gemm m=70 n=5 k=9 alpha=1.7 beta=0.3", edit)

@@ -7,7 +7,7 @@ use gpuderby::kernel::cache::{Cache, Counters};
 use gpuderby::kernel::{Constants, Kernel, Shader};
 use gpuderby::path::opengl::{OpenGl, ShaderForm};
 use gpuderby::path::vulkan::Vulkan;
-use gpuderby::path::{Path, direct};
+use gpuderby::path::{Path, code};
 
 use crate::support::{self, child, dispatch, role, simulated_gpus};
 
@@ -30,7 +30,7 @@ fn run_kernels(path: &mut impl Path) {
 fn play() {
     let gpu = &simulated_gpus()[3];
     let ours = Shader::new("value", SOURCE).specialized([7]);
-    assert!(direct::has_code(&ours, "gfx1030"), "no code object");
+    assert!(code::has_code(&ours, "gfx1030"), "no code object");
     run_kernels(&mut support::direct(gpu));
     run_kernels(&mut Vulkan::open(Some(gpu), Default::default()).unwrap());
     run_kernels(&mut OpenGl::open(None, ShaderForm::Spirv).unwrap());

@@ -11,7 +11,7 @@ use gpuderby::work::{Choice, Variant, Work};
 use gpuderby_sim::Inspector;
 use gpuderby_sim::shader::Counters;
 
-use crate::support::{alone_on, child, direct, role, work};
+use crate::support::{alone_on, child, direct, role, use_mesa_25, work};
 
 /// The generations that Mesa 22 knows. At the sight of a later one it lists no device at all.
 const CHIPS: [&str; 4] = ["gfx900", "gfx1010", "gfx1030", "gfx1100"];
@@ -171,34 +171,24 @@ fn radv_spills_nothing_of_any_prebuilt_kernel() {
         return;
     }
     for chip in CHIPS {
-        assert_radv_spills_nothing(chip, None);
+        assert_radv_spills_nothing(chip, |_| {});
     }
 }
 
 #[test]
 #[ignore = "needs scripts/fetch-mesa25"]
 fn nor_does_radv_25_spill_on_gfx12_or_on_matrix_cores() {
-    let folder = std::env::var_os("GPUDERBY_MESA25").expect("GPUDERBY_MESA25");
     for chip in ["gfx1100", "gfx1201"] {
-        assert_radv_spills_nothing(chip, Some(folder.clone().into()));
+        assert_radv_spills_nothing(chip, use_mesa_25);
     }
 }
 
-fn assert_radv_spills_nothing(chip: &str, folder: Option<std::path::PathBuf>) {
+fn assert_radv_spills_nothing(chip: &str, choose_mesa: fn(&mut std::process::Command)) {
     let mut command = child("counts::radv_spills_nothing_of_any_prebuilt_kernel", chip);
     command
         .env("RADV_DEBUG", "shaderstats,nocache")
         .env("GPUDERBY_CACHE", "off");
-    if let Some(folder) = folder {
-        command.env(
-            "LD_LIBRARY_PATH",
-            folder.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH)),
-        );
-        command.env(
-            "VK_ICD_FILENAMES",
-            folder.join("usr/share/vulkan/icd.d/radeon_icd.json"),
-        );
-    }
+    choose_mesa(&mut command);
     let output = command.output().unwrap();
     let log = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success(), "{log}");

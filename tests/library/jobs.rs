@@ -14,7 +14,10 @@ fn each_gpu_path_runs_a_job_on_the_callers_slices() {
     let (doubling, halving) = (scale("2"), scale("0.5"));
     let histogram =
         Job::open_with(example("histogram"), &[("height", 1), ("width", 4)], &[]).unwrap();
-    for &path in PathKind::ALL.iter().filter(|&&path| path != PathKind::Cpu) {
+    for &path in crate::support::PATHS
+        .iter()
+        .filter(|&&path| path != PathKind::Cpu)
+    {
         let (runtime, mut y) = (forced(path), [0f32; 3]);
         let ran = runtime.run(&doubling, &[&[1.0, 2.0, 3.0]], &mut y).unwrap();
         assert_eq!((ran.path, ran.probed, y), (path, None, [2.0, 4.0, 6.0]));
@@ -39,7 +42,10 @@ fn each_gpu_path_runs_a_job_on_the_callers_slices() {
 #[test]
 fn each_call_may_have_parameters_of_its_own() {
     let job = Job::open_with(example("scale"), &[("n", 2)], &[("alpha", "2")]).unwrap();
-    for &path in PathKind::ALL.iter().filter(|&&path| path != PathKind::Cpu) {
+    for &path in crate::support::PATHS
+        .iter()
+        .filter(|&&path| path != PathKind::Cpu)
+    {
         let (runtime, mut y) = (forced(path), [0f32; 2]);
         for (call, alpha) in [3.0, -0.5, 3.0].into_iter().enumerate() {
             let job = job.with_params(&[("alpha", alpha.into())]).unwrap();
@@ -84,7 +90,7 @@ fn between_operations(job: &Job, runtime: &Runtime) -> Result<[[f32; 3]; 2], Err
 #[test]
 fn a_job_can_be_a_step_of_a_sequence() {
     let job = Job::open_with(example("scale"), &[("n", 3)], &[("alpha", "4")]).unwrap();
-    for &path in PathKind::ALL {
+    for &path in crate::support::PATHS {
         match between_operations(&job, &forced(path)) {
             Err(Error::Unavailable(_)) if path == PathKind::Cpu => {}
             ys => assert_eq!(

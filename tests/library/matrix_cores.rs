@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use gpuderby::exec::GpuContext;
 use gpuderby::ops::Form;
-use gpuderby::path::{Path, PathKind};
+use gpuderby::path::vulkan::Vulkan;
+use gpuderby::path::{Path, gpu};
 use gpuderby::work::Variant;
 
 use crate::operations::{assert_right_in, with_values};
-use crate::support::{alone_on, direct, entrant, work};
+use crate::support::{alone_on, child, direct, entrant, role, use_mesa_25, work};
 
 const WORKS: [&str; 14] = [
     "gemm m=1 n=1 k=1",
@@ -31,27 +32,47 @@ const WORKS: [&str; 14] = [
 #[test]
 fn every_shape_is_right_in_both_sizes_of_wave() {
     alone_on(&["gfx1100", "gfx1201"], |gpu| {
-        let path = direct(gpu);
-        let limits = path.limits().clone();
-        let mut entrants = [entrant(PathKind::Direct, Arc::new(GpuContext::new(path)))];
-        // Subnormal factors set a coarser unit for the sum than their size would.
-        let special = |x: f32| match x {
-            0.999.. => f32::INFINITY,
-            ..-0.999 => f32::NAN,
-            _ => x * 1e-6,
-        };
-        for words in WORKS {
-            let work = work(&format!("{words} dtype=f16"));
-            let operation = work.chain.last();
-            let mut configs = operation.rivals(&limits);
-            configs.push(operation.default_config(&limits));
-            configs.retain(|config| config.name.starts_with("matrix"));
-            assert_eq!(configs.len(), 2, "{words}");
-            let odd = with_values(work.clone(), special);
-            for (config, work) in configs.into_iter().zip([&work, &odd]) {
-                entrants[0].choice.variant = Variant::Kernel(config);
-                assert_right_in(Form::Fused, work, &mut entrants);
-            }
-        }
+        assert_every_shape_is_right(direct(gpu))
     });
+}
+
+#[test]
+#[ignore = "needs scripts/fetch-mesa25"]
+fn so_it_is_through_radv_25() {
+    if role().is_some() {
+        let gpu = &gpu::list_render_nodes()[0];
+        return assert_every_shape_is_right(Vulkan::open(Some(gpu), Default::default()).unwrap());
+    }
+    let mut command = child("matrix_cores::so_it_is_through_radv_25", "radv");
+    use_mesa_25(command.arg("--ignored").env("GPUDERBY_SIM", "gfx1100"));
+    let output = command.output().unwrap();
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    assert!(
+        stdout.contains(" 1 passed") && !stderr.contains("gpuderby-sim:"),
+        "{stdout}{stderr}"
+    );
+}
+
+fn assert_every_shape_is_right(path: impl Path) {
+    let limits = path.limits().clone();
+    let mut entrants = [entrant(path.kind(), Arc::new(GpuContext::new(path)))];
+    // Subnormal factors set a coarser unit for the sum than their size would.
+    let special = |x: f32| match x {
+        0.999.. => f32::INFINITY,
+        ..-0.999 => f32::NAN,
+        _ => x * 1e-6,
+    };
+    for words in WORKS {
+        let work = work(&format!("{words} dtype=f16"));
+        let operation = work.chain.last();
+        let mut configs = operation.rivals(&limits);
+        configs.push(operation.default_config(&limits));
+        configs.retain(|config| config.name.starts_with("matrix"));
+        assert_eq!(configs.len(), 2, "{words}");
+        let odd = with_values(work.clone(), special);
+        for (config, work) in configs.into_iter().zip([&work, &odd]) {
+            entrants[0].choice.variant = Variant::Kernel(config);
+            assert_right_in(Form::Fused, work, &mut entrants);
+        }
+    }
 }

@@ -13,7 +13,7 @@ use gpuderby::work::{Request, Variant, Work};
 use crate::support::{context, direct, entrant, race, simulated_gpus, vulkan, work};
 
 pub fn every_path() -> Vec<Entrant> {
-    PathKind::ALL
+    crate::support::PATHS
         .iter()
         .map(|&path| entrant(path, context(path)))
         .collect()

@@ -90,8 +90,8 @@ fn each_batch_gets_its_own_answer(runtime: &Runtime) {
 #[test]
 fn batches_in_flight_are_right_on_every_path() {
     simulated_gpus();
-    for &path in PathKind::ALL {
-        let device = if path == PathKind::Direct {
+    for &path in crate::support::PATHS.iter().chain(&[PathKind::Kfd]) {
+        let device = if path.properties().runs_code_objects {
             "0"
         } else {
             "software"
@@ -198,8 +198,10 @@ fn a_batch_that_the_gpu_lost_is_an_error_and_never_an_old_answer() {
                     .starts_with("direct failed with the batch");
                 assert!(matches!(error, Error::Failed(_)) && is_named, "{error}");
             }
-            // The path that lost the device is not trusted with the next.
-            assert!(submit(pipeline, 7).is_err());
+            // The kernel that lost the device is not trusted with the next.
+            let next = submit(pipeline, 7).unwrap();
+            let ran = pipeline.wait(&next, &mut [0.0; N]).unwrap();
+            assert!(ran.variant.contains("wave64"), "{ran:?}");
         }
     });
 }

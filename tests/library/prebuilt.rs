@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
+use gpuderby::kernel::needs::Needs;
 use gpuderby::kernel::prebuilt::{self, FILES, SPIRV};
 use gpuderby::kernel::{amdgpu, glsl, opengl};
 use gpuderby::ops::gpu::products::{self, Tiling};
@@ -57,6 +58,10 @@ fn each_kernel_is_valid_spirv_for_vulkan_and_for_opengl() {
             let bytes = bytemuck::cast_slice(spirv);
             judged_by("spirv-val", &["--target-env", environment], bytes);
         };
+        // Debian 12's validator is older than cooperative matrices. RADV runs these in `matrix_cores`.
+        if Needs::of(&kernel).unwrap().has_matrices() {
+            continue;
+        }
         validate(kernel.spirv(), "vulkan1.1");
         // No plan gives OpenGL a kernel that uses subgroups.
         if !shader.module().ends_with("-subgroups") && shader.subgroup_size().is_none() {

@@ -34,7 +34,7 @@ pub fn forced(path: PathKind) -> Runtime {
 
 #[test]
 fn each_forced_path_computes_on_slices_with_changing_scale_factors_from_any_thread() {
-    for &path in PathKind::ALL {
+    for &path in crate::support::PATHS {
         let runtime = forced(path);
         let work = |alpha: f32| {
             let mut c = [1.0, 2.0];
@@ -390,7 +390,7 @@ fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
     if role().is_none() {
         // The 400th job of each open device hangs, and is ended by a reset.
         let output = child(TEST, "host")
-            .env("GPUDERBY_SIM", "gfx1030,fault=reset@400")
+            .env("GPUDERBY_SIM", "gfx1030,fault=reset@800")
             .output()
             .unwrap();
         return assert!(
@@ -428,7 +428,7 @@ fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
         (PathKind::Direct, PathKind::Direct)
     );
 
-    assert!((0..400).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
+    assert!((0..800).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
     assert_eq!(
         (gemm(), axpy(&runtime, 9).path),
         (PathKind::Direct, PathKind::Cpu)

@@ -28,7 +28,7 @@ fn network() -> Sequence {
 #[test]
 fn three_layers_with_resident_weights_are_right_on_every_path_run_after_run() {
     simulated_gpus();
-    for &path in PathKind::ALL {
+    for &path in crate::support::PATHS {
         let device = if path == PathKind::Direct {
             "0"
         } else {

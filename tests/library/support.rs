@@ -23,6 +23,15 @@ pub fn simulated_gpus() -> &'static [Gpu] {
     })
 }
 
+/// All but those that need `/dev/kfd`, which the program's tests have.
+pub const PATHS: &[PathKind] = &[
+    PathKind::Direct,
+    PathKind::Vulkan,
+    PathKind::Opengl,
+    PathKind::OpenglSpirv,
+    PathKind::Cpu,
+];
+
 pub fn direct(gpu: &Gpu) -> Direct {
     Direct::open(Some(gpu), &Default::default()).unwrap()
 }
@@ -160,4 +169,16 @@ pub fn bytes_moved() -> u64 {
     let nodes = gpuderby_sim::Inspector::all().into_iter();
     let counters = nodes.map(|node| node.counters().shader);
     counters.map(|it| it.bytes_loaded + it.bytes_stored).sum()
+}
+
+/// Gives a child the RADV of `scripts/fetch-mesa25`.
+pub fn use_mesa_25(command: &mut std::process::Command) {
+    let folder =
+        std::path::PathBuf::from(std::env::var_os("GPUDERBY_MESA25").expect("GPUDERBY_MESA25"));
+    let libraries = folder.join(format!("usr/lib/{}-linux-gnu", std::env::consts::ARCH));
+    command.env("LD_LIBRARY_PATH", libraries);
+    command.env(
+        "VK_ICD_FILENAMES",
+        folder.join("usr/share/vulkan/icd.d/radeon_icd.json"),
+    );
 }

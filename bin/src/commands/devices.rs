@@ -59,7 +59,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         is_default: device.gpu == default.gpu,
         paths: PathKind::ALL
             .iter()
-            .filter(|&&path| path != PathKind::Cpu)
+            .filter(|&&path| path != PathKind::Cpu && path.is_listed_on(device.gpu.as_ref()))
             .map(|&path| try_path(path, &device))
             .collect(),
         device,

@@ -4,10 +4,10 @@ use std::io::{self, BufRead, Read};
 
 use gpuderby::doctor::{self, DoctorError, Examination, Observer, Step, Verdict};
 use gpuderby::exec::Device;
-use gpuderby::path::DeviceKind;
 use gpuderby::path::gpu::{self, Gpu};
+use gpuderby::path::{DeviceKind, PathKind};
 use gpuderby::report::json::SCHEMA;
-use gpuderby_pm4::DeviceInfo;
+use gpuderby_pm4::{DeviceInfo, Ring};
 use serde_json::{Value, json};
 
 use crate::console;
@@ -20,6 +20,9 @@ pub struct Arguments {
     /// auto, an index, a PCI address or sim:CHIP
     #[arg(long, value_name = "D", default_value = "auto")]
     device: String,
+    /// The path to try: direct or kfd. Each is opened by a climb of its own
+    #[arg(long, value_name = "P", default_value = "direct")]
+    path: PathKind,
     /// Go ahead without asking, even on a GPU that drives a display
     #[arg(long, short)]
     yes: bool,
@@ -31,6 +34,19 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
+    let (path, options) = (
+        arguments.path,
+        arguments.direct.options().of(arguments.path),
+    );
+    if !path.properties().needs_gate {
+        return Err(Failure::usage(format!(
+            "{path} sends no packets of ours, so it needs no doctor"
+        )));
+    } else if options.kfd && options.gfx_ring {
+        return Err(Failure::usage(
+            "kfd has a queue of its own: leave out --ring",
+        ));
+    }
     let device = to_examine(&arguments.device)?;
     if device.gpu.is_none() {
         return Err(Failure::usage(
@@ -40,11 +56,7 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     device::enter(&device)?;
     arguments.direct.start_dump()?;
 
-    let examined = doctor::examine(
-        device.gpu.as_ref(),
-        &arguments.direct.options(),
-        &mut User(arguments),
-    );
+    let examined = doctor::examine(device.gpu.as_ref(), &options, &mut User(arguments));
     let examination = examined.map_err(|error| match error {
         DoctorError::NotAmd(_) => Failure::usage(error),
         _ => Failure::work(error),
@@ -123,13 +135,16 @@ fn row(status: &str, step: Step, text: &str) -> String {
 }
 
 fn conclusion(examination: &Examination, kind: DeviceKind) -> String {
-    let ring = examination.ring;
+    let opened = match examination.ring {
+        Ring::Kfd => "kfd path is open on this GPU".into(),
+        ring => format!("direct path is open on this GPU's {ring} ring"),
+    };
     match &examination.verdict {
         Verdict::Passed(_) if kind == DeviceKind::Simulated => {
             "\nEvery step passed on the simulator, which says nothing of any real GPU.\n".into()
         }
         Verdict::Passed(barrier) => format!(
-            "\nEvery step passed. The direct path is open on this GPU's {ring} ring, with the {barrier} barrier, until the kernel or the firmware changes.\n"
+            "\nEvery step passed. The {opened}, with the {barrier} barrier, until the kernel or the firmware changes.\n"
         ),
         Verdict::Declined => String::new(),
         Verdict::Failed(diagnosis) => format!(

@@ -54,7 +54,9 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
     let explanation = console::with_bar(work.chain.name(), || engine.explain(&work));
     explanation.results.notes().iter().for_each(console::note);
     if arguments.json {
-        console::print_json(&explain::json(&explanation))?;
+        let mut object = explain::json(&explanation);
+        object["run_id"] = engine.run_id().into();
+        console::print_json(&object)?;
     } else {
         console::print(explain::text(&explanation))?;
     }

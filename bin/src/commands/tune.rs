@@ -68,7 +68,9 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         print("\nNothing was measured: --budget 30 searches for better, and later runs use what it finds.\n".into())?;
     }
     if arguments.json {
-        console::print_json(&tuning::json(operation, budget, &all))?;
+        let mut object = tuning::json(operation, budget, &all);
+        object["run_id"] = engine.run_id().into();
+        console::print_json(&object)?;
     }
     // A rejected kernel is a result like any other.
     let errors = all.iter().map(|it| {

@@ -18,7 +18,7 @@ use crate::output::Destination;
 #[derive(Args)]
 #[command(next_help_heading = "Where it runs")]
 pub struct PathOptions {
-    /// Only these of direct, vulkan, opengl, opengl-spirv and cpu. A forced path never falls back
+    /// Only these of direct, vulkan, opengl, opengl-spirv, kfd, hip and cpu. A forced path never falls back
     #[arg(long = "path", value_name = "P[,P]", value_delimiter = ',')]
     pub paths: Vec<PathKind>,
     /// auto, an index, a PCI address, software, sim:CHIP, or for probe, all
@@ -62,7 +62,7 @@ pub struct DirectOptions {
     /// The ring that the direct path submits to. OpenGL uses gfx
     #[arg(long, value_enum, ignore_case = true, default_value_t = Ring::Compute)]
     ring: Ring,
-    /// List every packet that the direct path submits in FILE. This slows the path
+    /// List every packet that the direct path submits in FILE, or without that path, kfd. This slows the path
     #[arg(long, value_name = "FILE")]
     dump_pm4: Option<PathBuf>,
 }

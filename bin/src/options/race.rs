@@ -27,7 +27,7 @@ impl RaceOptions {
             only_measures,
             runs_doctor: true,
             label: self.memory.label.clone(),
-            progress: Some(console::show),
+            progress: Some(std::sync::Arc::new(console::show)),
             ..Options::default()
         };
         self.paths.apply(&mut options)?;

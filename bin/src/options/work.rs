@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use gpuderby::exec::capacity;
@@ -28,6 +28,9 @@ pub struct WorkOptions {
     /// Where an output goes, as a .npy file
     #[arg(long = "out", value_name = "NAME=FILE")]
     pub(super) outputs: Vec<OsString>,
+    /// A folder where every other output goes, as NAME.npy
+    #[arg(long, value_name = "FOLDER")]
+    out_folder: Option<PathBuf>,
     /// Sizes of random data, such as m=512,n=512,k=512. probe also sweeps: m=64..2048:x2,n=m,k=m or n=1000/10000
     #[arg(long, value_name = "KEY=SIZE,...", value_delimiter = ',')]
     shape: Vec<String>,
@@ -56,7 +59,7 @@ impl WorkOptions {
     }
 
     pub fn has_outputs(&self) -> bool {
-        !self.outputs.is_empty()
+        !self.outputs.is_empty() || self.out_folder.is_some()
     }
 
     pub fn has_shape(&self) -> bool {
@@ -68,7 +71,7 @@ impl WorkOptions {
         let given = [
             ("--in", self.inputs.len()),
             ("--expect", self.expected.len()),
-            ("--out", self.outputs.len()),
+            ("--out", self.has_outputs().into()),
             ("--shape", self.shape.len()),
             ("--set", self.settings.len()),
         ];
@@ -179,8 +182,22 @@ impl WorkOptions {
             Ok((position, Destination::for_array(file, true)?))
         };
         let mut all: Vec<_> = (self.outputs.iter().map(destination)).collect::<Result<_, _>>()?;
+        let named = Vec::from_iter(all.iter().map(|given| given.0));
+        for (position, array) in operation.outputs().iter().enumerate() {
+            if let Some(folder) = self
+                .out_folder
+                .as_ref()
+                .filter(|_| !named.contains(&position))
+            {
+                let name = array.name.replace('%', "%25").replace('/', "%2F");
+                all.push((
+                    position,
+                    Destination::for_array(&folder.join(name + ".npy"), false)?,
+                ));
+            }
+        }
         for (position, file) in operation.destinations() {
-            if !all.iter().any(|given| given.0 == *position) {
+            if !named.contains(position) {
                 all.push((*position, Destination::for_array(file, false)?));
             }
         }

@@ -188,7 +188,8 @@ fn matched_paths_run_the_same_kernel_in_waves_of_32_and_say_what_still_differs()
     let trace = user.file("trace");
     let user = user.with("GPUDERBY_SIM_TRACE", &trace);
     let probe = user.json(
-        "probe gemm --shape m=9,n=9,k=9 --device sim:gfx1030 --matched --samples 1 --warmup 0",
+        "probe gemm --shape m=9,n=9,k=9 --device sim:gfx1030 --matched --samples 1 --warmup 0 \
+         --path direct,vulkan,opengl,opengl-spirv",
     );
     for name in &PATHS[..4] {
         assert_eq!(

@@ -3,7 +3,7 @@
 mod agreement;
 mod arenas;
 mod checks;
-mod code_objects;
+pub mod code_objects;
 mod constants;
 mod examples;
 mod files;
@@ -24,7 +24,7 @@ const ON_VULKAN: &str = "--device software --path vulkan --warmup 0 --samples 2"
 const ON_DIRECT: &str = "--device sim:gfx1100 --path direct --warmup 0 --samples 2";
 
 /// A user who has the examples, and these files too.
-fn user(files: &[(&str, &str)]) -> User {
+pub fn user(files: &[(&str, &str)]) -> User {
     let user = User::new();
     let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/jobs");
     for example in examples.read_dir().unwrap().map(Result::unwrap) {
@@ -51,13 +51,13 @@ fn job(top: &str, buffer: &str) -> String {
 }
 
 /// A field of each path, joined by spaces.
-fn column(probe: &Value, field: &str) -> String {
+pub fn column(probe: &Value, field: &str) -> String {
     let rows = probe["paths"].as_array().unwrap().iter();
     Vec::from_iter(rows.map(|row| row[field].as_str().unwrap_or("-"))).join(" ")
 }
 
 #[track_caller]
-fn assert_has(text: impl ToString, words: &[&str]) {
+pub fn assert_has(text: impl ToString, words: &[&str]) {
     let text = text.to_string();
     assert!(
         words.iter().all(|word| text.contains(word)),

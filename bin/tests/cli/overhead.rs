@@ -29,7 +29,7 @@ fn on_the_null_simulator_direct_stands_beside_radv_and_radeonsi() {
         (&result["device_kind"], &result["checked"]),
         (&json!("simulated"), &json!(false))
     );
-    assert_eq!(result["paths"].as_array().unwrap().len(), 4);
+    assert_eq!(result["paths"].as_array().unwrap().len(), 6);
     for (name, driver) in PATHS
         .into_iter()
         .zip(["amdgpu", "radv", "radeonsi", "radeonsi"])

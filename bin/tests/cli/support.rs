@@ -68,6 +68,8 @@ impl User {
             .env("GPUDERBY_HOST_LOAD", "0");
         command
             .env_remove("GPUDERBY_CACHE")
+            // So that a machine with ROCm gives the same tables as one without.
+            .env("GPUDERBY_HIP", "no-rocm")
             .env_remove("GPUDERBY_HOST")
             .env_remove("GPUDERBY_SIM")
             .env_remove("GPUDERBY_STORE")

@@ -117,6 +117,8 @@ fn the_direct_path_compiles_its_candidates_or_without_clang_keeps_to_the_prebuil
     assert_eq!(
         tried,
         ["t128x128-r8x8-s8", "t64x128-r8x8-s8", "t64x64-r4x4-s16"]
+            .map(|tile| [tile.into(), format!("{tile}-wave64")])
+            .concat()
     );
     assert_eq!(
         (

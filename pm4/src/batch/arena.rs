@@ -1,9 +1,10 @@
 //! The memory for a batch's kernel arguments. Blocks never move, since packets hold their addresses.
 
-use crate::allocation::{Allocation, Placement, Usage};
+use crate::allocation::Allocation;
 use crate::error::Result;
 use crate::gpu::Gpu;
 use crate::sys::Mapping;
+use crate::vm::{Placement, Usage};
 
 /// The first chunk holds the largest block. Later ones double, so even a huge batch has few.
 const FIRST_CHUNK_BYTES: u64 = 64 << 10;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Batch;
-use crate::allocation::{Placement, Usage};
 use crate::error::Result;
+use crate::vm::{Placement, Usage};
 
 pub(super) const END: usize = 1;
 pub(super) const FIRST_DISPATCH: usize = 2;

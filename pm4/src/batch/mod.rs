@@ -200,7 +200,8 @@ impl Batch {
         (self.uploaded, self.may_fault_unseen) = (None, false);
     }
 
-    /// Hands the batch to the GPU with one ioctl, to run after all earlier work.
+    /// Hands the batch to the GPU to run after all earlier work. That takes one ioctl, or none on
+    /// [`Ring::Kfd`](crate::Ring::Kfd).
     pub fn submit(&mut self) -> Result<Job> {
         if self.uploaded.is_none() {
             self.upload()?;
@@ -292,7 +293,7 @@ impl Batch {
         Ok(())
     }
 
-    /// Closes the stream and copies it to the GPU. The kernel's fence waits for the shaders and
+    /// Closes the stream and copies it to the GPU. The job's fence waits for the shaders and
     /// writes L2 back, so no flush is needed here.
     fn upload(&mut self) -> Result<()> {
         self.open()?;

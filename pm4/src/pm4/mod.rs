@@ -3,6 +3,7 @@
 mod compute;
 mod describe;
 mod field;
+mod frame;
 mod listing;
 mod packets;
 pub(crate) mod registers;
@@ -18,6 +19,7 @@ mod word_tests;
 use std::fmt;
 
 pub(crate) use compute::{ComputeState, Pipeline, UserData};
+pub(crate) use frame::Frame;
 pub use listing::decode;
 pub(crate) use listing::list_submission;
 pub(crate) use scratch::ScratchRing;
@@ -35,12 +37,22 @@ pub enum Ring {
     Compute,
     /// The graphics queue, which OpenGL and the desktop use.
     Gfx,
+    /// A compute queue of the device's own on `/dev/kfd`, which takes work with no system call.
+    ///
+    /// The kernel gives a process one address space on each GPU, so all such devices on it share
+    /// that. A page fault or a reset ends them all for the life of the process, which cannot use
+    /// ROCm as well. From its first submission on, the GPU is in its compute power profile.
+    Kfd,
 }
 
 impl Ring {
+    pub(crate) fn is_compute(self) -> bool {
+        self != Self::Gfx
+    }
+
     pub(crate) fn ip_type(self) -> u32 {
         match self {
-            Self::Compute => uapi::HW_IP_COMPUTE,
+            Self::Compute | Self::Kfd => uapi::HW_IP_COMPUTE,
             Self::Gfx => uapi::HW_IP_GFX,
         }
     }
@@ -51,6 +63,7 @@ impl fmt::Display for Ring {
         f.pad(match self {
             Self::Compute => "compute",
             Self::Gfx => "gfx",
+            Self::Kfd => "kfd",
         })
     }
 }

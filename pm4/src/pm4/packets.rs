@@ -59,11 +59,9 @@ pub const REG_INDEX: Field = Field::new("INDEX", 28, 31);
 pub const INTERLEAVE_SHADOW: u32 = 2;
 
 /// The last dword of `INDIRECT_BUFFER`.
-pub const IB_CONTROL: &[Field] = &[
-    Field::new("IB_SIZE", 0, 19),
-    Field::bit("CHAIN", 20),
-    Field::bit("VALID", 23),
-];
+pub const IB_CONTROL: &[Field] = &[IB_SIZE, Field::bit("CHAIN", 20), IB_VALID];
+pub const IB_SIZE: Field = Field::new("IB_SIZE", 0, 19);
+pub const IB_VALID: Field = Field::bit("VALID", 23);
 
 /// The first dword of `EVENT_WRITE` and `RELEASE_MEM`.
 pub mod event {
@@ -75,6 +73,7 @@ pub mod event {
     /// A type, with the index that says how the command processor handles it.
     pub type Event = (u32, u32);
     pub const CS_PARTIAL_FLUSH: Event = (0x07, 4);
+    pub const CACHE_FLUSH_AND_INV_TS_EVENT: Event = (0x14, 5);
     pub const ZPASS_DONE: Event = (0x15, 1);
     pub const BOTTOM_OF_PIPE_TS: Event = (0x28, 5);
 
@@ -83,7 +82,10 @@ pub mod event {
         ("BREAK_BATCH", 0x0E),
         ("VS_PARTIAL_FLUSH", 0x0F),
         ("PS_PARTIAL_FLUSH", 0x10),
-        ("CACHE_FLUSH_AND_INV_TS_EVENT", 0x14),
+        (
+            "CACHE_FLUSH_AND_INV_TS_EVENT",
+            CACHE_FLUSH_AND_INV_TS_EVENT.0,
+        ),
         ("ZPASS_DONE", ZPASS_DONE.0),
         ("PIPELINESTAT_START", 0x19),
         ("PIPELINESTAT_STOP", 0x1A),
@@ -93,15 +95,28 @@ pub mod event {
     ];
 }
 
-/// The second dword of `RELEASE_MEM`.
+/// `RELEASE_MEM`: the cache actions beside its event (Linux 6.12, `soc15d.h` and `nvd.h`), then its second dword.
 pub mod release {
     use super::Field;
+
+    pub const TC_WB_ACTION_EN: Field = Field::bit("TC_WB_ACTION_EN", 15);
+    pub const TCL1_ACTION_EN: Field = Field::bit("TCL1_ACTION_EN", 16);
+    pub const TC_ACTION_EN: Field = Field::bit("TC_ACTION_EN", 17);
+    pub const TC_MD_ACTION_EN: Field = Field::bit("TC_MD_ACTION_EN", 21);
+    pub const GLM_WB: Field = Field::bit("GLM_WB", 12);
+    pub const GLM_INV: Field = Field::bit("GLM_INV", 13);
+    pub const GL2_WB: Field = Field::bit("GL2_WB", 21);
+    pub const SEQ: Field = Field::new("SEQ", 22, 23);
+    pub const CACHE_POLICY: Field = Field::new("CACHE_POLICY", 25, 26);
+    pub const BYPASS: u32 = 3;
 
     pub const INT_SEL: Field = Field::new("INT_SEL", 24, 26);
     pub const DATA_SEL: Field = Field::new("DATA_SEL", 29, 31);
 
+    pub const INTERRUPT_AFTER_WRITE_CONFIRM: u32 = 2;
     pub const AFTER_WRITE_CONFIRM: u32 = 3;
     pub const VALUE_32BIT: u32 = 1;
+    pub const VALUE_64BIT: u32 = 2;
     pub const TIMESTAMP: u32 = 3;
 }
 

@@ -50,6 +50,13 @@ pub(super) fn event_word((event_type, index): Event) -> u32 {
 }
 
 impl Stream {
+    pub fn with_capacity(dwords: usize) -> Self {
+        Self {
+            words: Vec::with_capacity(dwords),
+            breaks: Vec::new(),
+        }
+    }
+
     #[inline]
     pub fn words(&self) -> &[u32] {
         &self.words

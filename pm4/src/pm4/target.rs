@@ -77,10 +77,11 @@ impl Target {
                 stream.set(first, values);
             }
         };
-        set(
-            &reg::CP_COHER_START_DELAY,
-            &[if self.generation == Gfx9 { 0 } else { 0x20 }],
-        );
+        // It is not the queue's own, and ROCr leaves it alone.
+        if self.ring != Ring::Kfd {
+            let delay = if self.generation == Gfx9 { 0 } else { 0x20 };
+            set(&reg::CP_COHER_START_DELAY, &[delay]);
+        }
         set(&reg::COMPUTE_START_X, &[0; 3]);
         // COMPUTE_TMPRING_SIZE lies between the masks of engines 1 and 2.
         set(
@@ -166,7 +167,7 @@ impl Target {
         const POLL_INTERVAL: u32 = 10;
         // Either size covers all addresses. A compute ring has only 8 bits in the high half, though
         // on GFX9 the kernel and Mesa send it 24 (Mesa 26, `ac_emit_cp_acquire_mem`).
-        let is_narrow = self.ring == Ring::Compute && self.generation > Gfx9;
+        let is_narrow = self.ring.is_compute() && self.generation > Gfx9;
         let [size_low, size_high] = [u32::MAX, if is_narrow { 0xFF } else { 0x00FF_FFFF }];
         let engine = coher::ENGINE_ME.when(self.ring == Ring::Gfx);
         let (l2, instructions) = (caches >= Caches::L2, caches >= Caches::Instructions);
@@ -176,7 +177,7 @@ impl Target {
                 | coher::TC_ACTION_ENA.when(l2)
                 | coher::TC_WB_ACTION_ENA.when(l2)
                 | coher::SH_ICACHE_ACTION_ENA.when(instructions);
-            let flags = header::SHADER_TYPE.when(self.ring == Ring::Compute);
+            let flags = header::SHADER_TYPE.when(self.ring.is_compute());
             stream.packet_with_flags(
                 packets::ACQUIRE_MEM,
                 flags,

@@ -1,12 +1,13 @@
-//! Compares every struct, constant and ioctl number with the system's `amdgpu_drm.h`, by having the C
-//! compiler assert them.
+//! Compares every struct, constant and ioctl number with the system's `amdgpu_drm.h` and `kfd_ioctl.h`,
+//! by having the C compiler assert them.
 
 use std::fmt::Write;
 use std::process::Command;
 
+use super::kfd;
 use super::uapi::*;
 
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub c_name: &'static str,
     pub size: usize,
     /// Name, offset and size.
@@ -16,6 +17,7 @@ pub(super) struct Layout {
 /// Compiles assertions that each C expression has the value beside it, and returns the complaints.
 fn complaints(claims: &[(String, u64)], for_new_headers: &[(String, u64)]) -> String {
     let mut source = String::from("#include <stddef.h>\n#include <libdrm/amdgpu_drm.h>\n");
+    source.push_str("#include <linux/kfd_ioctl.h>\n");
     let assert = |source: &mut String, claims: &[(String, u64)]| {
         for (expression, value) in claims {
             writeln!(
@@ -31,11 +33,14 @@ fn complaints(claims: &[(String, u64)], for_new_headers: &[(String, u64)]) -> St
     assert(&mut source, for_new_headers);
     source.push_str("#endif\n");
 
-    let file = tempfile::Builder::new().suffix(".c").tempfile().unwrap();
+    // `kfd_ioctl.h` includes `drm/drm.h`, which Debian has only under libdrm's name.
+    let folder = tempfile::tempdir().unwrap();
+    std::os::unix::fs::symlink("/usr/include/libdrm", folder.path().join("drm")).unwrap();
+    let file = folder.path().join("claims.c");
     std::fs::write(&file, source).unwrap();
     let output = Command::new("cc")
-        .arg("-fsyntax-only")
-        .arg(file.path())
+        .args(["-fsyntax-only", "-I"])
+        .args([folder.path(), &file])
         .output()
         .expect("a C compiler");
     if output.status.success() {
@@ -48,7 +53,8 @@ fn complaints(claims: &[(String, u64)], for_new_headers: &[(String, u64)]) -> St
 fn claims_of(layout: &Layout) -> Vec<(String, u64)> {
     let c_type = format!("struct {}", layout.c_name);
     let mut claims = Vec::new();
-    if layout.c_name != "drm_amdgpu_info_device" {
+    // These have grown at their ends.
+    if !["drm_amdgpu_info_device", "kfd_ioctl_create_queue_args"].contains(&layout.c_name) {
         claims.push((format!("sizeof({c_type})"), layout.size as u64));
     }
     // Unused fields change their names between releases; their neighbours pin them.
@@ -69,6 +75,7 @@ fn structs_have_the_headers_layout() {
         |claim: &str| claim.contains("gpuvm_fault") || claim.contains("ip_discovery_version");
     let (new, old): (Vec<_>, Vec<_>) = LAYOUTS
         .iter()
+        .chain(kfd::LAYOUTS)
         .flat_map(claims_of)
         .partition(|(claim, _)| is_new(claim));
     assert_eq!(complaints(&old, &new), "");
@@ -160,6 +167,65 @@ fn ioctl_numbers_and_constants_are_the_headers() {
         INFO_SENSOR_PEAK_PSTATE_GFX_SCLK
     ]);
     assert_eq!(complaints(&claims, &newer), "");
+}
+
+#[test]
+fn kfds_ioctl_numbers_and_constants_are_the_headers() {
+    fn number<R: Request>(name: &str) -> (String, u64) {
+        // The size is left out, since the kernel goes by the number alone.
+        let claim = format!("AMDKFD_IOC_{name} & ~IOCSIZE_MASK");
+        (claim, u64::from(R::CODE as u32 & 0xC000_FFFF))
+    }
+    let mut claims = vec![
+        number::<kfd::Version>("GET_VERSION"),
+        number::<kfd::CreateQueue>("CREATE_QUEUE"),
+        number::<kfd::DestroyQueue>("DESTROY_QUEUE"),
+        number::<kfd::CreateEvent>("CREATE_EVENT"),
+        number::<kfd::DestroyEvent>("DESTROY_EVENT"),
+        number::<kfd::WaitEvents>("WAIT_EVENTS"),
+        number::<kfd::AcquireVm>("ACQUIRE_VM"),
+        number::<kfd::Allocate>("ALLOC_MEMORY_OF_GPU"),
+        number::<kfd::Free>("FREE_MEMORY_OF_GPU"),
+        number::<kfd::Map>("MAP_MEMORY_TO_GPU"),
+        number::<kfd::Unmap>("UNMAP_MEMORY_FROM_GPU"),
+        (
+            "KFD_IOC_QUEUE_TYPE_COMPUTE".into(),
+            kfd::QUEUE_TYPE_COMPUTE.into(),
+        ),
+        ("KFD_IOC_EVENT_SIGNAL".into(), kfd::EventKind::Signal as u64),
+        (
+            "KFD_IOC_EVENT_HW_EXCEPTION".into(),
+            kfd::EventKind::Reset as u64,
+        ),
+        (
+            "KFD_IOC_EVENT_MEMORY".into(),
+            kfd::EventKind::PageFault as u64,
+        ),
+        (
+            "offsetof(struct kfd_hsa_memory_exception_data, va)".into(),
+            16,
+        ),
+        (
+            "offsetof(struct kfd_hsa_memory_exception_data, gpu_id)".into(),
+            24,
+        ),
+        (
+            "offsetof(struct kfd_hsa_hw_exception_data, memory_lost)".into(),
+            8,
+        ),
+        (
+            "offsetof(struct kfd_hsa_hw_exception_data, gpu_id)".into(),
+            12,
+        ),
+    ];
+    let flags = kfd::MemoryFlags::all().iter_names();
+    claims.extend(flags.map(|(name, it)| {
+        (
+            format!("(__u32)KFD_IOC_ALLOC_MEM_FLAGS_{name}"),
+            it.bits().into(),
+        )
+    }));
+    assert_eq!(complaints(&claims, &[]), "");
 }
 
 #[test]

@@ -5,7 +5,7 @@
 use std::fs::File;
 use std::io;
 use std::ptr;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -50,6 +50,28 @@ impl Mapping {
         // SAFETY: the word is mapped while `self` lives and starts a page, so it is aligned; no
         // thread writes while `self` is shared.
         unsafe { AtomicU64::from_ptr(word) }.load(Ordering::Acquire)
+    }
+
+    /// Writes a word that the GPU watches with a single store, after all that this thread wrote before.
+    #[inline]
+    pub fn publish(&mut self, offset: usize, value: u64) {
+        assert!(offset.is_multiple_of(size_of::<u64>()));
+        let word = self.pointer(offset, size_of::<u64>()).cast();
+        // SAFETY: the word is mapped while `self` lives, and aligned.
+        unsafe { AtomicU64::from_ptr(word) }.store(value, Ordering::Release);
+    }
+
+    /// Writes 1 to the register at the start, and reads it back so that the write has arrived.
+    #[inline]
+    pub fn trigger(&self) {
+        let register = self.pointer(0, size_of::<u32>()).cast();
+        // SAFETY: the register is mapped while `self` lives and starts a page, so it is aligned.
+        let register = unsafe { AtomicU32::from_ptr(register) };
+        // This drains the processor's write-combining buffers too.
+        fence(Ordering::SeqCst);
+        register.store(1, Ordering::Relaxed);
+        // SAFETY: as above. It is volatile, or it would be left out.
+        unsafe { register.as_ptr().read_volatile() };
     }
 
     #[inline]

@@ -1,7 +1,8 @@
-//! amdgpu's ioctls as safe functions. All of the crate's `unsafe` is in this module.
+//! The ioctls of amdgpu and of KFD as safe functions. All of the crate's `unsafe` is in this module.
 
 #[cfg(test)]
-mod header_tests;
+pub(crate) mod header_tests;
+pub mod kfd;
 mod mapping;
 pub mod uapi;
 
@@ -35,14 +36,19 @@ const LAST_TICK_PAUSE: Duration = Duration::from_micros(100);
 #[derive(Debug)]
 pub struct Drm(File);
 
-/// A GEM buffer object.
+/// A buffer object: GEM's number for it, or KFD's with the GPU's ID above.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Handle(u32);
+pub struct Handle(u64);
 
 impl Handle {
     #[inline]
     pub fn index(self) -> usize {
-        self.0 as usize
+        self.number() as usize
+    }
+
+    #[inline]
+    fn number(self) -> u32 {
+        self.0 as u32
     }
 }
 
@@ -88,7 +94,7 @@ impl Drm {
             query_fw: [argument, 0, 0, 0],
         };
         // SAFETY: the kernel writes at most `return_size` bytes to `answer`, where any bytes are valid.
-        unsafe { self.ioctl::<_, ()>(request) }?;
+        unsafe { ioctl::<_, ()>(&self.0, request) }?;
         Ok(answer)
     }
 
@@ -106,25 +112,32 @@ impl Drm {
             domain_flags: flags.bits(),
         };
         // SAFETY: the request holds no pointer.
-        let answer: uapi::GemCreateOut = unsafe { self.ioctl(request) }?;
-        Ok(Handle(answer.handle))
+        let answer: uapi::GemCreateOut = unsafe { ioctl(&self.0, request) }?;
+        Ok(Handle(answer.handle.into()))
     }
 
     pub fn close(&self, handle: Handle) -> nix::Result<()> {
-        let handle = drm::control::from_u32(handle.0).ok_or(Errno::EINVAL)?;
+        let handle = drm::control::from_u32(handle.number()).ok_or(Errno::EINVAL)?;
         retry(|| self.close_buffer(handle).map_err(errno_of))
     }
 
     pub fn map_for_cpu(&self, handle: Handle, size: u64) -> nix::Result<Mapping> {
         // SAFETY: the request holds no pointer.
         let answer: uapi::GemMmapOut = unsafe {
-            self.ioctl(uapi::GemMmap {
-                handle: handle.0,
-                _pad: 0,
-            })
+            ioctl(
+                &self.0,
+                uapi::GemMmap {
+                    handle: handle.number(),
+                    _pad: 0,
+                },
+            )
         }?;
+        self.map_offset(answer.addr_ptr, size)
+    }
+
+    pub fn map_offset(&self, offset: u64, size: u64) -> nix::Result<Mapping> {
         let length = usize::try_from(size).map_err(|_| Errno::ENOMEM)?;
-        Mapping::new(&self.0, answer.addr_ptr, length).map_err(errno_of)
+        Mapping::new(&self.0, offset, length).map_err(errno_of)
     }
 
     pub fn map_for_gpu(
@@ -150,7 +163,7 @@ impl Drm {
         flags: PageFlags,
     ) -> nix::Result<()> {
         let request = uapi::GemVa {
-            handle: handle.0,
+            handle: handle.number(),
             operation,
             flags: flags.bits(),
             va_address: address,
@@ -158,7 +171,7 @@ impl Drm {
             ..Default::default()
         };
         // SAFETY: the request holds no pointer; its address is the GPU's.
-        unsafe { self.ioctl(request) }
+        unsafe { ioctl(&self.0, request) }
     }
 
     pub fn create_context(&self) -> nix::Result<u32> {
@@ -182,17 +195,20 @@ impl Drm {
             priority: 0,
         };
         // SAFETY: the request holds no pointer.
-        unsafe { self.ioctl(request) }
+        unsafe { ioctl(&self.0, request) }
     }
 
     fn context_operation<T: Pod>(&self, op: u32, ctx_id: u32) -> nix::Result<T> {
         // SAFETY: the request holds no pointer.
         unsafe {
-            self.ioctl(uapi::Ctx {
-                op,
-                ctx_id,
-                ..Default::default()
-            })
+            ioctl(
+                &self.0,
+                uapi::Ctx {
+                    op,
+                    ctx_id,
+                    ..Default::default()
+                },
+            )
         }
     }
 
@@ -219,7 +235,7 @@ impl Drm {
         let mut chunks = [uapi::Chunk::default(); MAX_INDIRECT_BUFFERS + 1];
         let mut pointers = [0; MAX_INDIRECT_BUFFERS + 1];
         let fence = uapi::ChunkFence {
-            handle: fence.0,
+            handle: fence.number(),
             offset: 0,
         };
         for ((buffer, payload), slot) in buffers.iter().zip(&mut payloads).zip(&mut chunks) {
@@ -241,7 +257,7 @@ impl Drm {
         };
         // SAFETY: the first `count` pointers lead to chunks, and those to payloads of the stated
         // lengths. All outlive the call, and the kernel only reads them.
-        let answer: uapi::CsOut = unsafe { self.ioctl(request) }?;
+        let answer: uapi::CsOut = unsafe { ioctl(&self.0, request) }?;
         Ok(answer.handle)
     }
 
@@ -263,7 +279,7 @@ impl Drm {
             // Signals may interrupt a long wait many times over, so its own deadline bounds the retries.
             let answer: uapi::WaitCsOut = retry_for(timeout.saturating_add(RETRY_LIMIT), || {
                 // SAFETY: the request holds no pointer.
-                unsafe { self.ioctl_once(request) }
+                unsafe { ioctl_once(&self.0, request) }
             })?;
             let ended = answer.status == 0;
             if ended || now()? >= deadline {
@@ -272,26 +288,26 @@ impl Drm {
             thread::sleep(LAST_TICK_PAUSE);
         }
     }
+}
 
-    /// # Safety
-    /// As for [`Self::ioctl_once`].
-    unsafe fn ioctl<R: Request, T: Pod>(&self, request: R) -> nix::Result<T> {
-        // SAFETY: the caller's promise.
-        retry(|| unsafe { self.ioctl_once(request) })
-    }
+/// # Safety
+/// As for [`ioctl_once`].
+unsafe fn ioctl<R: Request, T: Pod>(file: &File, request: R) -> nix::Result<T> {
+    // SAFETY: the caller's promise.
+    retry(|| unsafe { ioctl_once(file, request) })
+}
 
-    /// Returns the answer that the kernel wrote over the start of the request.
-    ///
-    /// # Safety
-    /// Every CPU pointer in `request` must be valid for what the kernel does with it.
-    unsafe fn ioctl_once<R: Request, T: Pod>(&self, mut request: R) -> nix::Result<T> {
-        // SAFETY: `R::CODE` carries the size of `R`, where any bytes are valid; the caller vouches
-        // for the pointers in it.
-        Errno::result(unsafe { libc::ioctl(self.0.as_raw_fd(), R::CODE, &raw mut request) })?;
-        Ok(bytemuck::pod_read_unaligned(
-            &bytemuck::bytes_of(&request)[..size_of::<T>()],
-        ))
-    }
+/// Returns the answer that the kernel wrote over the start of the request.
+///
+/// # Safety
+/// Every CPU pointer in `request` must be valid for what the kernel does with it.
+unsafe fn ioctl_once<R: Request, T: Pod>(file: &File, mut request: R) -> nix::Result<T> {
+    // SAFETY: `R::CODE` carries the size of `R`, where any bytes are valid; the caller vouches
+    // for the pointers in it.
+    Errno::result(unsafe { libc::ioctl(file.as_raw_fd(), R::CODE, &raw mut request) })?;
+    Ok(bytemuck::pod_read_unaligned(
+        &bytemuck::bytes_of(&request)[..size_of::<T>()],
+    ))
 }
 
 fn retry<T>(call: impl FnMut() -> nix::Result<T>) -> nix::Result<T> {

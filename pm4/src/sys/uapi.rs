@@ -104,13 +104,15 @@ macro_rules! c_structs {
         )*
 
         #[cfg(test)]
-        pub(super) const LAYOUTS: &[super::header_tests::Layout] = &[$(super::header_tests::Layout {
+        pub(crate) const LAYOUTS: &[crate::sys::header_tests::Layout] = &[$(crate::sys::header_tests::Layout {
             c_name: $c_name,
             size: size_of::<$name>(),
             fields: &[$((stringify!($field), std::mem::offset_of!($name, $field), size_of::<$type>())),*],
         }),*];
     };
 }
+
+pub(super) use c_structs;
 
 c_structs! {
     GemCreate = "drm_amdgpu_gem_create_in" { bo_size: u64, alignment: u64, domains: u64, domain_flags: u64 }

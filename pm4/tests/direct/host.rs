@@ -35,6 +35,8 @@ const SPECIAL: &[&str] = &[
     "gfx1100,power=input",
     "gfx1100,power=none",
     "gfx1100,power=sentinel",
+    "gfx1151,null",
+    "gfx1030,fault=hang",
 ];
 
 /// The simulated GPU that `spec` describes, or `None` when the tests are pointed at hardware.

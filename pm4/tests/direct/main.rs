@@ -15,3 +15,4 @@ mod misuse;
 mod placement;
 mod rig;
 mod sensors;
+mod user_queues;

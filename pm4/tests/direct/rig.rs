@@ -32,10 +32,10 @@ impl Deref for Rig {
     }
 }
 
-/// Runs a conformance test on both rings of every GPU.
+/// Runs a conformance test on every ring of every GPU.
 pub fn on_every_gpu(test: impl Fn(&Rig)) {
     for node in host::conforming() {
-        for ring in [Ring::Compute, Ring::Gfx] {
+        for ring in [Ring::Compute, Ring::Gfx, Ring::Kfd] {
             let rig = Rig(Device::open(&node, DeviceOptions::default().ring(ring)).unwrap());
             eprintln!(
                 "{} at {}, {ring} ring",

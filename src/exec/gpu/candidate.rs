@@ -40,7 +40,7 @@ pub(super) struct GpuCandidate<P: Path> {
     pub device: Arc<Mutex<Resources<P>>>,
     /// What `work` computes.
     pub chain: Chain,
-    choice: Choice,
+    pub choice: Choice,
     pub limits: Limits,
     audits_each_call: bool,
     setup: Setup,
@@ -160,10 +160,12 @@ impl<P: Path> GpuCandidate<P> {
         }
         let (compile, start) = (device.load_missing(&plan.dispatches)?, Instant::now());
         self.work.update(plan, device, &self.arrays, &self.limits)?;
+        self.work.batches.submit_as(&self.choice);
         let (record, dispatches) = (start.elapsed(), self.work.plan.dispatches.len());
         let configs = chain.configs(&self.choice, &self.limits);
         let mut variants: Vec<_> = configs.into_iter().map(|config| config.name).collect();
         variants.dedup();
+        variants.extend(self.choice.graph.then(|| "graph".into()));
         self.setup = Setup {
             variant: if dispatches == 0 {
                 "empty".into()

@@ -19,6 +19,7 @@ use crate::path::{Launch, Limits, Memory, Path, PathError, Program, Recording, T
 use crate::select::Reading;
 use crate::tensor::FileRange;
 use crate::trace::{self, Gauge};
+use crate::work::Choice;
 
 const QUAD_BYTES: usize = size_of::<[f32; 4]>();
 /// Even with a barrier after each, this many small dispatches take a GPU a fraction of a second.
@@ -67,6 +68,16 @@ pub struct Batches<P: Path> {
     pub unordered: usize,
 }
 
+impl<P: Path> Batches<P> {
+    /// Has them submitted in the way that the candidate stands for.
+    pub fn submit_as(&mut self, choice: &Choice) {
+        self.all
+            .iter_mut()
+            .filter(|_| choice.graph)
+            .for_each(Recording::use_graph);
+    }
+}
+
 impl<P: Path> DeviceArray<P> {
     pub fn buffer(&self) -> &Arc<P::Buffer> {
         self.storage.lease.buffer()
@@ -83,6 +94,10 @@ impl<P: Path> Resources<P> {
             sensors: None,
             path,
         }
+    }
+
+    pub fn is_used(&self) -> bool {
+        !self.programs.is_empty()
     }
 
     /// An array that `is_result` is put where the host reads it in place, if kernels lose nothing by that.

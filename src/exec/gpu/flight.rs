@@ -39,6 +39,11 @@ impl<P: Path> GpuFlight<P> {
         let mut bound = Vec::from_iter(arrays);
         places.zip(&own).for_each(|(place, own)| bound[place] = own);
 
+        let mut batches = device.record(&candidate.work.plan.dispatches, &bound, limits, |_| {
+            Timing::Off
+        })?;
+        batches.submit_as(&candidate.choice);
+
         let mut ports = |arrays: &[DeviceArray<P>], needs| {
             let port = |own: &DeviceArray<P>| {
                 let (buffer, bytes) = (own.buffer().clone(), own.array.bytes());
@@ -49,11 +54,7 @@ impl<P: Path> GpuFlight<P> {
         Ok(Self {
             inputs: ports(&own[..passing], HostAccess::Write)?,
             results: ports(&own[passing..], HostAccess::ReadWrite)?,
-            recordings: device
-                .record(&candidate.work.plan.dispatches, &bound, limits, |_| {
-                    Timing::Off
-                })?
-                .all,
+            recordings: batches.all,
             _arrays: own,
             events: Vec::new(),
             is_downloading: false,

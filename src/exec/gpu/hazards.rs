@@ -4,7 +4,7 @@ use super::device::DeviceArray;
 use crate::exec::spy::Hazard;
 use crate::kernel::amdgpu::Origin;
 use crate::ops::{Dispatch, Finding};
-use crate::path::{Path, direct};
+use crate::path::{Path, code};
 
 /// `dispatches` are those that the simulator watched. Hazards between the same lines become one finding,
 /// since an unrolled loop has many instructions for each.
@@ -52,10 +52,7 @@ fn origins(hazard: &Hazard, dispatch: Option<&Dispatch>, chip: &str) -> Vec<Orig
     let offsets = hazard.accesses.iter().map(|access| access.offset);
     let known = || {
         let kernel = dispatch?.shader.kernel().ok()?;
-        let (origins, object) = (
-            kernel.sites()?.origins(),
-            direct::code_object(&kernel, chip)?,
-        );
+        let (origins, object) = (kernel.sites()?.origins(), code::code_object(&kernel, chip)?);
         Some(Vec::from_iter(
             offsets.clone().map(|it| origins.at(&object, it)),
         ))

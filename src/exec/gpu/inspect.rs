@@ -148,6 +148,7 @@ impl<P: Path> GpuCandidate<P> {
             &mut device.path,
             Instant::now(),
         );
+        batches.submit_as(&self.choice);
         for _ in 0..times {
             for batch in &mut batches.all {
                 if afresh {

@@ -82,6 +82,11 @@ impl<P: Path> Context for GpuContext<P> {
         Some(lock(&self.device).pool.counters())
     }
 
+    /// The path closes with the last of its candidates.
+    fn retire_if_used(&self) -> bool {
+        lock(&self.device).is_used()
+    }
+
     fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
         Ok(Box::new(GpuCandidate::new(
             &self.device,

@@ -1,6 +1,7 @@
 //! The parent's side: a path in another process, as a context like any other.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use serde::de::DeserializeOwned;
@@ -26,19 +27,25 @@ impl Workers {
     /// The GPUs of this host, or of a simulated one.
     pub fn list_gpus(&self, simulation: Option<&str>) -> Result<Vec<Gpu>, Error> {
         let list = |asks_vulkan| {
-            let worker = Worker::start(self, simulation, false)?;
+            let worker = Worker::start(self, simulation, None)?;
             worker.call(&Request::ListGpus(asks_vulkan), &[], Self::USUAL_DEADLINE)
         };
         // A Vulkan driver that crashes should cost its own path only.
         let listed = list(true).or_else(|_| list(false));
+        // A simulated host has nothing to fail at but its description.
+        let kind = if simulation.is_some() {
+            Error::Invalid
+        } else {
+            Error::Failed
+        };
         Ok(listed
-            .map_err(|error| Error::Failed(format!("cannot list GPUs: {error}")))?
+            .map_err(|error| kind(format!("cannot list GPUs: {error}")))?
             .0)
     }
 
     /// A worker that keeps a GPU's clocks stable for as long as it lives. Only one context may.
     pub fn hold_stable_clocks(&self, device: &Device) -> Result<Worker, PathError> {
-        let worker = Worker::start(self, device.simulation.as_deref(), false)?;
+        let worker = Worker::start(self, device.simulation.as_deref(), None)?;
         (worker.ask(&Request::HoldStableClocks(device.gpu.clone()))).map(|()| worker)
     }
 
@@ -51,7 +58,7 @@ impl Workers {
         let worker = Worker::start(
             self,
             device.simulation.as_deref(),
-            options.paths.vulkan.waves_of_32,
+            Some((path, &options.paths)),
         )?;
         RemoteContext::open(worker, &Request::Open(path, device.gpu.clone(), options))
     }
@@ -62,7 +69,7 @@ impl Workers {
             only_check: true,
             ..self.clone()
         };
-        let worker = Worker::start(&checkers, Some(simulation), false)?;
+        let worker = Worker::start(&checkers, Some(simulation), None)?;
         let gpus: Vec<Gpu> = worker.ask(&Request::ListGpus(false))?;
         let gpu = gpus.into_iter().find(|it| it.kind == DeviceKind::Simulated);
         let gpu =
@@ -77,7 +84,11 @@ impl Workers {
         device: &Device,
         options: Options,
     ) -> Result<(Box<dyn Meter>, ColdStart), PathError> {
-        let worker = Worker::start(self, device.simulation.as_deref(), false)?;
+        let worker = Worker::start(
+            self,
+            device.simulation.as_deref(),
+            Some((path, &options.paths)),
+        )?;
         let (identity, cold_start) =
             worker.ask(&Request::OpenMeter(path, device.gpu.clone(), options))?;
         Ok((Box::new(RemoteMeter { worker, identity }), cold_start))
@@ -88,6 +99,7 @@ struct RemoteContext {
     worker: Arc<Worker>,
     identity: Identity,
     limits: Option<Limits>,
+    is_used: AtomicBool,
 }
 
 impl RemoteContext {
@@ -97,6 +109,7 @@ impl RemoteContext {
             worker: Arc::new(worker),
             identity,
             limits,
+            is_used: false.into(),
         }))
     }
 }
@@ -114,7 +127,18 @@ impl Context for RemoteContext {
         self.worker.ask(&Request::Sense).ok()?
     }
 
+    fn retire_if_used(&self) -> bool {
+        let is_used = self.is_used.load(Ordering::Relaxed);
+        if is_used {
+            (self.worker).dismiss(PathError::Interrupted(
+                "its path was closed while another was timed".into(),
+            ));
+        }
+        is_used
+    }
+
     fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
+        self.is_used.store(true, Ordering::Relaxed);
         let request = Request::Prepare(chain.clone(), choice.clone());
         let (number, setup): (u32, Setup) = self.worker.ask(&request)?;
         let pieces = (setup.submissions as u64).max(chain.flops() / CPU_WORK_PER_DEADLINE + 1);

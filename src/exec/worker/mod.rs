@@ -8,6 +8,7 @@ mod wire;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use crate::path::SUBMISSION_DEADLINE;
@@ -34,6 +35,9 @@ pub struct Workers {
     /// Whether they only check a job on the simulator. A profiler then does not hear of their work,
     /// and a broken rule is theirs to report.
     pub only_check: bool,
+    /// Once it is set, each is killed in its next call or in the present one. With this, the signals of
+    /// a terminal or a notebook do not reach them.
+    pub stop: Option<Arc<AtomicBool>>,
     /// Hears each line that our own code prints in a worker.
     pub relay: Arc<dyn Fn(&str) + Send + Sync>,
 }
@@ -51,6 +55,7 @@ impl Workers {
             take_cpu: false,
             budget: None,
             only_check: false,
+            stop: None,
             relay: Arc::new(relay),
         }
     }

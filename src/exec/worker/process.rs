@@ -6,8 +6,9 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::ExitStatusExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -19,7 +20,7 @@ use super::wire::{self, CandidateCall, Request};
 use super::{SIMULATION_VARIABLE, VERSION, VERSION_VARIABLE, Workers};
 use crate::exec::progress;
 use crate::file::REQUESTS_TO_END;
-use crate::path::{DEVICE_SELECTORS, PathError, lock};
+use crate::path::{self, DEVICE_SELECTORS, PathError, PathKind, hip, lock};
 use crate::tensor::{Slice, Tensor};
 use crate::trace::{self, Event};
 
@@ -37,6 +38,7 @@ pub struct Worker {
 struct Process {
     relay: Arc<dyn Fn(&str) + Send + Sync>,
     only_checks: bool,
+    stop: Option<Arc<AtomicBool>>,
     child: Child,
     socket: UnixStream,
     /// Its stdout and stderr, kept off the terminal because drivers chatter.
@@ -51,7 +53,7 @@ impl Worker {
     pub(super) fn start(
         options: &Workers,
         simulation: Option<&str>,
-        waves_of_32: bool,
+        opens: Option<(PathKind, &path::Options)>,
     ) -> Result<Self, PathError> {
         let mut command = Command::new(&options.program);
         command.arg("worker").env(VERSION_VARIABLE, VERSION);
@@ -60,9 +62,15 @@ impl Worker {
             command.env_remove(variable);
         }
         // OpenGL has no call for this. radeonsi's variable is a list, to which the user may have added.
-        if waves_of_32 {
+        if opens.is_some_and(|it| it.1.vulkan.waves_of_32) {
             let own = std::env::var("AMD_DEBUG").map(|flags| flags + ",");
             command.env("AMD_DEBUG", own.unwrap_or_default() + "w32cs");
+        }
+        if opens.is_some_and(|it| it.0 == PathKind::Hip) {
+            command.envs(hip::preload().map(|list| ("LD_PRELOAD", list)));
+        }
+        if options.stop.is_some() {
+            command.process_group(0);
         }
         let start = move || -> io::Result<Process> {
             let (socket, theirs) = UnixStream::pair()?;
@@ -72,6 +80,7 @@ impl Worker {
             Ok(Process {
                 relay: options.relay.clone(),
                 only_checks: options.only_check,
+                stop: options.stop.clone(),
                 child: { command }.spawn()?,
                 socket,
                 log,
@@ -104,6 +113,13 @@ impl Worker {
 
     pub(super) fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, PathError> {
         Ok(self.call(request, &[], self.options.deadline)?.0)
+    }
+
+    /// Has it close its device and leave, whoever still holds it.
+    pub(super) fn dismiss(&self, why: PathError) {
+        let mut process = lock(&self.process);
+        process.ended.get_or_insert(why);
+        process.dismiss();
     }
 
     /// Changes what every later call says of a worker that has ended.
@@ -141,10 +157,12 @@ impl Process {
             self.socket.set_write_timeout(Some(deadline))?;
             self.socket.set_read_timeout(Some(deadline))?;
             wire::send(&self.socket, request, arrays)?;
-            if matches!(
-                request,
-                Request::Prepare(..) | Request::Candidate(_, CandidateCall::Audit(_))
-            ) {
+            if self.stop.is_some()
+                || matches!(
+                    request,
+                    Request::Prepare(..) | Request::Candidate(_, CandidateCall::Audit(_))
+                )
+            {
                 broken_rule = self.relay_until_answered(deadline)?;
             }
             wire::receive::<Result<T, PathError>>(&self.socket)
@@ -164,11 +182,18 @@ impl Process {
         Ok((result?, arrays))
     }
 
-    /// Passes on the progress of a call that may compile kernels. Gives what [`Self::read_log`] does.
+    /// Passes on the progress of a call that may compile kernels, and heeds a stop. Gives what [`Self::read_log`] does.
     fn relay_until_answered(&mut self, deadline: Duration) -> io::Result<Option<String>> {
         const INTERVAL_MS: u8 = 250;
         let (start, mut complaint) = (Instant::now(), None);
         while start.elapsed() < deadline {
+            if self
+                .stop
+                .as_ref()
+                .is_some_and(|it| it.load(Ordering::Relaxed))
+            {
+                return Err(ErrorKind::Interrupted.into());
+            }
             let socket = &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
             if poll(socket, INTERVAL_MS) == Ok(1) {
                 return Ok(complaint);
@@ -183,6 +208,9 @@ impl Process {
         let verdict = if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut) {
             self.kill();
             PathError::Timeout(format!("the worker did not answer within {deadline:?}"))
+        } else if error.kind() == ErrorKind::Interrupted {
+            self.kill();
+            PathError::Interrupted("the work was stopped".into())
         } else {
             let status = self.wait();
             let was_asked_to = status
@@ -243,15 +271,19 @@ impl Process {
             self.wait();
         }
     }
-}
 
-impl Drop for Process {
-    fn drop(&mut self) {
+    fn dismiss(&mut self) {
         // The end of its input tells the worker to close its device and leave.
         let _ = self.socket.shutdown(Shutdown::Write);
         if self.wait().is_none() {
             self.kill();
         }
         self.read_log();
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.dismiss();
     }
 }

@@ -72,7 +72,7 @@ pub fn send(mut socket: &UnixStream, message: &impl Serialize, arrays: &[Slice])
             )
         })
         .collect();
-    let head = rmp_serde::to_vec(&(message, &lengths)).map_err(io::Error::other)?;
+    let head = rmp_serde::to_vec_named(&(message, &lengths)).map_err(io::Error::other)?;
     socket.write_all(&[&(head.len() as u32).to_le_bytes(), &head[..]].concat())?;
     let mut unmapped = arrays
         .iter()

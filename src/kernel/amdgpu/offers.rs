@@ -22,6 +22,8 @@ pub fn matrix_shapes(generation: Generation) -> Vec<MatrixShape> {
     for narrow in [Float(16), Bfloat16] {
         shapes.extend([Float(32), narrow].map(|sum| MatrixShape::cube([narrow; 2], sum)));
     }
+    // ggml has shaders for it. Its sums are widened for each product.
+    shapes.push(MatrixShape::cube([Bfloat16; 2], Float(16)));
     let bytes = [Signed(8), Unsigned(8)];
     for factors in bytes.into_iter().flat_map(|a| bytes.map(|b| [a, b])) {
         // The hardware's clamp is for signed sums only.

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Direct;
 use super::faults::{Extent, Extents};
-use crate::kernel::amdgpu::{BufferArgument, pack_arguments_into, push_constant_offset};
+use crate::kernel::amdgpu::{BufferArgument, push_constant_offset};
 use crate::path::{Launch, PathError};
 
 pub struct Batch {
@@ -31,7 +31,7 @@ impl Batch {
         let alike = |a: &Launch<Direct>, b: &Launch<Direct>| {
             (a.groups, a.after_barrier) == (b.groups, b.after_barrier)
                 && a.binds_the_same_as(b)
-                && a.program.kernel.native.is_none()
+                && a.program.kernel.convention.0.is_none()
         };
         (launches.chunk_by(alike))
             .try_for_each(|series| self.append(series))
@@ -64,26 +64,14 @@ impl Batch {
             });
         let push_constants = &launch.push_constants;
         let (kernel, interface) = (&launch.program.kernel, &launch.program.interface);
-        if let Some(native) = &kernel.native {
-            self.arguments.clone_from(push_constants);
-            for (pointer, buffer) in native.pointers.iter().zip(buffers) {
-                let address = buffer.address.to_le_bytes();
-                self.arguments[pointer.offset..][..address.len()].copy_from_slice(&address);
-                self.extents
-                    .names
-                    .push((buffer.address, pointer.name.clone()));
-            }
-        } else {
-            pack_arguments_into(&mut self.arguments, buffers, launch.groups, push_constants)
-                .map_err(|error| PathError::Unavailable(error.to_string()))?;
+        if let Some(native) = &kernel.convention.0 {
+            let named = buffers.clone().zip(&native.pointers);
+            (self.extents.names)
+                .extend(named.map(|(buffer, pointer)| (buffer.address, pointer.name.clone())));
         }
+        (kernel.convention).pack(&mut self.arguments, buffers, launch.groups, push_constants)?;
         let dispatch = Dispatch::new(&kernel.raw, launch.groups, interface.workgroup_size)
-            .dynamic_lds_bytes(
-                kernel
-                    .native
-                    .as_ref()
-                    .map_or(0, |it| it.dynamic_shared_bytes),
-            );
+            .dynamic_lds_bytes(kernel.convention.dynamic_shared_bytes());
         let dispatch = dispatch
             .bounded(kernel.is_bounded)
             .after_barrier(launch.after_barrier);
@@ -99,7 +87,10 @@ impl Batch {
     }
 
     pub(super) fn patch(&mut self, launches: &[Launch<Direct>]) -> Result<(), PathError> {
-        if launches.iter().any(|it| it.program.kernel.native.is_some()) {
+        if launches
+            .iter()
+            .any(|it| it.program.kernel.convention.0.is_some())
+        {
             return self.record(launches);
         }
         for (id, launch) in self.raw.dispatches().zip(launches) {

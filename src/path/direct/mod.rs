@@ -1,8 +1,7 @@
-//! The `direct` path: `gpuderby-pm4` behind the path trait.
+//! The `direct` and `kfd` paths: `gpuderby-pm4` behind the path trait.
 
 mod batch;
 mod faults;
-mod kernel;
 
 use std::fs::File;
 use std::ops::Range;
@@ -12,18 +11,20 @@ use std::time::Duration;
 use gpuderby_pm4::{self as pm4, Barrier, BatchOptions, Device, DeviceOptions, RenderNode, Ring};
 use serde::{Deserialize, Serialize};
 
+use super::code::{self, Code, Convention};
 use super::gpu::{Gpu, kind_described_as};
 use super::{
     HostAccess, Identity, Launch, Limits, Memory, Path, PathError, PathKind, SUBMISSION_DEADLINE,
     Timing, check_copy, check_range,
 };
-use crate::kernel::{Kernel, Shader, amdgpu};
+use crate::kernel::{Kernel, Shader};
 use crate::select::Footprint;
-pub use kernel::{code_object, has_code};
 
-/// How the direct path submits.
+/// How our own packets are submitted.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Options {
+    /// Use a queue of our own on `/dev/kfd`, and none of the kernel's rings.
+    pub kfd: bool,
     /// Use the gfx ring, as OpenGL does, instead of a compute ring.
     pub gfx_ring: bool,
     /// Write back and invalidate the L2 cache too, between dependent dispatches.
@@ -35,8 +36,28 @@ pub struct Options {
 }
 
 impl Options {
+    /// As they apply to `direct` or to `kfd`.
+    #[must_use]
+    pub fn of(&self, path: PathKind) -> Self {
+        Self {
+            kfd: path == PathKind::Kfd,
+            ..self.clone()
+        }
+    }
+
+    /// The path that they describe.
+    pub fn path(&self) -> PathKind {
+        if self.kfd {
+            PathKind::Kfd
+        } else {
+            PathKind::Direct
+        }
+    }
+
     pub(crate) fn ring(&self) -> Ring {
-        if self.gfx_ring {
+        if self.kfd {
+            Ring::Kfd
+        } else if self.gfx_ring {
             Ring::Gfx
         } else {
             Ring::Compute
@@ -82,8 +103,9 @@ pub(crate) fn render_node(gpu: Option<&Gpu>) -> Result<RenderNode, PathError> {
         .ok_or_else(|| not_amd(&gpu.name))
 }
 
-/// An amdgpu render node, with no user-space driver.
+/// An AMD GPU, with no user-space driver.
 pub struct Direct {
+    kind: PathKind,
     device: Device,
     barrier: Barrier,
     identity: Identity,
@@ -100,29 +122,14 @@ impl Direct {
             device: format!("AMD {}", info.chip),
             kind: kind_described_as(&info.description),
             driver: format!(
-                "amdgpu, DRM {major}.{minor}.{patch}, Linux {}",
+                "{}, DRM {major}.{minor}.{patch}, Linux {}",
+                if options.kfd { "amdkfd" } else { "amdgpu" },
                 info.kernel_release
             ),
         };
-        let limits = Limits {
-            buffer_bytes: u32::MAX as usize,
-            allocation_bytes: usize::MAX,
-            storage_alignment: 4,
-            uniform_alignment: 4,
-            // Buffers are kernel arguments, which have no limit of their own.
-            bindings: usize::MAX,
-            uniform_blocks: usize::MAX,
-            groups: [i32::MAX as u32, 65_535, 65_535],
-            workgroup_size: [1024; 3],
-            workgroup_invocations: 1024,
-            shared_bytes: 65_536,
-            push_constant_bytes: 256,
-            has_subgroups: true,
-            subgroup_sizes: amdgpu::subgroup_sizes(info.chip.generation()).into(),
-            matrix_shapes: amdgpu::matrix_shapes(info.chip.generation()),
-            ..Limits::baseline(gpu)
-        };
+        let limits = code::limits(gpu, info.chip.generation());
         Ok(Self {
+            kind: options.path(),
             device,
             barrier: options.barrier(),
             identity,
@@ -137,14 +144,22 @@ pub struct Buffer {
     bytes: usize,
 }
 
+/// A kernel on the GPU.
+pub struct Loaded {
+    raw: pm4::Kernel,
+    convention: Convention,
+    /// Whether it stays within its buffers: by its bounds checks, or because an operation sizes them.
+    is_bounded: bool,
+}
+
 impl Path for Direct {
     type Buffer = Buffer;
-    type Kernel = kernel::Loaded;
+    type Kernel = Loaded;
     type Batch = batch::Batch;
     type Event = pm4::Job;
 
     fn kind(&self) -> PathKind {
-        PathKind::Direct
+        self.kind
     }
 
     fn identity(&self) -> &Identity {
@@ -214,24 +229,21 @@ impl Path for Direct {
     }
 
     fn compile_ahead(&self, shaders: &[&Shader], tick: &(dyn Fn() + Sync)) {
-        kernel::compile_ahead(shaders, self.device.info().chip.generation(), tick);
+        code::compile_ahead(shaders, self.device.info().chip.generation(), tick);
     }
 
     fn load(&mut self, kernel: &Kernel) -> Result<Self::Kernel, PathError> {
-        kernel::load(&self.device, kernel)
+        let code = Code::of(kernel, self.device.info().chip.generation())?;
+        Ok(Loaded {
+            raw: self.device.load(&code.object, code.entry)?,
+            is_bounded: kernel.native().is_none()
+                && (kernel.is_checked() || kernel.builtin().is_some()),
+            convention: code.convention,
+        })
     }
 
     fn footprint(kernel: &Self::Kernel) -> Option<Footprint> {
-        let (info, native) = (kernel.raw.info(), kernel.native.as_ref());
-        Some(Footprint {
-            invocations: native.map_or(info.max_workgroup_size, |it| {
-                it.workgroup_size.into_iter().fold(1, u32::saturating_mul)
-            }),
-            registers: info.vgprs,
-            shared_bytes: info
-                .static_lds_bytes
-                .saturating_add(native.map_or(0, |it| it.dynamic_shared_bytes)),
-        })
+        Some(kernel.convention.footprint(kernel.raw.info()))
     }
 
     fn create_batch(&mut self, timing: Timing) -> Result<Self::Batch, PathError> {
@@ -298,6 +310,7 @@ impl From<pm4::Error> for PathError {
             | UnsupportedDevice(_)
             | UnsupportedKernel(_)
             | OutOfMemory(_) => Self::Unavailable(error.to_string()),
+            pm4::Error::DeviceLost(pm4::Loss::Abandoned(_)) => Self::Timeout(error.to_string()),
             pm4::Error::DeviceLost(_) => Self::Lost(error.to_string()),
             Timeout(_) => Self::Timeout(error.to_string()),
             _ => Self::Failed(error.to_string()),

@@ -5,13 +5,15 @@ mod output;
 mod side;
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::ptr;
 
 use serde::Serialize;
 
-use crate::path::{DeviceKind, Identity};
+use crate::path::{DeviceKind, Identity, PathKind};
 use crate::select::{self, Ratio, Summary};
 use crate::store::{CandidateRecord, RaceRecord, Workload};
+use crate::tensor::DType;
 use job::Parts;
 use side::Entry;
 pub use side::Side;
@@ -141,11 +143,17 @@ fn is_fault(candidate: &CandidateRecord) -> bool {
     candidate.status.is_fault()
 }
 
+/// What two entries must share to be compared at all, beside their form, their kind of device and a job's task.
+#[derive(PartialEq, Eq, Hash)]
+struct Key<'a> {
+    work: ([&'a str; 4], DType, Option<[u64; 2]>),
+    conditions: Option<&'a str>,
+    path: PathKind,
+}
+
 impl Terms {
-    /// What two entries must share to be compared at all, beside their form, their kind of device
-    /// and a job's task.
-    fn key<'a>(&self, (race, candidate): Entry<'a>) -> impl Eq + std::hash::Hash + use<'a> {
-        let conditions = (!self.across_conditions).then_some(&race.conditions);
+    fn key<'a>(&self, (race, candidate): Entry<'a>) -> Key<'a> {
+        let conditions = (!self.across_conditions).then_some(&*race.conditions);
         let Workload {
             op,
             shape,
@@ -159,12 +167,12 @@ impl Terms {
             settings, edition, ..
         } = Parts::of(&race.workload);
         // These follow from a job's kernels and scratch, which an edit may change.
-        let amounts = edition.is_none().then_some((flops, bytes));
-        (
-            (op, shape, settings, inputs, dtype, amounts),
+        let amounts = edition.is_none().then_some([*flops, *bytes]);
+        Key {
+            work: ([op, shape, settings, inputs], *dtype, amounts),
             conditions,
-            candidate.path,
-        )
+            path: candidate.path,
+        }
     }
 
     fn are_alike<'a>(&self, a: Entry<'a>, b: Entry<'a>) -> bool {
@@ -173,17 +181,46 @@ impl Terms {
             && (ours.edition == theirs.edition || ours.may_share_task(&theirs))
     }
 
-    /// Whether a host has raced the same work since, after an edit of its kernels.
-    fn is_outdated<'a>(&self, series: &Series<'a>, side: &[Series<'a>]) -> bool {
+    /// The places of the series that share a key and this further mark, so that no search looks at all.
+    fn shelves<'a, K: Eq + Hash>(
+        &self,
+        side: &[Series<'a>],
+        mark: impl Fn(&Series<'a>) -> Option<K>,
+    ) -> HashMap<(Key<'a>, K), Vec<usize>> {
+        let mut shelves = HashMap::<_, Vec<_>>::new();
+        for (place, series) in side.iter().enumerate() {
+            if let Some(mark) = mark(series) {
+                shelves
+                    .entry((self.key(series.newest()), mark))
+                    .or_default()
+                    .push(place);
+            }
+        }
+        shelves
+    }
+
+    /// Those whose host has raced the same work since, after an edit of its kernels.
+    fn outdated<'a, 's>(&self, side: &'s [Series<'a>]) -> Vec<&'s Series<'a>> {
         let time = |it: &Series| it.newest().0.origin.unix_time;
-        let edition = series.parts().edition;
-        edition.is_some()
-            && side.iter().any(|other| {
-                time(other) > time(series)
-                    && (other.host_id(), other.device()) == (series.host_id(), series.device())
-                    && other.parts().edition != edition
-                    && self.are_alike(other.newest(), series.newest())
+        let mut outdated = Vec::new();
+        for mut shelf in self
+            .shelves(side, |it| {
+                it.parts().edition.map(|_| (it.host_id(), it.device()))
             })
+            .into_values()
+        {
+            shelf.sort_by(|&a, &b| time(&side[b]).total_cmp(&time(&side[a])));
+            let newest_first = || shelf.iter().map(|&place| &side[place]);
+            outdated.extend(newest_first().filter(|series| {
+                newest_first()
+                    .take_while(|other| time(other) > time(series))
+                    .any(|other| {
+                        other.parts().edition != series.parts().edition
+                            && self.are_alike(other.newest(), series.newest())
+                    })
+            }));
+        }
+        outdated
     }
 
     fn series<'a>(&self, entries: &[Entry<'a>]) -> Vec<Series<'a>> {
@@ -271,47 +308,45 @@ impl<'a> Comparison<'a> {
             rows: Vec::new(),
         };
         let failures = comparison.failures(&base.entries, &new.entries);
-        let outdated = HashSet::<_>::from_iter(comparison.unmatched.iter().flat_map(|side| {
-            let outdated = side.iter().filter(|it| terms.is_outdated(it, side));
-            outdated.map(|it| ptr::from_ref(it.newest().1))
-        }));
-        let is_current = |it: &Series| !outdated.contains(&ptr::from_ref(it.newest().1));
+        let outdated = comparison
+            .unmatched
+            .iter()
+            .flat_map(|side| terms.outdated(side));
+        let outdated = HashSet::<_>::from_iter(outdated.map(|it| ptr::from_ref(it.newest().1)));
         // A kernel is set against itself if both sides have it, and otherwise the latest against the latest.
-        let same_kernel = |a: &Series, b: &Series| a.parts().edition == b.parts().edition;
-        let latest_kernels = |a: &Series, b: &Series| is_current(a) && is_current(b);
-        for fits in [
-            &same_kernel as &dyn Fn(&Series, &Series) -> bool,
-            &latest_kernels,
-        ] {
-            comparison
-                .pair(|a, b| fits(a, b) && a.host_id() == b.host_id() && a.device() == b.device());
-            comparison.pair(|a, b| fits(a, b) && a.device() == b.device());
-            comparison.pair(fits);
+        let same_kernel = |it: &Series<'a>| Some(it.parts().edition);
+        let latest_kernel =
+            |it: &Series<'a>| (!outdated.contains(&ptr::from_ref(it.newest().1))).then_some(None);
+        for kernel in [&same_kernel as &dyn Fn(&Series<'a>) -> _, &latest_kernel] {
+            comparison.pair(|it| Some((kernel(it)?, it.host_id(), it.device())));
+            comparison.pair(|it| Some((kernel(it)?, it.device())));
+            comparison.pair(kernel);
         }
-        for failure in &failures {
-            let is_told = |series: &Series| ptr::eq(series.newest().1, failure.base.newest().1);
-            comparison.unmatched[0].retain(|series| !is_told(series));
-        }
+        let told =
+            HashSet::<_>::from_iter(failures.iter().map(|it| ptr::from_ref(it.base.newest().1)));
+        comparison.unmatched[0].retain(|series| !told.contains(&ptr::from_ref(series.newest().1)));
         comparison.rows.extend(failures);
         comparison
     }
 
-    /// Pairs those that are alike in this further way, wherever there is only one way to do so.
-    fn pair(&mut self, is_near: impl Fn(&Series, &Series) -> bool) {
+    /// Pairs those that also share this mark, wherever there is only one way to do so.
+    fn pair<K: Eq + Hash>(&mut self, mark: impl Fn(&Series<'a>) -> Option<K>) {
         let terms = self.terms;
-        let fits = |a: &Series<'a>, b: &Series<'a>| {
-            terms.are_alike(a.newest(), b.newest())
-                && (a.newest().1.form, a.kind()) == (b.newest().1.form, b.kind())
-                && is_near(a, b)
-        };
+        let mark = |it: &Series<'a>| Some((mark(it)?, it.newest().1.form, it.kind()));
         let [bases, news] = &mut self.unmatched;
-        let sole_fit = |one, others: &[Series<'a>]| {
-            let mut places = (0..others.len()).filter(|&place| fits(one, &others[place]));
+        let sides = [&*bases, &*news].map(|side| (side, terms.shelves(side, mark)));
+        let sole_fit = |one: &Series<'a>, side: usize| {
+            let (others, shelves) = &sides[side];
+            let shelf = shelves
+                .get(&(terms.key(one.newest()), mark(one)?))?
+                .iter()
+                .copied();
+            let mut places =
+                shelf.filter(|&place| terms.are_alike(one.newest(), others[place].newest()));
             places.next().filter(|_| places.next().is_none())
         };
-        let partners = Vec::from_iter(bases.iter().map(|base| {
-            sole_fit(base, news).filter(|&place| sole_fit(&news[place], bases).is_some())
-        }));
+        let partner = |base| sole_fit(base, 1).filter(|&place| sole_fit(&news[place], 0).is_some());
+        let partners = Vec::from_iter(bases.iter().map(partner));
         let mut news_left = Vec::from_iter(news.drain(..).map(Some));
         for (base, partner) in std::mem::take(bases).into_iter().zip(partners) {
             match partner.and_then(|place| news_left[place].take()) {
@@ -332,12 +367,17 @@ impl<'a> Comparison<'a> {
             )
         };
         let latest: HashMap<_, &RaceRecord> = new.iter().map(|&it| (place(it), it.0)).collect();
+        let shelves = self.terms.shelves(&self.unmatched[0], |_| Some(()));
+        let in_base = HashSet::<_>::from_iter(base.iter().map(|it| ptr::from_ref(it.1)));
         let failure = |&entry @ (race, candidate): &Entry<'a>| {
             let is_alike = |other: Entry<'a>| {
                 let kinds = other.1.identity.as_ref().zip(candidate.identity.as_ref());
                 self.terms.are_alike(other, entry) && kinds.is_none_or(|(a, b)| a.kind == b.kind)
             };
-            let alike = self.unmatched[0].iter().filter(|it| is_alike(it.newest()));
+            let shelf = shelves.get(&(self.terms.key(entry), ()))?.iter();
+            let alike = shelf
+                .map(|&place| &self.unmatched[0][place])
+                .filter(|it| is_alike(it.newest()));
             let before = alike.max_by_key(|it| {
                 (
                     it.host_id() == race.origin.host_id,
@@ -345,13 +385,13 @@ impl<'a> Comparison<'a> {
                     it.newest().1.form == candidate.form,
                 )
             })?;
-            let was_failing = |&(then, it): &Entry| {
-                ptr::eq(then, before.newest().0)
+            let was_failing = |it: &CandidateRecord| {
+                in_base.contains(&ptr::from_ref(it))
                     && is_fault(it)
                     && (it.path, it.form, &it.variant)
                         == (candidate.path, candidate.form, &candidate.variant)
             };
-            (!base.iter().any(was_failing)).then(|| Row {
+            (!before.newest().0.candidates.iter().any(was_failing)).then(|| Row {
                 base: before.clone(),
                 new: Series(vec![entry]),
                 verdict: Some(Verdict::Failed),

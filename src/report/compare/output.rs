@@ -5,6 +5,7 @@ use std::fmt;
 use serde_json::{Value, json};
 
 use super::{Comparison, OBSERVATIONS, Parts, Row, Series, Verdict};
+use crate::report::grouped;
 use crate::report::json::SCHEMA;
 use crate::report::layout::{Align, columns, time};
 use crate::store::Workload;
@@ -209,19 +210,17 @@ impl fmt::Display for Comparison<'_> {
         let [base, new] = self.names.each_ref().map(|name| printable(name));
         let words = ["host", "path", "kind", "verdict"].map(|it| (it, Align::Left));
         let numbers = ["base", "new", "new/base", "95% interval"].map(|it| (it, Align::Right));
-        let mut works: Vec<(String, Vec<Vec<String>>)> = Vec::new();
         let mut notes = Vec::new();
         for row in &self.rows {
-            let work = printable(&row.base.work());
-            match works.iter_mut().find(|it| it.0 == work) {
-                Some((_, rows)) => rows.push(row.cells()),
-                None => works.push((work, vec![row.cells()])),
-            }
             notes.extend(row.kernel_note());
             notes.extend(row.differences().iter().map(|it| format!("Changed {it}.")));
         }
-        for (work, rows) in works {
-            writeln!(f, "{work}\n{}", columns(&[words, numbers].concat(), &rows))?;
+        for rows in grouped(&self.rows, |row| row.base.work()) {
+            let (work, cells) = (
+                printable(&rows[0].base.work()),
+                Vec::from_iter(rows.iter().map(|row| row.cells())),
+            );
+            writeln!(f, "{work}\n{}", columns(&[words, numbers].concat(), &cells))?;
         }
         notes.sort();
         notes.dedup();

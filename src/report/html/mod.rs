@@ -13,11 +13,12 @@ mod standing;
 mod tuning;
 mod verdict;
 
-use std::collections::HashMap;
 use std::hash::Hash;
 
+use super::grouped;
 use crate::store::Records;
 use markup::{Html, html};
+use standing::Standing;
 
 /// Of one section, so that a store of any size gives a page that a browser opens.
 const MAX_FIGURES: usize = 40;
@@ -31,21 +32,55 @@ struct Section {
     command: &'static str,
 }
 
-/// The whole page. Of work that was measured more than once in the same way, it shows the newest.
-pub fn page(records: &Records) -> String {
-    let standings = standing::newest(&records.races);
-    let families = standing::families(&standings);
-    let sections = [
-        ranking::SECTION.with(ranking::figures(&standings)),
+const STYLE: &str = include_str!("style.css");
+
+/// Each section with its figures, which may be none.
+fn sections(records: &Records, standings: &[Standing]) -> [(Section, Option<Html>); 8] {
+    let families = standing::families(standings);
+    [
+        ranking::SECTION.with(ranking::figures(standings)),
         distributions::SECTION.with(standings.iter().filter_map(distributions::figure)),
         sizes::SECTION.with(families.iter().filter_map(|it| sizes::figure(it))),
         overhead::SECTION.with(overhead::figures(&records.overheads)),
-        roofline::SECTION.with(roofline::figures(&records.peaks, &standings)),
+        roofline::SECTION.with(roofline::figures(&records.peaks, standings)),
         fusion::SECTION.with(families.iter().filter_map(|it| fusion::figure(it))),
         tuning::SECTION.with(tuning::figures(&records.tuning)),
         environment::SECTION.with(environment::figures(records)),
-    ];
-    let (links, sections): (Vec<_>, Vec<_>) = sections.into_iter().unzip();
+    ]
+}
+
+/// The page's figures alone, after its warning, to stand in a page of another's.
+pub fn excerpt(records: &Records) -> String {
+    let sections = sections(records, &standing::newest(&records.races)).into_iter();
+    let figures = sections
+        .filter(|it| it.0.id != environment::SECTION.id)
+        .filter_map(|(section, figures)| {
+            Some(html!(
+                r#"<section id="{}"><p class="aside">{}</p>{}</section>"#,
+                section.id,
+                section.title,
+                figures?
+            ))
+        });
+    html!("{}{}", verdict::warning(records), Html::from_iter(figures)).into()
+}
+
+/// The page's style, for an element of the class `gpuderby` and nothing outside it.
+pub fn scoped_style() -> String {
+    format!(
+        ".gpuderby {{{}}}",
+        STYLE.replace(":root {", "& {").replace("\nbody {", "\n& {")
+    )
+}
+
+/// The whole page. Of work that was measured more than once in the same way, it shows the newest.
+pub fn page(records: &Records) -> String {
+    let standings = standing::newest(&records.races);
+    let in_full = |(section, figures): (Section, _)| section.in_full(figures);
+    let (links, sections): (Vec<_>, Vec<_>) = sections(records, &standings)
+        .into_iter()
+        .map(in_full)
+        .unzip();
     let page = html!(
         r#"<!DOCTYPE html>
 <html lang="en">
@@ -63,7 +98,7 @@ pub fn page(records: &Records) -> String {
 </body>
 </html>
 "#,
-        Html::trusted(include_str!("style.css").into()),
+        Html::trusted(STYLE.into()),
         environment::scope(records),
         verdict::section(records, &standings),
         Html::from_iter(links),
@@ -74,11 +109,15 @@ pub fn page(records: &Records) -> String {
 }
 
 impl Section {
-    /// A link to the section, and the section.
-    fn with(&self, figures: impl Iterator<Item = Html>) -> (Html, Html) {
+    fn with(self, figures: impl Iterator<Item = Html>) -> (Self, Option<Html>) {
         let mut figures = figures.peekable();
-        let body = match figures.peek() {
-            Some(_) => html!("<p>{}</p>{}", self.guide, capped(figures)),
+        (self, figures.peek().is_some().then(|| capped(figures)))
+    }
+
+    /// A link to the section, and the section.
+    fn in_full(&self, figures: Option<Html>) -> (Html, Html) {
+        let body = match figures {
+            Some(figures) => html!("<p>{}</p>{}", self.guide, figures),
             None => lack(self.command),
         };
         let (id, title) = (self.id, self.title);
@@ -115,22 +154,6 @@ fn capped(mut figures: impl Iterator<Item = Html>) -> Html {
         shown,
         note.unwrap_or_default()
     )
-}
-
-/// Items with equal keys, in the order in which the keys first appear. No group is empty.
-fn grouped<T, K: Hash + Eq>(
-    items: impl IntoIterator<Item = T>,
-    key: impl Fn(&T) -> K,
-) -> Vec<Vec<T>> {
-    let (mut places, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
-    for item in items {
-        let place = *places.entry(key(&item)).or_insert(groups.len());
-        match groups.get_mut(place) {
-            Some(group) => group.push(item),
-            None => groups.push(vec![item]),
-        }
-    }
-    groups
 }
 
 /// The first item with each key.

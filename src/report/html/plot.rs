@@ -10,12 +10,14 @@ const LEAST_SPAN: f64 = 0.15;
 /// The leading digits of ticks, the roundest first.
 const ROUND: [f64; 12] = [1.0, 2.0, 5.0, 3.0, 7.0, 1.5, 4.0, 6.0, 8.0, 1.2, 2.5, 9.0];
 /// Marks differ in shape as well as in colour.
-const SHAPES: [&str; 5] = [
+const SHAPES: [&str; 7] = [
     "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
     "M-4-4h8v8h-8z",
     "M0-5l5 9h-10z",
     "M0 5l5-9h-10z",
     "M0-5l5 5l-5 5l-5-5z",
+    "M-5 0l9-5v10z",
+    "M5 0l-9-5v10z",
 ];
 
 /// A logarithmic axis.

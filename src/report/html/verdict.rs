@@ -36,7 +36,7 @@ pub(super) fn section(records: &Records, standings: &[Standing]) -> Html {
     )
 }
 
-fn warning(records: &Records) -> Html {
+pub(super) fn warning(records: &Records) -> Html {
     let devices = environment::devices(records);
     let has = |kind| devices.iter().any(|it| it.identity.kind == kind);
     let caveats = CAVEATS.iter().filter(|it| has(it.0));

@@ -24,7 +24,7 @@ fn each_vector_finds_itself_as_floats_and_as_bytes_on_every_path() {
     simulated_gpus();
     let (n, d) = (50, 24);
     let vectors = random_vectors(n * d);
-    for &path in PathKind::ALL {
+    for &path in crate::support::PATHS {
         let runtime = runtime_on(path);
         let (mut codes, mut scales) = (vec![0i8; n * d], vec![0f32; n]);
         let mut outputs = [(&mut codes).into(), (&mut scales).into()];

@@ -21,7 +21,7 @@ pub struct Arguments {
     /// Print one JSON object. The program's own output then goes to standard error
     #[arg(long)]
     json: bool,
-    /// A program that computes through Vulkan, OpenGL or OpenCL, and its arguments
+    /// A program that computes through Vulkan, OpenGL, OpenCL or HIP, and its arguments
     #[arg(last = true, value_name = "PROGRAM", conflicts_with = "WorkOptions")]
     program: Vec<OsString>,
     #[command(flatten)]

@@ -50,7 +50,9 @@ pub fn check(host: &str, words: &[OsString], keeps_stdout: bool) -> Result<Repor
     let name = words[0].display();
     if dispatches == 0 && report.is_empty() {
         let hint = match jobs.is_empty() {
-            true => ". It needs Mesa's drivers for Radeons, in a version that knows the chip",
+            true => {
+                ". It needs ROCm or Mesa's drivers for Radeons, in a version that knows the chip"
+            }
             false => "",
         };
         (report.gaps).push(format!("{name} ran no dispatch on the simulated GPU{hint}"));

@@ -12,6 +12,8 @@ const COLD_STARTS: usize = 5;
 const SAMPLE_NS: f64 = 2e6;
 /// A batch that would take longer is left out: it might come near a GPU's watchdog.
 const LONGEST_BATCH_NS: f64 = 3e8;
+/// With the wait off the clock, a sample's time says nothing of how long it takes.
+const UNTIMED_REPEATS: u32 = 20;
 const BATCH: u32 = 1000;
 
 pub const SUBMIT: Exercise = Exercise::Record(1);
@@ -32,6 +34,11 @@ pub struct Setting {
 pub const POLLING: Setting = holding(0);
 pub const SLEEPING: Setting = Setting {
     waiting: Waiting::Sleeping,
+    ..POLLING
+};
+
+pub const UNWAITED: Setting = Setting {
+    waiting: Waiting::Untimed,
     ..POLLING
 };
 
@@ -151,7 +158,15 @@ impl Measuring {
     }
 }
 
+/// The paths that use KFD come after the others, whose GPU they would put in another power profile.
 pub fn all(kinds: &[PathKind], rules: Rules, open: impl Fn(PathKind) -> Opened) -> Vec<Row> {
+    let heats = kinds.chunk_by(|a, b| a.properties().uses_kfd == b.properties().uses_kfd);
+    heats
+        .flat_map(|heat| together(heat, rules, &open))
+        .collect()
+}
+
+fn together(kinds: &[PathKind], rules: Rules, open: impl Fn(PathKind) -> Opened) -> Vec<Row> {
     let mut paths = Vec::from_iter(kinds.iter().map(|&path| Measuring {
         row: Row {
             path,
@@ -177,6 +192,9 @@ pub fn all(kinds: &[PathKind], rules: Rules, open: impl Fn(PathKind) -> Opened) 
     for exercise in [SUBMIT, RESUBMIT] {
         sample(&mut paths, exercise, SLEEPING, rules.samples);
     }
+    for exercise in [SUBMIT, DISPATCH] {
+        sample(&mut paths, exercise, UNWAITED, rules.samples);
+    }
     if rules.scaling {
         for size in BATCH_SIZES.into_iter().filter(|&size| size != BATCH) {
             sample(&mut paths, Exercise::Record(size), POLLING, rules.samples);
@@ -199,11 +217,17 @@ fn sample(paths: &mut [Measuring], exercise: Exercise, setting: Setting, samples
             }
             meter.hold_buffers(setting.buffers)?;
             meter.wait_by(setting.waiting)?;
+            let most = if setting == UNWAITED {
+                UNTIMED_REPEATS
+            } else {
+                u32::MAX
+            };
             // The first allocates, and the second finds cold caches.
             (0..2)
                 .try_fold(1, |repeats, _| {
                     time(meter, exercise, 1)?;
-                    Ok((SAMPLE_NS / time(meter, exercise, repeats)?.max(1.0)).ceil() as u32)
+                    let fitting = SAMPLE_NS / time(meter, exercise, repeats)?.max(1.0);
+                    Ok(most.min(fitting.ceil() as u32))
                 })
                 .map(Some)
         };

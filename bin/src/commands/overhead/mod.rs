@@ -21,7 +21,7 @@ use measure::{DISPATCH, POLLING, RESUBMIT, Row, Rules, SUBMIT};
 pub struct Arguments {
     /// An operation, such as gemm, or a job file [default: a kernel that does next to nothing]
     work: Option<String>,
-    /// Only these of direct, vulkan, opengl and opengl-spirv
+    /// Only these of direct, vulkan, opengl, opengl-spirv, kfd and hip
     #[arg(long = "path", value_name = "P[,P]", value_delimiter = ',')]
     paths: Vec<PathKind>,
     /// auto, an index, a PCI address, software, sim:CHIP, or sim:CHIP,null for the host's cost alone
@@ -53,8 +53,9 @@ pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
         ));
     }
     let device = device::one(&arguments.device)?;
-    let is_wanted = |path: &PathKind| {
-        *path != PathKind::Cpu && (arguments.paths.is_empty() || arguments.paths.contains(path))
+    let is_wanted = |path: &PathKind| match arguments.paths.is_empty() {
+        true => *path != PathKind::Cpu && path.is_listed_on(device.gpu.as_ref()),
+        false => arguments.paths.contains(path),
     };
     let paths = Vec::from_iter(PathKind::ALL.iter().copied().filter(is_wanted));
     if let Some(name) = &arguments.work {

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::measure::{
     BATCH_SIZES, BUFFER_COUNTS, DISPATCH, Figures, POLLING, REPLAY, RESUBMIT, Row, SLEEPING,
-    SUBMIT, holding,
+    SUBMIT, UNWAITED, holding,
 };
 use gpuderby::exec::Device;
 
@@ -21,12 +21,15 @@ const EXERCISES: [(&str, Exercise); 4] = [
 ];
 /// The first of them, of which the wait is a large part.
 const SHORT_EXERCISES: usize = 2;
+/// Those that are also timed without their wait.
+const LAUNCHES: [(&str, Exercise); 2] = [EXERCISES[0], EXERCISES[2]];
 
 pub fn caveat(device: &Device) -> &'static str {
     match device.kind() {
         DeviceKind::Simulated if device.computes_nothing() => {
             "Host time only: it leaves out the Linux kernel and the GPU, which every path also waits for. \
-             That inflates ratios, so read the time saved."
+             That inflates ratios, so read the time saved. A wait on kfd or hip is a wait for a thread of \
+             the simulator's, so compare those two with the wait left out."
         }
         DeviceKind::Simulated => {
             "Mostly the simulator's time, which is no GPU's. Add `,null` to the device for the host's cost alone."
@@ -56,6 +59,9 @@ pub fn json(device: &Device, origin: &Origin, rows: &[Row]) -> Value {
         }
         for (name, exercise) in &EXERCISES[..SHORT_EXERCISES] {
             object["sleeping"][format!("{name}_ns")] = json!(figures.ns(*exercise, SLEEPING));
+        }
+        for (name, exercise) in LAUNCHES {
+            object["unwaited"][format!("{name}_ns")] = json!(figures.ns(exercise, UNWAITED));
         }
         object["ioctls_per_submit"] = json!(figures.ioctls_per_submit());
         object["rss_bytes"] = json!(figures.resident_bytes().map(|bytes| bytes as u64));
@@ -153,6 +159,15 @@ pub fn text(device: &Device, rows: &[Row]) -> String {
         let sleeping = |(_, exercise): &(_, _)| figures.ns(*exercise, SLEEPING).map(time);
         EXERCISES[..SHORT_EXERCISES].iter().map(sleeping).collect()
     });
+    let (title, launches) = (
+        "With the wait left out:",
+        LAUNCHES.map(|it| it.0.to_owned()),
+    );
+    text += &table(title, &launches, rows, |figures| {
+        LAUNCHES
+            .map(|(_, exercise)| figures.ns(exercise, UNWAITED).map(time))
+            .into()
+    });
     if device.kind() == DeviceKind::Simulated {
         text += &table(
             "Of the first table, inside the simulator:",
@@ -187,6 +202,9 @@ pub fn text(device: &Device, rows: &[Row]) -> String {
             ))
         };
         let title = "Its time over direct's, and the time that direct saves:";
+        let has_own_wait =
+            |row: &Row| !(device.computes_nothing() && row.path.properties().uses_kfd);
+        let rivals = &rivals[..rivals.partition_point(has_own_wait)];
         text += &table(title, &headings[..=names.len()], rivals, |figures| {
             times(figures).zip(times(direct)).map(gain).collect()
         });

@@ -15,6 +15,9 @@ use super::report::caveat;
 use crate::failure::Failure;
 use crate::{console, device};
 
+/// More are replayed as a graph, on a path that has them.
+const PLAIN_LAUNCHES: usize = 8;
+
 pub fn execute(
     name: &str,
     arguments: &Arguments,
@@ -29,6 +32,9 @@ pub fn execute(
     let entrant = |&path: &PathKind| {
         let mut entrant = Entrant::new(Choice::new(path), exec::open(path, device, &options));
         let limits = entrant.context.as_ref().ok().and_then(|it| it.limits());
+        let plan = limits.and_then(|limits| work.chain.plan(&entrant.choice, limits).ok());
+        entrant.choice.graph = path.properties().has_graphs
+            && plan.is_some_and(|it| it.dispatches.len() > PLAIN_LAUNCHES);
         entrant.skip_reason =
             (work.chain.last().check_path(None, limits).err()).map(|why| why.to_string());
         entrant

@@ -25,12 +25,13 @@ const SUITE_TIME_CAP: Duration = Duration::from_secs(1);
 const COMPARISON_SAMPLES: usize = 30;
 
 /// What `--matched` cannot make alike.
-const STILL_DIFFERS: [&str; 5] = [
-    "each path has its own shader compiler",
+const STILL_DIFFERS: [&str; 6] = [
+    "direct, kfd and hip share a shader compiler, and each other path has its own",
     "Mesa checks buffer bounds in hardware, and direct's built-in kernels do not",
     "OpenGL takes push constants through a uniform buffer, and repeats its calls for every run",
     "radeonsi's barrier leaves L2 alone, where RADV's and direct's write it back and invalidate it",
     "radeonsi keeps waves of 64 for subgroup operations, and a driver that offers no waves of 32 keeps its own",
+    "kfd and hip have compute queues, run in the GPU's compute power profile, and hip has ROCm's barriers",
 ];
 
 #[derive(clap::Args)]

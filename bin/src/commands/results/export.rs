@@ -55,8 +55,8 @@ fn write_csv(records: &Records, to: impl Write) -> io::Result<()> {
         number => number.to_string(),
     };
     let mut writer = csv::Writer::from_writer(to);
-    records.sample_rows(|row| {
-        (writer.write_record(row.into_iter().map(cell))).map_err(|error| match error.into_kind() {
+    records.sample_rows(cell, |row| {
+        (writer.write_record(row)).map_err(|error| match error.into_kind() {
             csv::ErrorKind::Io(error) => error,
             other => io::Error::other(format!("{other:?}")),
         })

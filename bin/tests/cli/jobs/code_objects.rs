@@ -128,7 +128,10 @@ fn hip_runs_with_hidden_arguments_and_dynamic_shared_memory() {
         "expect - - - -",
         "{probe}"
     );
-    assert_has(&path(&probe, "vulkan")["reason"], &["only the direct path"]);
+    assert_has(
+        &path(&probe, "vulkan")["reason"],
+        &["only direct, kfd and hip"],
+    );
     user.run("init a.hsaco -o b.toml")
         .assert_refused(2, &["mirror, idle"]);
     let untyped = user.run("init a.hsaco -o b.toml --entry mirror");

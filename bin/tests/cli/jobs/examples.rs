@@ -101,7 +101,11 @@ fn particles_takes_loose_uniforms_and_is_updated_once_on_mesas_amd_drivers() {
     user.numpy("np.save('start', np.random.default_rng(2).random((70, 2, 4), 'f4'))");
     let line = "probe particles.toml --in particles=start.npy --out particles=end.npy";
     let probe = user.json(&format!("{line} --device sim:gfx1030 {QUICK}"));
-    assert_eq!(column(&probe, "status"), EVERY_GPU_PATH, "{probe}");
+    assert_eq!(
+        column(&probe, "status"),
+        "ok ok ok ok ok unavailable unavailable",
+        "{probe}"
+    );
     user.numpy(
         "p = np.load('start.npy')
 x, y, z = p[:, 1, :3].T

@@ -239,6 +239,28 @@ impl Translator<'_> {
             return Err(unsupported(shape.to_string()));
         }
 
+        if (factors.ty, sums.ty) == (Ty::Bfloat16, Ty::Float(16)) {
+            let (ir, wide) = (
+                self.ir,
+                Shape {
+                    ty: Ty::F32,
+                    count: result.count,
+                },
+            );
+            let narrow = &self.value(product.word(2)?)?.scalars;
+            let c = Vec::from_iter(narrow.iter().map(|&it| ir.widened(it).rounded(Ty::F32)));
+            let name = format!(
+                "amdgcn.wmma.f32.16x16x16.bf16.{}.{}",
+                wide.suffix(),
+                factors.suffix()
+            );
+            let sums = ir.call_across_lanes(wide, &name, &[a, b, ir.pack(wide, &c)]);
+            let sums = ir.unpack(wide, &sums, result.count).into_iter();
+            return Ok(sums
+                .map(|it| ir.widened(it).rounded(Ty::Float(16)))
+                .collect());
+        }
+
         let flag = |holds: bool| Packed::from(Ty::BOOL.constant(holds.into()));
         let (name, factors, arguments) = if factors.ty.is_int() {
             let words = Shape {

@@ -1,10 +1,6 @@
-"""What the notebooks share: reading a store's views, and saying what kind of device a time is from."""
+"""Help for plotting a store, so that each time says what kind of device it is from. It needs matplotlib and pandas."""
 
-import os
-import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -13,11 +9,15 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 
+from . import _views
+
 COLOURS = {
     "direct": "#d55e00",
     "vulkan": "#0072b2",
     "opengl": "#009e73",
     "opengl-spirv": "#cc79a7",
+    "kfd": "#e69f00",
+    "hip": "#56b4e9",
     "cpu": "#555555",
 }
 KINDS = {"hardware": "GPU", "software": "software driver, NOT a GPU", "host": "processor"}
@@ -28,19 +28,9 @@ RACE = ["host", "run_id", "unix_time", "workload"]
 plt.rcParams.update({"text.parse_math": False, "axes.titlesize": "medium", "figure.dpi": 90})
 
 
-def locate(store: str | None) -> Path:
-    """The store that is named, or else the one that the program uses."""
-    data = Path(os.environ.get("XDG_DATA_HOME") or "~/.local/share")
-    path = Path(store or os.environ.get("GPUDERBY_STORE") or data / "gpuderby/results.sqlite")
-    if not path.expanduser().is_file():
-        raise FileNotFoundError(f"There is no store at {path}. Run `gpuderby probe`, or set STORE.")
-    return path.expanduser().resolve()
-
-
-def read(store: str | None, view: str) -> pd.DataFrame:
+def read(store: _views.Store, view: str) -> pd.DataFrame:
     """A view, oldest first, with the columns `way` (path and kind of device) and `work` added."""
-    with closing(sqlite3.connect(f"{locate(store).as_uri()}?mode=ro", uri=True)) as connection:
-        rows = pd.read_sql(f'SELECT * FROM "{view}" ORDER BY unix_time', connection)
+    rows = _views.view(store, view)
     # Grouping would drop the rows that have a null in one of these.
     words = ["label", "device", "device_kind", "driver", "variant", "fusion", "reason"]
     for column in rows.columns.intersection(words):
@@ -106,10 +96,12 @@ def label(axis: Axis, words: Callable[[float], str]) -> None:
 
 
 def duration(nanoseconds: float) -> str:
+    """Such as `1.5 ms`."""
     return EngFormatter(unit="s")(nanoseconds / 1e9)
 
 
 def times(ratio: float) -> str:
+    """Such as `2.5x`."""
     return f"{ratio:.3g}x" if ratio < 100 else f"{ratio:.0f}x"
 
 
