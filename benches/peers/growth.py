@@ -54,7 +54,7 @@ def timed(line: str, folder: Path) -> float:
 
 def rows() -> Iterator[Row]:
     gpuderby("probe axpy --shape n=1000")
-    gpuderby("results export -o race.json")
+    timed("results export -o race.json", Path(SCRATCH.name))
     race = json.loads(Path(SCRATCH.name, "race.json").read_text())["races"][-1]
     samples = sum(len(candidate["samples"]) for candidate in race["candidates"])
     folders = [filled(race, count) for count in SIZES]

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import claims
+import commands
 import cpu
 import fusion
 import growth
@@ -37,6 +38,8 @@ PARTS: dict[str, Callable[[], Iterator[Row]]] = {
     "fairness": submission.fairness,
     **{contest.__name__: partial(on_one_thread_and_all, contest) for contest in cpu.CONTESTS},
     "scaling": scaling.rows,
+    "first": commands.first,
+    "remembered": commands.remembered,
     "python": package.rows,
     "growth": growth.rows,
     "counts": kernels.counts,

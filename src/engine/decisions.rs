@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant, SystemTime};
 
 use super::Engine;
+use super::preliminaries::Eliminated;
 use crate::ops::{Form, Fusion};
 use crate::path::PathKind;
-use crate::race::{Outcome, Results};
+use crate::race::{EarlyStop, Outcome, Results};
 use crate::select::{Fingerprint, Objective, Precedent, ProbeReason, reprobe};
 use crate::store::{Conditions, Decision, DecisionKey, RaceRecord, Status};
 use crate::work::{Chain, Choice, Work};
@@ -62,9 +63,31 @@ impl Engine {
         }
     }
 
-    /// Races every candidate, and keeps the samples and the decision.
+    /// Races the candidates, and keeps the samples and the decision. A race that is only the means to an
+    /// answer leaves out the paths that lose by far on smaller work.
     pub fn race(&mut self, work: &Work, reason: ProbeReason) -> (Results, Decision) {
-        let (chain, protocol, start) = (&work.chain, self.options.protocol, Instant::now());
+        self.open_paths(Some(&work.chain));
+        if reason == ProbeReason::Manual
+            || self.options.protocol.early_stop != EarlyStop::WhenDecided
+        {
+            self.warn_if_long(&work.chain);
+        } else if let out = self.eliminate(&work.chain)
+            && !out.is_empty()
+            && let raced = self.race_without(work, reason, &out)
+            && !raced.1.ranking.is_empty()
+        {
+            return raced;
+        }
+        self.race_without(work, reason, &Eliminated::new())
+    }
+
+    pub(super) fn race_without(
+        &mut self,
+        work: &Work,
+        reason: ProbeReason,
+        out: &Eliminated,
+    ) -> (Results, Decision) {
+        let (chain, mut protocol, start) = (&work.chain, self.options.protocol, Instant::now());
         self.quieten(PathKind::ALL, chain);
         let last = self.recall(chain).map_or_else(|stale| stale.decision, Some);
         let incumbent = last.and_then(|decision| decision.ranking.into_iter().next());
@@ -85,6 +108,12 @@ impl Engine {
         });
         let mut entrants = self.entrants(choices, chain);
         holder.inspect(|&index| entrants[index].is_incumbent = true);
+        for entrant in entrants.iter_mut().filter(|it| it.skip_reason.is_none()) {
+            entrant.skip_reason = out.get(&entrant.choice.path).cloned();
+        }
+        if !out.is_empty() && entrants.iter().filter(|it| it.may_enter()).count() == 1 {
+            (protocol.warmups, protocol.samples) = (Some(0), 1);
+        }
         let results = self.hold(&mut entrants, work, &protocol);
 
         for wrong in results

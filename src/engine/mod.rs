@@ -8,6 +8,7 @@ mod entrants;
 mod explain;
 mod options;
 mod preferences;
+mod preliminaries;
 mod run;
 mod steps;
 mod tuning;

@@ -169,6 +169,8 @@ impl Engine {
         let witness = self.witness_for(&choice, others, &work.chain);
         let choices = [choice.clone()].into_iter().chain(witness);
         let mut entrants = Vec::from_iter(choices.map(|it| self.entrant(it, &work.chain)));
+        entrants[0].is_tested = work.chain.jobs().next().is_none()
+            && decision.is_some_and(|it| self.store.was_on(it.race, &(&work.chain).into()));
         let selection = self.select(choice, decision.cloned());
         let results = self.hold(&mut entrants, work, &Default::default());
         if results.outcomes[0].status != Status::Ok {

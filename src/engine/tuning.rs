@@ -2,14 +2,15 @@
 
 use std::time::SystemTime;
 
+use super::preliminaries::reduced;
 use super::{Engine, Retry};
 use crate::Error;
-use crate::ops::{Config, Geometry, WORK_PER_ELEMENT_MOVED};
+use crate::ops::{Config, Geometry};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind, direct};
 use crate::race::{EarlyStop, Entrant, Listener, Outcome, Progress, Protocol, Results};
 use crate::select::{self, Ratio, Search, Tuner};
 use crate::store::{SearchKey, Status, Trial, TrialRecord};
-use crate::work::{Chain, Choice, Operation, Request, Variant, Work};
+use crate::work::{Chain, Choice, Operation, Variant, Work};
 
 /// The best of a search that meet in the final. One measurement each may have ranked them by luck.
 const FINALISTS: usize = 2;
@@ -398,28 +399,7 @@ impl Advice {
             } else {
                 REDUCTION
             };
-        let mut operation = chain.last().clone();
-        while operation
-            .flops()
-            .max(operation.bytes() / 4 * WORK_PER_ELEMENT_MOVED)
-            > most
-        {
-            let mut request = Request::from(&operation);
-            request
-                .shape
-                .sort_by_key(|&(_, size)| std::cmp::Reverse(size));
-            let halving = |axis: usize| {
-                let mut smaller = request.clone();
-                smaller.shape[axis].1 /= 2;
-                smaller.operation().ok()
-            };
-            let long_axes = request.shape.iter().filter(|(_, size)| *size > 1).count();
-            match (0..long_axes).find_map(halving) {
-                Some(smaller) => operation = smaller,
-                None => break,
-            }
-        }
-        operation.into()
+        reduced(chain.last(), most).into()
     }
 }
 

@@ -40,6 +40,8 @@ pub struct Entrant {
     pub caveats: Vec<String>,
     /// Whether it is timed. If not, it is only checked.
     pub is_timed: bool,
+    /// Whether it has passed the made-up tests of this very work before, so that only its answer is checked.
+    pub is_tested: bool,
     /// Whether it is the one in use, which keeps its place in a tie.
     pub is_incumbent: bool,
     /// Its prepared work, while that is right. One that was only checked keeps it after the race.
@@ -66,6 +68,7 @@ impl Entrant {
             flaw: None,
             caveats: Vec::new(),
             is_timed: false,
+            is_tested: false,
             is_incumbent: false,
             candidate: None,
             outcome: Outcome::new(choice.clone(), None),
@@ -104,7 +107,7 @@ impl Entrant {
         std::mem::replace(&mut self.outcome, Outcome::new(self.choice.clone(), None))
     }
 
-    pub(super) fn may_enter(&self) -> bool {
+    pub(crate) fn may_enter(&self) -> bool {
         self.context.is_ok() && self.skip_reason.is_none() && self.flaw.is_none()
     }
 

@@ -72,7 +72,8 @@ pub fn race(
     mut progress: impl FnMut(Progress),
 ) -> Results {
     let _span = span!("race", work.chain.name(), shape = work.chain.shape());
-    let tests = (work.chain.steps.iter()).flat_map(|step| step.operation.tests());
+    let steps = (work.chain.steps.iter()).filter(|_| entrants.iter().any(|it| !it.is_tested));
+    let tests = steps.flat_map(|step| step.operation.tests());
     let (tests, verifier) = (
         Vec::from_iter(tests.map(Verifier::from)),
         Verifier::new(work),

@@ -160,6 +160,16 @@ impl CandidateRecord {
 }
 
 impl Store {
+    /// Whether a race was on exactly this work.
+    pub fn was_on(&mut self, race: i64, workload: &Workload) -> bool {
+        let query = "SELECT 1 FROM races WHERE id = ? AND workload = ?";
+        self.read(|store| {
+            store
+                .prepare_cached(query)?
+                .exists(params![race, workload.id()])
+        })
+    }
+
     /// Keeps a race together with the decision that it led to, and returns its id.
     pub fn save(&mut self, race: &RaceRecord, decision: Option<&Decision>) -> i64 {
         self.write(|store| {

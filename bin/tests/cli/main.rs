@@ -19,6 +19,7 @@ mod fusion;
 mod generations;
 mod jobs;
 mod judges;
+mod large_work;
 mod manual;
 mod memory;
 mod numpy;

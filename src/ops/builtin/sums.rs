@@ -1,7 +1,9 @@
 //! How operations that sum products are judged: by a rounding bound, and exactly on small integers.
 
+use rayon::prelude::*;
+
 use super::{Builtin, TestInput};
-use crate::ops::check::judge::{ByElement, SEED, widened};
+use crate::ops::check::judge::{ByElement, SEED, checked_indices, widened};
 use crate::ops::check::reference::{Bounded, Expected};
 use crate::ops::{FloatType, Op};
 use crate::tensor::{Slice, Tensor, slices};
@@ -50,15 +52,27 @@ pub(crate) trait Sums: Builtin {
         2 * self.outputs()[0].shape.elements() as u64 * self.sum_length() as u64
     }
 
+    /// Some finished elements, in the order of their indices.
+    fn sample(&self, inputs: &[&[f32]], indices: Vec<usize>) -> Vec<(usize, Bounded)> {
+        let finished = |index| {
+            (
+                index,
+                self.finished(inputs, index, self.expected(inputs, index)),
+            )
+        };
+        indices.into_par_iter().map(finished).collect()
+    }
+
     /// Judges by the rounding bound.
     fn within_rounding(&self, inputs: &[Slice]) -> ByElement<Bounded> {
         let op = self.clone();
         let reference =
             move |inputs: &[&[f32]], index| op.finished(inputs, index, op.expected(inputs, index));
-        ByElement::new(
-            self.outputs().remove(0),
-            self.sum_length(),
-            inputs,
+        let output = self.outputs().remove(0);
+        let indices = checked_indices(&output.shape, self.sum_length());
+        ByElement::knowing(
+            output,
+            widened(inputs, |inputs| self.sample(inputs, indices)),
             reference,
         )
     }
@@ -127,7 +141,6 @@ mod tests {
     use crate::ops::Form;
     use crate::ops::WrongAnswer;
     use crate::ops::builtin::Gemm;
-    use crate::ops::check::judge::checked_indices;
     use crate::tensor::DType;
 
     fn right_values(test: &TestInput) -> Vec<f32> {
@@ -209,6 +222,32 @@ mod tests {
         assert!(!passes(
             &|at, value| value - f32::from(at / 32 < 16 && at % 32 < 16) * tile(at)
         ));
+    }
+
+    #[test]
+    fn a_products_sample_is_what_each_element_alone_gives() {
+        let op = Gemm::new(3, 37, 5).scaled(1.5, -2.0);
+        for op in [
+            op,
+            Gemm {
+                trans_a: true,
+                trans_b: true,
+                ..op
+            },
+        ] {
+            let inputs = small_integers(&op, 5, [1, 1]);
+            let all = Vec::from_iter(0..3 * 37);
+            widened(&slices(&inputs), |inputs| {
+                let alone = all
+                    .iter()
+                    .map(|&at| (at, op.expected(inputs, at).bounded()));
+                let sample = op.sample(inputs, all.clone());
+                assert_eq!(
+                    format!("{sample:?}"),
+                    format!("{:?}", Vec::from_iter(alone))
+                );
+            });
+        }
     }
 
     #[test]

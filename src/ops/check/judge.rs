@@ -95,12 +95,22 @@ impl<E: Expectation> ByElement<E> {
         reference: impl Fn(&[&[f32]], usize) -> E + Send + Sync + 'static,
     ) -> Self {
         let indices = checked_indices(&output.shape, products).into_par_iter();
+        let expected = widened(inputs, |inputs| {
+            indices
+                .map(|index| (index, reference(inputs, index)))
+                .collect()
+        });
+        Self::knowing(output, expected, reference)
+    }
+
+    /// With the elements at the [`checked_indices`] worked out already.
+    pub fn knowing(
+        output: Array,
+        expected: Vec<(usize, E)>,
+        reference: impl Fn(&[&[f32]], usize) -> E + Send + Sync + 'static,
+    ) -> Self {
         Self {
-            expected: widened(inputs, |inputs| {
-                indices
-                    .map(|index| (index, reference(inputs, index)))
-                    .collect()
-            }),
+            expected,
             output,
             reference: Box::new(reference),
             exact_total: None,

@@ -1,10 +1,15 @@
 //! GEMM from its definition. It shares no indexing with the code that it judges.
 
+use rayon::prelude::*;
+
 use super::Gemm;
 use crate::ops::builtin::Activation;
 use crate::ops::builtin::sums::Sums;
 use crate::ops::check::reference::{Bounded, Expected, integer_sum};
 use crate::tensor::DType;
+
+/// The columns of `b` that one cache line holds.
+const STRIP: usize = 16;
 
 fn a(op: &Gemm, inputs: &[&[f32]], row: usize, depth: usize) -> f32 {
     inputs[0][if op.trans_a {
@@ -25,13 +30,16 @@ fn b(op: &Gemm, inputs: &[&[f32]], depth: usize, column: usize) -> f32 {
 fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
     let (row, column) = (index / op.n, index % op.n);
     let term = |depth| (a(op, inputs, row, depth), b(op, inputs, depth, column));
-    let mut expected = op.sum_of((0..op.sum_length()).map(term));
+    scaled(op, inputs, index, op.sum_of((0..op.sum_length()).map(term)))
+}
+
+fn scaled(op: &Gemm, inputs: &[&[f32]], index: usize, mut expected: Expected) -> Expected {
     expected.scale(op.alpha);
     if op.beta != 0.0 {
         expected.add_product(op.beta, inputs[2][index]);
     }
     if op.has_bias {
-        expected.add_product(1.0, inputs[inputs.len() - 1][column]);
+        expected.add_product(1.0, inputs[inputs.len() - 1][index % op.n]);
     }
     expected
 }
@@ -71,6 +79,36 @@ impl Sums for Gemm {
 
     fn expected(&self, inputs: &[&[f32]], index: usize) -> Expected {
         element(self, inputs, index)
+    }
+
+    /// Walking down a column for each element would miss the cache at every term.
+    fn sample(&self, inputs: &[&[f32]], mut indices: Vec<usize>) -> Vec<(usize, Bounded)> {
+        let (terms, strip_of) = (self.sum_length(), |index: &usize| index % self.n / STRIP);
+        indices.par_sort_by_key(strip_of);
+        let strips = indices.par_chunk_by(|a, b| strip_of(a) == strip_of(b));
+        let mut sample = Vec::from_par_iter(strips.flat_map(|strip| {
+            let first = STRIP * strip_of(&strip[0]);
+            let mut columns = vec![vec![0.0; terms]; STRIP.min(self.n - first)];
+            for depth in 0..terms {
+                for (column, values) in (first..).zip(&mut columns) {
+                    values[depth] = b(self, inputs, depth, column);
+                }
+            }
+            strip.par_iter().map(move |&index| {
+                let (row, column) = (index / self.n, &columns[index % self.n - first]);
+                let terms = (0..terms).map(|depth| (a(self, inputs, row, depth), column[depth]));
+                (
+                    index,
+                    self.finished(
+                        inputs,
+                        index,
+                        scaled(self, inputs, index, self.sum_of(terms)),
+                    ),
+                )
+            })
+        }));
+        sample.par_sort_unstable_by_key(|it| it.0);
+        sample
     }
 
     fn finished(&self, inputs: &[&[f32]], index: usize, sum: Expected) -> Bounded {
