@@ -92,10 +92,16 @@ impl Launch {
     }
 
     /// What the descriptor's properties can ask for, in the order of their bits.
-    fn user_sgprs(&self, properties: u16) -> Vec<u32> {
+    fn user_sgprs(&self, properties: u16, generation: Generation) -> Vec<u32> {
         let halves = |value: u64| vec![value as u32, (value >> 32) as u32];
+        // From GFX10 on, ROCr leaves it to the firmware to interleave as many lanes as the wave has
+        // (`amd_aql_queue.cpp`, `INDEX_STRIDE`).
+        let mut scratch = self.scratch_descriptor;
+        if generation != Generation::Gfx9 {
+            scratch[3] |= (3 - u32::from(properties & Descriptor::WAVE32 != 0)) << 21;
+        }
         let offered = [
-            self.scratch_descriptor.into(),
+            scratch.into(),
             halves(self.address),
             halves(self.queue),
             halves(self.packet.arguments),
@@ -167,7 +173,7 @@ impl Run<'_> {
             (reg::PGM_RSRC3, vec![descriptor.rsrc3]),
             (
                 reg::USER_DATA.start,
-                launch.user_sgprs(descriptor.properties),
+                launch.user_sgprs(descriptor.properties, self.generation()),
             ),
         ];
         let writes = runs
