@@ -2,11 +2,17 @@
 
 #![no_main]
 
+#[expect(dead_code, reason = "the layer reads its fields")]
+#[path = "../../capture/src/shader.rs"]
+mod captured;
+
 use gpuderby::kernel::needs::Needs;
 use gpuderby::kernel::source::Source;
-use gpuderby::kernel::{Constants, Kernel, amdgpu};
+use gpuderby::kernel::{Constants, Kernel, amdgpu, opengl};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    captured::Shader::new(&Vec::from_iter(words));
     let Ok(source) = Source::from_bytes("fuzz", bytes, &Default::default()) else {
         return;
     };
@@ -14,5 +20,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     _ = amdgpu::lower(source.spirv(), &Default::default());
     if let Ok(kernel) = Kernel::from_spirv(source.spirv().into(), Constants::new()) {
         _ = Needs::of(&kernel);
+        _ = opengl::to_spirv(&kernel);
     }
 });
