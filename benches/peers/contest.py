@@ -21,8 +21,8 @@ Array = NDArray[Any]
 
 TURNS = int(os.environ.get("GPUDERBY_BENCH_TURNS", "15"))
 TURN_SECONDS = 0.05
-# The threads of OpenBLAS and OpenMP spin for about this long after a call.
-SETTLING_SECONDS = 0.15
+# The threads of OpenBLAS and OpenMP spin for up to 0.2 s after a call.
+SETTLING_SECONDS = 0.22
 
 
 class Rival(Protocol):

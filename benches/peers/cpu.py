@@ -73,11 +73,22 @@ def contest(
 def sgemm(threads: int) -> Iterator[Row]:
     def at(size: int) -> Iterator[Row]:
         a, b, c = (uniform(size, size) for _ in range(3))
-        peer = Against(numpy_blas(), 0.95, lambda: np.matmul(a, b, out=c))
+        peer = Against(numpy_blas(), 1, lambda: np.matmul(a, b, out=c))
         return contest(f"sgemm {size}", Ours("gemm", {"a": a, "b": b}, "c", threads), threads, [peer])
 
     for size in (512, 1024, 2048):
         yield from at(size)
+
+
+def skinny(threads: int) -> Iterator[Row]:
+    def of(rows: int, trans_b: bool) -> Iterator[Row]:
+        a, b, c = uniform(rows, 4096), uniform(4096, 4096), uniform(rows, 4096)
+        peer = Against(numpy_blas(), 1, lambda: np.matmul(a, b.T if trans_b else b, out=c))
+        ours = Ours("gemm", {"a": a, "b": b}, "c", threads, trans_b=trans_b)
+        return contest(f"sgemm {rows} by 4096{', b transposed' * trans_b}", ours, threads, [peer])
+
+    for rows, trans_b in [(1, False), (4, False), (16, False), (8, True)]:
+        yield from of(rows, trans_b)
 
 
 def gemv(threads: int) -> Iterator[Row]:
@@ -100,8 +111,9 @@ def conv2d(threads: int) -> Iterator[Row]:
         ours = Ours("conv2d", {"x": x, "w": w}, "y", threads, stride=stride, pad=pad)
         return contest(f"conv2d {taps}x{taps}, 4 images", ours, threads, [peer])
 
-    yield from layer(3, 224, 7, 2, 1.1)
-    yield from layer(64, 56, 3, 1, 0.95)
+    yield from layer(3, 224, 7, 2, 1.05)
+    yield from layer(64, 56, 3, 1, 1.3)
+    yield from layer(256, 56, 1, 1, 1)
 
 
 def relu(threads: int) -> Iterator[Row]:
@@ -171,4 +183,4 @@ def many_queries(threads: int) -> Iterator[Row]:
     return contest("100 queries in 100,000 of 512", ours, threads, peers)
 
 
-CONTESTS = [sgemm, gemv, conv2d, relu, one_query, many_queries]
+CONTESTS = [sgemm, skinny, gemv, conv2d, relu, one_query, many_queries]

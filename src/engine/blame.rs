@@ -1,8 +1,9 @@
 //! Keeps whatever has crashed, hung or lost the device from doing so again at once.
 
+use std::panic::resume_unwind;
 use std::sync::Arc;
 
-use super::{Engine, Options, Retry};
+use super::{Engine, Opener, Options, Retry};
 use crate::exec::Context;
 use crate::path::gpu::{self, Gpu};
 use crate::path::{PathError, PathKind};
@@ -69,27 +70,45 @@ impl Engine {
         self.store.journal(suspect, self.options.handles_signals)
     }
 
-    /// A driver can crash before there is any work to blame it for.
+    /// A driver can crash before there is any work to blame it for. Workers load theirs side by side.
     pub(super) fn open_unless_blamed(
         &mut self,
-        choice: &Choice,
-    ) -> Result<Arc<dyn Context>, PathError> {
-        if choice.path == PathKind::Cpu {
-            return self.open(choice);
-        }
-        let suspect = self.opening(choice.path);
-        if let Some(blame) = self.blame(&suspect) {
-            return Err(PathError::Unavailable(skip_reason(&blame)));
-        }
-        let _journal = self
-            .can_crash_us(choice)
-            .then(|| self.journal(Some(&suspect)));
-        let opened = self.open(choice);
-        match &opened {
-            Err(error) if error.is_blameworthy() => self.store.blame(&suspect, &error.to_string()),
-            Err(_) => {}
-            Ok(_) => self.store.pardon(&suspect),
-        }
-        opened
+        choices: &[Choice],
+    ) -> Vec<Result<Arc<dyn Context>, PathError>> {
+        let mut begin = |choice: &Choice| -> Result<Opener, PathError> {
+            let suspect = self.opening(choice.path);
+            if let Some(blame) = (choice.path != PathKind::Cpu)
+                .then(|| self.blame(&suspect))
+                .flatten()
+            {
+                return Err(PathError::Unavailable(skip_reason(&blame)));
+            }
+            let _journal = (choice.path != PathKind::Cpu && self.can_crash_us(choice))
+                .then(|| self.journal(Some(&suspect)));
+            if self.options.exec.workers_for(choice.path).is_none() {
+                let opened = self.open(choice);
+                return Ok(Box::new(|| opened));
+            }
+            let thread = std::thread::Builder::new().spawn(self.opener(choice)?);
+            let thread = thread
+                .map_err(|error| PathError::Failed(format!("cannot start a thread: {error}")))?;
+            Ok(Box::new(|| {
+                thread.join().unwrap_or_else(|panic| resume_unwind(panic))
+            }))
+        };
+        let pending = Vec::from_iter(choices.iter().map(&mut begin));
+        let finish = |(choice, pending): (&Choice, Result<Opener, _>)| {
+            let (opened, suspect) = (pending?(), self.opening(choice.path));
+            match &opened {
+                _ if choice.path == PathKind::Cpu => {}
+                Err(error) if error.is_blameworthy() => {
+                    self.store.blame(&suspect, &error.to_string())
+                }
+                Err(_) => {}
+                Ok(_) => self.store.pardon(&suspect),
+            }
+            opened
+        };
+        choices.iter().zip(pending).map(finish).collect()
     }
 }

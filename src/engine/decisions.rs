@@ -6,7 +6,7 @@ use super::Engine;
 use super::preliminaries::Eliminated;
 use crate::ops::{Form, Fusion};
 use crate::path::PathKind;
-use crate::race::{EarlyStop, Outcome, Results};
+use crate::race::{EarlyStop, Outcome, Protocol, Results};
 use crate::select::{Fingerprint, Objective, Precedent, ProbeReason, reprobe};
 use crate::store::{Conditions, Decision, DecisionKey, RaceRecord, Status};
 use crate::work::{Chain, Choice, Work};
@@ -73,12 +73,12 @@ impl Engine {
             self.warn_if_long(&work.chain);
         } else if let out = self.eliminate(&work.chain)
             && !out.is_empty()
-            && let raced = self.race_without(work, reason, &out)
+            && let raced = self.race_without(work, reason, &out, self.options.protocol)
             && !raced.1.ranking.is_empty()
         {
             return raced;
         }
-        self.race_without(work, reason, &Eliminated::new())
+        self.race_without(work, reason, &Eliminated::new(), self.options.protocol)
     }
 
     pub(super) fn race_without(
@@ -86,8 +86,9 @@ impl Engine {
         work: &Work,
         reason: ProbeReason,
         out: &Eliminated,
+        mut protocol: Protocol,
     ) -> (Results, Decision) {
-        let (chain, mut protocol, start) = (&work.chain, self.options.protocol, Instant::now());
+        let (chain, start) = (&work.chain, Instant::now());
         self.quieten(PathKind::ALL, chain);
         let last = self.recall(chain).map_or_else(|stale| stale.decision, Some);
         let incumbent = last.and_then(|decision| decision.ranking.into_iter().next());

@@ -98,7 +98,11 @@ impl Engine {
     pub(super) fn choices(&mut self, path: PathKind, chain: &Chain) -> Vec<Choice> {
         let (set, fusion) = (self.set_config(path, chain), self.options.fusion);
         let rivals = match self.limits(path) {
-            Some(limits) if set.is_none() && fusion != Fusion::Compare => chain.rivals(&limits),
+            _ if set.is_some() || fusion == Fusion::Compare => Vec::new(),
+            Some(limits) => chain.rivals(&limits),
+            None if path == PathKind::Cpu && chain.is_one_operation() && !self.options.matched => {
+                chain.last().cpu_rivals()
+            }
             _ => Vec::new(),
         };
         let first = Choice::of(path, set.map_or(Variant::Default, Variant::Kernel));

@@ -43,6 +43,8 @@ const STAND_IN_TIME: (Duration, &str) = (
     "there is no GPU, and that is the simulator's budget; --device sim:gfx1100 waits longer",
 );
 
+type Opener = Box<dyn FnOnce() -> Result<Arc<dyn Context>, PathError> + Send>;
+
 /// A path or a custom variant, and the context that all of its candidates share.
 struct Slot {
     choice: Choice,
@@ -156,14 +158,29 @@ impl Engine {
     /// the software drivers share a compiler, so it is the one independent witness to a user's kernels.
     pub fn open_paths(&mut self, chain: Option<&Chain>) {
         let is_witness = chain.is_some_and(Chain::has_users_kernels) && self.slots.len() > 1;
-        for index in 0..self.slots.len() {
-            let choice = self.slots[index].choice.clone();
-            let is_needed =
-                !self.stands_in(choice.path) || self.options.only_measures || is_witness;
-            if self.slots[index].context.is_none() && is_needed {
-                self.slots[index].context = Some(self.open_unless_blamed(&choice));
-            }
+        let is_needed = |slot: &Slot| {
+            slot.context.is_none()
+                && (!self.stands_in(slot.choice.path) || self.options.only_measures || is_witness)
+        };
+        let closed = self.slots.iter().filter(|it| is_needed(it));
+        let closed = Vec::from_iter(closed.map(|it| it.choice.clone()));
+        for (choice, context) in closed.iter().zip(self.open_unless_blamed(&closed)) {
+            let index = self.slot(choice).expect("it came from one");
+            self.slots[index].context = Some(context);
         }
+    }
+
+    /// Frees the memory of every driver, until some work needs it again.
+    fn close_all_but_the_cpu(&mut self) {
+        let others = self
+            .slots
+            .iter_mut()
+            .filter(|it| it.choice.path != PathKind::Cpu);
+        std::thread::scope(|scope| {
+            for context in others.filter_map(|it| it.context.take()) {
+                _ = std::thread::Builder::new().spawn_scoped(scope, || drop(context));
+            }
+        });
     }
 
     /// Before some paths are timed: closes those that would hold the GPU in another power profile
@@ -192,11 +209,15 @@ impl Engine {
 
     /// A new context for a candidate.
     fn open(&self, choice: &Choice) -> Result<Arc<dyn Context>, PathError> {
+        self.opener(choice)?()
+    }
+
+    /// What makes one, on any thread.
+    fn opener(&self, choice: &Choice) -> Result<Opener, PathError> {
         let (path, options) = (choice.path, &self.options);
-        if let Some(context) = &options.substitute {
-            return Ok(context.clone());
-        } else if let Some(host) = self.host_for(choice) {
-            return Ok(Arc::new(host));
+        let host = || Some(Arc::new(self.host_for(choice)?) as _);
+        if let Some(context) = options.substitute.clone().or_else(host) {
+            return Ok(Box::new(|| Ok(context)));
         }
         let is_simulated = path != PathKind::Cpu && self.device.kind() == DeviceKind::Simulated;
         if is_simulated && options.named.is_none() && !options.only_measures {
@@ -222,7 +243,7 @@ impl Engine {
             };
             doctor::examine_if_untried(path, &device, &exec.paths.direct, announce)?;
         }
-        exec::open(path, &device, &exec)
+        Ok(Box::new(move || exec::open(path, &device, &exec)))
     }
 
     /// What runs a candidate, if that is this process's CPU.
@@ -231,7 +252,7 @@ impl Engine {
             choice.path == PathKind::Cpu && self.options.exec.workers_for(choice.path).is_none();
         match self.custom(choice) {
             Some(custom) => Some(self.host.with_custom(custom.clone())),
-            None => is_here.then(|| self.host.clone()),
+            None => is_here.then(|| self.host.running(choice)),
         }
     }
 

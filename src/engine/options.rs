@@ -41,6 +41,8 @@ pub struct Options {
     pub stable_clocks: bool,
     /// Whether no answer will be used, so that simulated paths take part without being named.
     pub only_measures: bool,
+    /// Whether only one answer is wanted, so that paths which have no part in it can close.
+    pub answers_once: bool,
     /// Whether a call may race the paths. If not, it makes do with what is known.
     pub calls_race: bool,
     /// Whether `doctor` climbs by itself on an untried GPU that drives no display.
@@ -75,6 +77,7 @@ impl Default for Options {
             matched: false,
             stable_clocks: false,
             only_measures: false,
+            answers_once: false,
             calls_race: true,
             runs_doctor: false,
             handles_signals: false,

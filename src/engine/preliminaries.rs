@@ -101,6 +101,12 @@ impl Engine {
             self.context(&choice).is_ok() && !self.stands_in(path)
         };
         let paths = Vec::from_iter(self.options.paths().filter(may_run));
+        // Enough to tell a factor of four. So few samples make a decision provisional.
+        let brief = Protocol {
+            warmups: Some(1),
+            samples: 2,
+            ..self.options.protocol
+        };
         for rung in self.rungs(chain) {
             if paths.len() <= out.len() + 1 {
                 break;
@@ -108,8 +114,12 @@ impl Engine {
             let candidates = match self.recall(&rung) {
                 Ok(decision) => self.store.candidates(decision.race),
                 Err(stale) => {
-                    let (results, _) =
-                        self.race_without(&Work::random(rung.clone(), 0), stale.reason, &out);
+                    let (results, _) = self.race_without(
+                        &Work::random(rung.clone(), 0),
+                        stale.reason,
+                        &out,
+                        brief,
+                    );
                     Vec::from_iter(results.outcomes.into_iter().map(|it| it.record))
                 }
             };

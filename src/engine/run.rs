@@ -63,6 +63,9 @@ impl Engine {
             },
         };
         let made_up = example.map(|chain| Work::random(chain.clone(), 0));
+        let copy = work.in_memory();
+        work.check_files()?;
+        let work = copy.as_ref().unwrap_or(work);
         let (results, decision) = self.race(made_up.as_ref().unwrap_or(work), reason);
         let Some(choice) = decision.ranking.first().cloned() else {
             return Err(unanswered(&results));
@@ -90,15 +93,15 @@ impl Engine {
         if let Some(decision) = self.decision_to_follow(chain)? {
             match self.follow(decision, work) {
                 // Only a whole race can show who else is on which side of a disagreement.
+                Err(Error::Invalid(why)) => return Ok(Err(Error::Invalid(why))),
                 Err(_) if self.options.calls_race => return Err(ProbeReason::Drift),
                 Err(Error::Unavailable(_)) => {}
                 answer => return Ok(answer),
             }
         }
         let choice = self.last_resort(chain);
-        Ok(self
-            .verify(choice, None, work)
-            .map_err(|results| unanswered(&results)))
+        let verdict = self.verify(choice, None, work);
+        Ok((work.check_files()).and_then(|()| verdict.map_err(|results| unanswered(&results))))
     }
 
     /// The decision that a call goes by, or none if it takes the last resort, or why it must race.
@@ -133,7 +136,9 @@ impl Engine {
     fn follow(&mut self, mut decision: Decision, work: &Work) -> Result<Answer, Error> {
         let mut error = Error::Failed("every remembered path has failed".into());
         for choice in decision.ranking.clone() {
-            let results = match self.verify(choice.clone(), Some(&decision), work) {
+            let verdict = self.verify(choice.clone(), Some(&decision), work);
+            work.check_files()?;
+            let results = match verdict {
                 Ok(answer) => {
                     self.note_time(&mut decision, &answer);
                     return Ok(answer);
@@ -171,6 +176,9 @@ impl Engine {
         let mut entrants = Vec::from_iter(choices.map(|it| self.entrant(it, &work.chain)));
         entrants[0].is_tested = work.chain.jobs().next().is_none()
             && decision.is_some_and(|it| self.store.was_on(it.race, &(&work.chain).into()));
+        if self.options.answers_once && entrants.iter().all(|it| it.choice.path == PathKind::Cpu) {
+            self.close_all_but_the_cpu();
+        }
         let selection = self.select(choice, decision.cloned());
         let results = self.hold(&mut entrants, work, &Default::default());
         if results.outcomes[0].status != Status::Ok {

@@ -48,6 +48,11 @@ pub trait Candidate: Send {
     /// Copies every step's outputs back.
     fn download(&mut self) -> Result<Outputs, PathError>;
 
+    /// The same, for the last time before the next run, which may spare a copy.
+    fn hand_over(&mut self) -> Result<Outputs, PathError> {
+        self.download()
+    }
+
     /// Runs the [audit](crate::ops::Op::audit) once on the uploaded inputs, if the work has one here.
     fn audit(&mut self) -> Result<Audit, PathError> {
         Ok(Audit::default())

@@ -5,14 +5,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rayon::{ThreadPool, ThreadPoolBuilder};
-
 use super::context::{Candidate, Context, Outputs, Sample, Setup, last_run};
-use super::poison::{GUARD_ELEMENTS, is_all_poison, poison, poisoned};
+use super::poison::{GUARD_ELEMENTS, is_all_poison, poison};
 use crate::Error;
-use crate::ops::{Array, Few, Form};
+use crate::ops::cpu::threads::{self, Crew};
+use crate::ops::{Array, Config, Few, Form};
 use crate::path::{DeviceKind, Identity, Limits, PathError, PathKind};
-use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::tensor::{Slice, SliceMut, Tensor, let_go};
 use crate::trace::CpuWork;
 use crate::work::{Chain, Choice, Operation};
 
@@ -69,7 +68,9 @@ pub fn processor_name() -> String {
 #[derive(Clone)]
 pub struct HostContext {
     /// With none, rayon's global pool.
-    pool: Option<Arc<ThreadPool>>,
+    crew: Option<Crew>,
+    /// The method that takes the default's place.
+    rival: Option<Config>,
     /// Runs the steps that it supports, and leaves the rest to the built-in code.
     custom: Option<Arc<dyn CustomVariant>>,
     identity: Identity,
@@ -78,10 +79,10 @@ pub struct HostContext {
 impl HostContext {
     /// The built-in code. With no count of threads, it shares the program's.
     pub fn new(threads: Option<NonZeroUsize>) -> Result<Self, PathError> {
-        let pool = threads.map(|count| ThreadPoolBuilder::new().num_threads(count.get()).build());
         let cannot_start = |error| PathError::Failed(format!("cannot start threads: {error}"));
         Ok(Self {
-            pool: pool.transpose().map_err(cannot_start)?.map(Arc::new),
+            crew: threads.map(Crew::new).transpose().map_err(cannot_start)?,
+            rival: None,
             custom: None,
             identity: Identity {
                 device: processor_name(),
@@ -100,14 +101,31 @@ impl HostContext {
         }
     }
 
+    /// The same, with a candidate's method.
+    #[must_use]
+    pub fn running(&self, choice: &Choice) -> Self {
+        Self {
+            rival: choice.variant.config().cloned(),
+            ..self.clone()
+        }
+    }
+
     /// The custom variant's name, unless it is the built-in code.
     pub fn custom_name(&self) -> Option<&str> {
         self.custom.as_ref().map(|custom| custom.name())
     }
 
     fn threads(&self) -> usize {
-        let pool = self.pool.as_deref();
-        pool.map_or_else(rayon::current_num_threads, ThreadPool::current_num_threads)
+        self.crew
+            .as_ref()
+            .map_or_else(threads::count, Crew::threads)
+    }
+
+    fn on_threads<R>(&self, work: impl FnOnce() -> R) -> R {
+        match &self.crew {
+            Some(crew) => crew.employ(work),
+            None => work(),
+        }
     }
 
     /// Runs an operation on slices as [`Operation::run_on_cpu`] takes them.
@@ -147,10 +165,10 @@ impl HostContext {
             .filter(|custom| custom.supports(operation))
         else {
             let form = operation.form(form.unwrap_or(Form::presumed(true)));
-            return Ok(match &self.pool {
-                Some(pool) => pool.install(|| operation.run_on_cpu(form, inputs, outputs)),
+            return Ok(self.on_threads(|| match &self.rival {
+                Some(rival) => operation.run_rival_on_cpu(rival, form, inputs, outputs),
                 None => operation.run_on_cpu(form, inputs, outputs),
-            }?);
+            })?);
         };
         match catch_unwind(AssertUnwindSafe(|| custom.run(operation, inputs, outputs))) {
             Ok(result) => result.map_err(|error| PathError::Failed(error.to_string())),
@@ -178,18 +196,21 @@ impl Context for HostContext {
     }
 
     fn prepare(&self, chain: &Chain, choice: &Choice) -> Result<Box<dyn Candidate>, PathError> {
-        let threads = || format!("threads{}", self.threads());
-        let variant = self.custom_name().map_or_else(threads, str::to_owned);
-        let output = |array: &Array| poisoned(array.dtype, array.shape.elements() + GUARD_ELEMENTS);
+        let is_rival = |it: &&Config| chain.last().cpu_rivals().contains(it);
+        let variant = match (self.custom_name(), choice.variant.config().filter(is_rival)) {
+            (Some(name), _) => name.to_owned(),
+            (None, Some(rival)) => format!("{rival}-threads{}", self.threads()),
+            (None, None) => format!("threads{}", self.threads()),
+        };
         Ok(Box::new(HostCandidate {
-            host: self.clone(),
+            host: self.running(choice),
             chain: chain.clone(),
             setup: Setup {
                 variant,
                 ..Setup::default()
             },
             inputs: Vec::new(),
-            outputs: chain.outputs().iter().map(output).collect(),
+            outputs: Vec::new(),
             output_counts: chain
                 .steps
                 .iter()
@@ -206,10 +227,36 @@ struct HostCandidate {
     setup: Setup,
     form: Option<Form>,
     inputs: Vec<Tensor>,
-    /// Each step's, followed by a guard.
+    /// Each step's, followed by a guard. Empty until they are needed, and once they are handed over.
     outputs: Vec<Tensor>,
     /// How many of them each step has.
     output_counts: Vec<usize>,
+}
+
+/// Poisoned, but for what an updated input is about to be copied over.
+fn guarded_outputs(operation: &Operation) -> impl Iterator<Item = Tensor> {
+    let guarded = |(position, array): (usize, Array)| {
+        let length = array.shape.elements();
+        let mut output = Tensor::zeros(array.dtype, [length + GUARD_ELEMENTS].into());
+        let spared =
+            usize::from(position == 0 && operation.updated_input().is_some()) * array.bytes();
+        poison(SliceMut::from_bytes(
+            array.dtype,
+            &mut output.slice_mut().bytes()[spared..],
+        ));
+        output
+    };
+    operation.outputs().into_iter().enumerate().map(guarded)
+}
+
+/// A large copy into fresh pages mostly waits for the kernel to clear them, which threads can share.
+fn copy(from: &[u8], to: &mut [u8]) {
+    const PIECE_BYTES: usize = 4 << 20;
+    threads::share(to.chunks_mut(PIECE_BYTES).enumerate(), |(number, to)| {
+        let own = number * PIECE_BYTES..number * PIECE_BYTES + to.len();
+        to.copy_from_slice(&from[own.clone()]);
+        let_go(from, own);
+    });
 }
 
 /// An output's own elements, and its guard.
@@ -224,6 +271,19 @@ fn unguarded(output: &mut Tensor) -> SliceMut<'_> {
 }
 
 impl HostCandidate {
+    fn make_outputs(&mut self) {
+        if self.outputs.is_empty() {
+            let steps = self.chain.steps.iter().map(|it| &it.operation);
+            self.outputs = steps.flat_map(guarded_outputs).collect();
+        }
+    }
+
+    fn overrun(&self) -> Option<String> {
+        let mut named = self.outputs.iter().zip(self.chain.outputs());
+        let found = named.find(|(output, _)| !is_all_poison(split_guard(output).1));
+        found.map(|(_, array)| array.name.into_owned())
+    }
+
     /// Runs a chain on `passing` inputs and then the uploaded ones, with the last outputs going to
     /// `last` if there are any. Gives the time that was spent on a copy which a real call does not need.
     fn run_chain(
@@ -232,6 +292,7 @@ impl HostCandidate {
         passing: &[Slice],
         mut last: Option<&mut [SliceMut]>,
     ) -> Result<Duration, PathError> {
+        self.make_outputs();
         let chain = chain.unwrap_or(&self.chain);
         if passing.len().max(self.inputs.len()) < chain.inputs {
             return Err(PathError::Failed(
@@ -255,9 +316,8 @@ impl HostCandidate {
             let mut run = |outputs: &mut [SliceMut]| {
                 if let Some(position) = step.operation.updated_input() {
                     let start = Instant::now();
-                    outputs[0]
-                        .bytes()
-                        .copy_from_slice(inputs.remove(position).bytes());
+                    self.host
+                        .on_threads(|| copy(inputs.remove(position).bytes(), outputs[0].bytes()));
                     // Alone, the operation would work in place.
                     if chain.steps.len() == 1 {
                         needless = start.elapsed();
@@ -282,11 +342,12 @@ impl Candidate for HostCandidate {
     }
 
     fn upload(&mut self, inputs: &[Slice]) -> Result<(), PathError> {
-        self.inputs = inputs.iter().copied().map(Tensor::copy_of).collect();
+        self.inputs = inputs.iter().copied().map(Tensor::keeping).collect();
         self.outputs
             .iter_mut()
             .map(Tensor::slice_mut)
             .for_each(poison);
+        self.make_outputs();
         Ok(())
     }
 
@@ -308,12 +369,21 @@ impl Candidate for HostCandidate {
     }
 
     fn download(&mut self) -> Result<Outputs, PathError> {
-        let mut named = self.outputs.iter().zip(self.chain.outputs());
-        let overrun = named.find(|(output, _)| !is_all_poison(split_guard(output).1));
         let copy = |output| Tensor::copy_of(split_guard(output).0);
         Ok(Outputs {
             arrays: self.outputs.iter().map(copy).collect(),
-            overrun: overrun.map(|(_, array)| array.name.into_owned()),
+            overrun: self.overrun(),
+        })
+    }
+
+    fn hand_over(&mut self) -> Result<Outputs, PathError> {
+        let unguarded = |output: Tensor| {
+            let length = split_guard(&output).0.len();
+            output.truncated(length)
+        };
+        Ok(Outputs {
+            overrun: self.overrun(),
+            arrays: self.outputs.drain(..).map(unguarded).collect(),
         })
     }
 

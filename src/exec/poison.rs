@@ -1,6 +1,6 @@
 //! Values that fill outputs before a run, and the space after every array.
 
-use crate::tensor::{DType, Slice, SliceMut, Tensor};
+use crate::tensor::{DType, Slice, SliceMut, Tensor, find_all};
 
 /// Poisoned elements after each array: more than any tile is wide.
 pub const GUARD_ELEMENTS: usize = 1024;
@@ -39,7 +39,7 @@ pub fn find_poison(values: Slice) -> Option<usize> {
     fn find<const N: usize>(values: Slice) -> Option<usize> {
         let pattern: [u8; N] = pattern(values.dtype()).try_into().expect("its width");
         let elements = values.bytes().as_chunks::<N>().0;
-        elements.iter().position(|element| *element == pattern)
+        find_all(elements, |element| *element == pattern).next()
     }
     match values.dtype().size() {
         1 => find::<1>(values),

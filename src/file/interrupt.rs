@@ -117,3 +117,24 @@ extern "C" fn on_request(signal: i32) {
         unsafe { libc::raise(signal) };
     }
 }
+
+/// Has the program end with a message, in place of a bare SIGBUS, if it reads a mapped file that was cut short.
+pub fn explain_bus_errors() {
+    extern "C" fn on_bus_error(_: i32) {
+        const MESSAGE: &str =
+            "gpuderby: an input file was cut short or became unreadable while in use\n";
+        remove_files();
+        // SAFETY: both calls are safe in a signal handler.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, MESSAGE.as_ptr().cast(), MESSAGE.len());
+            libc::_exit(2);
+        }
+    }
+    let action = SigAction::new(
+        SigHandler::Handler(on_bus_error),
+        SaFlags::empty(),
+        SigSet::empty(),
+    );
+    // SAFETY: the handler makes only calls that are safe in one.
+    let _ = unsafe { sigaction(Signal::SIGBUS, &action) };
+}

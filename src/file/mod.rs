@@ -9,7 +9,7 @@ use std::path::Path;
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 
-pub use interrupt::{REQUESTS_TO_END, RemoveOnExit};
+pub use interrupt::{REQUESTS_TO_END, RemoveOnExit, explain_bus_errors};
 
 /// The most bytes of a shader's source or of a job file.
 pub const MAX_TEXT_BYTES: u64 = 4 << 20;

@@ -106,6 +106,10 @@ pub trait Op: Any + Send + Sync {
     }
     /// What judges an answer to these inputs. It shares no code with any path.
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge>;
+    /// The judge for a configuration whose method may honestly err by more than that one allows.
+    fn judge_of(&self, _config: &Config, _inputs: &[Slice]) -> Option<Box<dyn Judge>> {
+        None
+    }
     /// The outputs that its judge can hold only against another candidate's, by name.
     fn outputs_without_expect(&self) -> Vec<&str> {
         Vec::new()

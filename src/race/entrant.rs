@@ -196,9 +196,11 @@ impl Entrant {
         }
         let sample = candidate.run(Duration::ZERO)?;
         outcome.first_run.get_or_insert(sample.host);
-        candidate
-            .download()
-            .map(|outputs| (candidate, sample, outputs))
+        let outputs = match self.is_timed {
+            true => candidate.download()?,
+            false => candidate.hand_over()?,
+        };
+        Ok((candidate, sample, outputs))
     }
 
     /// Holds what the simulator found on one path against the same kernels on every other.
@@ -329,10 +331,10 @@ impl Entrant {
     /// Keeps a right answer, which must also be the candidate's own last one.
     fn accept(&mut self, mut outputs: Outputs, verifier: &Verifier) -> Result<(), WrongAnswer> {
         let judge = self.own_judge.as_deref().unwrap_or(&*verifier.judge);
-        let (error, arrays) = (
-            verifier.check_by(judge, &outputs)?,
-            verifier.chain().last().outputs(),
-        );
+        let error = verifier.check_by(judge, &outputs).or_else(|why| {
+            verifier.check_by(&*verifier.judge_of(&self.choice).ok_or(why)?, &outputs)
+        })?;
+        let arrays = verifier.chain().last().outputs();
         let last = (outputs.arrays).split_off(outputs.arrays.len() - arrays.len());
         if !self.outcome.outputs.is_empty() {
             let answer = Answer {

@@ -36,11 +36,14 @@ pub fn on_host() -> Option<f64> {
 
 fn measure() -> Option<f64> {
     let read = || std::fs::read_to_string("/proc/stat").ok();
-    let before = read()?;
-    // Only this thread runs, so there is no need to wait and see.
-    if before.contains("\nprocs_running 1\n") {
-        return None;
+    // If only this thread runs, there is no need to wait and see. Our others spin briefly after their work.
+    for _ in 0..4 {
+        if read()?.contains("\nprocs_running 1\n") {
+            return None;
+        }
+        sleep(Duration::from_micros(500));
     }
+    let before = read()?;
     sleep(HOST_WINDOW);
     let ours = sched_getaffinity(Pid::this()).ok()?;
     percent_busy(&before, &read()?, |core| ours.is_set(core) == Ok(true))

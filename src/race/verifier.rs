@@ -7,7 +7,7 @@ use crate::exec::Outputs;
 use crate::exec::poison::find_poison;
 use crate::ops::{Judge, WrongAnswer};
 use crate::tensor::{Slice, Tensor, slices};
-use crate::work::{Chain, Operation, Work};
+use crate::work::{Chain, Choice, Operation, Work};
 
 /// Work, and the means to judge any candidate's answer to it.
 pub struct Verifier<'a> {
@@ -47,6 +47,15 @@ impl<'a> Verifier<'a> {
             judge: step.operation.judge(&Vec::from_iter(inputs)),
             work: Cow::Borrowed(work),
         }
+    }
+
+    /// As [`Op::judge_of`](crate::ops::Op::judge_of). It takes time, and the usual judge mostly passes the answer anyway.
+    pub fn judge_of(&self, choice: &Choice) -> Option<Box<dyn Judge>> {
+        let config = choice
+            .variant
+            .config()
+            .filter(|_| self.chain().is_one_operation())?;
+        self.chain().last().judge_of(config, &self.inputs())
     }
 
     pub fn chain(&self) -> &Chain {

@@ -86,7 +86,7 @@ impl Mapping {
         }
         let mut options = MmapOptions::new();
         // SAFETY: any bits are valid elements. The file could be written over while it is mapped,
-        // which `FileRange::is_overwritten` finds out before each race.
+        // which `FileRange::is_overwritten` finds out before an answer is trusted.
         let raw = unsafe { options.offset(range.offset).len(range.bytes).map(&file) }?;
         let mapping = Arc::new(Self { raw, range });
         mappings().insert(mapping.raw.as_ptr().addr(), Arc::downgrade(&mapping));
@@ -114,13 +114,23 @@ impl Mapping {
     ) -> Result<(), E> {
         for (offset, piece) in (0..).step_by(PIECE_BYTES).zip(self.raw.chunks(PIECE_BYTES)) {
             let taken = take(offset, piece);
-            // SAFETY: the mapping is of a file and is never written, so its pages come back unchanged.
-            _ = unsafe {
-                (self.raw).unchecked_advise_range(UncheckedAdvice::DontNeed, offset, piece.len())
-            };
+            self.let_go(offset, piece.len());
             taken?;
         }
         Ok(())
+    }
+
+    fn let_go(&self, offset: usize, length: usize) {
+        assert!(offset + length <= self.raw.len());
+        // SAFETY: the mapping is of a file and is never written, so its pages come back unchanged.
+        _ = unsafe { (self.raw).unchecked_advise_range(UncheckedAdvice::DontNeed, offset, length) };
+    }
+}
+
+/// If an array is mapped, some of its elements take no memory of this process until they are read again.
+pub fn let_go<T: bytemuck::Pod>(array: &[T], range: std::ops::Range<usize>) {
+    if let Some(mapping) = Mapping::of(bytemuck::cast_slice(array)) {
+        mapping.let_go(range.start * size_of::<T>(), range.len() * size_of::<T>());
     }
 }
 

@@ -12,6 +12,7 @@ mod read;
 mod safetensors;
 mod slice;
 
+use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
@@ -24,6 +25,7 @@ pub(crate) use dtype::with_element;
 pub use dtype::{DType, Element, Float};
 pub use mapped::FileRange;
 use mapped::Mapping;
+pub(crate) use mapped::let_go;
 pub use read::{Mapper, ReadError, file_of, read, read_from};
 pub use slice::{Slice, SliceMut};
 
@@ -138,7 +140,11 @@ impl Tensor {
     /// A copy of some elements, as a vector.
     pub fn copy_of(slice: Slice) -> Self {
         let mut copy = Self::zeros(slice.dtype(), [slice.len()].into());
-        copy.slice_mut().bytes().copy_from_slice(slice.bytes());
+        let mut values = copy.slice_mut();
+        let Ok(()) = slice.read_through::<Infallible>(|offset, piece| {
+            values.bytes()[offset..][..piece.len()].copy_from_slice(piece);
+            Ok(())
+        });
         copy
     }
 
@@ -171,6 +177,20 @@ impl Tensor {
     pub fn reshaped(self, shape: Shape) -> Self {
         assert_eq!(shape.elements(), self.shape.elements(), "{shape}");
         Self { shape, ..self }
+    }
+
+    /// The first elements, as a vector.
+    #[must_use]
+    pub fn truncated(mut self, length: usize) -> Self {
+        match &mut self.storage {
+            Storage::Bytes(values) => values.truncate(length),
+            Storage::Halves(values) => values.truncate(length),
+            Storage::Words(values) => values.truncate(length),
+            Storage::Doubles(values) => values.truncate(length),
+            Storage::Mapped(_) => return Self::copy_of(self.slice().split_at(length).0),
+        }
+        self.shape = [self.slice().len()].into();
+        self
     }
 
     /// The array in another type. Floats round to the nearest; integers are cut and saturate.
@@ -224,4 +244,19 @@ impl Tensor {
 /// The elements of each array.
 pub fn slices(tensors: &[Tensor]) -> Vec<Slice<'_>> {
     tensors.iter().map(Tensor::slice).collect()
+}
+
+/// The places of the rare values that pass a test. It looks at runs first, which the compiler vectorizes.
+pub(crate) fn find_all<T>(
+    values: &[T],
+    test: impl Fn(&T) -> bool + Copy,
+) -> impl Iterator<Item = usize> {
+    const RUN: usize = 1024;
+    let runs = values.chunks(RUN).enumerate();
+    runs.filter(move |(_, run)| run.iter().fold(false, |any, it| any | test(it)))
+        .flat_map(move |(number, run)| {
+            (0..run.len())
+                .filter(move |&at| test(&run[at]))
+                .map(move |at| number * RUN + at)
+        })
 }

@@ -1,6 +1,6 @@
 //! NumPy's `.npy` files.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::io::{self, Read, Write};
 
 use npyz::{Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
@@ -172,23 +172,18 @@ fn from_column_major<T: Element>(shape: Shape, stored: &[T]) -> Tensor {
 }
 
 /// Writes an array in NumPy's format.
-pub fn write(tensor: &Tensor, destination: impl Write) -> io::Result<()> {
+pub fn write(tensor: &Tensor, mut destination: impl Write) -> io::Result<()> {
     let shape: Vec<u64> = tensor.shape().0.iter().map(|&axis| axis as u64).collect();
-    let mut buffered = BufWriter::new(destination);
-    with_element!(tensor.dtype(), T => {
-        let options = npyz::WriteOptions::<T>::new().default_dtype().shape(&shape);
-        let mut writer = options.writer(&mut buffered).begin_nd()?;
-        writer.extend(tensor.slice().of::<T>().iter().copied())?;
-        writer.finish()?;
-    });
-    buffered.flush()
+    write_header(tensor.dtype(), &shape, &mut destination)?;
+    destination.write_all(tensor.slice().bytes())?;
+    destination.flush()
 }
 
-/// Begins the file of a vector. Its elements' bytes are to follow.
-pub fn write_header(dtype: DType, length: u64, destination: impl Write) -> io::Result<()> {
+/// Begins a file. The elements' bytes are to follow.
+pub fn write_header(dtype: DType, shape: &[u64], destination: impl Write) -> io::Result<()> {
     with_element!(dtype, T => {
         let options = npyz::WriteOptions::new_header_only().dtype(<T as npyz::AutoSerialize>::default_dtype());
-        options.shape(&[length]).writer(destination).write_header_only().map(drop)
+        options.shape(shape).writer(destination).write_header_only().map(drop)
     })
 }
 

@@ -179,6 +179,21 @@ impl Operation {
         Ok(())
     }
 
+    pub(crate) fn cpu_rivals(&self) -> Vec<Config> {
+        builtin_or_job!(self, op => op.cpu_rivals(), _ => Vec::new())
+    }
+
+    pub(crate) fn run_rival_on_cpu(
+        &self,
+        rival: &Config,
+        form: Form,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) -> Result<(), Unsupported> {
+        builtin_or_job!(self, op => op.run_rival_on_cpu(rival, form, inputs, outputs), _ => return Err(no_cpu_code()));
+        Ok(())
+    }
+
     /// Other work that a candidate must get right first, each with its judge.
     pub(crate) fn tests(&self) -> Vec<(Work, Box<dyn Judge>)> {
         let made_up = |TestInput { op, inputs, judge }| {

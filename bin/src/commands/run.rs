@@ -26,7 +26,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: &Arguments) -> Result<(), Failure> {
-    let work = arguments.what.work(&arguments.work)?;
+    let work = arguments.what.mapped_work(&arguments.work)?;
     let operation = work.chain.last();
     let destinations = arguments.what.destinations(operation)?;
     let mut engine = arguments.race.engine(Protocol::for_choosing(), false)?;

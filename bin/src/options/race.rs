@@ -3,6 +3,7 @@
 use clap::Args;
 use gpuderby::Fusion;
 use gpuderby::engine::{Engine, Options, Retry};
+use gpuderby::exec::Workers;
 use gpuderby::race::Protocol;
 
 use super::{PathOptions, StoreOptions, TimingOptions};
@@ -51,7 +52,12 @@ impl RaceOptions {
         let is_idle = device.kind() == gpuderby::DeviceKind::Simulated
             && self.paths.paths.is_empty()
             && !only_measures;
-        let options = self.for_engine(usual, only_measures)?;
+        let mut options = self.for_engine(usual, only_measures)?;
+        options.answers_once = !only_measures;
+        if let Some(workers) = &mut options.exec.workers {
+            // To a worker and back, a real answer's arrays would be copied. But only there can it be given up on.
+            workers.take_cpu = only_measures || workers.deadline < Workers::USUAL_DEADLINE;
+        }
         let engine = Engine::new(options, device, self.memory.open())?;
         if is_idle {
             console::note("a simulated path runs your work only if --path names it");

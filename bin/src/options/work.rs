@@ -16,6 +16,8 @@ use crate::failure::Failure;
 use crate::output::{Destination, protect_inputs};
 use crate::{console, sweep};
 
+type Reader = fn(&Path) -> Result<Tensor, tensor::ReadError>;
+
 #[derive(Args)]
 #[command(next_help_heading = "The work")]
 pub struct WorkOptions {
@@ -93,7 +95,7 @@ impl WorkOptions {
         if Job::is_named_by(op.as_ref()) {
             return self.jobs(op.as_ref(), shapes);
         }
-        let request = self.request(op, Vec::new())?;
+        let request = self.request(op, Vec::new(), tensor::read)?;
         let operation = |shape| {
             fitting(&Request {
                 shape,
@@ -110,7 +112,7 @@ impl WorkOptions {
             .collect()
     }
 
-    fn request(&self, op: &str, shape: sweep::Shape) -> Result<Request, Failure> {
+    fn request(&self, op: &str, shape: sweep::Shape, read: Reader) -> Result<Request, Failure> {
         if Path::new(op).is_file() && op.contains('.') {
             if let Some(what) = gpuderby::kernel::source::describe_foreign(op.as_ref()) {
                 return Err(Failure::usage(format!("{op} is not a job file: {what}")));
@@ -130,7 +132,7 @@ impl WorkOptions {
             inputs: self
                 .inputs
                 .iter()
-                .map(|pair| read_input(pair))
+                .map(|pair| read_input(pair, read))
                 .collect::<Result<_, _>>()?,
             dtype: self.dtype,
             seed: self.seed,
@@ -138,6 +140,16 @@ impl WorkOptions {
     }
 
     pub fn work(&self, op: &str) -> Result<Work, Failure> {
+        self.read_work(op, tensor::read)
+    }
+
+    /// The same with large inputs left in their files, for a command that goes through them once.
+    pub fn mapped_work(&self, op: &str) -> Result<Work, Failure> {
+        gpuderby::file::explain_bus_errors();
+        self.read_work(op, |file| tensor::Mapper::default().map(file))
+    }
+
+    fn read_work(&self, op: &str, read: Reader) -> Result<Work, Failure> {
         if self.is_sweep() {
             return Err(Failure::usage(
                 "only probe takes a sweep: give --shape one size for each key",
@@ -148,7 +160,7 @@ impl WorkOptions {
             let job = self.jobs(op.as_ref(), shapes)?.remove(0);
             return Ok(Work::random(job.into(), self.seed));
         }
-        let request = self.request(op, shapes.remove(0))?;
+        let request = self.request(op, shapes.remove(0), read)?;
         let read = fitting(&request)?.inputs();
         for ((name, given), pair) in request.inputs.iter().zip(&self.inputs) {
             let file = named_file(pair, "--in")?.1.to_string_lossy();
@@ -238,8 +250,8 @@ pub(super) fn named_file<'a>(pair: &'a OsStr, option: &str) -> Result<(String, &
     }
 }
 
-fn read_input(pair: &OsStr) -> Result<(String, Tensor), Failure> {
+fn read_input(pair: &OsStr, read: Reader) -> Result<(String, Tensor), Failure> {
     let (name, file) = named_file(pair, "--in")?;
     protect_inputs([tensor::file_of(file)])?;
-    Ok((name, tensor::read(file).map_err(Failure::usage)?))
+    Ok((name, read(file).map_err(Failure::usage)?))
 }

@@ -4,11 +4,12 @@
 mod claims;
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, IsTerminal, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use gpuderby::file::RemoveOnExit;
 use gpuderby::{store, terminal};
+use nix::fcntl::{PosixFadviseAdvice, posix_fadvise};
 use nix::unistd::{AccessFlags, access};
 use tempfile::NamedTempFile;
 
@@ -140,7 +141,7 @@ impl Destination {
 
     fn replace(&self, contents: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         let (_removal, mut file) = self.temporary()?;
-        contents(file.as_file_mut())?;
+        contents(&mut Eager(file.as_file_mut()))?;
         if let Ok(replaced) = self.file.metadata() {
             file.as_file().set_permissions(replaced.permissions())?;
         }
@@ -181,5 +182,30 @@ impl Destination {
 
     fn cannot_write(&self, error: &io::Error) -> String {
         format!("cannot write {}: {error}", self.name.display())
+    }
+}
+
+/// A file whose large writes set off for the disk at once, so that its sync has less to wait for.
+struct Eager<'a>(&'a mut File);
+
+impl Write for Eager<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const PIECE_BYTES: usize = 8 << 20;
+        let written = self.0.write(&bytes[..bytes.len().min(PIECE_BYTES)])?;
+        if written == PIECE_BYTES {
+            let start = self.0.stream_position()? as i64 - written as i64;
+            // Pages that are still to be written are not dropped by this, but sent on their way.
+            _ = posix_fadvise(
+                &*self.0,
+                start,
+                written as i64,
+                PosixFadviseAdvice::POSIX_FADV_DONTNEED,
+            );
+        }
+        Ok(written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
     }
 }

@@ -172,14 +172,14 @@ fn a_worker_that_dies_is_named_the_race_goes_on_and_only_a_crash_is_held_against
         {
             std::thread::sleep(Duration::from_millis(5));
         }
-        // Workers start in the order of the paths.
         let workers =
             std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", child.id())).unwrap();
-        kill(
-            Pid::from_raw(workers.split(' ').next().unwrap().parse().unwrap()),
-            signal,
-        )
-        .unwrap();
+        let has_buffers = |pid: &&str| {
+            let maps = std::fs::read_to_string(format!("/proc/{pid}/maps"));
+            maps.unwrap().contains("memfd:gpuderby-sim")
+        };
+        let direct = workers.split_whitespace().find(has_buffers).unwrap();
+        kill(Pid::from_raw(direct.parse().unwrap()), signal).unwrap();
 
         let output = child.wait_with_output().unwrap();
         let probe: Value = serde_json::from_slice(&output.stdout).unwrap();

@@ -56,7 +56,7 @@ impl Files<'_> {
     ) -> io::Result<String> {
         self.array_bytes += bytes;
         self.add(format!("{stem}.npy"), |out| {
-            npy::write_header(dtype, bytes / dtype.size() as u64, &mut *out)?;
+            npy::write_header(dtype, &[bytes / dtype.size() as u64], &mut *out)?;
             fill(out)
         })
     }

@@ -20,7 +20,7 @@ mod search;
 mod sums;
 mod vector;
 
-use super::{FloatType, Form, Judge, Op, RequestError};
+use super::{Config, FloatType, Form, Judge, Op, RequestError};
 use crate::kernel::Shader;
 use crate::tensor::{Slice, SliceMut, Tensor};
 pub use activation::Activation;
@@ -69,9 +69,23 @@ pub trait Builtin: Op + Clone {
         false
     }
 
-    /// Computes it on the threads of the current rayon pool. The updated input is left out of
+    /// Computes it on the current [threads](super::cpu::threads). The updated input is left out of
     /// `inputs`: the first output holds it to begin with.
     fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]);
+    /// Other methods that every race tries on the CPU.
+    fn cpu_rivals(&self) -> Vec<Config> {
+        Vec::new()
+    }
+    /// As [`Builtin::run_on_cpu`], by a rival of this work or of some that is near it in size.
+    fn run_rival_on_cpu(
+        &self,
+        _rival: &Config,
+        form: Form,
+        inputs: &[Slice],
+        outputs: &mut [SliceMut],
+    ) {
+        self.run_on_cpu(form, inputs, outputs);
+    }
     /// Work of the same shapes on made-up values, which shows mistakes that a rounding bound could hide.
     fn test_inputs(&self) -> Vec<TestInput>;
 }

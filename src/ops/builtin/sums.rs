@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{Builtin, TestInput};
-use crate::ops::check::judge::{ByElement, SEED, checked_indices, widened};
+use crate::ops::check::judge::{ByElement, SEED, Screen, affordable, checked_indices, widened};
 use crate::ops::check::reference::{Bounded, Expected};
 use crate::ops::{FloatType, Op};
 use crate::tensor::{Slice, Tensor, slices};
@@ -39,14 +39,6 @@ pub(crate) trait Sums: Builtin {
         false
     }
 
-    /// The sum of one element's products.
-    fn sum_of(&self, products: impl IntoIterator<Item = (f32, f32)>) -> Expected {
-        match self.may_use_matrix_cores() {
-            true => Expected::matrix_sum(products),
-            false => Expected::sum(products),
-        }
-    }
-
     /// A multiply and an add for each term of each sum.
     fn sum_flops(&self) -> u64 {
         2 * self.outputs()[0].shape.elements() as u64 * self.sum_length() as u64
@@ -63,18 +55,28 @@ pub(crate) trait Sums: Builtin {
         indices.into_par_iter().map(finished).collect()
     }
 
+    /// What covers an output that is too large to work out, better than a sample does.
+    fn screen(&self, _inputs: &[&[f32]]) -> Option<Screen<Bounded>> {
+        None
+    }
+
     /// Judges by the rounding bound.
     fn within_rounding(&self, inputs: &[Slice]) -> ByElement<Bounded> {
         let op = self.clone();
         let reference =
             move |inputs: &[&[f32]], index| op.finished(inputs, index, op.expected(inputs, index));
         let output = self.outputs().remove(0);
-        let indices = checked_indices(&output.shape, self.sum_length());
-        ByElement::knowing(
-            output,
-            widened(inputs, |inputs| self.sample(inputs, indices)),
-            reference,
-        )
+        let is_large = output.shape.elements() > affordable(self.sum_length());
+        widened(inputs, |inputs| {
+            let screen = is_large.then(|| self.screen(inputs)).flatten();
+            let sample = match screen {
+                Some(_) => Vec::new(),
+                None => self.sample(inputs, checked_indices(&output.shape, self.sum_length())),
+            };
+            let mut judge = ByElement::knowing(output, sample, reference);
+            judge.screen = screen;
+            judge
+        })
     }
 
     /// The operation's shapes on [`small_integers`].
@@ -140,17 +142,17 @@ mod tests {
     use super::*;
     use crate::ops::Form;
     use crate::ops::WrongAnswer;
-    use crate::ops::builtin::Gemm;
+    use crate::ops::builtin::{Axpy, Conv2d, Gemm};
     use crate::tensor::DType;
 
-    fn right_values(test: &TestInput) -> Vec<f32> {
-        let operation = (&*test.op as &dyn Any).downcast_ref::<Gemm>().unwrap();
-        let mut values = vec![0.0f32; operation.outputs()[0].shape.elements()];
-        operation.run_on_cpu(
-            Form::Fused,
-            &slices(&test.inputs),
-            &mut [(&mut values).into()],
-        );
+    fn right_values<O: Builtin>(test: &TestInput) -> Vec<f32> {
+        let op = (&*test.op as &dyn Any).downcast_ref::<O>().unwrap();
+        let mut inputs = slices(&test.inputs);
+        let mut values = match op.updated_input() {
+            Some(position) => inputs.remove(position).to_f32().into_owned(),
+            None => vec![0.0f32; op.outputs()[0].shape.elements()],
+        };
+        op.run_on_cpu(Form::Fused, &inputs, &mut [(&mut values).into()]);
         values
     }
 
@@ -170,13 +172,13 @@ mod tests {
         let exact = op.on_integers();
         let complaint = verdict(&exact, &[0.0]).unwrap_err().0;
         assert!(complaint.starts_with("on small integers c[0, 0] is 0"));
-        assert_eq!(verdict(&exact, &right_values(&exact)), Ok(0.0));
+        assert_eq!(verdict(&exact, &right_values::<Gemm>(&exact)), Ok(0.0));
     }
 
     #[test]
     fn a_sum_longer_than_f32_can_count_is_still_checked_exactly() {
         let exact = Gemm::new(1, 1, 9_000_000).on_integers();
-        let right = right_values(&exact);
+        let right = right_values::<Gemm>(&exact);
         assert!((1 << 20..1 << 24).contains(&(right[0] as u32)));
         assert_eq!(verdict(&exact, &right), Ok(0.0));
     }
@@ -252,15 +254,15 @@ mod tests {
 
     #[test]
     fn mistakes_outside_the_sample_are_caught_by_the_total_or_their_nan() {
-        let exact = Gemm::new(400, 400, 400).on_integers();
-        let sample = checked_indices(&[400, 400].into(), 400);
+        let exact = Conv2d::new([1, 400, 1, 400], 400, [1, 1]).on_integers();
+        let sample = checked_indices(&[1, 400, 1, 400].into(), 400);
         let sampled = |index| sample.binary_search(&index).is_ok();
         assert!(
             (0..400).all(|i| [i, 399 * 400 + i, 400 * i, 400 * i + 399].map(sampled) == [true; 4])
         );
         let unsampled = (0..).find(|&index| !sampled(index)).unwrap();
 
-        let right = right_values(&exact);
+        let right = right_values::<Conv2d>(&exact);
         assert_eq!(verdict(&exact, &right), Ok(0.0));
         for (value, cause) in [(right[unsampled] - 2.0, "sums to"), (f32::NAN, "is NaN")] {
             let mut wrong = right.clone();
@@ -270,5 +272,72 @@ mod tests {
                 "{cause}"
             );
         }
+    }
+
+    /// Gives the right answer, after checking that one wrong element is found in each of some places.
+    fn finds_any_one_element<O: Sums>(op: O, inputs: Vec<Tensor>) -> (TestInput, Vec<f32>) {
+        let (judge, output) = (op.judge(&slices(&inputs)), op.outputs().remove(0));
+        assert!(output.shape.elements() > affordable(op.sum_length()));
+        let test = TestInput::new(op.clone(), inputs, judge);
+        let (right, mut random) = (right_values::<O>(&test), fastrand::Rng::with_seed(2));
+        assert!(verdict(&test, &right).is_ok());
+        for at in (0..4)
+            .map(|_| random.usize(..right.len()))
+            .chain([right.len() - 1])
+        {
+            let expected = widened(&slices(&test.inputs), |inputs| {
+                op.expected(inputs, at).bounded()
+            });
+            let mut wrong = right.clone();
+            wrong[at] = (expected.value + 3.0 * expected.tolerance) as f32;
+            if expected.value.is_finite() {
+                let complaint = verdict(&test, &wrong).unwrap_err().0;
+                assert!(
+                    complaint.starts_with(&output.element_name(at)),
+                    "{complaint}"
+                );
+            }
+        }
+        (test, right)
+    }
+
+    #[test]
+    fn one_element_just_outside_its_bound_is_found_anywhere_in_a_large_product() {
+        let op = Gemm::new(300, 310, 400);
+        let mut random = fastrand::Rng::with_seed(1);
+        let others = op.transposed(true, true).leading_dimensions(303, 401);
+        for op in [op, others.scaled(-1.5, 0.5).with_bias()] {
+            let mut inputs = Vec::from_iter(op.inputs().iter().map(|it| it.random(&mut random)));
+            if op.lda.is_none() {
+                // Columns of very different sizes, and some of zeros.
+                for (at, value) in inputs[1].slice_mut().of::<f32>().iter_mut().enumerate() {
+                    *value *= [1e-9, 1.0, 1e9][at % 310 % 3] * f32::from(at % 310 != 7);
+                }
+            }
+            let (test, mut swapped) = finds_any_one_element(op, inputs);
+            swapped.swap(150 * 310 + 100, 150 * 310 + 103);
+            assert!(verdict(&test, &swapped).is_err());
+        }
+    }
+
+    #[test]
+    fn a_large_product_with_an_infinite_input_is_sampled() {
+        let (op, mut random) = (Gemm::new(300, 310, 400), fastrand::Rng::with_seed(1));
+        let mut inputs = Vec::from_iter(op.inputs().iter().map(|it| it.random(&mut random)));
+        inputs[0].slice_mut().of::<f32>()[999] = f32::INFINITY;
+        let judge = op.judge(&slices(&inputs));
+        let test = TestInput::new(op, inputs, judge);
+        let mut answer = right_values::<Gemm>(&test);
+        assert!(verdict(&test, &answer).is_ok());
+        answer[5] += 1.0;
+        assert!(verdict(&test, &answer).is_err());
+    }
+
+    #[test]
+    fn one_element_just_outside_its_bound_is_found_anywhere_in_a_long_axpy() {
+        let (op, mut random) = (Axpy::new(1_100_000, 0.3), fastrand::Rng::with_seed(1));
+        let mut inputs = Vec::from_iter(op.inputs().iter().map(|it| it.random(&mut random)));
+        inputs[0].slice_mut().of::<f32>()[..9000].fill(f32::NAN);
+        finds_any_one_element(op, inputs);
     }
 }

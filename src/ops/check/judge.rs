@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use super::reference::admits_stored;
 use crate::ops::{Array, FloatType, WrongAnswer};
-use crate::tensor::{Shape, Slice, Tensor};
+use crate::tensor::{Shape, Slice, Tensor, find_all};
 
 /// Up to this many products, the reference covers the whole output.
 const WHOLE_OUTPUT_PRODUCTS: usize = 1 << 25;
@@ -68,11 +68,17 @@ pub(crate) trait Expectation: Copy + Send + Sync + 'static {
 
 type Reference<E> = Box<dyn Fn(&[&[f32]], usize) -> E + Send + Sync>;
 
+/// Looks over a whole output at about the cost of reading the arrays. It gives the elements that are
+/// likeliest to be wrong, with what they should be, so it can never blame a right answer.
+pub(crate) type Screen<E> = Box<dyn Fn(&[&[f32]], &[f32]) -> Vec<(usize, E)> + Send + Sync>;
+
 /// Judges a first output whose elements can each be worked out alone.
 pub(crate) struct ByElement<E> {
     output: Array,
     reference: Reference<E>,
     expected: Vec<(usize, E)>,
+    /// What takes the place of a sample.
+    pub screen: Option<Screen<E>>,
     /// For integer work: the sum of the output, which covers what the sample does not.
     pub exact_total: Option<i128>,
     /// Whether such work need only be within its bound and nearest to the right integers, as matrix cores
@@ -113,6 +119,7 @@ impl<E: Expectation> ByElement<E> {
             expected,
             output,
             reference: Box::new(reference),
+            screen: None,
             exact_total: None,
             rounds_to_integers: false,
         }
@@ -122,12 +129,17 @@ impl<E: Expectation> ByElement<E> {
 impl<E: Expectation> Judge for ByElement<E> {
     fn check(&self, inputs: &[Slice], outputs: &[Slice]) -> Result<f64, WrongAnswer> {
         let values = outputs[0].to_f32();
-        let unusual = (0..values.len()).filter(|&index| !values[index].is_finite());
+        let unusual = find_all(&values, |value| !value.is_finite());
         let unusual: Vec<_> = unusual.take(MOST_SURPRISES).collect();
         let mut surprises = Vec::new();
-        if !unusual.is_empty() {
+        if !unusual.is_empty() || self.screen.is_some() {
             widened(inputs, |inputs| {
                 surprises.extend(unusual.iter().map(|&at| (at, (self.reference)(inputs, at))));
+                surprises.extend(
+                    self.screen
+                        .iter()
+                        .flat_map(|screen| screen(inputs, &values)),
+                );
             });
         }
         let whole = |value: f32| match self.rounds_to_integers {
@@ -174,10 +186,15 @@ impl<E: Expectation> Judge for ByElement<E> {
     }
 }
 
+/// How many sums of this length the reference works out.
+pub(crate) fn affordable(sum_length: usize) -> usize {
+    (WHOLE_OUTPUT_PRODUCTS / sum_length.max(LEAST_SUM_LENGTH)).max(LEAST_SAMPLE)
+}
+
 /// Every index if that is affordable, or else the edges of each plane and a seeded sample.
 pub(crate) fn checked_indices(shape: &Shape, sum_length: usize) -> Vec<usize> {
     let elements = shape.elements();
-    let affordable = (WHOLE_OUTPUT_PRODUCTS / sum_length.max(LEAST_SUM_LENGTH)).max(LEAST_SAMPLE);
+    let affordable = affordable(sum_length);
     if elements <= affordable {
         return (0..elements).collect();
     }

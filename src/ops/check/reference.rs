@@ -22,7 +22,7 @@ pub struct Expected {
     value: f64,
     /// The sum of the terms' magnitudes, which bounds every partial sum in any order.
     magnitude: f64,
-    /// What may vanish because GPUs are free to flush subnormal numbers to zero.
+    /// Errors besides rounding: above all what may vanish, since GPUs are free to flush subnormal numbers to zero.
     flushable: f64,
     /// The magnitude of the finite terms. An infinity times a subnormal counts as unbounded.
     finite: f64,
@@ -76,6 +76,54 @@ impl Expected {
         sum
     }
 
+    /// As [`Expected::sum`] or [`Expected::matrix_sum`], and several times as fast while no factor is
+    /// subnormal, infinite or NaN.
+    pub(crate) fn dot(a: &[f32], b: &[f32], on_matrix_cores: bool) -> Self {
+        const CHAINS: usize = 8;
+        let least = if on_matrix_cores {
+            f16::MIN_POSITIVE.to_f32_const()
+        } else {
+            f32::MIN_POSITIVE
+        };
+        let is_usual = |it: &f32| (*it == 0.0) | (least <= it.abs()) & (it.abs() < f32::INFINITY);
+        if !a
+            .iter()
+            .zip(b)
+            .fold(true, |all, (a, b)| all & is_usual(a) & is_usual(b))
+        {
+            let products = a.iter().copied().zip(b.iter().copied());
+            return if on_matrix_cores {
+                Self::matrix_sum(products)
+            } else {
+                Self::sum(products)
+            };
+        }
+        let (mut values, mut magnitudes) = ([0.0; CHAINS], [0.0; CHAINS]);
+        let mut add = |a: &[f32], b: &[f32]| {
+            for (chain, (&a, &b)) in (0..CHAINS).zip(a.iter().zip(b)) {
+                let product = f64::from(a) * f64::from(b);
+                values[chain] += product;
+                magnitudes[chain] += product.abs();
+            }
+        };
+        let [whole, other] = [a, b].map(|it| it.as_chunks::<CHAINS>());
+        (whole.0.iter().zip(other.0)).for_each(|(a, b)| add(a, b));
+        add(whole.1, other.1);
+        let magnitude = magnitudes.iter().sum();
+        Self {
+            value: values.iter().sum(),
+            magnitude,
+            flushable: a.len() as f64 * 2.0 * f64::from(f32::MIN_POSITIVE),
+            finite: magnitude,
+            peak: 0.0,
+            terms: if on_matrix_cores {
+                matrix_roundings(a.len())
+            } else {
+                a.len()
+            },
+        }
+    }
+
     /// An element that must be copied as it is.
     pub(crate) fn untouched(value: f32) -> Self {
         Self {
@@ -97,6 +145,11 @@ impl Expected {
             self.finite += product.abs();
         }
         self.terms += 1;
+    }
+
+    /// Allows for a further error in the sum.
+    pub(crate) fn allow(&mut self, error: f64) {
+        self.flushable += error;
     }
 
     pub(crate) fn scale(&mut self, factor: f32) {
@@ -225,6 +278,26 @@ mod tests {
         let expected = sum(&[(0.1, 3.0), (0.7, 0.3)]);
         assert!(expected.admits(0.1 * 3.0 + 0.7 * 0.3));
         assert!(!expected.admits(0.510_001));
+    }
+
+    #[test]
+    fn a_dot_product_has_the_bound_of_its_terms_one_by_one() {
+        for (odd, on_matrix_cores) in [0.0, 1e-40, 2f32.powi(-20), f32::INFINITY]
+            .map(|it| [(it, false), (it, true)])
+            .concat()
+        {
+            let (a, b) = ([[odd].as_slice(), &[-3.0; 10]].concat(), [0.5; 11]);
+            let products = a.iter().copied().zip(b);
+            let plain = if on_matrix_cores {
+                Expected::matrix_sum(products)
+            } else {
+                Expected::sum(products)
+            };
+            assert_eq!(
+                format!("{:?}", Expected::dot(&a, &b, on_matrix_cores)),
+                format!("{plain:?}")
+            );
+        }
     }
 
     #[test]

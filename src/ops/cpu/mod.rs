@@ -4,3 +4,5 @@ pub(super) mod matrix;
 pub(super) mod scratch;
 #[allow(unsafe_code)]
 pub mod simd;
+#[allow(unsafe_code)]
+pub mod threads;

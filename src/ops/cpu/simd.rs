@@ -20,9 +20,21 @@ pub trait Vectorized {
     fn run<L: Level>(self, simd: Simd<L>) -> Self::Output;
 }
 
+#[cfg(test)]
+thread_local! {
+    /// Has this thread run plain code for 4 lanes, or for 16 as with AVX-512, whatever the CPU has.
+    pub static FORCED_LANES: std::cell::Cell<Option<usize>> = const { std::cell::Cell::new(None) };
+}
+
 /// Runs code at the best level of this CPU.
 #[inline]
 pub fn dispatch<V: Vectorized>(code: V) -> V::Output {
+    #[cfg(test)]
+    match FORCED_LANES.get() {
+        Some(MOST_LANES) => return code.run(Simd(pulp::Scalar512b)),
+        Some(_) => return portable(code),
+        None => {}
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("f16c") {
         match pulp::Arch::new() {
@@ -41,6 +53,8 @@ pub fn portable<V: Vectorized>(code: V) -> V::Output {
 
 /// An instruction set.
 pub trait Level: pulp::Simd {
+    const IS_AVX2: bool = false;
+
     /// Runs code in a function of its own, which may use the level's instructions.
     #[inline(never)]
     fn enter<V: Vectorized>(simd: Simd<Self>, code: V) -> V::Output {
@@ -56,6 +70,17 @@ pub trait Level: pulp::Simd {
             *lane = *even;
         }
         vector[0]
+    }
+
+    /// The lanes of two vectors in turn.
+    #[inline(always)]
+    fn interleave(_: Simd<Self>, pair: [Self::f32s; 2]) -> [Self::f32s; 2] {
+        let mut mixed = [Self::f32s::zeroed(); 2];
+        let (lanes, from): (&mut [f32], &[f32]) = (cast_slice_mut(&mut mixed), cast_slice(&pair));
+        for (at, lane) in lanes.iter_mut().enumerate() {
+            *lane = from[at % 2 * Simd::<Self>::LANES + at / 2];
+        }
+        mixed
     }
 
     /// Converts the first lanes' worth of `halves`.
@@ -79,6 +104,8 @@ pub trait Level: pulp::Simd {
 }
 
 impl Level for pulp::Scalar128b {}
+#[cfg(test)]
+impl Level for pulp::Scalar512b {}
 
 /// Proof that the CPU has a level, and its conversions. It derefs to `pulp`'s arithmetic.
 #[derive(Clone, Copy)]
@@ -225,6 +252,8 @@ mod x86 {
     macro_rules! level {
         ($level:ty, $lanes:literal, $enter:ident, $evens:ident, $widen:ident, $narrow:ident) => {
             impl Level for $level {
+                const IS_AVX2: bool = $lanes == 8;
+
                 #[inline(never)]
                 fn enter<V: Vectorized>(simd: Simd<Self>, code: V) -> V::Output {
                     // SAFETY: only `dispatch` makes a `Simd`, once it has detected the instructions.

@@ -1,5 +1,7 @@
 //! `y = alpha * x + y`.
 
+mod reference;
+
 use serde::{Deserialize, Serialize};
 
 use super::arguments::{Arguments, Vocabulary};
@@ -9,7 +11,6 @@ use super::vector::update::{self, Update, UpdateArrays};
 use super::vector::{Vector, check_increment, setting, streamed};
 use super::{Builtin, TestInput};
 use crate::kernel::Shader;
-use crate::ops::check::reference::{Expected, integer_sum};
 use crate::ops::float::with_float;
 use crate::ops::gpu::streams;
 use crate::ops::{Array, Config, FloatType, Form, Judge, Op, Plan, RequestError, Unsupported};
@@ -192,33 +193,5 @@ impl Builtin for Axpy {
 
     fn test_inputs(&self) -> Vec<TestInput> {
         vec![self.on_integers()]
-    }
-}
-
-impl Sums for Axpy {
-    fn sum_length(&self) -> usize {
-        1
-    }
-
-    fn expected(&self, inputs: &[&[f32]], place: usize) -> Expected {
-        let [x, y] = self.vectors();
-        let Some(index) = y.index_at(place) else {
-            return Expected::untouched(inputs[1][place]);
-        };
-        let mut expected = Expected::default();
-        if self.alpha != 0.0 {
-            expected.add_product(self.alpha, x.element(inputs[0], index));
-        }
-        expected.add_product(1.0, inputs[1][place]);
-        expected
-    }
-
-    fn with_integer_scales(&self) -> Self {
-        self.with_scale(2.0)
-    }
-
-    fn expected_total(&self, inputs: &[&[f32]]) -> i128 {
-        let x = integer_sum(self.vectors()[0].elements(inputs[0]));
-        self.alpha as i128 * x + integer_sum(inputs[1].iter().copied())
     }
 }

@@ -37,12 +37,6 @@ impl Axis {
         (self.padded() - self.span()) / self.stride + 1
     }
 
-    /// Whether a filter that starts here, which wraps around in the padding, lies wholly on the image.
-    #[inline(always)]
-    pub(super) fn holds_filter_at(self, start: usize) -> bool {
-        start < (self.input + 1).saturating_sub(self.span())
-    }
-
     pub(super) fn check(self, name: &str) -> Result<(), RequestError> {
         let padded = self.padded();
         if self.taps == 0 {

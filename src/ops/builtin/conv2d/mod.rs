@@ -4,8 +4,9 @@ mod arguments;
 mod axis;
 mod cpu;
 mod gpu;
-mod patches;
 mod reference;
+mod window;
+mod winograd;
 
 use serde::{Deserialize, Serialize};
 
@@ -300,6 +301,11 @@ impl Op for Conv2d {
     fn judge(&self, inputs: &[Slice]) -> Box<dyn Judge> {
         Box::new(self.within_rounding(inputs))
     }
+
+    fn judge_of(&self, config: &Config, inputs: &[Slice]) -> Option<Box<dyn Judge>> {
+        let is_winograd = self.cpu_rivals().contains(config);
+        is_winograd.then(|| Box::new(reference::of_winograd(*self, inputs)) as _)
+    }
 }
 
 impl Builtin for Conv2d {
@@ -347,6 +353,17 @@ impl Builtin for Conv2d {
 
     fn run_on_cpu(&self, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
         with_float!(self.float(), T => cpu::run::<T>(self, form, inputs, outputs[0].of()));
+    }
+
+    fn cpu_rivals(&self) -> Vec<Config> {
+        Vec::from_iter(winograd::applies(self).then(|| Config::new("conv2d-cpu", "winograd", [])))
+    }
+
+    fn run_rival_on_cpu(&self, _: &Config, form: Form, inputs: &[Slice], outputs: &mut [SliceMut]) {
+        if !winograd::applies(self) {
+            return self.run_on_cpu(form, inputs, outputs);
+        }
+        with_float!(self.float(), T => winograd::run::<T>(self, form, inputs, outputs[0].of()));
     }
 
     fn test_inputs(&self) -> Vec<TestInput> {

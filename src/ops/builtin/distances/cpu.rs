@@ -12,6 +12,7 @@ use super::{Distances, Metric};
 use crate::ops::cpu::matrix::Blocking;
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::cpu::threads;
 use crate::tensor::{DType, Slice};
 
 /// The queries of one tile.
@@ -30,7 +31,7 @@ pub fn run(op: &Distances, inputs: &[Slice], scores: &mut [f32]) {
     if scores.is_empty() {
         return;
     }
-    let part = (op.n / rayon::current_num_threads()).max(1);
+    let part = (op.n / threads::count()).max(1);
     let block = [batch_size(op, MOST_VECTORS), part];
     Blocking::new([op.q, op.n], block, op.q * op.n * op.d).for_each(scores, |mut block| {
         let ([_, top, left], [height, width]) = (block.origin(), block.shape());

@@ -4,6 +4,8 @@
 //! from the number of pairs that differ. Every term of every sum is positive, so none can go missing
 //! unseen: for Euclidean distances the corpus is negated to that end. Many scores tie.
 
+use std::ops::Range;
+
 use rayon::prelude::*;
 
 use super::kernels::may_use_matrix_cores;
@@ -11,7 +13,7 @@ use super::{Distances, Metric};
 use crate::ops::builtin::TestInput;
 use crate::ops::check::reference::{ROOT_ROUNDINGS, matrix_roundings, relative_error};
 use crate::ops::{Judge, Op, WrongAnswer};
-use crate::tensor::{DType, Slice, Tensor};
+use crate::tensor::{DType, Element, Slice, Tensor, with_element};
 
 /// Longer vectors are spread out with zeros, so that unequal scores differ by more than rounding.
 const MOST_TERMS: usize = 1 << 16;
@@ -62,19 +64,22 @@ impl Pairs {
 
     pub fn inputs(&self) -> Vec<Tensor> {
         let Distances { q, n, d, .. } = self.op;
-        let element = |vector: usize, column: usize| {
-            let (term, offset) = (
-                (d - 1 - column) / self.stride,
-                (d - 1 - column) % self.stride,
-            );
-            if offset != 0 {
-                0.0
-            } else if term / 2 == self.terms / 2 {
-                1.0
-            } else {
-                let bit = self.bits[vector][term / 128] >> (term / 2 % 64);
-                (1 + ((bit ^ term as u64) & 1)) as f64
-            }
+        let vectors = |dtype, rows: Range<usize>, factor: &(dyn Fn(usize) -> f64 + Sync)| {
+            let mut tensor = Tensor::zeros(dtype, [rows.len(), d].into());
+            with_element!(dtype, T => {
+                let mut values = tensor.slice_mut();
+                let vectors = values.of::<T>().par_chunks_mut(d.max(1)).zip(&self.bits[rows]);
+                vectors.enumerate().for_each(|(row, (vector, bits))| {
+                    let choices = [1.0, 2.0].map(|it| <T as Element>::from_f64(it * factor(row)));
+                    for (term, element) in vector.iter_mut().rev().step_by(self.stride).enumerate() {
+                        // An odd last term has no pair.
+                        let is_two = term / 2 < self.terms / 2
+                            && ((bits[term / 128] >> (term / 2 % 64)) ^ term as u64) & 1 == 1;
+                        *element = choices[usize::from(is_two)];
+                    }
+                });
+            });
+            tensor
         };
         let sign = if self.op.metric == Metric::Euclidean {
             -1.0
@@ -84,10 +89,8 @@ impl Pairs {
         // Neighbouring rows have different scales, which their codes make up for.
         let gain = |row: usize| f64::from(1 << (usize::from(self.op.quantized) * (row % 3)));
         let mut inputs = vec![
-            Tensor::from_fn(self.op.dtype, [q, d].into(), |at| element(at / d, at % d)),
-            Tensor::from_fn(self.op.corpus_type(), [n, d].into(), |at| {
-                sign * gain(at / d) * element(q + at / d, at % d)
-            }),
+            vectors(self.op.dtype, 0..q, &|_| 1.0),
+            vectors(self.op.corpus_type(), q..q + n, &|row| sign * gain(row)),
         ];
         let scales = || Tensor::from_fn(DType::F32, [n].into(), |row| gain(row).recip());
         inputs.extend(self.op.quantized.then(scales));

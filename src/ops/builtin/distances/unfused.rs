@@ -3,13 +3,12 @@
 //! The naive form takes each step as written. The separate one saves the transposition, by reading
 //! the corpus as it lies. Both keep normalized vectors in `f32`, so every form is equally accurate.
 
-use rayon::prelude::*;
-
 use super::kernels::Scorer;
 use super::{Distances, Metric, cpu};
 use crate::kernel::Shader;
 use crate::ops::builtin::{Builtin, Gemm, normalize, rescale};
 use crate::ops::cpu::scratch::with_floats;
+use crate::ops::cpu::threads;
 use crate::ops::gpu::teams::Teams;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
 use crate::ops::{Array, Dispatch, Form, Op, Plan, Unsupported};
@@ -135,8 +134,8 @@ pub fn run_on_cpu(op: &Distances, form: Form, inputs: &[Slice], outputs: &mut [S
 
 fn transposed(values: &[f32], rows: usize, columns: usize) -> Vec<f32> {
     let mut result = vec![0.0; values.len()];
-    let bands = result.par_chunks_mut(SIDE * rows.max(1)).enumerate();
-    bands.for_each(|(band, lines)| {
+    let bands = result.chunks_mut(SIDE * rows.max(1)).enumerate();
+    threads::share(bands, |(band, lines)| {
         for top in (0..rows).step_by(SIDE) {
             for (column, line) in (band * SIDE..).zip(lines.chunks_mut(rows)) {
                 for row in top..rows.min(top + SIDE) {

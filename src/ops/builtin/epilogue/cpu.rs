@@ -1,12 +1,12 @@
 //! A product and its epilogue on the CPU.
 
 use bytemuck::cast_slice_mut;
-use rayon::prelude::*;
 
 use super::{Epilogue, Steps};
 use crate::ops::cpu::matrix::{Block, Blocking};
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::cpu::simd::convert;
+use crate::ops::cpu::threads;
 use crate::ops::{FloatType, Form};
 use crate::tensor::{Float, Slice};
 
@@ -75,12 +75,8 @@ impl Prepared<'_> {
 }
 
 fn in_blocks<T: Send>(values: &mut [T], work: impl Fn(usize, &mut [T]) + Sync) {
-    if values.len() <= THREAD_BLOCK {
-        work(0, values);
-    } else {
-        let blocks = values.par_chunks_mut(THREAD_BLOCK).enumerate();
-        blocks.for_each(|(index, block)| work(index * THREAD_BLOCK, block));
-    }
+    let blocks = values.chunks_mut(THREAD_BLOCK).enumerate();
+    threads::share(blocks, |(index, block)| work(index * THREAD_BLOCK, block));
 }
 
 impl Epilogue {

@@ -1,6 +1,7 @@
 //! `c = activation(alpha * a b + beta * c + bias)`.
 
 mod cpu;
+mod projection;
 mod reference;
 
 use serde::{Deserialize, Serialize};

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::Gemm;
 use crate::ops::builtin::Activation;
 use crate::ops::builtin::sums::Sums;
+use crate::ops::check::judge::Screen;
 use crate::ops::check::reference::{Bounded, Expected, integer_sum};
 use crate::tensor::DType;
 
@@ -30,7 +31,13 @@ fn b(op: &Gemm, inputs: &[&[f32]], depth: usize, column: usize) -> f32 {
 fn element(op: &Gemm, inputs: &[&[f32]], index: usize) -> Expected {
     let (row, column) = (index / op.n, index % op.n);
     let term = |depth| (a(op, inputs, row, depth), b(op, inputs, depth, column));
-    scaled(op, inputs, index, op.sum_of((0..op.sum_length()).map(term)))
+    let (row, column): (Vec<_>, Vec<_>) = (0..op.sum_length()).map(term).unzip();
+    scaled(
+        op,
+        inputs,
+        index,
+        Expected::dot(&row, &column, op.may_use_matrix_cores()),
+    )
 }
 
 fn scaled(op: &Gemm, inputs: &[&[f32]], index: usize, mut expected: Expected) -> Expected {
@@ -96,19 +103,20 @@ impl Sums for Gemm {
             }
             strip.par_iter().map(move |&index| {
                 let (row, column) = (index / self.n, &columns[index % self.n - first]);
-                let terms = (0..terms).map(|depth| (a(self, inputs, row, depth), column[depth]));
+                let row = Vec::from_iter((0..terms).map(|depth| a(self, inputs, row, depth)));
+                let sum = Expected::dot(&row, column, self.may_use_matrix_cores());
                 (
                     index,
-                    self.finished(
-                        inputs,
-                        index,
-                        scaled(self, inputs, index, self.sum_of(terms)),
-                    ),
+                    self.finished(inputs, index, scaled(self, inputs, index, sum)),
                 )
             })
         }));
         sample.par_sort_unstable_by_key(|it| it.0);
         sample
+    }
+
+    fn screen(&self, inputs: &[&[f32]]) -> Option<Screen<Bounded>> {
+        super::projection::screen(*self, inputs)
     }
 
     fn finished(&self, inputs: &[&[f32]], index: usize, sum: Expected) -> Bounded {

@@ -2,13 +2,12 @@
 
 use std::array;
 
-use rayon::prelude::*;
-
 use super::Gemv;
 use crate::ops::builtin::vector::Vector;
 use crate::ops::builtin::vector::update::Update;
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::cpu::threads;
 use crate::tensor::Float;
 
 /// Elements of the matrix that repay waking a thread.
@@ -28,24 +27,11 @@ pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
     if update.alpha.is_none() || of_y.n == 0 {
         return update.run::<f32, T>(&[], y);
     }
-    let threads = (op.m * op.n / THREAD_BLOCK).clamp(1, op.m.div_ceil(ROWS));
-    let threads = if threads > 1 {
-        threads.min(rayon::current_num_threads())
-    } else {
-        1
-    };
-    let rows_each = op.m.div_ceil(threads).next_multiple_of(ROWS);
-    let rows_from = |first: usize| Rows {
-        values: &a[first * op.matrix().row_stride()..],
+    let rows = Rows {
+        values: a,
         stride: op.matrix().row_stride(),
     };
-    // Each thread has some rows. Transposed, it has a partial sum of every column too.
-    let (length, share) = if op.trans_a {
-        (op.m.div_ceil(rows_each) * op.n, op.n)
-    } else {
-        (op.m, rows_each)
-    };
-    with_floats(of_x.n + length, |room| {
+    with_floats(of_x.n + of_y.n, |room| {
         let (wide_x, sums) = room.split_at_mut(of_x.n);
         let widening = Update {
             alpha: Some(1.0),
@@ -54,27 +40,39 @@ pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
             y: Vector::new(of_x.n, 1, 0),
         };
         widening.run(x, wide_x);
-        let sum_share = |(index, sums): (usize, &mut [f32])| {
-            let first = index * rows_each;
-            sums.fill(0.0);
-            if op.trans_a {
-                sum_columns(
-                    rows_from(first),
-                    &wide_x[first..op.m.min(first + rows_each)],
-                    sums,
-                );
-            } else {
-                simd::dispatch(AlongRows(rows_from(first), wide_x, sums));
-            }
-        };
-        if threads == 1 {
-            sum_share((0, sums));
+        if op.trans_a {
+            row_times_matrix(wide_x, rows, sums);
         } else {
-            sums.par_chunks_mut(share).enumerate().for_each(sum_share);
+            let each = rows_each([op.m, op.n]);
+            threads::share(sums.chunks_mut(each).enumerate(), |(index, sums)| {
+                sums.fill(0.0);
+                simd::dispatch(AlongRows(rows.starting_at(index * each), wide_x, sums));
+            });
         }
-        let (total, others) = sums.split_at_mut(of_y.n);
-        others.chunks(of_y.n).for_each(|other| add(other, total));
-        update.run(total, y);
+        update.run(sums, y);
+    });
+}
+
+/// How many rows a thread takes.
+fn rows_each([rows, columns]: [usize; 2]) -> usize {
+    let threads = match rows * columns / THREAD_BLOCK {
+        0 | 1 => 1,
+        affordable => affordable.min(threads::count()),
+    };
+    rows.div_ceil(threads).next_multiple_of(ROWS)
+}
+
+/// Neither `x` nor `sums` may be empty. Each thread has whole rows, which memory gives fastest, and a
+/// partial sum of every column.
+pub fn row_times_matrix<T: Float>(x: &[f32], rows: Rows<T>, sums: &mut [f32]) {
+    let (each, columns) = (rows_each([x.len(), sums.len()]), sums.len());
+    with_floats(x.len().div_ceil(each) * columns, |partial| {
+        let shares = partial.chunks_mut(columns).zip(x.chunks(each)).enumerate();
+        threads::share(shares, |(index, (sums, x))| {
+            sum_columns(rows.starting_at(index * each), x, sums)
+        });
+        sums.fill(0.0);
+        partial.chunks(columns).for_each(|own| add(own, sums));
     });
 }
 
@@ -88,9 +86,8 @@ fn sum_columns<T: Float>(rows: Rows<T>, x: &[f32], sums: &mut [f32]) {
     let mut runs = x.chunks(RUN).enumerate();
     let mut sum_next = |sums: &mut [f32]| {
         let (index, x) = runs.next()?;
-        let values = &rows.values[index * RUN * rows.stride..];
         sums.fill(0.0);
-        simd::dispatch(DownColumns(Rows { values, ..rows }, x, sums));
+        simd::dispatch(DownColumns(rows.starting_at(index * RUN), x, sums));
         Some(())
     };
     sum_next(sums);
@@ -104,12 +101,17 @@ fn sum_columns<T: Float>(rows: Rows<T>, x: &[f32], sums: &mut [f32]) {
 }
 
 #[derive(Clone, Copy)]
-struct Rows<'a, T> {
-    values: &'a [T],
-    stride: usize,
+pub struct Rows<'a, T> {
+    pub values: &'a [T],
+    pub stride: usize,
 }
 
 impl<'a, T> Rows<'a, T> {
+    fn starting_at(self, row: usize) -> Self {
+        let values = &self.values[row * self.stride..];
+        Self { values, ..self }
+    }
+
     #[inline(always)]
     fn run<const N: usize>(&self, row: usize, column: usize, length: usize) -> [&'a [T]; N] {
         array::from_fn(|offset| &self.values[(row + offset) * self.stride + column..][..length])
@@ -221,6 +223,25 @@ fn add_rows<L: Level, T: Float, const N: usize>(
             simd.$store(&mut sums[at..], sum);
         }};
     }
+    let whole = sums.len() / (4 * lanes);
+    for (step, sums) in sums.chunks_exact_mut(4 * lanes).enumerate() {
+        let mut vectors = [simd.splat_f32s(0.0); 4];
+        for (at, vector) in vectors.iter_mut().enumerate() {
+            *vector = simd.load(&sums[at * lanes..]);
+        }
+        for (row, x) in rows.iter().zip(x) {
+            let run = &row[step * 4 * lanes..][..4 * lanes];
+            simd::prefetch(run.as_ptr().wrapping_byte_add(BYTES_AHEAD), run.len());
+            for (at, vector) in vectors.iter_mut().enumerate() {
+                *vector =
+                    simd.mul_add_e_f32s(simd.load(&run[at * lanes..]), simd.splat_f32s(x), *vector);
+            }
+        }
+        for (at, vector) in vectors.into_iter().enumerate() {
+            simd.store(&mut sums[at * lanes..], vector);
+        }
+    }
+    at += whole * 4 * lanes;
     while at + lanes <= sums.len() {
         add!(load, store);
         at += lanes;

@@ -1,6 +1,6 @@
 //! `y = alpha * a x + beta * y`.
 
-mod cpu;
+pub(super) mod cpu;
 mod gpu;
 mod reference;
 

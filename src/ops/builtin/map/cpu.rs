@@ -5,13 +5,13 @@ use std::ops::Range;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 use half::f16;
-use rayon::prelude::*;
 
 use super::broadcast::{Grid, MAX_AXES, Mask, elements};
 use super::loops::{self, Operand};
 use super::schedule::{Location, Schedule, Step};
 use crate::ops::FloatType;
 use crate::ops::cpu::simd::convert;
+use crate::ops::cpu::threads;
 use crate::ops::float::with_float;
 use crate::tensor::{DType, Float, Shape, Slice, SliceMut};
 
@@ -236,8 +236,8 @@ impl Pass {
         if values.len() <= length {
             self.task(0, values, work);
         } else {
-            (values.par_chunks_mut(length).enumerate())
-                .for_each(|(index, part)| self.task(index * length, part, work));
+            let parts = values.chunks_mut(length).enumerate();
+            threads::share(parts, |(index, part)| self.task(index * length, part, work));
         }
     }
 

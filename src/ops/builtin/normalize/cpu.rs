@@ -2,11 +2,10 @@
 
 use std::ops::RangeInclusive;
 
-use rayon::prelude::*;
-
 use crate::ops::FloatType;
 use crate::ops::builtin::rescale::rows_per_block;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::cpu::threads;
 use crate::ops::float::with_float;
 use crate::tensor::{Float, Slice};
 
@@ -21,8 +20,8 @@ pub fn run<U: Float>(x: Slice, d: usize, y: &mut [U]) {
 fn in_blocks<T: Float, U: Float>(x: &[T], d: usize, y: &mut [U]) {
     if d > 0 {
         let block = rows_per_block(d) * d;
-        (x.par_chunks(block).zip(y.par_chunks_mut(block)))
-            .for_each(|(x, y)| simd::dispatch(Rows { x, d, y }));
+        let blocks = x.chunks(block).zip(y.chunks_mut(block));
+        threads::share(blocks, |(x, y)| simd::dispatch(Rows { x, d, y }));
     }
 }
 

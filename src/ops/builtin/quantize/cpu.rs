@@ -1,11 +1,10 @@
 //! Quantizing on the CPU.
 
-use rayon::prelude::*;
-
 use super::{LARGEST_CODE, LEAST_MAGNITUDE};
 use crate::ops::builtin::rescale::rows_per_block;
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::cpu::threads;
 use crate::tensor::{Float, Slice};
 
 /// Adding this rounds a small number to the nearest integer, and leaves that in the low bits.
@@ -16,8 +15,8 @@ pub fn run<T: Float>(x: &[T], d: usize, codes: &mut [i8], scales: &mut [f32]) {
         return scales.fill(0.0);
     }
     let rows = rows_per_block(d);
-    let outputs = (codes.par_chunks_mut(rows * d)).zip(scales.par_chunks_mut(rows));
-    (x.par_chunks(rows * d).zip(outputs)).for_each(|(x, (codes, scales))| {
+    let outputs = (codes.chunks_mut(rows * d)).zip(scales.chunks_mut(rows));
+    threads::share(x.chunks(rows * d).zip(outputs), |(x, (codes, scales))| {
         with_floats(d, |wide| {
             for ((x, codes), scale) in x.chunks(d).zip(codes.chunks_mut(d)).zip(scales) {
                 let x = Slice::from(x).values().unwrap_or_else(|| {

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::Search;
 use crate::ops::builtin::Distances;
 use crate::ops::builtin::distances::cpu::{batch_size, score};
 use crate::ops::cpu::matrix::PARALLEL_PRODUCTS;
 use crate::ops::cpu::scratch::with_floats;
+use crate::ops::cpu::threads;
 use crate::tensor::Slice;
 
 /// Keys that a thread's shortlists may hold together, unless one alone needs more.
@@ -129,7 +128,7 @@ impl Split {
     /// For at least one query and one row.
     fn new(op: &Distances, largest_batch: usize) -> Self {
         let batch = batch_size(op, largest_batch);
-        let (batches, threads) = (op.q.div_ceil(batch), rayon::current_num_threads());
+        let (batches, threads) = (op.q.div_ceil(batch), threads::count());
         // Each part must repay waking a thread.
         let affordable = 2 * batch * op.n * op.d.max(1) / PARALLEL_PRODUCTS;
         let wanted = if batches < 4 * threads { threads } else { 1 };
@@ -153,21 +152,6 @@ fn with_words(length: usize, borrower: impl FnOnce(&mut [u64])) {
     });
 }
 
-/// The calling thread takes the first part. Handing all to the pool would put it to sleep and wake
-/// one more thread, which shows when a search takes 100 us.
-fn for_each_part(room: &mut [u64], length: usize, work: impl Fn(usize, &mut [u64]) + Sync) {
-    let ((first, others), work) = (room.split_at_mut(length), &work);
-    if others.is_empty() {
-        return work(0, first);
-    }
-    rayon::in_place_scope(|scope| {
-        for (part, words) in (1..).zip(others.chunks_mut(length)) {
-            scope.spawn(move |_| work(part, words));
-        }
-        work(0, first);
-    });
-}
-
 pub fn run(op: &Search, inputs: &[Slice], scores: &mut [f32], indices: &mut [u32]) {
     if scores.is_empty() {
         return;
@@ -183,13 +167,14 @@ pub fn run(op: &Search, inputs: &[Slice], scores: &mut [f32], indices: &mut [u32
     let split = Split::new(distances, MOST_KEYS / words);
     let parts = distances.n.div_ceil(split.rows_per_part);
 
-    let batches =
-        (scores.par_chunks_mut(split.batch * k)).zip(indices.par_chunks_mut(split.batch * k));
-    batches.enumerate().for_each(|(batch, (scores, indices))| {
+    let batches = scores
+        .chunks_mut(split.batch * k)
+        .zip(indices.chunks_mut(split.batch * k));
+    threads::share(batches.enumerate(), |(batch, (scores, indices))| {
         let queries = batch * split.batch..batch * split.batch + scores.len() / k;
         let part_words = queries.len() * words;
         with_words(parts * part_words, |room| {
-            for_each_part(room, part_words, |part, lists| {
+            threads::share(room.chunks_mut(part_words).enumerate(), |(part, lists)| {
                 (lists.chunks_mut(words)).for_each(|list| Shortlist::at(order, list).clear());
                 let rows = split.rows(distances, part);
                 score(
@@ -205,10 +190,14 @@ pub fn run(op: &Search, inputs: &[Slice], scores: &mut [f32], indices: &mut [u32
             });
 
             let (first_part, other_parts) = room.split_at_mut(part_words);
-            let results = scores.par_chunks_mut(k).zip(indices.par_chunks_mut(k));
-            let lists = first_part.par_chunks_mut(words).zip(results).enumerate();
-            (lists.with_min_len(SORT_BLOCK.div_ceil(words))).for_each(
-                |(query, (list, results))| {
+            let each = SORT_BLOCK.div_ceil(words);
+            let results = scores
+                .chunks_mut(each * k)
+                .zip(indices.chunks_mut(each * k));
+            let blocks = first_part.chunks_mut(each * words).zip(results).enumerate();
+            threads::share(blocks, |(block, (lists, (scores, indices)))| {
+                let mut results = scores.iter_mut().zip(indices);
+                for (query, list) in (block * each..).zip(lists.chunks_mut(words)) {
                     let mut list = Shortlist::at(order, list);
                     for part in other_parts.chunks(part_words) {
                         let keys = Shortlist::keys_at(&part[query * words..]);
@@ -216,13 +205,11 @@ pub fn run(op: &Search, inputs: &[Slice], scores: &mut [f32], indices: &mut [u32
                     }
                     list.cut();
                     list.keys[..k].sort_unstable();
-                    for ((score, index), &key) in
-                        results.0.iter_mut().zip(results.1).zip(&*list.keys)
-                    {
+                    for (&key, (score, index)) in list.keys[..k].iter().zip(&mut results) {
                         (*score, *index) = (order.score(key), key as u32);
                     }
-                },
-            );
+                }
+            });
         });
     });
 }

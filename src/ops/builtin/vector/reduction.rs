@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use rayon::prelude::*;
-
 use super::{GATHER_BLOCK, THREAD_BLOCK, Vector};
 use crate::kernel::Shader;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::cpu::threads;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
 use crate::ops::{Array, Dispatch, FloatType, Plan};
 use crate::path::Limits;
@@ -123,10 +122,15 @@ fn in_blocks(n: usize, sum: impl Fn(Range<usize>) -> f64 + Sync) -> f64 {
     if n <= 2 * THREAD_BLOCK {
         return sum(0..n);
     }
-    let firsts = (0..n).into_par_iter().step_by(THREAD_BLOCK);
-    firsts
-        .map(|first| sum(first..n.min(first + THREAD_BLOCK)))
-        .sum()
+    // Added in order, so that the answer does not depend on which thread came first.
+    let mut sums = vec![0.0; n.div_ceil(THREAD_BLOCK)];
+    threads::share(
+        sums.iter_mut().zip((0..n).step_by(THREAD_BLOCK)),
+        |(own, first)| {
+            *own = sum(first..n.min(first + THREAD_BLOCK));
+        },
+    );
+    sums.iter().sum()
 }
 
 fn products<T: Float>(x: &[T], y: &[T]) -> f32 {

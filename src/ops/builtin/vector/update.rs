@@ -1,10 +1,9 @@
 //! `y = alpha * x + beta * y`, which is all of `axpy` and `scal`, and the end of `gemv`.
 
-use rayon::prelude::*;
-
 use super::{GATHER_BLOCK, THREAD_BLOCK, Vector};
 use crate::kernel::Shader;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
+use crate::ops::cpu::threads;
 use crate::ops::plan::{WORK_PER_ELEMENT_MOVED, group_runs};
 use crate::ops::{Dispatch, FloatType};
 use crate::path::Limits;
@@ -94,8 +93,10 @@ impl Update {
         if n <= THREAD_BLOCK {
             update.run_block(x, 0, y);
         } else {
-            let blocks = y.par_chunks_mut(stride).enumerate();
-            blocks.for_each(|(block, y)| update.run_block(x, block * THREAD_BLOCK, y));
+            let blocks = y.chunks_mut(stride).enumerate();
+            threads::share(blocks, |(block, y)| {
+                update.run_block(x, block * THREAD_BLOCK, y)
+            });
         }
     }
 

@@ -1,13 +1,14 @@
 //! Rectangles of an output, which threads write side by side.
 
 use std::marker::PhantomData;
+use std::ops::Range;
 
-use rayon::prelude::*;
+use crate::ops::cpu::threads;
 
 /// Below this many multiply-adds, waking threads costs more than they save.
 pub const PARALLEL_PRODUCTS: usize = 1 << 20;
-/// The rows and columns of a block are multiples of these, which every level's tile divides.
-const GRAIN: [usize; 2] = [12, 32];
+/// The rows and columns that every level's tile divides.
+pub const WHOLE_TILES: [usize; 2] = [12, 32];
 /// A block is not cut below this, as it would no longer repay the packing of its operands.
 const LEAST_SIDE: usize = 64;
 /// The share of the threads' time that blocks should fill.
@@ -31,23 +32,28 @@ impl Blocking {
         }
     }
 
-    /// The same for `count` matrices of a [`Product`](super::Product), in even blocks of whole tiles. They
-    /// are about `largest`, or smaller where threads could not share them evenly.
-    pub fn balanced(count: usize, shape: [usize; 2], largest: [usize; 2], products: usize) -> Self {
+    /// The same for `count` matrices of a [`Product`](super::Product), in even blocks whose sides are multiples
+    /// of `grain`. They are about `largest`, or smaller where threads could not share them evenly.
+    pub fn balanced(
+        count: usize,
+        shape: [usize; 2],
+        [largest, grain]: [[usize; 2]; 2],
+        products: usize,
+    ) -> Self {
         let threads = match products {
             ..PARALLEL_PRODUCTS => 1,
-            _ => rayon::current_num_threads(),
+            _ => threads::count(),
         };
         let mut cuts = [0, 1].map(|axis| shape[axis].div_ceil(largest[axis]));
         loop {
             let block = [0, 1].map(|axis| {
                 let even = shape[axis].div_ceil(cuts[axis]);
-                even.next_multiple_of(GRAIN[axis])
+                even.next_multiple_of(grain[axis])
             });
             let blocks = count * shape[0].div_ceil(block[0]) * shape[1].div_ceil(block[1]);
             let longer = usize::from(block[1] > block[0]);
             let busy = blocks as f64 / blocks.next_multiple_of(threads) as f64;
-            if busy >= BUSY_ENOUGH || block[longer] <= LEAST_SIDE {
+            if busy >= BUSY_ENOUGH || block[longer] <= LEAST_SIDE.max(grain[longer]) {
                 return Self::new(shape, block, products);
             }
             cuts[longer] += 1;
@@ -77,10 +83,8 @@ impl Blocking {
                 borrow: PhantomData,
             }
         };
-        if self.parallel && count > 1 {
-            (0..count)
-                .into_par_iter()
-                .for_each(|index| work(block(index)));
+        if self.parallel {
+            threads::share(0..count, |index| work(block(index)));
         } else {
             (0..count).for_each(|index| work(block(index)));
         }
@@ -112,7 +116,33 @@ pub struct Block<'a, T> {
     borrow: PhantomData<&'a mut [T]>,
 }
 
-impl<T: Send> Block<'_, T> {
+impl<'a, T: Send> Block<'a, T> {
+    /// All of a matrix.
+    pub fn whole(values: &'a mut [T], shape: [usize; 2]) -> Self {
+        assert_eq!(values.len(), shape[0] * shape[1]);
+        Self {
+            first: values.as_mut_ptr(),
+            shape,
+            row_stride: shape[1],
+            origin: [0; 3],
+            index: 0,
+            borrow: PhantomData,
+        }
+    }
+
+    /// Some of its columns.
+    pub fn columns(&mut self, range: Range<usize>) -> Block<'_, T> {
+        assert!(range.start <= range.end && range.end <= self.shape[1]);
+        let [matrix, row, column] = self.origin;
+        Block {
+            first: self.first.wrapping_add(range.start),
+            shape: [self.shape[0], range.len()],
+            origin: [matrix, row, column + range.start],
+            index: self.index + range.start,
+            ..*self
+        }
+    }
+
     /// Its rows and columns.
     pub fn shape(&self) -> [usize; 2] {
         self.shape
@@ -129,39 +159,27 @@ impl<T: Send> Block<'_, T> {
     }
 
     /// A stand-in of the same shape and origin, in other memory.
-    pub fn like<'b, U>(&self, room: &'b mut [U]) -> Block<'b, U> {
-        assert_eq!(room.len(), self.shape[0] * self.shape[1]);
+    pub fn like<'b, U: Send>(&self, room: &'b mut [U]) -> Block<'b, U> {
         Block {
-            first: room.as_mut_ptr(),
-            shape: self.shape,
-            row_stride: self.shape[1],
             origin: self.origin,
-            index: 0,
-            borrow: PhantomData,
+            ..Block::whole(room, self.shape)
         }
     }
 
-    /// The same run of `N` rows.
+    /// `N` rows from `first` on.
     #[inline(always)]
-    pub fn tile<const N: usize>(
-        &mut self,
-        [row, column]: [usize; 2],
-        width: usize,
-    ) -> [&mut [T]; N] {
-        assert!(row <= self.shape[0] && N <= self.shape[0] - row);
-        assert!(column <= self.shape[1] && width <= self.shape[1] - column);
+    pub fn rows<const N: usize>(&mut self, first: usize) -> [&mut [T]; N] {
+        assert!(first <= self.shape[0] && N <= self.shape[0] - first);
         std::array::from_fn(|offset| {
-            let first = self
-                .first
-                .wrapping_add((row + offset) * self.row_stride + column);
+            let start = self.first.wrapping_add((first + offset) * self.row_stride);
             // SAFETY: by the invariant these elements are ours alone, and each row is taken once.
-            unsafe { std::slice::from_raw_parts_mut(first, width) }
+            unsafe { std::slice::from_raw_parts_mut(start, self.shape[1]) }
         })
     }
 
     #[inline]
     pub fn row(&mut self, row: usize) -> &mut [T] {
-        let [row] = self.tile([row, 0], self.shape[1]);
+        let [row] = self.rows(row);
         row
     }
 }

@@ -4,10 +4,13 @@
 mod blocks;
 mod operands;
 mod product;
+#[allow(unsafe_code)]
+mod tile;
 
-pub use blocks::{Block, Blocking, PARALLEL_PRODUCTS};
-pub use operands::{MOST_TERMS, Matrix, Panels, Right};
+pub use blocks::{Block, Blocking, PARALLEL_PRODUCTS, WHOLE_TILES};
+pub use operands::{FEW_ROWS, MOST_TERMS, Matrix, Packed, Right, even_share, evenly_spaced};
 pub use product::Product;
+pub use tile::Lines;
 
 use crate::ops::{Array, RequestError};
 use crate::tensor::{DType, MAX_ELEMENTS};

@@ -1,16 +1,20 @@
-//! The operands of a product on the CPU, and how the right one is packed.
+//! The operands of a product on the CPU, and how the right one reaches a tile.
 
 use std::ops::Range;
 
-use bytemuck::{cast_slice, cast_slice_mut};
+use super::Lines;
+use crate::ops::cpu::scratch::with_aligned_floats;
+use crate::ops::cpu::simd::{self, Level, Simd, Vectorized, convert};
+use crate::tensor::{Float, MAX_ELEMENTS};
 
-use crate::ops::cpu::simd::{self, Level, Simd, convert};
-use crate::tensor::Float;
-
-/// The terms that are packed at a time. Rows of this length fall in different sets of a cache.
+/// The terms of a pass. A band of rows and one panel then fit in the first-level cache together.
 pub const MOST_TERMS: usize = 304;
-/// How early a row is asked for: the CPU does not foresee a jump to another page.
-const ROWS_AHEAD: usize = 4;
+/// A product with no more rows than this is *skinny*.
+pub const FEW_ROWS: usize = 16;
+/// The terms and columns that a skinny product packs at a time.
+const SHALLOW: [usize; 2] = [64, 1024];
+/// Rows that are packed side by side, which gets more of the memory's bandwidth than one does.
+const STREAMS: usize = 4;
 
 /// A matrix to read. Its rows or its columns are contiguous.
 #[derive(Clone, Copy)]
@@ -28,100 +32,180 @@ impl<'a, T: Float> Matrix<'a, T> {
         Self { values, ..self }
     }
 
-    pub(super) fn read_row(self, row: usize, into: &mut [f32]) {
+    /// The start of a row, as `f32`.
+    pub fn read_row(self, row: usize, into: &mut [f32]) {
         let values = &self.values[row * self.strides[0]..];
         if self.strides[1] == 1 {
             return convert(&values[..into.len()], into);
         }
         let mut room = [T::zeroed(); MOST_TERMS];
-        for (at, element) in room[..into.len()].iter_mut().enumerate() {
-            *element = values[at * self.strides[1]];
+        for (first, into) in (0..).step_by(MOST_TERMS).zip(into.chunks_mut(MOST_TERMS)) {
+            for (at, element) in (first..).zip(&mut room[..into.len()]) {
+                *element = values[at * self.strides[1]];
+            }
+            convert(&room[..into.len()], into);
         }
-        convert(&room[..into.len()], into);
     }
 }
 
-/// Some terms of some columns. A panel has a line of [`Panels::width`] columns for each term.
-pub struct Panels<'a> {
-    /// Aligned for any vector.
-    pub(super) values: &'a mut [f32],
-    /// The terms that they hold.
-    pub terms: Range<usize>,
-    /// The columns that they hold. Past these, the last panel may have anything.
-    pub columns: usize,
-}
-
-impl Panels<'_> {
-    #[inline(always)]
-    pub const fn width<L: Level>() -> usize {
-        2 * Simd::<L>::LANES
-    }
-
-    /// A spare line keeps the panels in different sets of a cache.
-    #[inline(always)]
-    pub(super) fn pitch<L: Level>(terms: usize) -> usize {
-        (terms + 1) * Self::width::<L>()
-    }
-
-    #[inline(always)]
-    pub fn panel<L: Level>(&self, index: usize) -> &[[L::f32s; 2]] {
-        &cast_slice(self.values).as_chunks().0[self.lines_of(index)]
-    }
-
-    #[inline(always)]
-    pub fn panel_mut<L: Level>(&mut self, index: usize) -> &mut [[L::f32s; 2]] {
-        let lines = self.lines_of(index);
-        &mut cast_slice_mut(self.values).as_chunks_mut().0[lines]
-    }
-
-    #[inline(always)]
-    fn lines_of(&self, panel: usize) -> Range<usize> {
-        let first = panel * (self.terms.len() + 1);
-        first..first + self.terms.len()
-    }
-}
-
-/// A right operand.
+/// A right operand. Its terms are multiplied in passes of at most [`MOST_TERMS`].
 pub trait Right {
-    /// Fills the panels, by the rules of [`simd::Vectorized`].
-    fn pack<L: Level>(&self, simd: Simd<L>, panels: &mut Panels);
+    /// How many terms the next pass takes, once `done` of `all` are.
+    fn next_pass(&self, done: usize, all: usize) -> usize {
+        even_share(all - done, MOST_TERMS)
+    }
+
+    /// How many columns a pass takes at a time.
+    fn most_columns(&self) -> usize {
+        MAX_ELEMENTS
+    }
+
+    /// Lends the lines of some terms and columns.
+    fn with_lines<L: Level>(
+        &self,
+        simd: Simd<L>,
+        terms: Range<usize>,
+        columns: Range<usize>,
+        borrower: impl FnOnce(&Lines),
+    );
 }
 
-impl<T: Float> Right for Matrix<'_, T> {
+/// The first of the fewest even parts that have at most `most` each.
+pub fn even_share(all: usize, most: usize) -> usize {
+    all.div_ceil(all.div_ceil(most))
+}
+
+/// Lines that are `step` apart.
+pub fn evenly_spaced(offsets: &mut [u32], step: usize) -> &[u32] {
+    (0..)
+        .zip(&mut *offsets)
+        .for_each(|(term, it)| *it = (term * step) as u32);
+    offsets
+}
+
+impl Right for Lines<'_> {
+    fn with_lines<L: Level>(
+        &self,
+        _: Simd<L>,
+        terms: Range<usize>,
+        _: Range<usize>,
+        borrower: impl FnOnce(&Lines),
+    ) {
+        borrower(&self.of_terms(terms));
+    }
+}
+
+/// A matrix that is packed into panels, which are two vectors wide and hold their terms one after another.
+pub struct Packed<'a, T> {
+    matrix: Matrix<'a, T>,
+    /// The terms and columns at a time. They take up to 305 KiB of the second-level cache.
+    block: [usize; 2],
+}
+
+impl<'a, T> Packed<'a, T> {
+    /// For a product of this many rows. With few, reading the matrix takes much of the time, and is fastest in long runs.
+    pub fn new(matrix: Matrix<'a, T>, rows: usize) -> Self {
+        let block = match rows <= FEW_ROWS && matrix.strides[1] == 1 {
+            true => SHALLOW,
+            false => [MOST_TERMS, 256],
+        };
+        Self { matrix, block }
+    }
+}
+
+impl<T: Float> Right for Packed<'_, T> {
+    /// Whole cache lines of the left operand.
+    fn next_pass(&self, done: usize, all: usize) -> usize {
+        (even_share(all - done, self.block[0]).next_multiple_of(16)).min(all - done)
+    }
+
+    fn most_columns(&self) -> usize {
+        self.block[1]
+    }
+
+    fn with_lines<L: Level>(
+        &self,
+        simd: Simd<L>,
+        terms: Range<usize>,
+        columns: Range<usize>,
+        borrower: impl FnOnce(&Lines),
+    ) {
+        let matrix = self.matrix.starting_at(terms.start, columns.start);
+        let (terms, columns) = (terms.len(), columns.len());
+        // A spare line keeps the panels in different sets of a cache.
+        let width = 2 * Simd::<L>::LANES;
+        let pitch = (terms + 1) * width;
+        with_aligned_floats(columns.div_ceil(width) * pitch, |panels| {
+            let packing = Packing {
+                matrix,
+                shape: [terms, columns],
+                panels,
+                pitch,
+            };
+            L::enter(simd, packing);
+            let offsets = &mut [0; MOST_TERMS][..terms];
+            borrower(&Lines::new(
+                panels,
+                evenly_spaced(offsets, width),
+                [width, pitch],
+            ));
+        });
+    }
+}
+
+struct Packing<'a, T> {
+    matrix: Matrix<'a, T>,
+    shape: [usize; 2],
+    panels: &'a mut [f32],
+    pitch: usize,
+}
+
+impl<T: Float> Vectorized for Packing<'_, T> {
+    type Output = ();
+
     #[inline(always)]
-    fn pack<L: Level>(&self, simd: Simd<L>, panels: &mut Panels) {
-        let (lanes, width) = (Simd::<L>::LANES, Panels::width::<L>());
-        let (matrix, terms) = (self.starting_at(panels.terms.start, 0), panels.terms.len());
-        if self.strides[1] != 1 {
-            let (strides, mut room) = ([self.strides[1], self.strides[0]], [0.0; MOST_TERMS]);
-            for column in 0..panels.columns {
+    fn run<L: Level>(self, simd: Simd<L>) {
+        let Self {
+            matrix,
+            shape: [terms, columns],
+            panels,
+            pitch,
+        } = self;
+        let (lanes, width) = (Simd::<L>::LANES, 2 * Simd::<L>::LANES);
+        if columns % width != 0 {
+            // Stale subnormal numbers could slow the arithmetic.
+            panels[columns / width * pitch..].fill(0.0);
+        }
+        if matrix.strides[1] != 1 {
+            let (strides, mut room) = ([matrix.strides[1], matrix.strides[0]], [0.0; MOST_TERMS]);
+            for column in 0..columns {
                 Matrix { strides, ..matrix }.read_row(column, &mut room[..terms]);
-                for (line, value) in panels.panel_mut::<L>(column / width).iter_mut().zip(&room) {
-                    cast_slice_mut(line)[column % width] = *value;
+                let lines = panels[column / width * pitch..].chunks_exact_mut(width);
+                for (line, value) in lines.zip(&room[..terms]) {
+                    line[column % width] = *value;
                 }
             }
             return;
         }
-        let pitch = Panels::pitch::<L>(terms);
-        for term in 0..terms {
-            let row = &matrix.values[term * self.strides[0]..][..panels.columns];
-            let (mut runs, mut at) = (row.chunks_exact(width), term * width);
-            simd::prefetch(
-                row.as_ptr().wrapping_add(ROWS_AHEAD * self.strides[0]),
-                row.len(),
-            );
-            for run in runs.by_ref() {
-                let line = &mut panels.values[at..][..width];
-                simd.store(line, simd.load(run));
-                simd.store(&mut line[lanes..], simd.load(&run[lanes..]));
+        let (stride, whole) = (matrix.strides[0], columns / width * width);
+        for first in (0..terms).step_by(STREAMS) {
+            let (own, mut at) = (first..terms.min(first + STREAMS), first * width);
+            for column in (0..whole).step_by(width) {
+                let lines = panels[at..][..own.len() * width].chunks_exact_mut(width);
+                for (term, line) in own.clone().zip(lines) {
+                    let run = &matrix.values[term * stride + column..][..width];
+                    // The CPU does not foresee the jump to the next rows.
+                    simd::prefetch(run.as_ptr().wrapping_add(STREAMS * stride), width);
+                    simd.store(line, simd.load(run));
+                    simd.store(&mut line[lanes..], simd.load(&run[lanes..]));
+                }
                 at += pitch;
             }
-            if !runs.remainder().is_empty() {
-                let (line, rest) =
-                    panels.values[at..][..width].split_at_mut(runs.remainder().len());
-                convert(runs.remainder(), line);
-                // Stale subnormal numbers could slow the arithmetic.
-                rest.fill(0.0);
+            for (term, at) in own.zip((at..).step_by(width)).filter(|_| whole < columns) {
+                convert(
+                    &matrix.values[term * stride..][whole..columns],
+                    &mut panels[at..][..columns - whole],
+                );
             }
         }
     }
