@@ -387,52 +387,44 @@ fn a_simulated_gpu_is_never_used_unless_a_path_is_named() {
 fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
     const TEST: &str =
         "runtime::after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device";
-    if role().is_none() {
-        // The 400th job of each open device hangs, and is ended by a reset.
-        let output = child(TEST, "host")
-            .env("GPUDERBY_SIM", "gfx1030,fault=reset@800")
-            .output()
-            .unwrap();
-        return assert!(
-            output.status.success(),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-    }
-    let (_folder, store) = store();
-    let (runtime, warnings) = listening(
-        Runtime::builder()
-            .paths(&[PathKind::Direct, PathKind::Cpu])
-            .store(&store),
-    );
-    let gemm = || {
-        runtime
-            .run(Gemm::new(1, 1, 1), &[&[2.0], &[3.0]], &mut [0.0])
-            .unwrap()
-            .path
+    /// This job of each open device hangs, and is ended by a reset.
+    const HANGS: usize = 60;
+    let Some(role) = role() else {
+        let (_folder, store) = store();
+        let run = |role, gpu: &str| {
+            let mut host = child(TEST, role);
+            let host = host.env("GPUDERBY_SIM", gpu).env("GPUDERBY_STORE", &store);
+            let output = host.output().unwrap();
+            let errors = String::from_utf8_lossy(&output.stderr);
+            assert!(output.status.success(), "{errors}");
+        };
+        // The clock decides how many jobs a race takes, so the races have a sound device.
+        run("race", "gfx1030");
+        // A simulated path never wins by itself.
+        let direct_first =
+            r#"[{"path":"direct","variant":"default"},{"path":"cpu","variant":"default"}]"#;
+        let edit = "UPDATE decisions SET ranking = ?, race_s = 1e9";
+        let database = rusqlite::Connection::open(&store).unwrap();
+        assert_eq!(database.execute(edit, [direct_first]).unwrap(), 2);
+        return run("follow", &format!("gfx1030,fault=reset@{HANGS}"));
     };
-    runtime.prepare(Axpy::new(9, 2.0)).unwrap();
-    // A simulated path never wins by itself.
-    let direct_first =
-        r#"[{"path":"direct","variant":"default"},{"path":"cpu","variant":"default"}]"#;
-    runtime.prepare(Gemm::new(1, 1, 1)).unwrap();
-    rusqlite::Connection::open(&store)
-        .unwrap()
-        .execute(
-            "UPDATE decisions SET ranking = ?, race_s = 1e9",
-            [direct_first],
-        )
-        .unwrap();
-    assert_eq!(
-        (gemm(), axpy(&runtime, 9).path),
-        (PathKind::Direct, PathKind::Direct)
-    );
-
-    assert!((0..800).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
-    assert_eq!(
-        (gemm(), axpy(&runtime, 9).path),
-        (PathKind::Direct, PathKind::Cpu)
-    );
+    let (runtime, warnings) =
+        listening(Runtime::builder().paths(&[PathKind::Direct, PathKind::Cpu]));
+    if role == "race" {
+        runtime.prepare(Axpy::new(9, 2.0)).unwrap();
+        runtime.prepare(Gemm::new(1, 1, 1)).unwrap();
+        return;
+    }
+    let paths = || {
+        let gemm = runtime.run(Gemm::new(1, 1, 1), &[&[2.0], &[3.0]], &mut [0.0]);
+        [gemm.unwrap(), axpy(&runtime, 9)].map(|ran| {
+            assert_eq!(ran.probed, None);
+            ran.path
+        })
+    };
+    assert_eq!(paths(), [PathKind::Direct; 2], "{warnings:?}");
+    assert!((0..HANGS).any(|_| axpy(&runtime, 9).path == PathKind::Cpu));
+    assert_eq!(paths(), [PathKind::Direct, PathKind::Cpu], "{warnings:?}");
     assert!(
         matches!(&warnings.lock().unwrap()[..], [line] if line.contains("device lost")),
         "{warnings:?}"
