@@ -70,21 +70,24 @@ impl Engine {
         self.store.journal(suspect, self.options.handles_signals)
     }
 
+    /// What to blame if a candidate's path fails to open. The CPU has no driver.
+    fn driver(&self, choice: &Choice) -> Option<Suspect> {
+        (choice.path != PathKind::Cpu).then(|| self.opening(choice.path))
+    }
+
     /// A driver can crash before there is any work to blame it for. Workers load theirs side by side.
     pub(super) fn open_unless_blamed(
         &mut self,
         choices: &[Choice],
     ) -> Vec<Result<Arc<dyn Context>, PathError>> {
         let mut begin = |choice: &Choice| -> Result<Opener, PathError> {
-            let suspect = self.opening(choice.path);
-            if let Some(blame) = (choice.path != PathKind::Cpu)
-                .then(|| self.blame(&suspect))
-                .flatten()
-            {
+            let driver = self.driver(choice);
+            if let Some(blame) = driver.as_ref().and_then(|it| self.blame(it)) {
                 return Err(PathError::Unavailable(skip_reason(&blame)));
             }
-            let _journal = (choice.path != PathKind::Cpu && self.can_crash_us(choice))
-                .then(|| self.journal(Some(&suspect)));
+            let _journal = driver
+                .filter(|_| self.can_crash_us(choice))
+                .map(|it| self.journal(Some(&it)));
             if self.options.exec.workers_for(choice.path).is_none() {
                 let opened = self.open(choice);
                 return Ok(Box::new(|| opened));
@@ -98,14 +101,13 @@ impl Engine {
         };
         let pending = Vec::from_iter(choices.iter().map(&mut begin));
         let finish = |(choice, pending): (&Choice, Result<Opener, _>)| {
-            let (opened, suspect) = (pending?(), self.opening(choice.path));
-            match &opened {
-                _ if choice.path == PathKind::Cpu => {}
-                Err(error) if error.is_blameworthy() => {
-                    self.store.blame(&suspect, &error.to_string())
+            let opened = pending?();
+            match (&opened, self.driver(choice)) {
+                (Ok(_), Some(driver)) => self.store.pardon(&driver),
+                (Err(error), Some(driver)) if error.is_blameworthy() => {
+                    self.store.blame(&driver, &error.to_string())
                 }
-                Err(_) => {}
-                Ok(_) => self.store.pardon(&suspect),
+                _ => {}
             }
             opened
         };
