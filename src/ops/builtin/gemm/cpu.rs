@@ -78,8 +78,7 @@ fn multiply<T: Float>(op: &Gemm, inputs: &[Slice], block: &mut Block<f32>) {
         with_floats(terms + columns, |room| {
             let (x, sums) = room.split_at_mut(terms);
             left.read_row(0, x);
-            let (values, stride) = (right.values, right.strides[0]);
-            gemv::cpu::row_times_matrix(x, gemv::cpu::Rows { values, stride }, sums);
+            gemv::cpu::row_times_matrix(x, right, sums);
             put(0, 0, sums);
         });
     } else {

@@ -5,6 +5,7 @@ use std::array;
 use super::Gemv;
 use crate::ops::builtin::vector::Vector;
 use crate::ops::builtin::vector::update::Update;
+use crate::ops::cpu::matrix::Matrix;
 use crate::ops::cpu::scratch::with_floats;
 use crate::ops::cpu::simd::{self, Level, Simd, Vectorized};
 use crate::ops::cpu::threads;
@@ -17,7 +18,11 @@ const ROWS: usize = 4;
 /// Terms that are summed before they join the total, which keeps a long sum's error small.
 const RUN: usize = 1 << 13;
 /// How early a row is asked for. That gives a sixth more of the memory's bandwidth.
-const BYTES_AHEAD: usize = 384;
+const BYTES_AHEAD: usize = 256;
+/// A thread takes tall work in this many shares, so that the others make up for its waking late...
+const SHARES: usize = 8;
+/// ...but none has fewer rows than this, which dwarf its partial sums.
+const LEAST_SHARE: usize = 256;
 
 pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
     let (update, [of_x, of_y]) = (op.update(), op.vectors());
@@ -27,9 +32,9 @@ pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
     if update.alpha.is_none() || of_y.n == 0 {
         return update.run::<f32, T>(&[], y);
     }
-    let rows = Rows {
+    let rows = Matrix {
         values: a,
-        stride: op.matrix().row_stride(),
+        strides: [op.matrix().row_stride(), 1],
     };
     with_floats(of_x.n + of_y.n, |room| {
         let (wide_x, sums) = room.split_at_mut(of_x.n);
@@ -46,30 +51,34 @@ pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
             let each = rows_each([op.m, op.n]);
             threads::share(sums.chunks_mut(each).enumerate(), |(index, sums)| {
                 sums.fill(0.0);
-                simd::dispatch(AlongRows(rows.starting_at(index * each), wide_x, sums));
+                simd::dispatch(AlongRows(rows.starting_at(index * each, 0), wide_x, sums));
             });
         }
         update.run(sums, y);
     });
 }
 
-/// How many rows a thread takes.
+/// How many rows a thread takes at a time.
 fn rows_each([rows, columns]: [usize; 2]) -> usize {
     let threads = match rows * columns / THREAD_BLOCK {
         0 | 1 => 1,
         affordable => affordable.min(threads::count()),
     };
-    rows.div_ceil(threads).next_multiple_of(ROWS)
+    let shares = match threads {
+        1 => 1,
+        _ => threads * (rows / threads / LEAST_SHARE).clamp(1, SHARES),
+    };
+    rows.div_ceil(shares).next_multiple_of(ROWS)
 }
 
-/// Neither `x` nor `sums` may be empty. Each thread has whole rows, which memory gives fastest, and a
-/// partial sum of every column.
-pub fn row_times_matrix<T: Float>(x: &[f32], rows: Rows<T>, sums: &mut [f32]) {
+/// The rows must be contiguous, and neither `x` nor `sums` empty. Each share has whole rows, which memory
+/// gives fastest, and a partial sum of every column.
+pub fn row_times_matrix<T: Float>(x: &[f32], rows: Matrix<T>, sums: &mut [f32]) {
     let (each, columns) = (rows_each([x.len(), sums.len()]), sums.len());
     with_floats(x.len().div_ceil(each) * columns, |partial| {
         let shares = partial.chunks_mut(columns).zip(x.chunks(each)).enumerate();
         threads::share(shares, |(index, (sums, x))| {
-            sum_columns(rows.starting_at(index * each), x, sums)
+            sum_columns(rows.starting_at(index * each, 0), x, sums)
         });
         sums.fill(0.0);
         partial.chunks(columns).for_each(|own| add(own, sums));
@@ -82,12 +91,12 @@ fn add(terms: &[f32], sums: &mut [f32]) {
         .for_each(|(sum, term)| *sum += term);
 }
 
-fn sum_columns<T: Float>(rows: Rows<T>, x: &[f32], sums: &mut [f32]) {
+fn sum_columns<T: Float>(rows: Matrix<T>, x: &[f32], sums: &mut [f32]) {
     let mut runs = x.chunks(RUN).enumerate();
     let mut sum_next = |sums: &mut [f32]| {
         let (index, x) = runs.next()?;
         sums.fill(0.0);
-        simd::dispatch(DownColumns(rows.starting_at(index * RUN), x, sums));
+        simd::dispatch(DownColumns(rows.starting_at(index * RUN, 0), x, sums));
         Some(())
     };
     sum_next(sums);
@@ -100,26 +109,19 @@ fn sum_columns<T: Float>(rows: Rows<T>, x: &[f32], sums: &mut [f32]) {
     }
 }
 
-#[derive(Clone, Copy)]
-pub struct Rows<'a, T> {
-    pub values: &'a [T],
-    pub stride: usize,
-}
-
-impl<'a, T> Rows<'a, T> {
-    fn starting_at(self, row: usize) -> Self {
-        let values = &self.values[row * self.stride..];
-        Self { values, ..self }
-    }
-
-    #[inline(always)]
-    fn run<const N: usize>(&self, row: usize, column: usize, length: usize) -> [&'a [T]; N] {
-        array::from_fn(|offset| &self.values[(row + offset) * self.stride + column..][..length])
-    }
+/// A stretch of each of `N` rows.
+#[inline(always)]
+fn runs<T, const N: usize>(
+    rows: Matrix<'_, T>,
+    row: usize,
+    column: usize,
+    length: usize,
+) -> [&[T]; N] {
+    array::from_fn(|offset| &rows.values[(row + offset) * rows.strides[0] + column..][..length])
 }
 
 /// Adds each row's product with a vector to its sum.
-struct AlongRows<'a, T>(Rows<'a, T>, &'a [f32], &'a mut [f32]);
+struct AlongRows<'a, T>(Matrix<'a, T>, &'a [f32], &'a mut [f32]);
 
 impl<T: Float> Vectorized for AlongRows<'_, T> {
     type Output = ();
@@ -146,14 +148,14 @@ impl<T: Float> Vectorized for AlongRows<'_, T> {
 #[inline(always)]
 fn along_rows<L: Level, T: Float, const N: usize>(
     simd: Simd<L>,
-    rows: Rows<T>,
+    rows: Matrix<T>,
     first: usize,
     x: &[f32],
     totals: &mut [f32; N],
 ) {
     let lanes = Simd::<L>::LANES;
     for (index, x) in x.chunks(RUN).enumerate() {
-        let rows = rows.run::<N>(first, index * RUN, x.len());
+        let rows = runs::<T, N>(rows, first, index * RUN, x.len());
         // Two sums for each row hide the latency of a multiply-add.
         let (mut sums, mut at) = ([[simd.splat_f32s(0.0); 2]; N], 0);
         while at + 4 * lanes <= x.len() {
@@ -179,7 +181,7 @@ fn along_rows<L: Level, T: Float, const N: usize>(
 }
 
 /// Adds each row, times its element of a vector, to the sums.
-struct DownColumns<'a, T>(Rows<'a, T>, &'a [f32], &'a mut [f32]);
+struct DownColumns<'a, T>(Matrix<'a, T>, &'a [f32], &'a mut [f32]);
 
 impl<T: Float> Vectorized for DownColumns<'_, T> {
     type Output = ();
@@ -187,19 +189,20 @@ impl<T: Float> Vectorized for DownColumns<'_, T> {
     #[inline(always)]
     fn run<L: Level>(self, simd: Simd<L>) {
         let (Self(rows, x, sums), mut column) = (self, 0);
-        let (blocks, rest) = x.as_chunks::<ROWS>();
+        // Each stream runs on from one row into the next, so memory never sees it start again.
+        let each = x.len() / ROWS;
+        let streams = Matrix {
+            strides: [each * rows.strides[0], 1],
+            ..rows
+        };
         // A strip of sums stays in the cache.
         for sums in sums.chunks_mut(RUN) {
-            for (index, x) in blocks.iter().enumerate() {
-                add_rows(simd, rows.run(index * ROWS, column, sums.len()), *x, sums);
+            for row in 0..each {
+                let runs = runs::<T, ROWS>(streams, 0, row * rows.strides[0] + column, sums.len());
+                add_rows(simd, runs, array::from_fn(|it| x[it * each + row]), sums);
             }
-            for (offset, x) in rest.iter().enumerate() {
-                add_rows(
-                    simd,
-                    rows.run(blocks.len() * ROWS + offset, column, sums.len()),
-                    [*x],
-                    sums,
-                );
+            for (row, x) in x.iter().enumerate().skip(ROWS * each) {
+                add_rows(simd, runs(rows, row, column, sums.len()), [*x], sums);
             }
             column += RUN;
         }
@@ -213,40 +216,70 @@ fn add_rows<L: Level, T: Float, const N: usize>(
     x: [f32; N],
     sums: &mut [f32],
 ) {
-    let (lanes, mut at) = (Simd::<L>::LANES, 0);
-    macro_rules! add {
-        ($load:ident, $store:ident) => {{
-            let mut sum = simd.$load(&sums[at..]);
+    let lanes = Simd::<L>::LANES;
+    macro_rules! added {
+        ($sum:expr, $load:ident, $at:expr) => {{
+            let mut sum = $sum;
             for (row, x) in rows.iter().zip(x) {
-                sum = simd.mul_add_e_f32s(simd.$load(&row[at..]), simd.splat_f32s(x), sum);
+                sum = simd.mul_add_e_f32s(simd.$load(&row[$at..]), simd.splat_f32s(x), sum);
             }
-            simd.$store(&mut sums[at..], sum);
+            sum
         }};
     }
-    let whole = sums.len() / (4 * lanes);
-    for (step, sums) in sums.chunks_exact_mut(4 * lanes).enumerate() {
+    let Some(last) = sums.len().checked_sub(lanes) else {
+        let sum = added!(simd.load_tail(sums), load_tail, 0);
+        return simd.store_tail(sums, sum);
+    };
+    // Large arrays begin 16 bytes into a cache line, and loads that straddle two are slow. So the loops
+    // begin at a whole vector's address. One vector at each end overlaps them, with the same values.
+    let (head, tail) = (added!(simd.load(sums), load, 0), simd.load(&sums[last..]));
+    let mut at = rows[0].as_ptr().addr().wrapping_neg() / size_of::<T>() % lanes;
+    for sums in sums[at..].chunks_exact_mut(4 * lanes) {
         let mut vectors = [simd.splat_f32s(0.0); 4];
         for (at, vector) in vectors.iter_mut().enumerate() {
             *vector = simd.load(&sums[at * lanes..]);
         }
         for (row, x) in rows.iter().zip(x) {
-            let run = &row[step * 4 * lanes..][..4 * lanes];
+            let run = &row[at..][..4 * lanes];
             simd::prefetch(run.as_ptr().wrapping_byte_add(BYTES_AHEAD), run.len());
             for (at, vector) in vectors.iter_mut().enumerate() {
                 *vector =
                     simd.mul_add_e_f32s(simd.load(&run[at * lanes..]), simd.splat_f32s(x), *vector);
             }
         }
-        for (at, vector) in vectors.into_iter().enumerate() {
-            simd.store(&mut sums[at * lanes..], vector);
+        // By value, this loop is not unrolled, and the vectors go through the stack.
+        for (at, vector) in vectors.iter().enumerate() {
+            simd.store(&mut sums[at * lanes..], *vector);
         }
+        at += 4 * lanes;
     }
-    at += whole * 4 * lanes;
-    while at + lanes <= sums.len() {
-        add!(load, store);
+    while at < last {
+        let sum = added!(simd.load(&sums[at..]), load, at);
+        simd.store(&mut sums[at..], sum);
         at += lanes;
     }
-    if at < sums.len() {
-        add!(load_tail, store_tail);
+    simd.store(sums, head);
+    simd.store(&mut sums[last..], added!(tail, load, last));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_times_a_matrix_is_exact_wherever_the_matrix_begins() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let all = Vec::from_iter((0..2000).map(|_| f32::from(random.i8(-9..9))));
+        for (start, columns) in (0..16).flat_map(|start| (1..150).map(move |it| (start, it))) {
+            let (x, values) = (&all[..1 + (start + columns) % 11], &all[start..]);
+            let strides = [columns + start % 2, 1];
+            let mut sums = vec![f32::NAN; columns];
+            row_times_matrix(x, Matrix { values, strides }, &mut sums);
+            let wanted = (0..columns).map(|column| {
+                let down = values[column..].iter().step_by(strides[0]);
+                down.zip(x).map(|(a, x)| a * x).sum::<f32>()
+            });
+            assert_eq!(sums, Vec::from_iter(wanted), "{columns} from {start}");
+        }
     }
 }

@@ -60,7 +60,7 @@ pub trait Right {
         MAX_ELEMENTS
     }
 
-    /// Lends the lines of some terms and columns.
+    /// Lends the lines of some terms and columns. Those are all the columns, unless `most_columns` is fewer.
     fn with_lines<L: Level>(
         &self,
         simd: Simd<L>,
