@@ -12,7 +12,7 @@ use crate::exec::capacity;
 use crate::ops::Form;
 use crate::path::{PathError, lock};
 use crate::select::{ProbeReason, Watch};
-use crate::tensor::{Slice, SliceMut, Tensor};
+use crate::tensor::{Slice, SliceMut, Tensor, Trim};
 use crate::work::{Chain, Operation, Work};
 
 /// Drivers compile shaders on the calling thread, and expect the main thread's stack.
@@ -75,6 +75,7 @@ impl Runtime {
         }
 
         capacity::check(&call.chain)?;
+        let _trim = Trim::after(call.chain.bytes());
         let mut work = Work {
             chain: operation.map_or_else(|| call.chain.clone(), |it| it.on_other_inputs().into()),
             inputs: inputs.iter().copied().map(Tensor::copy_of).collect(),
@@ -195,6 +196,7 @@ impl Runtime {
         measure: impl FnOnce(&mut Engine, &dyn Fn() -> Work) -> Result<T, Error> + Send,
     ) -> Result<T, Error> {
         capacity::check(chain)?;
+        let _trim = Trim::after(chain.bytes());
         let work = || {
             self.epoch.fetch_add(1, Ordering::Relaxed);
             Work::random(chain.clone(), 0)

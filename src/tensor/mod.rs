@@ -26,6 +26,7 @@ pub use dtype::{DType, Element, Float};
 pub use mapped::FileRange;
 use mapped::Mapping;
 pub(crate) use mapped::let_go;
+pub(crate) use pages::Trim;
 pub use read::{Mapper, ReadError, file_of, read, read_from};
 pub use slice::{Slice, SliceMut};
 

@@ -432,6 +432,33 @@ fn after_a_gpu_reset_the_cpu_answers_and_other_work_gets_a_new_device() {
 }
 
 #[test]
+fn the_memory_of_a_race_goes_back_to_the_system() {
+    const TEST: &str = "runtime::the_memory_of_a_race_goes_back_to_the_system";
+    const ARRAY_KIB: usize = 24 << 10;
+    if role().is_none() {
+        // glibc holds back up to 64 MiB at the end of each further arena, whatever it is asked.
+        let mut host = child(TEST, "host");
+        let output = host.env("MALLOC_ARENA_MAX", "1").output().unwrap();
+        let errors = String::from_utf8_lossy(&output.stderr);
+        return assert!(output.status.success(), "{errors}");
+    }
+    let resident_kib = || {
+        let status = std::fs::read_to_string("/proc/self/status").unwrap();
+        let line = status.lines().find_map(|it| it.strip_prefix("RssAnon:"));
+        let figure = line.unwrap().trim().strip_suffix(" kB").unwrap();
+        figure.parse::<usize>().unwrap()
+    };
+    let runtime = Runtime::builder().paths(&[PathKind::Cpu]).without_store();
+    let (runtime, n) = (runtime.open().unwrap(), ARRAY_KIB << 8);
+    let (x, mut y) = (vec![1.0; n], vec![1.0; n]);
+    let most = resident_kib() + ARRAY_KIB;
+    runtime.prepare(Axpy::new(n, 2.0)).unwrap();
+    assert!(resident_kib() < most, "{} of {most}", resident_kib());
+    runtime.run(Axpy::new(n, 2.0), &[&x], &mut y).unwrap();
+    assert!(resident_kib() < most, "{} of {most}", resident_kib());
+}
+
+#[test]
 fn a_remembered_choice_allocates_nothing_and_needs_no_store() {
     let (folder, store) = store();
     let runtime = Runtime::builder()
