@@ -101,9 +101,9 @@ impl Engine {
             self.context(&choice).is_ok() && !self.stands_in(path)
         };
         let paths = Vec::from_iter(self.options.paths().filter(may_run));
-        // Enough to tell a factor of four. So few samples make a decision provisional.
+        // Enough to tell a factor of four, after the check's runs. So few samples make a decision provisional.
         let brief = Protocol {
-            warmups: Some(1),
+            warmups: Some(0),
             samples: 2,
             ..self.options.protocol
         };
