@@ -17,7 +17,7 @@ const THREAD_BLOCK: usize = 1 << 17;
 const ROWS: usize = 4;
 /// Terms that are summed before they join the total, which keeps a long sum's error small.
 const RUN: usize = 1 << 13;
-/// How early a row is asked for. That gives a sixth more of the memory's bandwidth.
+/// How early a row is asked for.
 const BYTES_AHEAD: usize = 256;
 /// A thread takes tall work in this many shares, so that the others make up for its waking late...
 const SHARES: usize = 8;
@@ -60,13 +60,11 @@ pub fn run<T: Float>(op: &Gemv, a: &[T], x: &[T], y: &mut [T]) {
 
 /// How many rows a thread takes at a time.
 fn rows_each([rows, columns]: [usize; 2]) -> usize {
-    let threads = match rows * columns / THREAD_BLOCK {
+    // Each share may wake a thread of its own.
+    let affordable = rows * columns / THREAD_BLOCK;
+    let shares = match affordable.min(threads::count()) {
         0 | 1 => 1,
-        affordable => affordable.min(threads::count()),
-    };
-    let shares = match threads {
-        1 => 1,
-        _ => threads * (rows / threads / LEAST_SHARE).clamp(1, SHARES),
+        threads => threads * (affordable.min(rows / LEAST_SHARE) / threads).clamp(1, SHARES),
     };
     rows.div_ceil(shares).next_multiple_of(ROWS)
 }
@@ -265,6 +263,13 @@ fn add_rows<L: Level, T: Float, const N: usize>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_share_is_too_small_to_repay_a_thread() {
+        let crew = threads::Crew::new(4.try_into().unwrap()).unwrap();
+        let shares = |columns| crew.employ(|| 8192 / rows_each([8192, columns]));
+        assert_eq!([16, 32, 128, 4096].map(shares), [1, 2, 8, 32]);
+    }
 
     #[test]
     fn a_row_times_a_matrix_is_exact_wherever_the_matrix_begins() {
