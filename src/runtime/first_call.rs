@@ -1,7 +1,7 @@
 //! The slow side of a runtime: all that it asks of the engine.
 
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, MutexGuard, TryLockError};
+use std::sync::{Arc, MutexGuard, OnceLock, TryLockError};
 use std::time::Instant;
 
 use super::call::{Call, Ready, Runner};
@@ -196,8 +196,9 @@ impl Runtime {
         measure: impl FnOnce(&mut Engine, &dyn Fn() -> Work) -> Result<T, Error> + Send,
     ) -> Result<T, Error> {
         capacity::check(chain)?;
-        let _trim = Trim::after(chain.bytes());
+        let trim = OnceLock::new();
         let work = || {
+            trim.get_or_init(|| Trim::after(chain.bytes()));
             self.epoch.fetch_add(1, Ordering::Relaxed);
             Work::random(chain.clone(), 0)
         };
